@@ -1,0 +1,1 @@
+"""A terminal debugger for the tool loops of AI agents."""

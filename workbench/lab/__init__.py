@@ -1,0 +1,1 @@
+"""Questions about an agent: rerun, samples, why, pinned tests and lint."""

@@ -1,0 +1,1 @@
+"""What happens next, and the runner that makes it happen."""

@@ -1,0 +1,1 @@
+"""Another program's loop, seen through its API traffic."""

@@ -1,0 +1,1 @@
+"""What happened: steps, their tree, its file, and the requests and answers that follow from them."""

@@ -1,0 +1,225 @@
+"""The one query language of breakpoints, search and expectations."""
+
+import operator
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from workbench.errors import InputError
+from workbench.session.loads import skills_loaded
+from workbench.session.recording import Recording
+from workbench.session.steps import Notice, Reply, Result, Step, Stop, User, canonical
+from workbench.session.trail import Exchange, Trail
+from workbench.session.tree import Session
+
+KEYS = "tool: input.NAME: skill: repeat: cost: time: is:write is:diverged is:error is:edited"
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
+_MISSING = object()
+
+
+class Subject(NamedTuple):
+    """What a query is asked about: a call (`step` is then its result, if any) or another step."""
+
+    step: Step | None
+    exchange: Exchange | None
+    recording: Recording
+
+
+class Term(NamedTuple):
+    test: Callable[[Subject], bool]
+    needs_result: bool = False
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Query":
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise InputError(f"Cannot read the query {text!r}: {str(error).lower()}.") from None
+        if not words:
+            raise InputError(f"The query is empty. Use plain text or these keys: {KEYS}")
+        return cls(text, tuple(_term(word) for word in words))
+
+    def holds(self, subject: Subject) -> bool:
+        for term in self.terms:  # noqa: SIM110 (search runs this for every step, and `all` doubles its time)
+            if term.test(subject) == term.negated:
+                return False
+        return True
+
+    def stops_before(self, exchange: Exchange, recording: Recording) -> bool:
+        return not self._needs_result and self.holds(Subject(None, exchange, recording))
+
+    def stops_after(self, exchange: Exchange, recording: Recording) -> bool:
+        """A skill can also turn out to be loaded only once the result is there."""
+        return self.holds(Subject(exchange.result, exchange, recording)) and not self.stops_before(exchange, recording)
+
+    @property
+    def _needs_result(self) -> bool:
+        return any(term.needs_result for term in self.terms)
+
+    def calls(self, session: Session, trail: Trail) -> list[Exchange]:
+        """The calls on a branch that match, answered or not."""
+        recording = Recording(session, trail)
+        return [each for each in trail.exchanges if self.holds(Subject(each.result, each, recording))]
+
+    def search(self, session: Session, trail: Trail) -> list[Step]:
+        """The steps that match. A call is found at its result or, while it has none, at its reply."""
+        recording = Recording(session, trail)
+        found = []
+        for step in trail.steps:
+            exchanges = trail.by_step.get(step.id, ())
+            if isinstance(step, Result):
+                matches = self.holds(Subject(step, exchanges[0] if exchanges else None, recording))
+            else:
+                matches = isinstance(step, User | Reply | Notice | Stop) and (
+                    self.holds(Subject(step, None, recording))
+                    or any(not each.result and self.holds(Subject(None, each, recording)) for each in exchanges)
+                )
+            if matches:
+                found.append(step)
+        return found
+
+
+def word_for(key: str, value: Any) -> str:
+    """The query word that matches exactly this value."""
+    text = _as_text(value).replace("\\", "\\\\").replace("*", "\\*")
+    word = f"{key}:{text}"
+    return word if re.fullmatch(r"""[^\s'"\\]+""", word) else shlex.quote(word)
+
+
+def _term(word: str) -> Term:
+    if word.startswith("-") and len(word) > 1:
+        return _positive_term(word[1:])._replace(negated=True)
+    return _positive_term(word)
+
+
+def _positive_term(word: str) -> Term:
+    key, colon, value = word.partition(":")
+    is_key = key.startswith("input.") or (re.fullmatch(r"[A-Za-z]+", key) and not value.startswith(("/", " ")))
+    if not colon or not is_key:
+        return _text_term(word)
+    if key.startswith("input."):
+        names, fits = key.removeprefix("input."), _matcher(value)
+        return _call_term(lambda e: (found := _dig(e.call.input, names)) is not _MISSING and fits(_as_text(found)))
+    if not value:
+        raise InputError(f"The query word {word!r} has no value. The keys are: {KEYS}")
+    match key.lower():
+        case "tool":
+            fits = _matcher(value)
+            return _call_term(lambda e: fits(e.call.name))
+        case "skill":
+            fits = _matcher(value)
+            return Term(lambda s: any(map(fits, _skills(s))))
+        case "repeat":
+            within = _comparison(word, value)
+            return _call_term(lambda e: within(e.repeat))
+        case "cost":
+            within = _comparison(word, value.replace("$", ""))
+            return _call_term(lambda e: within(e.cost))
+        case "time":
+            within = _comparison(word, value.removesuffix("s"))
+            return Term(lambda s: isinstance(s.step, Reply | Result) and within(s.step.seconds), needs_result=True)
+        case "is" if value.lower() in _STATES:
+            return _STATES[value.lower()]
+    raise InputError(f"The query word {word!r} is not known. Use plain text (a colon is \\:) or these keys: {KEYS}")
+
+
+def _call_term(test: Callable[[Exchange], bool]) -> Term:
+    return Term(lambda subject: subject.exchange is not None and test(subject.exchange))
+
+
+def _skills(subject: Subject) -> list[str]:
+    exchange = subject.exchange
+    result = subject.step if isinstance(subject.step, Result) else None
+    return skills_loaded(exchange.call, result, exchange.blueprint) if exchange else []
+
+
+def _is_error(subject: Subject) -> bool:
+    step = subject.step
+    return (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
+
+
+_STATES = {
+    "write": _call_term(lambda exchange: exchange.writes),
+    "diverged": Term(lambda s: s.exchange is not None and s.exchange is s.recording.divergence),
+    "error": Term(_is_error, needs_result=True),
+    "edited": Term(lambda s: s.step is not None and s.step.origin == "edited", needs_result=True),
+}
+
+
+def _text_term(word: str) -> Term:
+    pieces = _pieces(word.casefold())
+
+    def test(subject: Subject) -> bool:
+        step, exchange = subject.step, subject.exchange
+        text = step.message if isinstance(step, Stop) else getattr(step, "text", "")
+        if _in_order(pieces, text.casefold()):
+            return True
+        return exchange is not None and _in_order(pieces, exchange.call.key.decode().casefold())
+
+    return Term(test, needs_result=True)
+
+
+def _pieces(pattern: str) -> list[str]:
+    """The literal text between wildcards. A backslash makes the next star, colon or backslash plain."""
+    pieces = [""]
+    for token in re.findall(r"\\[\\*:]|.", pattern, re.DOTALL):
+        if token == "*":
+            pieces.append("")
+        else:
+            pieces[-1] += token[-1]
+    return pieces
+
+
+def _in_order(pieces: list[str], text: str) -> bool:
+    position = 0
+    for piece in pieces:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return True
+
+
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    first, *rest = _pieces(pattern)
+    if not rest:
+        return lambda text: text == first
+    *middle, last = rest
+    return lambda text: (
+        len(text) >= len(first) + len(last)
+        and text.startswith(first)
+        and text.endswith(last)
+        and _in_order(middle, text[len(first) : len(text) - len(last)])
+    )
+
+
+def _comparison(word: str, value: str) -> Callable[[float], bool]:
+    found = re.fullmatch(r"(>=|<=|>|<|=)?([0-9]+\.?[0-9]*|\.[0-9]+)", value)
+    if not found:
+        raise InputError(f"The query word {word!r} needs a number, such as >2. The keys are: {KEYS}")
+    compare, bound = _COMPARISONS[found[1] or "="], float(found[2])
+    return lambda number: bool(compare(number, bound))
+
+
+def _dig(value: Any, names: str) -> Any:
+    if isinstance(value, list):
+        value = {str(n): item for n, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return _MISSING
+    name, _, rest = names.partition(".")
+    if names in value or not rest:
+        return value.get(names, _MISSING)
+    return _dig(value.get(name), rest)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else canonical(value).decode()

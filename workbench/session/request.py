@@ -1,0 +1,133 @@
+"""The one way from a path to a request, for sending, inspecting, exporting and comparing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from workbench.session.blocks import tool_definitions, user_blocks
+from workbench.session.blueprint import Blueprint, Json
+from workbench.session.loads import SkillUpdates
+from workbench.session.messages import MessageList, rounds, sendable
+from workbench.session.paths import Steps, blueprint_in_force, conversation
+from workbench.session.spend import estimate_tokens
+from workbench.session.steps import Fork, Reply, Stop
+from workbench.session.tree import Session
+
+DEFAULT_MAX_TOKENS = 16_000
+ROOMIEST_MAX_TOKENS = 64_000
+THINKING_REJECTED = "thinking_rejected"  # a stop reason: no thinking before it is sent again
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    body: bytes
+    betas: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()  # how it differs from the steps, in sentences
+    prefix: str = ""  # these two go on the reply
+    dropped: tuple[str, ...] = ()
+
+    @cached_property
+    def data(self) -> Json:
+        return msgspec.json.decode(self.body, type=Json)
+
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(len(self.body))
+
+
+class RequestBuilder:
+    """Remembers the history that it last encoded, so a growing conversation is encoded once."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._key: object = None
+        self._empty: MessageList
+        self._settled: MessageList
+        self._preamble: Json = {}
+
+    def sent_for(self, reply: Reply) -> Request:
+        """The request that a past reply answered."""
+        return self.build(self.session.path(reply.parent), scope=reply.scope)
+
+    def build(self, path: Steps, blueprint: Blueprint | None = None, scope: str = "") -> Request:
+        """The request that follows `path`, with `blueprint` in place of the setup in force."""
+        blueprint = blueprint or blueprint_in_force(path, scope)
+        steps = conversation(path, scope)
+        self._prepare(path, blueprint)
+        banned, last_reply = _banned_thinking(steps)
+        messages = self._encode(sendable(steps), banned)
+
+        options = {"max_tokens": DEFAULT_MAX_TOKENS} | blueprint.options
+        options["max_tokens"] = _with_more_room(options["max_tokens"], steps)
+        if last_reply and last_reply.container:
+            options["container"] = last_reply.container
+        body = {"model": blueprint.model} | options | self._preamble | {"messages": messages.encoded, "stream": True}
+        return Request(
+            model=blueprint.model,
+            body=msgspec.json.encode(body),
+            betas=blueprint.betas,
+            repairs=tuple(messages.repairs),
+            prefix=messages.prefix,
+            dropped=tuple(prefix for prefix in messages.unsigned if prefix and prefix not in banned),
+        )
+
+    def _prepare(self, path: Steps, blueprint: Blueprint) -> None:
+        """Start afresh if anything that reaches into earlier messages has changed."""
+        # Any branch's version of a skill may sit in a reused result. Later setups cannot, so a past request stays put.
+        newest = path[-1].id if path else 0
+        same_agent = (s for s in self.session.setups if s.blueprint.name == blueprint.name)
+        earlier = [setup.blueprint for setup in same_agent if setup.id <= newest]
+        shorten = max((step.shorten for step in path if type(step) is Fork), default=0)
+        key = (blueprint, len(earlier), shorten)
+        if key == self._key:
+            return
+        repairs: list[str] = []
+        system = blueprint.system if isinstance(blueprint.system, str) else user_blocks(blueprint.system)
+        parts = {"system": system, "tools": tool_definitions(blueprint, repairs)}
+        self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
+        preamble = msgspec.json.encode(self._preamble)
+        self._empty = self._settled = MessageList(blueprint, preamble, SkillUpdates(earlier, blueprint), shorten)
+        self._empty.repairs += repairs
+        self._key = key
+
+    def _encode(self, steps: Steps, banned: set[str]) -> MessageList:
+        done = len(self._settled.steps)
+        reusable = (
+            done < len(steps)
+            and isinstance(steps[done], Reply)
+            and steps[:done] == self._settled.steps
+            and banned.issubset(self._settled.unsigned)
+        )
+        messages = (self._settled if reusable else self._empty).copy()
+        new_rounds = list(rounds(steps[len(messages.steps) :]))
+        for steps_of_round in new_rounds:
+            if steps_of_round is new_rounds[-1]:  # the only one that can still grow
+                self._settled = messages.copy()
+            messages.add_round(steps_of_round, banned)
+        return messages
+
+
+def _banned_thinking(steps: Steps) -> tuple[set[str], Reply | None]:
+    """The thinking that an earlier request left out, which must stay out; and the last reply."""
+    banned: set[str] = set()
+    replies: list[Reply] = []
+    for step in steps:
+        if type(step) is Reply:
+            replies.append(step)
+            banned.update(step.dropped)
+        elif type(step) is Stop and step.reason == THINKING_REJECTED:
+            banned.update(reply.prefix for reply in replies)
+    return banned, replies[-1] if replies else None
+
+
+def _with_more_room(max_tokens: int, steps: Steps) -> int:
+    """Double the limit for each reply in a row that ran into it."""
+    room = max_tokens
+    for step in reversed(steps):
+        if isinstance(step, Reply) and step.stop_reason == "max_tokens":
+            room *= 2
+        elif step.numbered:
+            break
+    return max(max_tokens, min(room, ROOMIEST_MAX_TOKENS))

@@ -1,0 +1,95 @@
+"""Tokens and dollars."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec import Struct
+
+from workbench.session.blueprint import Json
+from workbench.session.steps import Reply, Step
+
+CHARS_PER_TOKEN = 4
+
+
+class Spend(Struct):
+    model_calls: int = 0
+    input_tokens: int = 0  # cached ones included
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0  # of the calls that have a price
+    unpriced: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def dollars(self) -> str:
+        if not self.unpriced:
+            return dollars(self.cost)
+        return f"{dollars(self.cost)} + unknown" if self.cost else dollars(None)
+
+    def add(self, step: Step) -> None:
+        """Count a step if a model was asked for it. Edits and reuses are free."""
+        if not isinstance(step, Reply) or step.origin != "live":
+            return
+        cached = _count(step.usage, "cache_read_input_tokens")
+        fresh = _count(step.usage, "input_tokens") + _count(step.usage, "cache_creation_input_tokens")
+        self.model_calls += 1
+        self.input_tokens += cached + fresh
+        self.cached_tokens += cached
+        self.output_tokens += _count(step.usage, "output_tokens")
+        self.cost += step.cost or 0
+        self.unpriced += step.cost is None
+
+
+def _count(usage: Json, key: str) -> int:
+    count = usage.get(key)
+    return count if isinstance(count, int) else 0
+
+
+def spend_of(steps: Iterable[Step]) -> Spend:
+    spend = Spend()
+    for step in steps:
+        spend.add(step)
+    return spend
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.3f}" if cost >= 0.001 else "<$0.001"
+
+
+def compact(count: float) -> str:
+    """A count in a few characters, such as 2.1k."""
+    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.1f}k" if count >= 1e3 else f"{count:.0f}"
+
+
+def estimate_tokens(size: int) -> int:
+    """Roughly how many tokens so many bytes of UTF-8 make."""
+    return -(-size // CHARS_PER_TOKEN)
+
+
+@cache
+def has_price(model: str) -> bool:
+    from genai_prices import Usage, calc_price  # slow to import
+
+    try:
+        calc_price(Usage(), model)
+    except LookupError:
+        return False
+    return True
+
+
+def price(model: str, usage: Json) -> float | None:
+    """What a reply cost, from usage in the Messages API's form. None where the model has no known price."""
+    if not usage or not has_price(model):
+        return None
+    from genai_prices import calc_price, extract_usage
+
+    try:
+        counted = extract_usage({"model": "claude-sonnet-5-6", "usage": usage}, provider_id="anthropic").usage
+        return float(calc_price(counted, model).total_price)
+    except (LookupError, ValueError):
+        return None

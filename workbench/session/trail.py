@@ -1,0 +1,132 @@
+"""A path, indexed as it grows, so that no question about it needs a walk from the root."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct, structs
+
+from workbench.session.blueprint import Blueprint
+from workbench.session.spend import Spend
+from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
+
+_NO_AGENT = Blueprint()
+
+
+class Exchange(Struct, gc=False):
+    """A call, and its result once there is one."""
+
+    call: Call
+    blueprint: Blueprint  # in force when the call was made
+    position: int  # in `Trail.exchanges`
+    repeat: int  # 1 for the first such call since the user's message
+    cost: float  # of the branch so far
+    result: Result | None = None
+
+    @property
+    def writes(self) -> bool:
+        tool = self.blueprint.tools_by_name.get(self.call.name)
+        return tool is not None and tool.writes
+
+
+class Mark(Struct, frozen=True):
+    """The totals at some moment. A limit counts from one."""
+
+    spend: Spend
+    seconds: float
+    exchanges: int
+
+
+class Trail:
+    def __init__(self, path: Iterable[Step] = ()) -> None:
+        self.steps: list[Step] = []
+        self.exchanges: list[Exchange] = []  # in the order called, sub-agents' too
+        self.by_key: defaultdict[bytes, list[Exchange]] = defaultdict(list)
+        self.by_step: dict[int, list[Exchange]] = {}  # a reply's calls, or the one that a result answers
+        self.batches: dict[str, list[Exchange]] = {}  # the calls of the last reply, by scope
+        self.messages: list[User] = []  # to the main agent; each begins a turn
+        self.replies: defaultdict[tuple[int, str], list[Reply]] = defaultdict(list)  # by turn and scope
+        self.forks: list[Fork] = []  # since the user last typed a message
+        self.setups: dict[str, Setup] = {}  # in force, by scope
+        self.stops: list[Stop] = []  # in this turn
+        self.flagged_stale: set[int] = set()
+        self.untrusted = False  # whether untrusted output has entered the context
+        self.spend = Spend()
+        self.seconds = 0.0  # spent working; pauses do not count
+        self._turn_marks: dict[str, Mark] = {}
+        self._turn_began = self._mark()
+        for step in path:
+            self.add(step)
+
+    def blueprint(self, scope: str = "") -> Blueprint:
+        setup = self.setups.get(scope)
+        return setup.blueprint if setup else _NO_AGENT
+
+    def since(self, reason: str = "") -> Mark:
+        """The last stop for `reason` in this turn, or else the turn's beginning."""
+        return self._turn_marks.get(reason, self._turn_began)
+
+    def answers_to(self, call: Call) -> list[Result]:
+        results = (exchange.result for exchange in self.by_key.get(call.key, ()))
+        return [result for result in results if result and result.outcome == "answered"]
+
+    def add(self, step: Step) -> None:
+        match step:
+            case Reply():
+                self._add_reply(step)
+            case Result():
+                self._add_result(step)
+            case User():
+                self._add_message(step)
+            case Setup():
+                self.setups[step.scope] = step
+            case Fork():
+                self.forks.append(step)
+            case Notice():
+                self.flagged_stale.update(step.stale)
+            case Stop():
+                self.stops.append(step)
+                self._turn_marks[step.reason] = self._mark()
+        self.steps.append(step)
+
+    def _add_message(self, message: User) -> None:
+        self.batches.pop(message.scope, None)
+        if message.scope:
+            self.setups.pop(message.scope, None)  # another sub-agent may have held the scope before
+            return
+        self.messages.append(message)
+        if not message.source:
+            self.forks = []
+        self.stops = []
+        self._turn_marks = {}
+        self._turn_began = self._mark()
+
+    def _add_reply(self, reply: Reply) -> None:
+        self._add_time(reply)
+        self.spend.add(reply)
+        if reply.complete:
+            self.replies[len(self.messages), reply.scope].append(reply)
+        batch = self.batches[reply.scope] = []
+        for call in reply.calls:
+            same = self.by_key[call.key]
+            repeat = same[-1].repeat + 1 if same and same[-1].position >= self._turn_began.exchanges else 1
+            exchange = Exchange(call, self.blueprint(reply.scope), len(self.exchanges), repeat, self.spend.cost)
+            for collection in (same, batch, self.exchanges):
+                collection.append(exchange)
+        if batch:
+            self.by_step[reply.id] = batch
+
+    def _add_result(self, result: Result) -> None:
+        self._add_time(result)
+        self.untrusted |= result.untrusted
+        batch = self.batches.get(result.scope, [])
+        if 0 <= result.index < len(batch):
+            batch[result.index].result = result
+            self.by_step[result.id] = [batch[result.index]]
+
+    def _add_time(self, step: Reply | Result) -> None:
+        """Calls that ran together count once: no step took longer than the gap before it."""
+        if step.seconds and self.steps:
+            self.seconds += max(0, min(step.seconds, step.at - self.steps[-1].at))
+
+    def _mark(self) -> Mark:
+        return Mark(structs.replace(self.spend), self.seconds, len(self.exchanges))

@@ -1,0 +1,1 @@
+"""Who answers a call: Python tools in worker processes, and MCP servers."""

@@ -1,0 +1,1 @@
+"""The Textual interface: it shows state and posts intents, and decides nothing."""
