@@ -70,7 +70,13 @@ def edit_result(session: Session, exchange: Exchange, content: Content, *, is_er
         source=old.id if old else 0,
         untrusted=bool((old and old.untrusted) or (tool and tool.untrusted)),
     )
-    return _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"edit {call.name}")
+    siblings = [each.result for each in session.branch.trail.by_step[call.reply.id] if each.result]
+    with session.together():
+        result = _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"edit {call.name}")
+        for sibling in siblings:
+            if old and sibling.id > old.id and sibling.outcome == "answered":
+                session.add(reused(sibling))
+    return result
 
 
 def _last_open_at(session: Session, call: Call) -> int:

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from tests.support.api import Api
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path_factory):
+    """No test sees the machine's credentials, proxies or home folder."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "XDG_", "OTEL_", "TAVILY_", "SLACK_")) or (
+            name.lower().endswith("_proxy") or name in ("EDITOR", "VISUAL")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+
+
+@pytest.fixture
+def api(monkeypatch, clean_environment):
+    """The strict test server, with the environment pointing at it. Any 400 that it had to give fails the test."""
+    server = Api()
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key-for-tests")
+    yield server
+    server.stop()
+    assert server.rejections == []
