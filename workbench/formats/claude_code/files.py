@@ -1,0 +1,69 @@
+"""Where Claude Code keeps a project's runs, and a run's sub-agents."""
+
+import os
+import re
+from contextlib import suppress
+from itertools import filterfalse
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.formats.claude_code.rows import is_row, was_typed
+from workbench.formats.content import blocks_of
+from workbench.formats.fields import as_dict, as_text
+from workbench.formats.records import parse, read_records
+from workbench.formats.writer import is_injected
+from workbench.session.steps import User
+from workbench.session.store import Saved
+
+_LONGEST_NAME = 200  # past this, Claude Code cuts a project's folder name and adds a hash
+
+
+def runs_of(project_folder: Path) -> list[Saved]:
+    """Newest first. Each file is read only up to its first prompt, and one without any is left out."""
+    projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "projects"
+    name = re.sub(r"[^a-zA-Z0-9]", "-", str(project_folder.resolve()))
+    pattern = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-*"
+    found = []
+    for path in projects.glob(f"{pattern}/*.jsonl"):
+        with suppress(OSError, InputError):
+            if not path.name.startswith("agent-") and path.is_file() and (title := _title(path)):
+                stat = path.stat()
+                found.append(Saved(path, title, stat.st_mtime, stat.st_size))
+    return sorted(found, key=lambda saved: saved.modified, reverse=True)
+
+
+def _title(path: Path) -> str:
+    for _, value in read_records(path, problems=[]):
+        row = as_dict(value)
+        if is_row(row) and row["type"] == "user" and not row.get("isCompactSummary"):
+            blocks = [block for block in blocks_of(row["message"].get("content"), "user") if "content" not in block]
+            if was_typed(row, blocks):
+                headline = User(content=list(filterfalse(is_injected, blocks))).headline
+                return headline.encode(errors="backslashreplace").decode()
+    return ""
+
+
+class SubagentFiles:
+    """The files beside a transcript. Nothing in the transcript can point anywhere else."""
+
+    def __init__(self, transcript: Path) -> None:
+        self._transcript = transcript
+        nested = transcript.parent.name == "subagents"
+        self._folder = transcript.parent if nested else transcript.parent / transcript.stem / "subagents"
+        self._taken = {transcript}
+        self._by_call: dict[str, str] = {}
+        for meta in self._folder.glob("agent-*.meta.json"):
+            with suppress(OSError, ValueError):
+                call_id = as_text(as_dict(parse(meta.read_bytes()) if meta.is_file() else None).get("toolUseId"))
+                self._by_call[call_id] = meta.name.removeprefix("agent-").removesuffix(".meta.json")
+
+    def take(self, call_id: str, agent_id: str) -> Path | None:
+        """The file of the sub-agent that answered a call. One that was resumed later goes with its first call."""
+        agent_id = self._by_call.get(call_id, agent_id)
+        if re.fullmatch(r"[\w-]{1,100}", agent_id, re.ASCII):
+            for folder in (self._folder, self._transcript.parent):
+                path = folder / f"agent-{agent_id}.jsonl"
+                if path not in self._taken and path.is_file():
+                    self._taken.add(path)
+                    return path
+        return None

@@ -1,0 +1,47 @@
+"""Pricing thousands of replies at once. A lookup takes 0.2 ms, so its rates are remembered."""
+
+from collections.abc import Callable
+from functools import cache
+
+from workbench.formats.fields import as_count, as_dict
+from workbench.session.blueprint import Json
+from workbench.session.spend import has_price, price
+
+# Rates step up with the size of the prompt, at multiples of this many tokens.
+_BAND = 4000
+_NOTHING = {"input_tokens": 0, "output_tokens": 0}
+# For each thing that is charged, the usage of n of them beside a prompt of n tokens.
+_METERS: dict[str, Callable[[int], Json]] = {
+    "input": lambda n: {"input_tokens": n},
+    "read": lambda n: {"cache_read_input_tokens": n},
+    "write": lambda n: {"cache_creation_input_tokens": n},
+    "long write": lambda n: {"cache_creation_input_tokens": n, "cache_creation": {"ephemeral_1h_input_tokens": n}},
+    "output": lambda n: {"input_tokens": n, "output_tokens": n},
+    "search": lambda n: {"input_tokens": n, "server_tool_use": {"web_search_requests": n}},
+}
+
+
+def cost_of(model: str, usage: Json) -> float | None:
+    """What `spend.price` would say."""
+    if not usage or not model or not model.isascii() or not has_price(model):
+        return None
+    written = as_count(usage.get("cache_creation_input_tokens"))
+    for_long = min(written, as_count(as_dict(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")))
+    prompt = {
+        "input": as_count(usage.get("input_tokens")),
+        "read": as_count(usage.get("cache_read_input_tokens")),
+        "write": written - for_long,
+        "long write": for_long,
+    }
+    counts = prompt | {
+        "output": as_count(usage.get("output_tokens")),
+        "search": as_count(as_dict(usage.get("server_tool_use")).get("web_search_requests")),
+    }
+    size = max(1, -(-sum(prompt.values()) // _BAND)) * _BAND
+    return sum((count * _rate(model, meter, size) for meter, count in counts.items() if count), 0.0)
+
+
+@cache
+def _rate(model: str, meter: str, prompt_size: int) -> float:
+    rate = (price(model, _NOTHING | _METERS[meter](prompt_size)) or 0) / prompt_size
+    return max(0, rate - _rate(model, "input", prompt_size)) if meter in ("output", "search") else rate

@@ -1,0 +1,96 @@
+"""The JSON in a file, whether it is one document or one record per line."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from workbench.errors import InputError
+from workbench.session.blueprint import Json
+
+MAX_FILE_BYTES = 500_000_000
+MAX_NESTING = 100
+MAX_DAMAGED_LINES = 1000
+
+Record = tuple[str, object]  # where it stands, such as "run.jsonl, line 7", and its value
+
+
+def parse(data: bytes | str) -> object:
+    """JSON, or a ValueError. Unlike msgspec, `json` takes the half emoji that JavaScript leaves in a cut string."""
+    too_deep = ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+    try:
+        value = json.loads(data)
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        inner = (item for outer in level if type(outer) in (dict, list) for item in _items(outer))
+        if not (level := [item for item in inner if type(item) in (dict, list)]):
+            return value
+    raise too_deep
+
+
+def _items(container: Json | list[object]) -> Iterator[object]:
+    return iter(container.values() if isinstance(container, dict) else container)
+
+
+def read_records(path: Path, problems: list[str]) -> Iterator[Record]:
+    """Each line's object, or each item of a document that is a list, or else the document."""
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise InputError(f"{path} has {size // 10**6} MB, and a transcript may have up to {MAX_FILE_BYTES // 10**6}.")
+    with path.open("rb") as file:
+        first = next((line for line in file if not _is_blank(line)), None)
+        if first is None:
+            raise InputError(f"{path} is empty.")
+        if first.rstrip().endswith(b"}") and not all(map(_is_blank, file)) and _is_object(first):
+            yield from _lines(path, file, problems)
+            return
+        file.seek(0)
+        try:
+            document = parse(file.read())
+        except ValueError as error:
+            if not _has_whole_lines(file):
+                raise InputError(f"{path} cannot be read as JSON: {error}.") from None
+            yield from _lines(path, file, problems)
+            return
+    if isinstance(document, list):
+        yield from ((f"{path.name}, item {n}", item) for n, item in enumerate(document, 1))
+    else:
+        yield path.name, document
+
+
+def _is_blank(line: bytes) -> bool:
+    return line.isspace() or not line.removeprefix(b"\xef\xbb\xbf").strip()
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(parse(line), dict)
+    except ValueError:
+        return False
+
+
+def _has_whole_lines(file: BinaryIO) -> bool:
+    """Whether a file that is no document is JSON Lines with a damaged start. A document's inner lines are indented."""
+    file.seek(0)
+    lines = (line for _, line in zip(range(MAX_DAMAGED_LINES), file, strict=False))
+    return any(line.startswith(b"{") and _is_object(line) for line in lines)
+
+
+def _lines(path: Path, file: BinaryIO, problems: list[str]) -> Iterator[Record]:
+    file.seek(0)
+    name, damaged = path.name, 0
+    for number, line in enumerate(file, 1):
+        try:
+            yield f"{name}, line {number}", parse(line)
+        except ValueError as error:
+            if _is_blank(line):
+                continue
+            reason = f"{error.msg} (column {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else error
+            problems.append(skipped(f"{name}, line {number}", reason))
+            if (damaged := damaged + 1) > MAX_DAMAGED_LINES:
+                raise InputError(f"{path} has more than {MAX_DAMAGED_LINES} lines that are not JSON.") from None
+
+
+def skipped(where: str, reason: object) -> str:
+    return f"{where} is damaged and was skipped: {reason}"

@@ -1,0 +1,43 @@
+"""Recognising a transcript by its content."""
+
+from itertools import chain
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.formats import atif
+from workbench.formats.claude_code.rows import is_row
+from workbench.formats.claude_code.steps import add_run
+from workbench.formats.conversations import add_conversations, conversations_in
+from workbench.formats.fields import as_dict
+from workbench.formats.records import Record, read_records, skipped
+from workbench.session.tree import Session
+
+
+def read_transcript(path: Path) -> Session:
+    session = Session()
+    records = read_records(path, session.problems)
+    seen: list[Record] = []
+    for record in records:
+        seen.append(record)
+        if is_row(record[1]):  # these files grow large, so the rest is taken a line at a time
+            add_run(session, chain(seen, records), path)
+            break
+    else:
+        _add_documents(session, seen, path.name)
+    if not session.steps:
+        raise InputError(
+            f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Anthropic, OpenAI, "
+            f"LangChain or ATIF messages.{''.join(f' {problem}' for problem in session.problems[:1])}"
+        )
+    return session
+
+
+def _add_documents(session: Session, records: list[Record], name: str) -> None:
+    if not any(atif.is_atif(value) for _, value in records):
+        add_conversations(session, conversations_in(records, name, {}))
+        return
+    for where, value in records:
+        if atif.is_atif(value):
+            atif.add_trajectory(session, as_dict(value), where)
+        else:
+            session.problems.append(skipped(where, "it is not an ATIF trajectory"))
