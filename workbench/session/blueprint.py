@@ -14,6 +14,7 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 LOAD_SKILL = "load_skill"
 READ_RESULT = "read_result"
 MAX_RESULT_CHARS = 100_000
+NOTE_MARK = "[Note]"  # begins whatever the workbench itself says to a model
 CATALOGUE_HEADING = f"# Available skills\n\nWhen a task matches one of these, call `{LOAD_SKILL}` with its name first."
 
 
@@ -39,11 +40,12 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
     read_only: bool = False
     untrusted: bool = False
     timeout: float = 60
+    retries: int = 2
     max_result_chars: int = MAX_RESULT_CHARS
     ttl: float = 0
     cache_ttl: float = 0
     requires: tuple[str, ...] = ()  # tools that must have succeeded before it
-    has_dry_run: bool = False
+    dry_run: str = ""  # the function that checks a call and previews it
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from workbench.errors import InputError
-from workbench.session.blueprint import Json
+from workbench.session.blueprint import NOTE_MARK, Json
 from workbench.session.paths import active_scope, last_said, pending_calls
 from workbench.session.steps import (
     Call,
@@ -108,7 +108,7 @@ def edit_arguments(session: Session, call: Call, arguments: Any, *, tell: bool =
     position = [n for n, block in enumerate(content) if block.get("type") == "tool_use"][call.index]
     content[position] = content[position] | {"input": arguments}
     note = (
-        f"The user changed the arguments of {call.name} from {canonical(call.input).decode()} to "
+        f"{NOTE_MARK} The user changed the arguments of {call.name} from {canonical(call.input).decode()} to "
         f"{canonical(arguments).decode()} on purpose. Do not repeat the original call."
     )
     notes = "\n".join(filter(None, [call.reply.tell, note * tell]))
@@ -133,14 +133,24 @@ def write_reply(session: Session, text: str, calls: Sequence[tuple[str, Json]] =
     said = last_said(path, scope)
     if said is None or pending_calls(path, scope) or (isinstance(said, Reply) and said.complete):
         raise InputError("It is not the model's turn. Edit one of its replies, or first answer what is waiting.")
-    content = _with_text([], text) + [
-        {"type": "tool_use", "id": f"toolu_hand_{secrets.token_hex(8)}", "name": name, "input": arguments}
-        for name, arguments in calls
-    ]
+    content = _with_text([], text) + [_call_block(name, arguments) for name, arguments in calls]
     if not content:
         raise InputError("A reply needs text or a call.")
     reply = Reply(scope=scope, content=content, stop_reason=_stop_reason(content))
     return _add_edit(session, session.head, reply, "reply by hand")
+
+
+def try_tool(session: Session, name: str, arguments: Any) -> Reply:
+    """Make one call on a branch of its own, where it meets the same checks, consent and audit as a model's."""
+    with session.together():
+        if session.steps:
+            fork(session, 0, Fork(label=f"try {name}"))
+        session.add(User(content=text_blocks(f"Try {name} by hand.")))
+        return session.add(Reply(origin="edited", content=[_call_block(name, arguments)], stop_reason="tool_use"))
+
+
+def _call_block(name: str, arguments: Any) -> Json:
+    return {"type": "tool_use", "id": f"toolu_hand_{secrets.token_hex(8)}", "name": name, "input": arguments}
 
 
 def shorten_oldest_results(session: Session) -> Branch:

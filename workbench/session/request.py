@@ -118,7 +118,7 @@ def _banned_thinking(steps: Steps) -> tuple[set[str], Reply | None]:
             replies.append(step)
             banned.update(step.dropped)
         elif type(step) is Stop and step.reason == THINKING_REJECTED:
-            banned.update(reply.prefix for reply in replies)
+            banned.update(reply.prefix for reply in replies if reply.prefix)
     return banned, replies[-1] if replies else None
 
 

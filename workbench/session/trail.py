@@ -49,7 +49,10 @@ class Trail:
         self.setups: dict[str, Setup] = {}  # in force, by scope
         self.stops: list[Stop] = []  # in this turn
         self.flagged_stale: set[int] = set()
-        self.untrusted = False  # whether untrusted output has entered the context
+        self.foreign: dict[str, Blueprint] = {}  # the last that another program used, by scope
+        self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
+        self.succeeded: set[str] = set()  # tool names
+        self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
         self.seconds = 0.0  # spent working; pauses do not count
         self._turn_marks: dict[str, Mark] = {}
@@ -79,6 +82,8 @@ class Trail:
                 self._add_message(step)
             case Setup():
                 self.setups[step.scope] = step
+                if step.blueprint.foreign:
+                    self.foreign[step.scope] = step.blueprint
             case Fork():
                 self.forks.append(step)
             case Notice():
@@ -91,7 +96,9 @@ class Trail:
     def _add_message(self, message: User) -> None:
         self.batches.pop(message.scope, None)
         if message.scope:
+            self.entered[message.scope] = message.id
             self.setups.pop(message.scope, None)  # another sub-agent may have held the scope before
+            self.foreign.pop(message.scope, None)
             return
         self.messages.append(message)
         if not message.source:
@@ -117,11 +124,15 @@ class Trail:
 
     def _add_result(self, result: Result) -> None:
         self._add_time(result)
-        self.untrusted |= result.untrusted
+        if result.untrusted:
+            self.untrusted = result
         batch = self.batches.get(result.scope, [])
         if 0 <= result.index < len(batch):
-            batch[result.index].result = result
-            self.by_step[result.id] = [batch[result.index]]
+            exchange = batch[result.index]
+            exchange.result = result
+            self.by_step[result.id] = [exchange]
+            if not result.is_error:
+                self.succeeded.add(exchange.call.name)
 
     def _add_time(self, step: Reply | Result) -> None:
         """Calls that ran together count once: no step took longer than the gap before it."""

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import structs
 
 from workbench.errors import InputError, StorageError
+from workbench.session.blueprint import Blueprint
 from workbench.session.file import Head, SessionFile
 from workbench.session.steps import Call, Fork, Reply, Result, Setup, Start, Step, User
 from workbench.session.trail import Trail
@@ -154,6 +155,12 @@ class Session:
     @property
     def title(self) -> str:
         return next((step.headline for step in self.steps.values() if isinstance(step, User)), "")
+
+    @property
+    def foreign(self) -> Blueprint | None:
+        """The agent of the other program that this session began in, if it did."""
+        first = self.setups[0].blueprint if self.setups else None
+        return first if first and first.foreign else None
 
     def branch_of(self, step_id: int) -> Branch:
         return self._places[step_id][0]

@@ -1,0 +1,133 @@
+"""An agent, read from its folder. Reading runs none of its code."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from workbench.agent.environment import Environment, parse_env
+from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, Listing, Problem, Stamp, read_text
+from workbench.agent.mcp_config import Server, parse_servers
+from workbench.agent.settings import Settings
+from workbench.agent.skills import first_paragraph, parse_skill
+from workbench.agent.toml import parse_toml
+from workbench.errors import InputError
+from workbench.session.blueprint import Skill
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str  # "" for the main agent; "billing/ledger" for a sub-agent's sub-agent
+    folder: Path
+    place: str  # its folder as seen from the main agent's, such as "agents/billing/"
+    listing: Listing
+    settings: Settings
+    environment: Environment
+    prompt: str
+    skills: tuple[Skill, ...]
+    sources: dict[str, str]  # the text of each Python file under tools/
+    servers: dict[str, Server]
+    agents: tuple["Agent", ...]
+    problems: tuple[Problem, ...]  # in its own files, by their path from the main agent's folder
+    parsed: dict[str, tuple[Stamp, Any]] = field(repr=False)  # each file's last good version
+
+    @property
+    def description(self) -> str:
+        return self.settings.description or first_paragraph(self.prompt)
+
+    def walk(self) -> Iterator["Agent"]:
+        yield self
+        for agent in self.agents:
+            yield from agent.walk()
+
+
+def load_agent(folder: Path, previous: Agent | None = None) -> Agent:
+    """Read a folder. A broken file becomes a problem, and its version in `previous` stays in force."""
+    if not folder.is_dir():
+        raise InputError(f"There is no agent folder {folder}.")
+    return _load(Listing(folder.resolve()), "", "", os.environ, previous)
+
+
+class _Reader:
+    def __init__(self, listing: Listing, previous: Agent | None) -> None:
+        self.listing = listing
+        self.earlier = previous.parsed if previous else {}
+        self.parsed: dict[str, tuple[Stamp, Any]] = {}
+        self.problems: list[Problem] = []
+
+    def read(self, path: str | None, parse: Callable[[str, str], T], default: T, *, fatal: bool = True) -> T:
+        if path is None:
+            return default
+        stamp = self.listing.stamps[path]
+        entry = self.earlier.get(path)
+        if entry is None or entry[0] != stamp:
+            try:
+                entry = stamp, parse(read_text(self.listing.folder, path), path)
+            except BrokenFile as error:
+                self.problems.append(structs.replace(error.problem, fatal=fatal))
+        if entry is None:
+            return default
+        self.parsed[path] = entry
+        value: T = entry[1]
+        return value
+
+
+def _load(listing: Listing, name: str, place: str, outer: Environment, previous: Agent | None) -> Agent:
+    reader = _Reader(listing, previous)
+    settings = reader.read(listing.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
+    no_variables: dict[str, str] = {}
+    environment = {**outer, **reader.read(listing.env, parse_env, no_variables), **_not_blank(os.environ)}
+    prompt = reader.read(listing.prompt, lambda text, _: text.strip(), "")
+    skills = _skills(reader, settings)
+    sources = {path: reader.read(path, lambda text, _: text, "") for path in listing.tools}
+    no_servers: dict[str, Server] = {}
+    servers = reader.read(listing.mcp, parse_servers, no_servers)
+    reader.problems += [
+        Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in listing.too_deep
+    ]
+
+    earlier = {agent.place: agent for agent in previous.agents} if previous else {}
+    agents = []
+    for path, inner in listing.agents.items():
+        inner_name, inner_place = f"{name}/{inner.folder.name}".removeprefix("/"), f"{place}{path}/"
+        agents.append(_load(inner, inner_name, inner_place, environment, earlier.get(inner_place)))
+    return Agent(
+        name=name,
+        folder=listing.folder,
+        place=place,
+        listing=listing,
+        settings=settings,
+        environment=environment,
+        prompt=prompt,
+        skills=skills,
+        sources=sources,
+        servers=servers,
+        agents=tuple(agents),
+        problems=tuple(structs.replace(problem, path=place + problem.path) for problem in reader.problems),
+        parsed=reader.parsed,
+    )
+
+
+def _not_blank(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if value}
+
+
+def _skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
+    skills: dict[str, Skill] = {}
+    for path in reader.listing.skills:
+        skill: Skill | None = reader.read(path, lambda text, path: parse_skill(path, text), None, fatal=False)
+        if skill is None:
+            continue
+        if first := skills.get(skill.name):
+            if first.text != skill.text:  # one skill is often linked into several of the folders
+                reader.problems.append(Problem(path, 1, f"not loaded: {first.path} is also named {skill.name}"))
+        elif (mode := settings.skills.get(skill.name, skill.mode)) != skill.mode:
+            skills[skill.name] = structs.replace(skill, mode=mode)
+        else:
+            skills[skill.name] = skill
+    return tuple(skills.values())

@@ -1,0 +1,94 @@
+"""workbench.toml. Every key is optional."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+from workbench.agent.files import SETTINGS_FILE, Listing, read_text
+from workbench.errors import WorkbenchError
+from workbench.session.blueprint import Json, SkillMode
+from workbench.session.request import DEFAULT_MAX_TOKENS
+
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Positive = Annotated[int, Meta(gt=0)]
+
+# Claude 4.5 and older refuse adaptive thinking, and their manual kind cannot survive an edited history.
+_BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[015])?(?!-?\d{1,2}\b))")
+
+
+class Limits(Struct, frozen=True):
+    """Per user message. 0 turns one off."""
+
+    model_calls: Count = 20
+    repeats: Count = 3
+    cycles: Count = 2
+    seconds: Amount = 600
+    tokens: Count = 0
+    cost: Amount = 2.0
+
+
+class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """None leaves the value that the tool declares, or the default."""
+
+    read_only: bool | None = None
+    untrusted: bool | None = None
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+    retries: Count | None = None
+    max_result_chars: Positive | None = None
+    ttl: Amount | None = None
+    cache_ttl: Amount | None = None
+    requires: tuple[str, ...] | None = None
+    dry_run: str | None = None
+
+    @property
+    def given(self) -> Json:
+        return {name: value for name, value in structs.asdict(self).items() if value is not None}
+
+
+class Settings(Struct, frozen=True):
+    model: str = ""  # empty: the calling agent's, or the default
+    description: str = ""  # of a sub-agent, for the agent that calls it
+    max_tokens: Positive = DEFAULT_MAX_TOKENS
+    thinking: bool = True
+    effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
+    prompt_cache: bool = True
+    betas: tuple[str, ...] = ()
+    server_tools: tuple[Json, ...] = ()
+    allow_tools: tuple[str, ...] = ("*",)
+    read_result: bool = False
+    pass_env: tuple[str, ...] = ()
+    mask_secrets: bool = True
+    concurrency: Positive = 4
+    api_retries: Count = 2
+    limits: Limits = Limits()
+    tools: dict[str, ToolSettings] = {}
+    skills: dict[str, SkillMode] = {}
+
+    def request_options(self, model: str) -> Json:
+        options: Json = {"max_tokens": self.max_tokens}
+        if self.thinking and "claude" in model and not _BEFORE_ADAPTIVE_THINKING.search(model):
+            options["thinking"] = {"type": "adaptive", "display": "summarized"}
+        if self.effort:
+            options["output_config"] = {"effort": self.effort}
+        if self.prompt_cache:
+            options["cache_control"] = {"type": "ephemeral"}
+        return options
+
+
+def save_setting(folder: Path, keys: tuple[str, ...], value: str | bool) -> None:
+    """Set one value in workbench.toml, keeping its comments and layout."""
+    import tomlkit  # only this function needs it
+
+    existing = Listing(folder).settings
+    try:
+        document = tomlkit.parse(read_text(folder, existing) if existing else "")
+        table: Json = document
+        for key in keys[:-1]:
+            table = table.setdefault(key, tomlkit.table(is_super_table=key != keys[-2]))
+        table[keys[-1]] = value
+        (folder / (existing or SETTINGS_FILE)).write_text(tomlkit.dumps(document), encoding="utf-8")
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise WorkbenchError(f"Cannot change {SETTINGS_FILE}: {error}") from error

@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+
+def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+    ctx.meta["json"] = value  # so that an error is one JSON document too
+    return value
+
+
+def example(*lines: str) -> str:
+    """A command's epilog, which click is told not to rewrap."""
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+FILE = click.Path(path_type=Path, dir_okay=False)
+FOLDER = click.Path(path_type=Path, file_okay=False, exists=True)
+
+session_argument = click.argument("session_file", metavar="SESSION", type=FILE)
+agent_option = click.option("--agent", "folder", type=FOLDER, default=".", help="The agent folder. Default: this one.")
+model_option = click.option("--model", default="", metavar="ID", help="A Claude model, openai:NAME, or offline.")
+save_option = click.option("--save", type=FILE, help="Keep the session in this new file.")
+break_option = click.option("--break", "breaks", multiple=True, metavar="QUERY", help="Pause where this holds.")
+approve_option = click.option(
+    "--approve",
+    multiple=True,
+    metavar="TOOL|all",
+    help="Let a tool that writes run. A call's id approves that one call; mcp:NAME lets a server start.",
+)
+branch_option = click.option(
+    "--branch", type=click.IntRange(min=1), metavar="N", help="Use this branch, as `replay` numbers them."
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print one JSON document."
+)

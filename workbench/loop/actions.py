@@ -1,0 +1,63 @@
+"""What can happen next."""
+
+from msgspec import Struct
+
+from workbench.session.blueprint import Blueprint
+from workbench.session.steps import Call, Step, Stop
+
+
+class Ask(Struct, frozen=True):
+    """Ask the model. It costs money."""
+
+    scope: str
+    blueprint: Blueprint
+
+
+class Run(Struct, frozen=True):
+    """Run real tools: any number of reads together, or one write."""
+
+    calls: tuple[Call, ...]
+    blueprint: Blueprint
+    consent: str = ""  # who allowed the write
+
+
+class Approve(Struct, frozen=True):
+    """A write needs consent. Its dry run comes first, and may spare the user the question."""
+
+    call: Call
+    blueprint: Blueprint
+    may_have_run: bool = False
+
+
+class Add(Struct, frozen=True):
+    """Append a step that is already known, such as a recorded answer. It is free, and nothing runs."""
+
+    step: Step
+    summary: str
+
+
+class Pause(Struct, frozen=True):
+    stop: Stop
+
+
+class Wait(Struct, frozen=True):
+    """The turn is over: the next word is the user's."""
+
+
+Action = Ask | Run | Approve | Add | Pause | Wait
+
+
+def describe(action: Action) -> str:
+    match action:
+        case Ask():
+            return f"ask {action.blueprint.model}"
+        case Run():
+            return f"run {', '.join(call.name for call in action.calls)}"
+        case Approve():
+            return f"approve {action.call.name}"
+        case Add():
+            return action.summary
+        case Pause():
+            return f"pause ({action.stop.reason.replace('_', ' ')})"
+        case Wait():
+            return "your message"

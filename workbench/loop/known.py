@@ -1,0 +1,86 @@
+"""Steps that follow from what is already known: a rejection, a recorded or cached answer, a stale flag."""
+
+from msgspec import structs
+
+from workbench.loop.actions import Add
+from workbench.session.blueprint import NOTE_MARK, Blueprint, Tool
+from workbench.session.edits import reused
+from workbench.session.recording import Recording
+from workbench.session.steps import Call, Notice, Outcome, Result, text_blocks
+from workbench.session.trail import Trail
+from workbench.session.tree import Session
+from workbench.toolbox.answers import Failure
+from workbench.toolbox.checks import check_arguments, missing_prerequisite, unknown_tool
+
+
+def failed_result(call: Call, failure: Failure, outcome: Outcome) -> Result:
+    return Result(scope=call.scope, index=call.index, content=failure.text, is_error=True, outcome=outcome)
+
+
+def known_result(call: Call, blueprint: Blueprint, recording: Recording, now: float) -> Add | None:
+    """The result of a call that needs no tool to run."""
+    tool = blueprint.tools_by_name.get(call.name)
+    recorded = recording.answer(call)
+    failure = _objection(call, tool, recording.trail) if tool else unknown_tool(call.name, blueprint)
+    if recorded and _still_holds(recorded, tool, recording, rejected=failure is not None):
+        return Add(_for(call, reused(recorded)), f"reuse the recorded {call.name}")
+    if failure:
+        return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
+    if tool and (cached := _cached(call, tool, recording.trail, now)):
+        return Add(structs.replace(_for(call, reused(cached)), origin="cached"), f"reuse the cached {call.name}")
+    return None
+
+
+def _for(call: Call, result: Result) -> Result:
+    return structs.replace(result, scope=call.scope, index=call.index)
+
+
+def _objection(call: Call, tool: Tool, trail: Trail) -> Failure | None:
+    if failure := check_arguments(tool, call.input):
+        return failure
+    missing = [name for name in tool.requires if name not in trail.succeeded]
+    return missing_prerequisite(call.name, missing) if missing else None
+
+
+def _still_holds(recorded: Result, tool: Tool | None, recording: Recording, *, rejected: bool) -> bool:
+    if tool is None or tool.kind in ("external", "server"):  # nothing here could give another answer
+        return True
+    if recording.mode.tools == "live":
+        return False
+    if recorded.origin == "edited":
+        return True
+    if rejected or tool.kind == "builtin":
+        return False
+    return tool.writes or recorded.version in ("", tool.version)
+
+
+def _cached(call: Call, tool: Tool, trail: Trail, now: float) -> Result | None:
+    """A write in between may have changed what a read would see."""
+    if not tool.cache_ttl or not tool.read_only:
+        return None
+    for earlier in reversed(trail.by_key[call.key]):
+        result = earlier.result
+        if result and result.origin == "live" and not result.is_error and result.version == tool.version:
+            written = any(each.writes and each.result for each in trail.exchanges[earlier.position :])
+            return None if written or now - result.at > tool.cache_ttl else result
+    return None
+
+
+def stale_notice(session: Session, trail: Trail, blueprint: Blueprint, scope: str, now: float) -> Notice | None:
+    """A note that results are past their ttl. It is appended, so history and its cache stay as they were."""
+    lifetimes = {tool.name: tool.ttl for tool in blueprint.tools if tool.ttl}
+    if not lifetimes:
+        return None
+    began = trail.entered.get(scope, 0)
+    stale: dict[int, str] = {}
+    for exchange in trail.exchanges:
+        call, result = exchange.call, exchange.result
+        if not result or result.is_error or call.scope != scope or result.id < began or call.name not in lifetimes:
+            continue
+        age = now - (session.steps.get(result.source, result) if result.origin == "cached" else result).at
+        if age > lifetimes[call.name] and result.id not in trail.flagged_stale:
+            stale[result.id] = f"The result of {call.name} ({call.id}) is {age:.0f} seconds old and stale."
+    if not stale:
+        return None
+    text = " ".join([NOTE_MARK, *stale.values(), "Call the tool again before relying on it."])
+    return Notice(scope=scope, content=text_blocks(text), stale=tuple(stale))

@@ -1,0 +1,239 @@
+"""The one place where anything runs: perform the next action, and append its step."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import Literal, TypeVar
+
+from msgspec import structs
+
+from workbench.errors import InputError
+from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
+from workbench.loop.bench import Bench
+from workbench.loop.calls import call_tool
+from workbench.loop.decide import next_action
+from workbench.loop.known import failed_result
+from workbench.loop.policy import Policy
+from workbench.models.protocol import ModelError
+from workbench.session.blueprint import Blueprint
+from workbench.session.paths import active_scope, pending_calls
+from workbench.session.request import THINKING_REJECTED, Request, RequestBuilder
+from workbench.session.steps import Call, Reply, Result, Setup, Start, Step, Stop, User, text_blocks, text_of
+from workbench.session.tree import Branch, Session
+from workbench.toolbox.answers import denied, interrupted
+
+S = TypeVar("S", bound=Step)
+Reach = Literal["action", "turn", "end"]
+
+APPROVAL = "approval"
+MAY_HAVE_RUN = "may_have_run"
+CANCELLED = "cancelled"
+UNRECOVERABLE = "unrecoverable"
+
+
+class Observer:
+    """Hears of work in progress. Finished steps come through `Session.listeners`."""
+
+    def on_action(self, action: Action) -> None: ...
+
+    def on_delta(self, kind: str, text: str, /) -> None: ...
+
+    def on_retry(self, message: str) -> None: ...
+
+    def on_reload(self, changed: list[str]) -> None: ...
+
+
+class Runner:
+    """Works on `branch`, or on whichever branch is in view. It holds no state of the run: the session does."""
+
+    def __init__(
+        self,
+        session: Session,
+        bench: Bench,
+        observer: Observer | None = None,
+        *,
+        branch: Branch | None = None,
+        policy: Policy | None = None,
+    ) -> None:
+        self.session = session
+        self.bench = bench
+        self.observer = observer or Observer()
+        self.requests = RequestBuilder(session)
+        self._own_branch = branch
+        self._own_policy = policy  # an experiment's agent stays as it is, whatever is saved meanwhile
+        self._running_on: Branch | None = None
+        self._pausing = False
+
+    @property
+    def branch(self) -> Branch:
+        return self._running_on or self._own_branch or self.session.branch
+
+    @property
+    def policy(self) -> Policy:
+        return self._own_policy or self.bench.policy()
+
+    def peek(self, reach: Reach = "action") -> Action:
+        """What would happen next. Someone who steps is already pausing, so breakpoints stay out of it."""
+        policy = replace(self.policy, breakpoints=()) if reach == "action" else self.policy
+        return next_action(self.session, policy, time.time(), self.branch)
+
+    def next_request(self) -> tuple[Request, Blueprint]:
+        """The request as it would go now, with today's files."""
+        trail = self.branch.trail
+        scope = active_scope(trail.steps)
+        blueprint = self.policy.blueprint(self.session, trail, trail.blueprint(scope).name, scope)
+        action = self.peek()
+        if isinstance(action, Ask):
+            scope, blueprint = action.scope, action.blueprint
+        return self.requests.build(trail.steps, blueprint, scope), blueprint
+
+    def send(self, text: str) -> User:
+        """Add a user message. Calls that still wait are closed as interrupted."""
+        if not text.strip():
+            raise InputError("The message is empty.")
+        trail = self.branch.trail
+        with self.session.together():
+            for call in pending_calls(trail.steps):
+                started = (
+                    call.key in self.session.unfinished_writes or trail.entered.get(call.inner_scope, 0) > call.reply.id
+                )
+                self._add(failed_result(call, interrupted(started=started), "interrupted"))
+            return self._add(User(content=text_blocks(text)))
+
+    def deny(self, call: Call, reason: str = "") -> Result:
+        if call.key in self.session.unfinished_writes:
+            return self._add(failed_result(call, interrupted(started=True), "interrupted"))
+        return self._add(failed_result(call, denied(reason), "denied"))
+
+    def pause(self) -> None:
+        """Stop once the action in progress is over. To stop at once, cancel the task that awaits `run`."""
+        self._pausing = True
+
+    async def run(self, reach: Reach = "end") -> Stop | None:
+        """Perform one action, one model call and its tools, or all that follows. Returns the stop that ended it."""
+        self._running_on, self._pausing = self.branch, False
+        acted = False
+        try:
+            while not self._pausing:
+                self.session.flush()  # nothing more may happen until what has happened is saved
+                if not self._own_policy and (changed := await self.bench.refresh()):
+                    self.observer.on_reload(changed)
+                action = self.peek(reach)
+                if isinstance(action, Wait) or (reach == "turn" and acted and _begins_turn(action)):
+                    break
+                self.observer.on_action(action)
+                if stop := await self._perform(action):
+                    return stop
+                acted = acted or not isinstance(action, Add) or isinstance(action.step, Reply | Result)
+                if reach == "action":
+                    break
+            return None
+        except asyncio.CancelledError:
+            self._stop(Stop(scope=active_scope(self.branch.trail.steps), reason=CANCELLED, message="Cancelled."))
+            raise
+        finally:
+            self._running_on = None
+            self.session.flush(sync=not self._own_branch)
+
+    async def _perform(self, action: Ask | Run | Approve | Add | Pause) -> Stop | None:
+        match action:
+            case Add():
+                self._add(action.step)
+                return None
+            case Pause():
+                return self._stop(action.stop)
+            case Ask():
+                return await self._ask(action)
+            case Approve():
+                return await self._seek_approval(action)
+            case Run():
+                return await self._run_calls(action)
+
+    async def _ask(self, action: Ask) -> Stop | None:
+        self._put_in_force(action.blueprint, action.scope)
+        request = self.requests.build(self.branch.trail.steps, action.blueprint, action.scope)
+        try:
+            reply = await self.bench.gateway.ask(request, self.observer.on_delta, self.observer.on_retry)
+        except ModelError as error:
+            stop = Stop(scope=action.scope, reason=error.reason, message=str(error), failed=True, partial=error.partial)
+            if error.reason == THINKING_REJECTED and b'thinking"' in request.body and not self._rests_on(stop):
+                self._add(structs.replace(stop, failed=False))  # after which no earlier thinking is sent
+                return await self._ask(action)
+            return self._add(stop)
+        self._add(structs.replace(reply, scope=action.scope))
+        return None
+
+    async def _seek_approval(self, action: Approve) -> Stop | None:
+        call = action.call
+        if action.may_have_run:
+            return self._stop(_may_have_run(call, "was started before, and no result came"))
+        preview = await self._dry_run(call, action.blueprint)
+        if preview is None:
+            return None
+        message = f"{call.name} may change things, and needs approval."
+        return self._stop(Stop(scope=call.scope, reason=APPROVAL, message=message, index=call.index, partial=preview))
+
+    async def _dry_run(self, call: Call, blueprint: Blueprint) -> str | None:
+        """The preview, which may be empty. None where the dry run has turned the call down."""
+        answer = await self.bench.toolboxes[blueprint.name].dry_run(blueprint.tools_by_name[call.name], call.input)
+        if answer and answer.failure:
+            result = failed_result(call, answer.failure, "rejected")
+            self._add(structs.replace(result, output=answer.output, traceback=answer.traceback))
+            return None
+        return text_of(answer.content) if answer else ""
+
+    async def _run_calls(self, action: Run) -> Stop | None:
+        first = action.calls[0]
+        self._put_in_force(action.blueprint, first.scope)
+        if action.consent:
+            self.policy.consent.spend(first)
+            if await self._dry_run(first, action.blueprint) is None:
+                return None
+            self._add(Start(scope=first.scope, index=first.index, consent=action.consent))
+            self.session.flush(sync=True)
+        running = (self._run_call(call, action) for call in action.calls)
+        outcomes = await asyncio.gather(*running, return_exceptions=True)  # one failure must not lose its siblings
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        return next((self._add(stop) for stop in outcomes if isinstance(stop, Stop)), None)
+
+    async def _run_call(self, call: Call, action: Run) -> Stop | None:
+        tool, trail = action.blueprint.tools_by_name[call.name], self.branch.trail
+        result, answer = await call_tool(self.bench, action.blueprint, trail, tool, call.input, self.observer.on_retry)
+        failure = answer.failure
+        if failure and answer.lost and action.consent:
+            return structs.replace(_may_have_run(call, f"was cut off ({failure.message})"), partial=answer.output)
+        self._add(structs.replace(result, scope=call.scope, index=call.index))
+        self.session.flush(sync=bool(action.consent))
+        if failure and failure.unrecoverable:
+            message = f"{call.name} needs a person's help: {failure.message} Going on tells the model."
+            return Stop(scope=call.scope, reason=UNRECOVERABLE, message=message)
+        return None
+
+    def _put_in_force(self, blueprint: Blueprint, scope: str) -> None:
+        setup = self.branch.trail.setups.get(scope)
+        if not setup or setup.blueprint != blueprint or setup.folder != str(self.bench.folder):
+            self._add(Setup(scope=scope, blueprint=blueprint, folder=str(self.bench.folder)))
+
+    def _rests_on(self, stop: Stop) -> Stop | None:
+        last = self.session.steps.get(self.branch.tip)
+        return last if isinstance(last, Stop) and (last.reason, last.message) == (stop.reason, stop.message) else None
+
+    def _stop(self, stop: Stop) -> Stop:
+        resting = self._rests_on(stop)
+        return (
+            resting if resting and (resting.index, resting.partial) == (stop.index, stop.partial) else self._add(stop)
+        )
+
+    def _add(self, step: S) -> S:
+        return self.session.add(step, self.branch.tip)
+
+
+def _begins_turn(action: Action) -> bool:
+    return isinstance(action, Ask) or (isinstance(action, Add) and not isinstance(action.step, Result))
+
+
+def _may_have_run(call: Call, how: str) -> Stop:
+    message = f"{call.name} {how}, so it may have run. Check, then give its result by hand or approve this one call."
+    return Stop(scope=call.scope, reason=MAY_HAVE_RUN, message=message, index=call.index)

@@ -1,0 +1,156 @@
+"""What can be known to be wrong with a call before anything runs."""
+
+import json
+import re
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from workbench.session.blueprint import Blueprint, Json, Tool
+from workbench.toolbox.answers import Failure
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
+MOST_ERRORS = 5
+_FORMAT_EXAMPLES = {
+    "date": "2030-01-31",
+    "date-time": "2030-01-31T09:30:00Z",
+    "time": "09:30:00Z",
+    "email": "name@example.com",
+    "uri": "https://example.com/",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+}
+_RULES = {
+    "enum": "one of {}",
+    "const": "exactly {}",
+    "pattern": "a string that matches {}",
+    "type": "of type {}",
+    "minimum": "at least {}",
+    "maximum": "at most {}",
+    "exclusiveMinimum": "more than {}",
+    "exclusiveMaximum": "less than {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters long",
+    "maxLength": "at most {} characters long",
+    "minItems": "a list of at least {} items",
+    "maxItems": "a list of at most {} items",
+    "format": "in {} format",
+}
+
+
+def unknown_tool(name: str, blueprint: Blueprint) -> Failure:
+    nearest = get_close_matches(name, blueprint.tools_by_name, n=3, cutoff=0)
+    suggestion = f"The nearest names are: {', '.join(nearest)}." if nearest else "Answer without tools."
+    return Failure(error="unknown_tool", message=f"There is no tool named {name}.", suggestion=suggestion)
+
+
+def missing_prerequisite(name: str, required: list[str]) -> Failure:
+    names = " and ".join(required)
+    message = f"{name} may be called only after {names} has succeeded."
+    return Failure(error="prerequisite", message=message, suggestion=f"Call {names} first.")
+
+
+@lru_cache(maxsize=512)
+def _validator(encoded_schema: bytes) -> "Validator":
+    from jsonschema import Draft202012Validator, validators  # slow to import
+    from referencing import Registry
+
+    schema = msgspec.json.decode(encoded_schema)
+    kind = validators.validator_for(schema, default=Draft202012Validator)
+    kind.check_schema(schema)
+    # An empty registry keeps a $ref from being fetched.
+    return kind(schema, format_checker=kind.FORMAT_CHECKER, registry=Registry())
+
+
+def schema_fault(schema: Json) -> str | None:
+    """Why a schema cannot check anything, if it cannot."""
+    from jsonschema import SchemaError
+
+    try:
+        _validator(msgspec.json.encode(schema))
+    except SchemaError as error:
+        return f"{'.'.join(map(str, error.absolute_path)) or 'schema'}: {error.message}"
+    return None
+
+
+def check_arguments(tool: Tool, arguments: Any) -> Failure | None:
+    if not isinstance(arguments, dict):
+        message = f"The arguments of {tool.name} are not a JSON object."
+        return _invalid(message, f"Call it like this: {json.dumps(sample(tool.schema), ensure_ascii=False)}")
+    if tool.kind == "external":  # its schema came from a transcript, which is only data
+        return None
+    try:
+        errors = list(islice(_validator(msgspec.json.encode(tool.schema)).iter_errors(arguments), MOST_ERRORS))
+    except Exception as error:  # jsonschema has no one type for a bad schema, reference or pattern
+        reason = str(error).partition("\n")[0]
+        return Failure(error="invalid_schema", message=f"The schema of {tool.name} cannot be used: {reason}")
+    if not errors:
+        return None
+    messages, forms = zip(*map(_explain, errors), strict=True)
+    return _invalid(" ".join(messages), " ".join(dict.fromkeys(forms)))
+
+
+def _invalid(message: str, suggestion: str) -> Failure:
+    return Failure(error="invalid_arguments", message=message, suggestion=suggestion)
+
+
+def _explain(error: "ValidationError") -> tuple[str, str]:
+    """Which argument broke which rule, and what a valid one looks like."""
+    if error.context:  # of an optional or a union, the branch that fits best says the most
+        error = next((inner for inner in error.context if inner.validator != "type"), error.context[0])
+    name = ".".join(map(str, error.absolute_path)) or "the arguments"
+    schema = error.schema if isinstance(error.schema, dict) else {}
+    rule = str(error.validator)
+    example = json.dumps(sample(schema), ensure_ascii=False)
+    if rule not in _RULES:
+        said = error.message if len(error.message) < 300 else f"{error.message[:150]}…{error.message[-150:]}"
+        return f"In {name}, {said} (rule: {rule}).", f"Give {name} in this form: {example}."
+    bound = error.validator_value
+    wanted = _RULES[rule].format(bound if isinstance(bound, str) else json.dumps(bound, ensure_ascii=False))
+    given = json.dumps(error.instance, ensure_ascii=False)[:100]
+    such_as = "" if example == '""' else f", such as {example}"
+    return f"{name} must be {wanted}, and {given} is not (rule: {rule}).", f"Make {name} {wanted}{such_as}."
+
+
+def sample(schema: Any) -> Any:
+    """A value of the form that a schema asks for, to show or to start typing from."""
+    if not isinstance(schema, dict):
+        return None
+    for key in ("examples", "enum"):
+        if isinstance(schema.get(key), list) and schema[key]:
+            return schema[key][0]
+    for key in ("const", "default"):
+        if schema.get(key) is not None:
+            return schema[key]
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return sample(options[0])
+    kind = schema.get("type", "object" if "properties" in schema else "string")
+    match kind[0] if isinstance(kind, list) and kind else kind:
+        case "object":
+            fields = schema.get("properties", {})
+            return {name: sample(fields.get(name, {})) for name in schema.get("required", ())}
+        case "integer" | "number":
+            lowest = schema["exclusiveMinimum"] + 1 if "exclusiveMinimum" in schema else schema.get("minimum", 1)
+            return min(lowest, schema.get("maximum", lowest))
+        case "array":
+            return [sample(schema.get("items", {}))]
+        case "boolean":
+            return False
+    return _FORMAT_EXAMPLES.get(schema.get("format", "")) or _matching(schema.get("pattern", ""))
+
+
+def _matching(pattern: str) -> str:
+    """A string that fits a simple pattern, such as an id's. Otherwise an empty one."""
+    text = re.sub(r"\\d|\[0-9\]", "1", pattern.strip("^$"))
+    text = re.sub(r"\[(\w)[^\]]*\]", r"\1", text)
+    text = re.sub(r"(.)\{(\d{1,2})(,\d*)?\}", lambda found: found[1] * int(found[2]), text)
+    text = re.sub(r"[+*?\\]", "", text)
+    try:
+        return text if re.search(pattern, text) else ""
+    except re.error:
+        return ""

@@ -1,0 +1,159 @@
+"""One MCP server. A single task owns its connection, as the SDK requires, and a dead one is opened again."""
+
+import asyncio
+import json
+import tempfile
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CONNECTION_CLOSED, CallToolResult
+
+from workbench.agent.mcp_config import Server
+from workbench.session.blueprint import Json
+from workbench.session.steps import Content, text_blocks, text_of
+from workbench.toolbox.answers import Answer, Failure, timed_out
+
+CONNECT_SECONDS = 60
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+
+class McpServer:
+    def __init__(self, name: str, config: Server, folder: Path) -> None:
+        self.name = name
+        self.config = config
+        self.definitions: list[Json] = []
+        self._folder = folder
+        self._log = tempfile.TemporaryFile("a+", errors="backslashreplace")  # noqa: SIM115 (lives until `close`)
+        self._log_read = 0
+        self._client: Client | None = None
+        self._owner: asyncio.Task[None] | None = None
+        self._leave = asyncio.Event()
+        self._connecting = asyncio.Lock()
+
+    async def connect(self) -> Client:
+        """Raises ConnectionError with the cause."""
+        async with self._connecting:
+            if self._client is None:
+                await self._disconnect()
+                ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+                self._leave = asyncio.Event()
+                self._owner = asyncio.create_task(self._own(ready))
+                await asyncio.wait([ready, self._owner], timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            if self._client is None:
+                cause = _cause(self._owner) or f"no answer in {CONNECT_SECONDS} seconds"
+                await self._disconnect()
+                raise ConnectionError(f"{cause} {self._new_output()[-300:]}".strip())
+            return self._client
+
+    async def _own(self, ready: asyncio.Future[None]) -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                client = await stack.enter_async_context(Client(await self._transport(stack)))
+                self.definitions = await _list_tools(client)
+                self._client = client
+                ready.set_result(None)
+                await self._leave.wait()
+        finally:
+            self._client = None
+
+    async def _transport(self, stack: AsyncExitStack) -> Any:
+        config = self.config
+        if config.command:
+            start = StdioServerParameters(command=config.command, args=[*config.args], env=config.env, cwd=self._folder)
+            return stdio_client(start, errlog=self._log)
+        if config.type.lower() == "sse":
+            return sse_client(config.url, headers=config.headers)
+        http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS))
+        return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+
+    async def call(self, name: str, arguments: Json, seconds: float) -> Answer:
+        try:
+            client = await self.connect()
+        except ConnectionError as error:
+            return Answer(failure=self._unavailable(str(error)))
+        owner = self._owner
+        assert owner
+        calling = asyncio.create_task(client.call_tool(name, arguments))
+        try:
+            await asyncio.wait([calling, owner], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            calling.cancel()
+        if not calling.done() and not owner.done():
+            return Answer(failure=timed_out(name, seconds), lost=True, output=self._new_output())
+        error_raised = calling.exception() if calling.done() and not calling.cancelled() else ConnectionError()
+        if error_raised is None:
+            answer = _answer_of(calling.result())
+        elif isinstance(error_raised, MCPError) and error_raised.code != CONNECTION_CLOSED:
+            answer = Answer(failure=Failure(error="mcp_error", message=str(error_raised)))
+        else:
+            answer = Answer(failure=self._unavailable(_cause(owner) or "the connection closed"), lost=True)
+            if self._client is client:
+                self._client = None
+        answer.output = self._new_output()
+        return answer
+
+    def _unavailable(self, cause: str) -> Failure:
+        message = f"The MCP server {self.name} is not available: {cause}"
+        suggestion = "It is started again for the next call."
+        return Failure(error="server_unavailable", message=message, suggestion=suggestion)
+
+    def _new_output(self) -> str:
+        self._log.seek(self._log_read)
+        text = self._log.read(100_000)
+        self._log_read = self._log.seek(0, 2)
+        return text
+
+    async def _disconnect(self) -> None:
+        owner, self._owner = self._owner, None
+        if owner:
+            self._leave.set()
+            if self._client is None:
+                owner.cancel()
+            await asyncio.wait([owner])
+            _cause(owner)
+
+    async def close(self) -> None:
+        await self._disconnect()
+        self._log.close()
+
+
+def _cause(task: asyncio.Task[None] | None) -> str:
+    error = task.exception() if task and task.done() and not task.cancelled() else None
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return (str(error) or type(error).__name__) if error else ""
+
+
+async def _list_tools(client: Client) -> list[Json]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return [{"name": t.name, "description": t.description or "", "input_schema": t.input_schema} for t in tools]
+
+
+def _answer_of(result: CallToolResult) -> Answer:
+    blocks = [_block_of(part.model_dump(mode="json", exclude_none=True)) for part in result.content]
+    if not blocks and result.structured_content is not None:
+        blocks = text_blocks(json.dumps(result.structured_content, ensure_ascii=False))
+    content: Content = text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks
+    if result.is_error:
+        with suppress(ValueError, TypeError, KeyError):
+            return Answer(failure=Failure.from_fields(json.loads(text_of(content))))
+        return Answer(failure=Failure(error="tool_error", message=text_of(content) or "The tool failed."))
+    return Answer(content=content)
+
+
+def _block_of(part: Json) -> Json:
+    """The API takes text and images. Anything else is described, without its bytes."""
+    if part["type"] == "image" and part["mime_type"] in _IMAGE_TYPES:
+        return {"type": "image", "source": {"type": "base64", "media_type": part["mime_type"], "data": part["data"]}}
+    inner = part.get("resource", part)
+    described = {key: value for key, value in inner.items() if key not in ("data", "blob")}
+    return {"type": "text", "text": inner["text"] if "text" in inner else json.dumps(described, ensure_ascii=False)}

@@ -1,0 +1,1 @@
+"""The code that runs inside a worker process, beside the user's tools. It stays light, to start quickly."""

@@ -1,0 +1,168 @@
+"""Finding the tools in tools/*.py, however they were declared."""
+
+import importlib
+import inspect
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from workbench.authoring import OPTIONS_ATTRIBUTE
+from workbench.toolbox.worker.signatures import Json, definition_of, disagreement, typed_arguments
+from workbench.toolbox.worker.sources import module_name
+
+_OWN_PACKAGES = (
+    f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
+    "`uv run --with agent-workbench-tui workbench`, or install it into the project's environment."
+)
+
+
+@dataclass
+class Found:
+    name: str
+    path: str
+    line: int
+    define: Callable[[], Json]
+    invoke: Callable[[Json], Any] | None  # None: a definition with no function
+    options: Json = field(default_factory=dict)
+    returns_blocks: bool = False
+    code_path: str = ""  # where the function is, if not beside its definition
+
+
+class Catalogue:
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.sources = sources
+        self.root = Path.cwd()
+        self.tools: dict[str, Found] = {}
+        self.problems: list[Json] = []
+        self.modules: dict[str, ModuleType] = {}
+        for path in sources:
+            name = path.partition("/")[2]
+            if "/" not in name and not name.startswith(("test_", "conftest")):
+                self._import(path)
+        # A hand-written definition wins over what a decorator would work out.
+        for scan in (self._scan_list, self._scan_objects):
+            for path, module in self.modules.items():
+                scan(path, module)
+
+    def function(self, name: str) -> Callable[..., Any] | None:
+        """The function of that name, from the file of that name where there is one."""
+        nearest_first = sorted(self.modules, key=lambda path: Path(path).stem != name)
+        found = [f for path in nearest_first if callable(f := getattr(self.modules[path], name, None))]
+        return next((function for function in found if self._place(function)), found[0] if found else None)
+
+    def describe(self) -> Json:
+        tools = []
+        for found in self.tools.values():
+            dry_run = found.options.get("dry_run")
+            options = found.options | ({"dry_run": dry_run.__name__} if callable(dry_run) else {})
+            facts = {"path": found.path, "line": found.line, "code_path": found.code_path or found.path}
+            try:
+                described = facts | {"definition": found.define(), "options": options, "runs": bool(found.invoke)}
+                tools.append(json.loads(json.dumps(described)))
+            except Exception as error:
+                reason = str(error).partition("\n")[0]
+                self._report(found.path, found.line, f"{found.name} cannot be described: {reason}", fatal=True)
+        return {"tools": tools, "problems": self.problems}
+
+    def _import(self, path: str) -> None:
+        try:
+            self.modules[path] = importlib.import_module(module_name(path))
+        except BaseException as error:  # sys.exit() at the top of a file too
+            places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+            if isinstance(error, SyntaxError):
+                places.append((error.filename or "", error.lineno))
+            ours = [(own, line or 1) for file, line in places if (own := self._relative(file))]
+            message = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
+            hint = f". {_OWN_PACKAGES}" if isinstance(error, ModuleNotFoundError) else ""
+            self._report(*(ours[-1] if ours else (path, 1)), message + hint, fatal=True)
+
+    def _scan_list(self, path: str, module: ModuleType) -> None:
+        entries = getattr(module, "TOOLS", None)
+        for entry in entries if isinstance(entries, list | tuple) else ():
+            if isinstance(entry, dict):
+                self._add_definition(path, _anthropic_form(entry))
+
+    def _add_definition(self, path: str, definition: Json) -> None:
+        name = str(definition.get("name", ""))
+        if name in self.tools and self.tools[name].define() == definition:  # the list was imported into another file
+            return
+        text = self.sources[path]
+        line = text.count("\n", 0, max(text.find(f'"{name}"'), text.find(f"'{name}'"), 0)) + 1
+        found = Found(name, path, line, lambda: definition, None)
+        if function := self.function(name):
+            found.invoke = lambda arguments: function(**arguments)
+            found.options = getattr(function, OPTIONS_ATTRIBUTE, {})
+            found.code_path = (self._place(function) or (path, 0))[0]
+            schema = definition.get("input_schema")
+            if isinstance(schema, dict) and (how := disagreement(function, schema)):
+                self._report(path, line, f"{name}: {how}")
+        elif definition.get("type", "custom") == "custom":
+            self._report(path, line, f"{name} is defined, but no file in tools/ has a function of that name")
+        self._add(found)
+
+    def _scan_objects(self, path: str, module: ModuleType) -> None:
+        for value in list(vars(module).values()):
+            if adapted := _adapt(value):
+                found, function = adapted
+                found.path, found.line = self._place(function) or (path, 1)
+                first = self.tools.get(found.name)
+                if not first or (first.code_path or first.path) != found.path:
+                    self._add(found)
+
+    def _add(self, found: Found) -> None:
+        if first := self.tools.get(found.name):
+            self._report(found.path, found.line, f"not loaded: {first.path} also has a tool named {found.name}")
+        else:
+            self.tools[found.name] = found
+
+    def _place(self, function: Any) -> tuple[str, int] | None:
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        path = self._relative(code.co_filename) if code else None
+        return (path, code.co_firstlineno) if code and path else None
+
+    def _relative(self, file: str) -> str | None:
+        path = file.removeprefix(f"{self.root}/")
+        return path if path in self.sources else None
+
+    def _report(self, path: str, line: int, message: str, *, fatal: bool = False) -> None:
+        problem = {"path": path, "line": line, "message": message, "fatal": fatal}
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+
+def _anthropic_form(entry: Json) -> Json:
+    """A `TOOLS` list may also be written for OpenAI."""
+    if not isinstance(function := entry.get("function"), dict):
+        return entry
+    schema = function.get("parameters", {"type": "object"})
+    return {"name": function.get("name"), "description": function.get("description", ""), "input_schema": schema}
+
+
+def _adapt(value: Any) -> tuple[Found, Any] | None:
+    """A tool and its underlying function. Frameworks are known by their class names, so none is imported."""
+    bases = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
+    function: Any
+    if inspect.isfunction(value) and hasattr(value, OPTIONS_ATTRIBUTE):
+        found = Found(value.__name__, "", 0, lambda: definition_of(value), lambda a: value(**typed_arguments(value, a)))
+        function = value
+    elif "langchain_core.BaseTool" in bases:
+        function = getattr(value, "func", None) or getattr(value, "coroutine", None)
+        invoke = value.ainvoke if inspect.iscoroutinefunction(function) else value.invoke
+        found = Found(value.name, "", 0, lambda: _langchain_definition(value), invoke)
+    elif "anthropic.BaseFunctionTool" in bases:
+        function = value.func
+        found = Found(value.name, "", 0, value.to_dict, value.call, returns_blocks=True)
+    else:
+        return None
+    found.options = getattr(function, OPTIONS_ATTRIBUTE, {})
+    return found, function
+
+
+def _langchain_definition(tool: Any) -> Json:
+    convert = importlib.import_module("langchain_core.utils.function_calling").convert_to_openai_tool
+    return _anthropic_form(convert(tool))

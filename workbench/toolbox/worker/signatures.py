@@ -1,0 +1,88 @@
+"""From a function's type hints and docstring to a schema, and from JSON arguments back to its types."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Json = dict[str, Any]
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return [each for each in inspect.signature(function).parameters.values() if each.kind not in _VARIADIC]
+
+
+def takes_any_keyword(function: Callable[..., Any]) -> bool:
+    return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+
+
+@cache
+def _model(function: Callable[..., Any]) -> "type[BaseModel]":
+    from pydantic import ConfigDict, Field, create_model
+    from pydantic.fields import FieldInfo
+
+    hints = get_type_hints(function, include_extras=True)
+    fields: Json = {}
+    # Fields go by position under an alias, since an argument may have a name that pydantic keeps for itself.
+    for n, parameter in enumerate(named_parameters(function)):
+        default = ... if parameter.default is parameter.empty else parameter.default
+        hint = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]
+        fields[f"argument_{n}"] = (hint, default if isinstance(default, FieldInfo) else Field(default))
+    config = ConfigDict(extra="allow" if takes_any_keyword(function) else "forbid")
+    return create_model(function.__name__, __config__=config, **fields)
+
+
+def definition_of(function: Callable[..., Any]) -> Json:
+    import docstring_parser
+
+    documented = docstring_parser.parse(inspect.getdoc(function) or "")
+    schema = _model(function).model_json_schema()
+    schema = _tidy(schema, schema.get("$defs", {}), ())
+    if "#/$defs/" not in str({key: value for key, value in schema.items() if key != "$defs"}):
+        schema.pop("$defs", None)
+    for parameter in documented.params:
+        if parameter.description and parameter.arg_name in schema["properties"]:
+            schema["properties"][parameter.arg_name].setdefault("description", " ".join(parameter.description.split()))
+    return {"name": function.__name__, "description": (documented.description or "").strip(), "input_schema": schema}
+
+
+def _tidy(node: Any, shared: Json, expanding: tuple[str, ...]) -> Any:
+    """Drop the titles, which cost tokens and say nothing, and write out each reference that is not recursive."""
+    if isinstance(node, list):
+        return [_tidy(item, shared, expanding) for item in node]
+    if not isinstance(node, dict):
+        return node
+    name = str(node.get("$ref", "")).removeprefix("#/$defs/")
+    if name in shared and name not in expanding:
+        rest = {key: value for key, value in node.items() if key != "$ref"}
+        return _tidy(shared[name] | rest, shared, (*expanding, name))
+    tidied = {key: value for key, value in node.items() if key != "title"}
+    for key in tidied.keys() - ("default", "const", "enum", "examples"):
+        if key in ("properties", "$defs"):  # their keys are the user's names, which may well be "title"
+            tidied[key] = {name: _tidy(field, shared, expanding) for name, field in tidied[key].items()}
+        else:
+            tidied[key] = _tidy(tidied[key], shared, expanding)
+    return tidied
+
+
+def typed_arguments(function: Callable[..., Any], arguments: Json) -> Json:
+    """Dates, enums and models in place of the JSON that spells them."""
+    parsed = _model(function).model_validate(arguments)
+    named = {each.name: getattr(parsed, f"argument_{n}") for n, each in enumerate(named_parameters(function))}
+    return named | (parsed.model_extra or {})
+
+
+def disagreement(function: Callable[..., Any], schema: Json) -> str | None:
+    """How a hand-written schema and its function differ, in a way that would make a valid call fail."""
+    parameters = named_parameters(function)
+    offered, required = schema.get("properties", {}), schema.get("required", [])
+    names = [parameter.name for parameter in parameters]
+    if not takes_any_keyword(function) and (extra := [name for name in offered if name not in names]):
+        return f"the schema has {extra[0]}, which the function does not take"
+    if needed := [each.name for each in parameters if each.default is each.empty and each.name not in required]:
+        return f"the function needs {needed[0]}, which the schema does not require"
+    return None

@@ -1,0 +1,61 @@
+"""Importing tools/ from the text that the workbench read, not from disk.
+
+So every worker runs the same version, the last good one can stay in force, and no stale bytecode is used.
+"""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+
+PACKAGE = "tools"
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, text: str) -> None:
+        super().__init__(name, path)
+        self.text = text
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.text, self.path, "exec", dont_inherit=True)
+
+
+class _Finder:
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.sources = sources
+        self.root = Path.cwd()
+        self.paths = {module_name(path): path for path in sources}
+        self.home = self.root / next(iter(sources), PACKAGE).partition("/")[0]
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if found := self.paths.get(name):
+            return self.spec(name, found)
+        if name == PACKAGE:  # ours, even where some installed package has the same name
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = [str(self.home)]
+            return spec
+        return None
+
+    def spec(self, name: str, path: str) -> ModuleSpec | None:
+        file = str(self.root / path)
+        return spec_from_file_location(name, file, loader=_Loader(name, file, self.sources[path]))
+
+
+class _SiblingFinder(_Finder):
+    """`import orders` beside `import tools.orders`. It comes last, so tools/calendar.py hides nothing."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        found = self.paths.get(f"{PACKAGE}.{name}") if path is None else None
+        return self.spec(name, found) if found else None
+
+
+def module_name(path: str) -> str:
+    return ".".join([PACKAGE, *path.removesuffix(".py").removesuffix("/__init__").split("/")[1:]])
+
+
+def install(sources: dict[str, str]) -> None:
+    sys.path.insert(0, str(Path.cwd()))
+    sys.meta_path.insert(0, _Finder(sources))
+    sys.meta_path.append(_SiblingFinder(sources))
