@@ -45,8 +45,8 @@ class _Trajectory:
             unplaced[name if name not in unplaced else f"{name} ({len(unplaced)})"] = inner
         self.steps: list[Json] = []
         for n, step in enumerate(map(as_dict, as_list(document.get("steps"))), 1):
-            if step.get("source") in ("system", "user", "agent"):
-                self.steps.append(step)
+            if (source := as_text(step.get("source")).strip().lower()) in ("system", "user", "agent"):
+                self.steps.append(step | {"source": source})
             else:
                 writer.session.problems.append(skipped(f"{where}, step {n}", "its source is not system, user or agent"))
 

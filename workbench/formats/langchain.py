@@ -16,7 +16,7 @@ def fields_of(message: Json) -> Json | None:
         name, fields = "".join(map(as_text, as_list(message.get("id"))[-1:])), as_dict(message.get("kwargs"))
     else:
         name, fields = as_text(message.get("type")), as_dict(message.get("data")) or message
-    kind = name.lower().removesuffix("chunk").removesuffix("message")
+    kind = name.strip().lower().removesuffix("chunk").removesuffix("message")
     return {"role": kind} | fields if kind in _KINDS and "content" in fields else None
 
 

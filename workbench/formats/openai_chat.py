@@ -108,7 +108,7 @@ def _tool_use(call: Json, position: int) -> Json:
     arguments = function.get("arguments", function.get("args", function.get("input")))
     if isinstance(arguments, str):
         with suppress(ValueError):
-            arguments = parse(arguments) if arguments.strip() else None
+            arguments = parse(arguments.encode(errors="surrogatepass")) if arguments.strip() else None
     return {
         "type": "tool_use",
         "id": as_id(call.get("id")) or f"call_{position}",

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from workbench.errors import InputError
-from workbench.session.blueprint import Json
 
 MAX_FILE_BYTES = 500_000_000
 MAX_NESTING = 100
@@ -15,23 +16,21 @@ MAX_DAMAGED_LINES = 1000
 Record = tuple[str, object]  # where it stands, such as "run.jsonl, line 7", and its value
 
 
-def parse(data: bytes | str) -> object:
+def parse(data: bytes) -> object:
     """JSON, or a ValueError. Unlike msgspec, `json` takes the half emoji that JavaScript leaves in a cut string."""
-    too_deep = ValueError(f"it is nested more than {MAX_NESTING} levels deep")
-    try:
+    with suppress(RecursionError):
         value = json.loads(data)
-    except RecursionError:
-        raise too_deep from None
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        inner = (item for outer in level if type(outer) in (dict, list) for item in _items(outer))
-        if not (level := [item for item in inner if type(item) in (dict, list)]):
+        if data.count(b"{") + data.count(b"[") <= MAX_NESTING or _depth(value) <= MAX_NESTING:
             return value
-    raise too_deep
+    raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
 
 
-def _items(container: Json | list[object]) -> Iterator[object]:
-    return iter(container.values() if isinstance(container, dict) else container)
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        level = [item for outer in containers for item in (outer.values() if isinstance(outer, dict) else outer)]
+        depth += 1
+    return depth
 
 
 def read_records(path: Path, problems: list[str]) -> Iterator[Record]:
@@ -49,7 +48,7 @@ def read_records(path: Path, problems: list[str]) -> Iterator[Record]:
         try:
             document = parse(file.read())
         except ValueError as error:
-            if not _has_whole_lines(file):
+            if first.startswith(b"[") or not _has_whole_lines(file):
                 raise InputError(f"{path} cannot be read as JSON: {error}.") from None
             yield from _lines(path, file, problems)
             return
@@ -73,8 +72,7 @@ def _is_object(line: bytes) -> bool:
 def _has_whole_lines(file: BinaryIO) -> bool:
     """Whether a file that is no document is JSON Lines with a damaged start. A document's inner lines are indented."""
     file.seek(0)
-    lines = (line for _, line in zip(range(MAX_DAMAGED_LINES), file, strict=False))
-    return any(line.startswith(b"{") and _is_object(line) for line in lines)
+    return any(line.startswith(b"{") and _is_object(line) for line in islice(file, MAX_DAMAGED_LINES))
 
 
 def _lines(path: Path, file: BinaryIO, problems: list[str]) -> Iterator[Record]:

@@ -1,12 +1,12 @@
 """Appending what another program's loop did to a session, one step after another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TypeVar
 
 from msgspec import structs
 
-from workbench.formats.content import blocks_of, output_of, stop_reason_of
+from workbench.formats.content import blocks_of, output_of, quoted, stop_reason_of
 from workbench.formats.fields import as_amount, as_count, as_dict, as_id, as_text, as_time
 from workbench.formats.prices import cost_of
 from workbench.session.blueprint import Blueprint, Json
@@ -105,7 +105,7 @@ class Writer:
             self.add(Notice(content=blocks, at=at, restarts=restarts))
 
     def reply(self, message: Json, at: float = 0, seconds: float = 0) -> None:
-        blocks = [_with_id(block, n) for n, block in enumerate(blocks_of(message.get("content"), "assistant"))]
+        blocks = list(_pairable(blocks_of(message.get("content"), "assistant")))
         model = as_text(message.get("model"))
         usage = {key: as_count(n) if isinstance(n, int) else n for key, n in as_dict(message.get("usage")).items()}
         self.set_up(model, at)
@@ -138,7 +138,14 @@ class Writer:
             self.notice(heading + blocks_of(content, "tool"), at)
 
 
-def _with_id(block: Json, position: int) -> Json:
-    if block["type"] != "tool_use" or (isinstance(block.get("id"), str) and block["id"]):
-        return block
-    return block | {"id": as_id(block.get("id")) or f"call_{position}"}
+def _pairable(blocks: list[Json]) -> Iterator[Json]:
+    """Give each call an id, and each server call one result at most."""
+    answered = set()
+    for position, block in enumerate(blocks):
+        if block["type"] == "tool_use":
+            yield block | {"id": as_id(block.get("id")) or f"call_{position}"}
+        elif call_id := as_id(block.get("tool_use_id")):
+            yield quoted(block) if call_id in answered else block
+            answered.add(call_id)
+        else:
+            yield block
