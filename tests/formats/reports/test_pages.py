@@ -11,7 +11,7 @@ from workbench.session.edits import edit_result
 from workbench.session.steps import Setup, Start, Stop
 from workbench.session.tree import Session
 
-HOSTILE = "</pre><script>x</script> ![a](http://127.0.0.1:9/a) List<String> &amp; \x1b[2J\n````\n<img src=x>"
+HOSTILE = "</pre><script>x</script> ![a](http://127.0.0.1:9/a) List<String> &amp; \x1b[2J\u202e\n````\n<img src=x>"
 
 
 class Page(HTMLParser):
@@ -54,7 +54,7 @@ def test_everyones_text_stays_text(format):
     page = Page(story, format)
     assert not page.tags & {"script", "img"}
     assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
-    assert HOSTILE.replace("\x1b", "\\x1b") in page.text
+    assert HOSTILE.replace("\x1b", "␛").replace("\u202e", "<U+202E>") in page.text
     assert "\x1b" not in page.text
 
 

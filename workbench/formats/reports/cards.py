@@ -1,6 +1,5 @@
 """What a report says of each step, before it is given the form of Markdown or HTML."""
 
-import re
 import time
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -8,12 +7,11 @@ from typing import Literal, NamedTuple
 from workbench.session.blocks import without
 from workbench.session.blueprint import Blueprint, Json
 from workbench.session.changes import blueprint_changes, pretty, readable, text_diff
+from workbench.session.display import one_line
 from workbench.session.paths import Steps, status_of
 from workbench.session.spend import compact, spend_of
 from workbench.session.steps import THINKING_TYPES, Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User, text_of
 from workbench.session.tree import Session
-
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Part(NamedTuple):
@@ -31,13 +29,8 @@ class Card(NamedTuple):
     parts: list[Part]
 
 
-def visible(text: str) -> str:
-    """Control characters spelled out, so that they can neither drive a terminal nor reorder a page."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
 def title_of(session: Session) -> str:
-    return session.title[:100] + "…" * (len(session.title) > 100) or "Empty session"
+    return one_line(session.title) or "Empty session"
 
 
 def overview(path: Steps) -> list[str]:

@@ -1,15 +1,16 @@
 """A whole session as one page, with no script and nothing to fetch."""
 
+import html
 from collections.abc import Iterable, Iterator
-from html import escape
 from importlib.resources import files
 from itertools import groupby
 
 from markdown_it import MarkdownIt
 
-from workbench.formats.reports.cards import Card, Part, cards, overview, title_of, visible
+from workbench.formats.reports.cards import Card, Part, cards, overview, title_of
 from workbench.session.changes import readable
 from workbench.session.diff import Diff, Entry, Row, diff
+from workbench.session.display import visible
 from workbench.session.trail import Trail
 from workbench.session.tree import Branch, Session
 
@@ -46,14 +47,17 @@ def render(session: Session) -> str:
     names = {branch: _name(branch, number) for number, branch in enumerate(session.branches, 1)}
     order = sorted(session.branches, key=lambda branch: branch is not session.branch)
     current = {step.id for step in session.path()}
-    links = "".join(f'<a href="#branch-{branch.tip}">{escape(names[branch])}</a>' for branch in order)
-    page = _PAGE.format(
-        title=escape(title_of(session)),
+    links = "".join(f'<a href="#branch-{branch.tip}">{_text(names[branch])}</a>' for branch in order)
+    return _PAGE.format(
+        title=_text(title_of(session)),
         style=(files(__package__) / "page.css").read_text(encoding="utf-8"),
         navigation=f"<nav>{links}</nav>" * (len(order) > 1),
         sections="\n".join(line for branch in order for line in _section(session, branch, names, current)),
     )
-    return visible(page)
+
+
+def _text(text: str) -> str:
+    return html.escape(visible(text))
 
 
 def _name(branch: Branch, number: int) -> str:
@@ -67,7 +71,7 @@ def _section(session: Session, branch: Branch, names: dict[Branch, str], current
     start = 0 if is_current else len(path) - sum(step.id not in current for step in branch.steps)
     yield f'<section id="branch-{branch.tip}">'
     if len(names) > 1:
-        yield f"<h2>{escape(names[branch])}{_facts(['current'] * is_current)}</h2>"
+        yield f"<h2>{_text(names[branch])}{_facts(['current'] * is_current)}</h2>"
     yield f"<p>{_facts(overview(path))}</p>"
     if branch.fork and branch.parent:
         left = session.branch_of(branch.fork.left) if branch.fork.left in session.steps else branch.parent
@@ -79,7 +83,7 @@ def _section(session: Session, branch: Branch, names: dict[Branch, str], current
 
 
 def _facts(facts: Iterable[str]) -> str:
-    return "".join(f'<span class="fact">{escape(fact)}</span>' for fact in facts)
+    return "".join(f'<span class="fact">{_text(fact)}</span>' for fact in facts)
 
 
 def _card(card: Card) -> str:
@@ -88,7 +92,7 @@ def _card(card: Card) -> str:
     classes = card.kind + " edited" * (step.origin == "edited")
     return (
         f'<article id="step-{step.id}" class="{classes}" style="--depth:{step.depth}">'
-        f"<h3>{number}{escape(card.heading)}{_facts(card.facts)}</h3>{''.join(map(_part, card.parts))}</article>"
+        f"<h3>{number}{_text(card.heading)}{_facts(card.facts)}</h3>{''.join(map(_part, card.parts))}</article>"
     )
 
 
@@ -96,29 +100,29 @@ def _part(part: Part) -> str:
     if part.style == "diff":
         body = _diff_lines(part.text.split("\n"))
     elif part.style == "code":
-        body = f"<pre>\n{escape(part.text)}</pre>"
+        body = f"<pre>\n{_text(part.text)}</pre>"
     elif part.style == "markdown" and len(part.text) <= MAX_MARKDOWN_CHARS:
         body = f'<div class="prose">{_markdown.render(visible(part.text))}</div>'
     else:
-        body = f'<p class="plain">{escape(part.text)}</p>'
+        body = f'<p class="plain">{_text(part.text)}</p>'
     if part.aside or (part.style == "code" and len(part.text) > FOLDED_CHARS):
-        return f"<details><summary>{escape(part.label) or f'{len(part.text):,} characters'}</summary>{body}</details>"
-    return f"<h4>{escape(part.label)}</h4>{body}" if part.label else body
+        return f"<details><summary>{_text(part.label) or f'{len(part.text):,} characters'}</summary>{body}</details>"
+    return f"<h4>{_text(part.label)}</h4>{body}" if part.label else body
 
 
 def _diff_lines(lines: list[str]) -> str:
-    spans = (f'<span class="{_LINE_CLASSES.get(line[:1], "kept")}">{escape(line)}</span>' for line in lines)
+    spans = (f'<span class="{_LINE_CLASSES.get(line[:1], "kept")}">{_text(line)}</span>' for line in lines)
     return f'<pre class="diff">{"".join(spans)}</pre>'
 
 
 def _comparison(found: Diff, left: str, right: str) -> Iterator[str]:
     verdict = "Differs from" if found.differs else "Behaved the same as"
-    yield f'<details class="comparison" open><summary>{verdict} {escape(left)}{_facts([found.summary])}</summary>'
+    yield f'<details class="comparison" open><summary>{verdict} {_text(left)}{_facts([found.summary])}</summary>'
     for change in found.setup_changes:
-        yield f"<h4>{escape(change.title)}{_facts(filter(None, [change.path]))}</h4>{_diff_lines(change.lines)}"
+        yield f"<h4>{_text(change.title)}{_facts(filter(None, [change.path]))}</h4>{_diff_lines(change.lines)}"
     if found.divergence is not None:
         first = found.rows[found.divergence]
-        yield f'<table><tr><th>{escape(left)}</th><th class="how"></th><th>{escape(right)}</th></tr>'
+        yield f'<table><tr><th>{_text(left)}</th><th class="how"></th><th>{_text(right)}</th></tr>'
         for differs, rows in groupby(found.rows, key=lambda row: row.differs):
             if differs:
                 yield from (_row(row, row is first) for row in rows)
@@ -137,5 +141,5 @@ def _cell(entry: Entry | None, side: str) -> str:
     if entry is None:
         return "<td></td>"
     title, body = (text[:CELL_CHARS] + "…" * (len(text) > CELL_CHARS) for text in (entry.title, readable(entry.body)))
-    heading = f'<span class="number">{entry.number}</span>{"↳ " * entry.step.depth}{escape(title)}'
-    return f'<td class="{side}"><b>{heading}</b>{escape(body)}</td>'
+    heading = f'<span class="number">{entry.number}</span>{"↳ " * entry.step.depth}{_text(title)}'
+    return f'<td class="{side}"><b>{heading}</b>{_text(body)}</td>'

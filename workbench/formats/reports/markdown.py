@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from workbench.formats.reports.cards import Card, Part, cards, overview, title_of, visible
+from workbench.formats.reports.cards import Card, Part, cards, overview, title_of
+from workbench.session.display import visible
 from workbench.session.tree import Session
 
 # Text that holds any of these goes into a code fence. A model may format its text, but not add HTML or links.
@@ -22,7 +23,7 @@ def render(session: Session) -> str:
     blocks = [f"# {_inline(title_of(session))}", _inline(" · ".join(facts))]
     for card in cards(session, path):
         blocks += _blocks(card)
-    return visible("\n\n".join(filter(None, blocks))) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _blocks(card: Card) -> Iterator[str]:
@@ -39,11 +40,12 @@ def _blocks(card: Card) -> Iterator[str]:
 
 
 def _inline(text: str) -> str:
-    return _INLINE_MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _INLINE_MARKUP.sub(r"\\\g<0>", " ".join(visible(text).split()))
 
 
 def _body(part: Part) -> str:
-    if part.style in _MARKUP and not _MARKUP[part.style].search(part.text):
-        return "> " + part.text.strip().replace("\n", "\n> ")  # whatever it leaves open ends with the quote
-    fence = "`" * max((len(run) + 1 for run in re.findall("```+", part.text)), default=3)
-    return f"{fence}{'diff' * (part.style == 'diff')}\n{part.text}\n{fence}"
+    text = visible(part.text)
+    if part.style in _MARKUP and not _MARKUP[part.style].search(text):
+        return "> " + text.strip().replace("\n", "\n> ")  # whatever it leaves open ends with the quote
+    fence = "`" * max((len(run) + 1 for run in re.findall("```+", text)), default=3)
+    return f"{fence}{'diff' * (part.style == 'diff')}\n{text}\n{fence}"

@@ -15,7 +15,7 @@ from workbench.session.tree import Session
 _LOCAL = "[A-Za-z0-9À-ɏ._%+-]"
 _EMAIL = re.compile(
     # It begins where a run of such characters does, or after a JSON escape, of which it must not take the letter.
-    rf"(?:(?<!{_LOCAL})(?!(?<=\\)(?:[nrt]|u[0-9a-f]{{4}}))|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))"
+    rf"(?={_LOCAL}{{1,64}}+@)(?:(?<!{_LOCAL})(?!(?<=\\)(?:[nrt]|u[0-9a-f]{{4}}))|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))"
     rf"{_LOCAL}++@(?!\dx\.)(?:[A-Za-z0-9À-ɏ-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}"
 )
 _CARD = (
@@ -31,7 +31,7 @@ _PHONES = (
 # A number that is joined to a word or to more digits is an id, a date or a version.
 _ALONE = word_start("", "[A-Za-z0-9_#]") + r"(?<![A-Za-z0-9]-)(?<!\d\.)"
 _NUMBER = re.compile(rf"(?=[\d+(]){_ALONE}(?:(?P<card>{_CARD})|{'|'.join(_PHONES)})(?![A-Za-z0-9_]|[.-]\d)", re.ASCII)
-_PHONE_LABEL = r"(?:phone|mobile|\btel|\bcell|\bfax)(?:[ _]?(?:number|no))?"
+_PHONE_LABEL = r"(?=[pmtcf])(?:phone|mobile|\b(?:tel|cell|fax))(?:[ _]?(?:number|no))?"
 _LABELLED_PHONE = re.compile(
     rf"""(?i)({_PHONE_LABEL}(?: is|[\\"':=. ]){{1,8}})(?!\d{{4}}-\d\d-)(\d(?:[ -]?\d){{6,14}})\b"""
 )
