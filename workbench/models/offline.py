@@ -3,14 +3,18 @@
 import json
 import re
 import secrets
+from contextlib import suppress
 from typing import Any
 
 from workbench.models.protocol import OFFLINE, OnDelta
 from workbench.session.blueprint import CATALOGUE_HEADING, LOAD_SKILL, NOTE_MARK, READ_RESULT, Json
+from workbench.session.display import one_line
 from workbench.session.request import Request
 from workbench.session.steps import text_blocks, text_of
 
-_COMMON = re.compile("the|and|for|are|was|your?|what|with|this|that|from|has|have|how|can|please|does|not|its|use")
+_COMMON = re.compile(
+    "the|and|for|are|was|your?|what|when|with|this|that|from|has|have|how|can|please|does|not|its|use|about|asks?|wants?"
+)
 _FORMATS = {"date": r"\d{4}-\d\d-\d\d", "date-time": r"\d{4}-\d\d-\d\dT\S+", "email": r"\S+@\S+", "uri": r"\w+://\S+"}
 _QUOTED_CHARS = 600
 
@@ -31,14 +35,16 @@ def _respond(body: Json) -> list[Json]:
     question, results = _current_turn(body["messages"])
     tools = [tool for tool in body.get("tools", []) if "input_schema" in tool]
     tools = [tool for tool in tools if tool["name"] not in (LOAD_SKILL, READ_RESULT)]
-    if not results and (skill := _best_skill(question, text_of(body.get("system", "")))):
+    if not results and (skill := _best_skill(question, text_of(body.get("system", "")), tools)):
         return _calling(f"The skill `{skill}` matches the question.", LOAD_SKILL, {"name": skill})
+    if choice := _next_in_skill(question, tools, results):
+        return _calling(f"The skill names `{choice[0]}` next.", *choice)
     if all(name == LOAD_SKILL for name, _ in results) and (choice := _best_tool(question, tools)):
         return _calling(f"The tool `{choice[0]}` matches the question.", *choice)
     if results:
         shown = [result for result in results if result[0] != LOAD_SKILL] or results
         return text_blocks("\n\n".join(_report(name, block) for name, block in shown))
-    known = "".join(f"\n- `{tool['name']}`: {tool.get('description', '')}".split("\n\n")[0] for tool in tools)
+    known = "".join(f"\n- `{tool['name']}`: {one_line(tool.get('description', ''))}" for tool in tools)
     advice = f"Use the words of one, and give its arguments:\n{known}" if tools else "This agent has no tools."
     return text_blocks(f"No tool matches. I am not a language model, and only match words. {advice}")
 
@@ -74,38 +80,50 @@ def _likeness(question: str, name: str, description: str) -> float:
     return len(asked & _stems(description)) + len(asked & named) * (1 + 2 / max(len(named), 1))
 
 
-def _best_skill(question: str, system: str) -> str | None:
+def _best_skill(question: str, system: str, tools: list[Json]) -> str | None:
+    """One that the question names, or that fits it better than any tool does."""
     listed = re.findall(r"^- (.+?): (.*)$", system.partition(CATALOGUE_HEADING)[2], re.MULTILINE)
     score, name = max(((_likeness(question, name, about), name) for name, about in listed), default=(0, ""))
-    return name if score >= 3 else None
+    rival = max((_likeness(question, tool["name"], tool.get("description", "")) for tool in tools), default=0)
+    return name if score >= 3 or score > rival else None
+
+
+def _next_in_skill(question: str, tools: list[Json], results: list[tuple[str, Json]]) -> tuple[str, Json] | None:
+    """The tools that a loaded skill names are called in its order, once each, until one fails."""
+    if any(block.get("is_error") for _, block in results):
+        return None
+    skill = " ".join(text_of(block.get("content", "")) for name, block in results if name == LOAD_SKILL)
+    waiting = {tool["name"]: tool for tool in tools if tool["name"] not in dict(results)}
+    for name in filter(waiting.__contains__, re.findall(r"[\w-]+", skill, re.ASCII)):
+        if filled := _fill(question, waiting[name]["input_schema"]):
+            return name, filled[0]
+    return None
 
 
 def _best_tool(question: str, tools: list[Json]) -> tuple[str, Json] | None:
     ranked = []
     for position, tool in enumerate(tools):
-        schema = tool["input_schema"]
-        arguments, exact = _fill(question, schema)
-        score = _likeness(question, tool["name"], tool.get("description", "")) + exact
-        if score and all(name in arguments for name in schema.get("required", ())):
-            ranked.append((score, -position, tool["name"], arguments))
+        if filled := _fill(question, tool["input_schema"]):
+            score = _likeness(question, tool["name"], tool.get("description", "")) + filled[1]
+            ranked += [(score, -position, tool["name"], filled[0])] * (score > 0)
     return max(ranked)[2:] if ranked else None
 
 
-def _fill(question: str, schema: Json) -> tuple[Json, int]:
-    """Arguments taken from the question, and how many of them fit a rule of the schema."""
-    words = [word.strip("?!.,;:()\"'#") for word in question.split()] + re.findall(r"[!-~]*\w", question, re.ASCII)
-    words = list(dict.fromkeys(filter(None, words)))
+def _fill(question: str, schema: Json) -> tuple[Json, int] | None:
+    """Arguments taken from the question, and how many of them it spells out. None if a required one is missing."""
+    pieces = question.split() + re.findall(r"[!-~]+", question)  # Korean joins its endings to an id
+    words = list(dict.fromkeys(filter(None, (piece.strip("?!.,;:()`\"'#") for piece in pieces))))
     arguments: Json = {}
-    exact = 0
+    spelled = 0
     for name, field in schema.get("properties", {}).items():
         field = field.get("anyOf", [field])[0] if isinstance(field, dict) else {}
         unused = [word for word in words if word not in map(str, arguments.values())]
         if (value := _by_rule(field, unused) or _by_rule(field, words)) is not None:
+            spelled += value not in arguments.values() and (str(value).lower() in question.lower() or "#" in question)
             arguments[name] = value
-            exact += 1
         elif name in schema.get("required", ()) and (value := _by_type(name, field, unused, question)) is not None:
             arguments[name] = value
-    return arguments, exact
+    return (arguments, spelled) if arguments.keys() >= set(schema.get("required", ())) else None
 
 
 def _by_rule(field: Json, words: list[str]) -> Any:
@@ -141,12 +159,18 @@ def _by_type(name: str, field: Json, words: list[str], question: str) -> Any:
 
 def _report(name: str, block: Json) -> str:
     text = text_of(block.get("content", ""))
+    if fenced := re.match(r"<untrusted_data>\n(.*)\n</untrusted_data>", text, re.DOTALL):
+        text = fenced[1]
     opening = f"`{name}` failed:" if block.get("is_error") else f"`{name}` says:"
-    try:
-        fields = json.loads(text)
-    except (ValueError, RecursionError):
-        fields = None
-    if isinstance(fields, dict) and fields:
-        plain = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in fields.items()}
-        text = "\n".join(f"- {key}: {value}" for key, value in plain.items())
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(text), dict):
+            text = "\n".join(f"- {key}: {_in_words(value)}" for key, value in fields.items())
     return f"{opening}\n\n{text[:_QUOTED_CHARS] or 'Nothing.'}{'…' * (len(text) > _QUOTED_CHARS)}"
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_in_words(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return "; ".join(map(_in_words, value)) or "none"
+    return value if isinstance(value, str) else json.dumps(value)
