@@ -75,9 +75,9 @@ def test_unknown_blocks_stay_and_malformed_ones_become_text(tmp_path):
 def test_a_paused_turn_continues_and_a_server_call_has_one_result(tmp_path):
     call = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
-    session = opened(tmp_path, [ASK, ANSWER | {"content": [call]}, ANSWER | {"content": [found, found]}])
+    session = opened(tmp_path, [ASK, ANSWER | {"content": [call]}, ANSWER | {"content": [found, call, found, found]}])
     assert [reply.stop_reason for reply in of_kind(session, Reply)] == ["pause_turn", "end_turn"]
-    assert continued(session)["messages"][1]["content"][:2] == [call, found]
+    assert continued(session)["messages"][1]["content"][:4] == [call, found, call, found]
 
 
 def test_an_openai_request_continues_as_a_messages_request(tmp_path):

@@ -140,7 +140,7 @@ class Writer:
 
 def _pairable(blocks: list[Json]) -> Iterator[Json]:
     """Give each call an id, and each server call one result at most."""
-    answered = set()
+    answered: set[str] = set()
     for position, block in enumerate(blocks):
         if block["type"] == "tool_use":
             yield block | {"id": as_id(block.get("id")) or f"call_{position}"}
@@ -148,4 +148,5 @@ def _pairable(blocks: list[Json]) -> Iterator[Json]:
             yield quoted(block) if call_id in answered else block
             answered.add(call_id)
         else:
+            answered.discard(as_id(block.get("id")))
             yield block
