@@ -1,8 +1,12 @@
 """Which files make up an agent, and reading them."""
 
 import os
+import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from msgspec import Struct
 
@@ -16,7 +20,10 @@ SKILL_FOLDERS = ("skills", ".agents/skills", ".claude/skills")  # the first wins
 MAX_FILE_BYTES = 10_000_000
 MAX_AGENT_DEPTH = 5
 
-Stamp = tuple[int, int, int]
+_UNDECODABLE = re.compile("[\udc80-\udcff]")  # bytes of a name that is not UTF-8, which no request can hold
+_CLOCK_TICK_NS = 2_000_000_000  # the coarsest that a file system keeps time in
+
+Stamp = tuple[int, int, int, int]
 
 
 class Problem(Struct, frozen=True, order=True):
@@ -52,9 +59,22 @@ def read_text(folder: Path, path: str) -> str:
     return text
 
 
-def line_of(text: str, needle: str) -> int:
+def line_of(text: str, needle: str | re.Pattern[str]) -> int:
     """The first line that holds `needle`, or else 1."""
-    return text.count("\n", 0, max(text.find(needle), 0)) + 1
+    found = re.search(re.escape(needle) if isinstance(needle, str) else needle, text)
+    return text.count("\n", 0, found.start() if found else 0) + 1
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
+    except OSError:  # a dangling link, or an editor is halfway through a save
+        return None
+
+
+def _stamp_of(status: os.stat_result | None) -> Stamp | None:
+    """The change time catches a copy that keeps the old size and modification time."""
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class Listing:
@@ -63,7 +83,11 @@ class Listing:
     def __init__(self, folder: Path, depth: int = 0) -> None:
         self.folder = folder
         self.stamps: dict[str, Stamp] = {}  # of every file found, sub-agents' too
+        self._root = f"{folder}/"
         self._entries: dict[str, dict[str, os.DirEntry[str]]] = {}
+        self._seen: dict[str, Stamp | None] = {}  # every file and directory that the result depends on
+        began = time.time_ns()
+        self.directories: dict[str, int] = {}  # each one that was looked into, with its inode
         self.settings = self._file(SETTINGS_FILE)
         self.env = self._file(ENV_FILE)
         self.mcp = self._file(MCP_FILE)
@@ -73,35 +97,57 @@ class Listing:
         self.agents: dict[str, Listing] = {}
         self.too_deep: list[str] = []
         for path, entry in self._children(self._find("agents")):
-            if entry.is_dir() and depth >= MAX_AGENT_DEPTH:
+            if not self._is_directory(path, entry):
+                continue
+            if depth >= MAX_AGENT_DEPTH:
                 self.too_deep.append(path)
-            elif entry.is_dir() and (inner := Listing(folder / path, depth + 1)).has_agent:
-                self.agents[path] = inner
-                self.stamps |= {f"{path}/{name}": stamp for name, stamp in inner.stamps.items()}
+            else:
+                self._add_agent(path, Listing(folder / path, depth + 1))
+        # What changed within a tick of this look can change again and keep its stamp.
+        self._settled = all(began - stamp[3] > _CLOCK_TICK_NS for stamp in self._seen.values() if stamp)
 
     @property
     def has_agent(self) -> bool:
         return bool(self.prompt or self.skills or self.tools or self.agents or self.mcp)
 
-    @property
-    def directories(self) -> set[Path]:
-        """Every directory that was looked into."""
-        return {self.folder / path for path in self._entries}.union(*(a.directories for a in self.agents.values()))
+    def is_current(self) -> bool:
+        """Whether a new look would find the same. It lists no directory while none has changed."""
+        if self._settled and all(_stamp_of(_status(path)) == stamp for path, stamp in self._seen.items()):
+            return True
+        now = Listing(self.folder)
+        if (now.stamps, now.directories) != (self.stamps, self.directories):
+            return False
+        self._seen, self._settled = now._seen, now._settled
+        return True
+
+    def _add_agent(self, path: str, inner: "Listing") -> None:
+        self._seen |= inner._seen
+        self.directories |= inner.directories
+        if inner.has_agent:
+            self.agents[path] = inner
+            self.stamps |= {f"{path}/{name}": stamp for name, stamp in inner.stamps.items()}
+
+    def _look(self, path: str) -> os.stat_result | None:
+        status = _status(self._root + path)
+        self._seen[self._root + path] = _stamp_of(status)
+        return status
 
     def _list(self, path: str) -> dict[str, os.DirEntry[str]]:
         if path not in self._entries:
-            try:
-                with os.scandir(f"{self.folder}/{path}") as entries:
-                    self._entries[path] = {entry.name.lower(): entry for entry in entries}
-            except OSError:
-                return {}
+            self._entries[path] = {}
+            if status := self._look(path):
+                with suppress(OSError), os.scandir(self._root + path) as entries:
+                    self._entries[path] = {entry.name: entry for entry in entries}
+                    self.directories[self._root + path] = status.st_ino
         return self._entries[path]
 
     def _find(self, path: str, inside: str = "") -> str | None:
         for name in path.split("/"):
-            if not (entry := self._list(inside).get(name.lower())):
-                return None
-            inside = f"{inside}/{entry.name}".removeprefix("/")
+            if name not in (entries := self._list(inside)):
+                wanted = name.lower()
+                if not (name := next((each for each in entries if each.lower() == wanted), "")):
+                    return None
+            inside = f"{inside}/{name}" if inside else name
         return inside
 
     def _file(self, path: str, inside: str = "") -> str | None:
@@ -109,24 +155,25 @@ class Listing:
         return found if found and self._stamp(found) else None
 
     def _stamp(self, path: str) -> bool:
-        parent, _, name = path.rpartition("/")
-        entry = self._entries[parent][name.lower()]
-        try:
-            stat = entry.stat()
-        except OSError:  # a dangling link, or an editor is halfway through a save
-            return False
-        if entry.is_file():
-            self.stamps[path] = (stat.st_mtime_ns, stat.st_size, stat.st_ino)
-        return entry.is_file()
+        status = self._look(path)
+        if (stamp := _stamp_of(status)) and status and S_ISREG(status.st_mode):
+            self.stamps[path] = stamp
+        return path in self.stamps
 
     def _children(self, path: str | None) -> Iterator[tuple[str, os.DirEntry[str]]]:
         for name, entry in sorted(self._list(path).items()) if path else ():
-            if not name.startswith((".", "#")) and name != "__pycache__":
-                yield f"{path}/{entry.name}", entry
+            if not name.startswith((".", "#")) and name != "__pycache__" and not _UNDECODABLE.search(name):
+                yield f"{path}/{name}", entry
+
+    def _is_directory(self, path: str, entry: os.DirEntry[str]) -> bool:
+        if not entry.is_symlink():
+            return entry.is_dir()
+        status = self._look(path)  # its target can come and go while the link stays as it is
+        return bool(status and S_ISDIR(status.st_mode))
 
     def _skills(self, folder: str) -> Iterator[str]:
         for path, entry in self._children(self._find(folder)):
-            if entry.is_dir():
+            if self._is_directory(path, entry):
                 yield from filter(None, [self._file("SKILL.md", path)])
             elif path.lower().endswith(".md") and entry.name.lower() != "readme.md" and self._stamp(path):
                 yield path

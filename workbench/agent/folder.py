@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
@@ -20,6 +20,12 @@ from workbench.session.blueprint import Skill
 T = TypeVar("T")
 
 
+class _Version(NamedTuple):
+    stamp: Stamp
+    text: str
+    value: Any
+
+
 @dataclass(frozen=True)
 class Agent:
     name: str  # "" for the main agent; "billing/ledger" for a sub-agent's sub-agent
@@ -27,18 +33,23 @@ class Agent:
     place: str  # its folder as seen from the main agent's, such as "agents/billing/"
     listing: Listing
     settings: Settings
-    environment: Environment
+    environment: Environment = field(repr=False)
     prompt: str
     skills: tuple[Skill, ...]
     sources: dict[str, str]  # the text of each Python file under tools/
     servers: dict[str, Server]
     agents: tuple["Agent", ...]
     problems: tuple[Problem, ...]  # in its own files, by their path from the main agent's folder
-    parsed: dict[str, tuple[Stamp, Any]] = field(repr=False)  # each file's last good version
+    parsed: dict[str, _Version] = field(repr=False)  # each file's last good version
 
     @property
     def description(self) -> str:
         return self.settings.description or first_paragraph(self.prompt)
+
+    def text(self, path: str) -> str:
+        """One of its files as it was read. Empty for one that is broken."""
+        version = self.parsed.get(path)
+        return version.text if version and version.stamp == self.listing.stamps[path] else ""
 
     def walk(self) -> Iterator["Agent"]:
         yield self
@@ -57,7 +68,7 @@ class _Reader:
     def __init__(self, listing: Listing, previous: Agent | None) -> None:
         self.listing = listing
         self.earlier = previous.parsed if previous else {}
-        self.parsed: dict[str, tuple[Stamp, Any]] = {}
+        self.parsed: dict[str, _Version] = {}
         self.problems: list[Problem] = []
 
     def read(self, path: str | None, parse: Callable[[str, str], T], default: T, *, fatal: bool = True) -> T:
@@ -65,15 +76,16 @@ class _Reader:
             return default
         stamp = self.listing.stamps[path]
         entry = self.earlier.get(path)
-        if entry is None or entry[0] != stamp:
+        if entry is None or entry.stamp != stamp:
             try:
-                entry = stamp, parse(read_text(self.listing.folder, path), path)
+                text = read_text(self.listing.folder, path)
+                entry = _Version(stamp, text, parse(text, path))
             except BrokenFile as error:
                 self.problems.append(structs.replace(error.problem, fatal=fatal))
         if entry is None:
             return default
         self.parsed[path] = entry
-        value: T = entry[1]
+        value: T = entry.value
         return value
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from workbench.agent.environment import Environment
 from workbench.agent.files import BrokenFile, line_of
 from workbench.errors import WorkbenchError
+from workbench.session.secrets import Masker
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -24,12 +25,15 @@ class Server(Struct, frozen=True, kw_only=True, omit_defaults=True):
     env: dict[str, str] = {}
     url: str = ""
     headers: dict[str, str] = {}
+    disabled: bool = False
 
     def __str__(self) -> str:
         """All that the user consents to. Variables stay unexpanded, so no secret shows."""
         if self.url:
-            return " ".join([self.url, *(f"[{name}: {value}]" for name, value in self.headers.items())])
-        return shlex.join([*(f"{name}={value}" for name, value in self.env.items()), self.command, *self.args])
+            return " ".join([self.url, *(f"[{name}: {_shown(name, value)}]" for name, value in self.headers.items())])
+        return shlex.join(
+            [*(f"{name}={_shown(name, value)}" for name, value in self.env.items()), self.command, *self.args]
+        )
 
     def unset_variables(self, environment: Environment) -> list[str]:
         found = _VARIABLE.finditer(str(self))
@@ -53,23 +57,39 @@ class Server(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
 
-class _Config(Struct, rename="camel"):
-    mcp_servers: dict[str, Server]
+def _shown(name: str, value: str) -> str:
+    return value if _VARIABLE.search(value) else Masker({name: value}).text(value)
+
+
+def line_of_server(text: str, name: str) -> int:
+    return line_of(text, re.compile(rf'"{re.escape(name)}"\s*:'))
 
 
 def parse_servers(text: str, path: str) -> dict[str, Server]:
     try:
-        servers = msgspec.convert(json.loads(text), _Config).mcp_servers if text.strip() else {}
-    except json.JSONDecodeError as error:
-        raise BrokenFile(path, error.lineno, f"not valid JSON: {error.msg}") from None
-    except (msgspec.ValidationError, RecursionError) as error:
-        raise BrokenFile(path, 1, str(error)) from None
-    for name, server in servers.items():
-        if bool(server.command) == bool(server.url):
-            raise BrokenFile(path, line_of(text, f'"{name}"'), f"the server {name} needs either a command or a url")
-        if server.type.lower() not in ("", "stdio", "http", "streamable-http", "sse"):
-            raise BrokenFile(path, line_of(text, server.type), f"the type {server.type} is not stdio, http or sse")
-    return servers
+        config = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise BrokenFile(path, getattr(error, "lineno", 1), f"not valid JSON: {getattr(error, 'msg', error)}") from None
+    entries = config.get("mcpServers") if isinstance(config, dict) else None
+    if config and not isinstance(entries, dict):
+        raise BrokenFile(path, 1, 'expected {"mcpServers": {NAME: {"command": ...}}}')
+    servers = {}
+    for name, entry in (entries or {}).items():
+        try:
+            servers[name] = _server(entry)
+        except ValueError as error:
+            reason = str(error).replace("`$.", "`")
+            raise BrokenFile(path, line_of_server(text, name), f"the server {name}: {reason}") from None
+    return {name: server for name, server in servers.items() if not server.disabled}
+
+
+def _server(entry: object) -> Server:
+    server = msgspec.convert(entry, Server)
+    if bool(server.command) == bool(server.url):
+        raise ValueError("it needs either a command or a url")
+    if server.type.lower() not in ("", "stdio", "http", "streamable-http", "sse"):
+        raise ValueError(f"the type {server.type} is not stdio, http or sse")
+    return server
 
 
 def _trust_mark(folder: Path, server: Server) -> Path:

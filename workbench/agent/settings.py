@@ -89,6 +89,11 @@ def save_setting(folder: Path, keys: tuple[str, ...], value: str | bool) -> None
         for key in keys[:-1]:
             table = table.setdefault(key, tomlkit.table(is_super_table=key != keys[-2]))
         table[keys[-1]] = value
-        (folder / (existing or SETTINGS_FILE)).write_text(tomlkit.dumps(document), encoding="utf-8")
+        target = (folder / (existing or SETTINGS_FILE)).resolve()
+        draft = target.with_name(f".{target.name}.new")  # a full disk must not leave half of the settings
+        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+        if existing:
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise WorkbenchError(f"Cannot change {SETTINGS_FILE}: {error}") from error

@@ -52,26 +52,30 @@ def other_files(folder: Path, skill: Skill) -> list[str]:
     if not has_own_folder(skill.path):
         return []
     main = folder / skill.path
-    files = (path.relative_to(main.parent) for path in main.parent.rglob("*") if path.is_file() and path != main)
-    visible = (path.as_posix() for path in files if not _is_hidden(path))
-    return sorted(islice(visible, MAX_LISTED_FILES))
+    home = main.parent.resolve()
+    files = (path for path in home.rglob("*") if path != home / main.name and path.is_file())
+    readable = (path.relative_to(home).as_posix() for path in files if _belongs(path, home))
+    return sorted(islice(readable, MAX_LISTED_FILES))
 
 
 def read_other_file(folder: Path, skill: Skill, name: str) -> str:
     """A file of a skill's own folder. Neither `..` nor a link leads out of it."""
     home = (folder / skill.path).parent.resolve()
     try:
-        target = (home / name).resolve()
-        if not has_own_folder(skill.path) or not target.is_relative_to(home) or _is_hidden(target.relative_to(home)):
+        target = home / name
+        if not has_own_folder(skill.path) or not _belongs(target, home):
             raise InputError(f"{name} is not one of the files of the skill {skill.name}.")
         if not target.is_file():
             raise InputError(f"The skill {skill.name} has no file {name}.")
-        return read_text(home, str(target.relative_to(home)))
+        return read_text(home, name)
     except BrokenFile as error:
         raise InputError(f"{name}: {error.problem.message}") from None
     except (OSError, ValueError, RuntimeError):
         raise InputError(f"{name!r} is not a usable file name.") from None
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part == "__pycache__" for part in path.parts)
+def _belongs(path: Path, home: Path) -> bool:
+    target = path.resolve()
+    if not target.is_relative_to(home):
+        return False
+    return not any(part.startswith(".") or part == "__pycache__" for part in target.relative_to(home).parts)

@@ -2,54 +2,109 @@
 
 import re
 import tomllib
+from collections import Counter
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
 
-from workbench.agent.files import BrokenFile, line_of
+from workbench.agent.files import BrokenFile
 
 T = TypeVar("T")
+Keys = tuple[str, ...]  # the way to a value; a position in a list is spelled in digits
+
+_KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
+_DOTTED = rf"{_KEY}(?:[ \t]*\.[ \t]*{_KEY})*"
+_STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]+[ \t]*(?:#|$)|({_DOTTED})[ \t]*=)")
 
 
 def parse_toml(text: str, path: str, shape: type[T]) -> T:
     try:
         data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
-        raise BrokenFile(path, int(line[1]) if line else text.count("\n") + 1, f"not valid TOML: {error}") from None
+        number = int(line[1]) if line else text.rstrip().count("\n") + 1
+        raise BrokenFile(path, number, f"not valid TOML: {error}") from None
     except RecursionError:
         raise BrokenFile(path, 1, "nested too deeply") from None
     try:
-        _check_keys(data, msgspec.inspect.type_info(shape), "")
+        _check(data, msgspec.inspect.type_info(shape), ())
         return msgspec.convert(data, shape)
-    except _UnknownKey as error:
-        raise BrokenFile(path, line_of(text, error.key), str(error)) from None
+    except _BadKey as error:
+        raise BrokenFile(path, line_of_key(text, error.keys), str(error)) from None
     except msgspec.ValidationError as error:
-        key = re.search(r"\.(\w+)[^.]*`$", str(error))
-        message = str(error).replace(" | null", "").replace("`$.", "`")
-        raise BrokenFile(path, line_of(text, key[1]) if key else 1, message) from None
+        keys = _keys_at_fault(data, shape, str(error))
+        message = str(error).partition(" - at `")[0].replace(" | null", "").replace("`object`", "`table`")
+        raise BrokenFile(path, line_of_key(text, keys), f"{'.'.join(keys)}: {message}".removeprefix(": ")) from None
 
 
-class _UnknownKey(Exception):
-    def __init__(self, key: str, inside: str, known: list[str]) -> None:
-        from difflib import get_close_matches
+def line_of_key(text: str, keys: Keys) -> int:
+    """The line that sets a key, or failing that the one that comes nearest."""
+    table: Keys = ()
+    seen: Counter[Keys] = Counter()
+    best, best_line = 0, 1
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (statement := _STATEMENT.match(line)):
+            continue
+        names = tuple(name.strip("\"'") for name in re.findall(_KEY, statement[2] or statement[3]))
+        if statement[1]:
+            table = (*names, str(seen[names])) if statement[1] == "[[" else names
+            seen[names] += 1
+        here = table if statement[1] else table + names
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(here, keys, strict=False))))
+        if shared > best:
+            best, best_line = shared, number
+    return best_line
 
-        near = get_close_matches(key.lower(), known, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The keys here are: {', '.join(known)}."
-        super().__init__(f"unknown key {inside}{key}. {hint}")
-        self.key = key
+
+class _BadKey(Exception):
+    def __init__(self, keys: Keys, message: str) -> None:
+        super().__init__(message)
+        self.keys = keys
 
 
-def _check_keys(value: Any, shape: msgspec.inspect.Type, inside: str) -> None:
+def _check(value: Any, shape: msgspec.inspect.Type, keys: Keys) -> None:
+    """The mistakes for which msgspec would not say what is allowed."""
     if isinstance(shape, msgspec.inspect.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in shape.fields}
         for key, item in value.items():
             if key not in fields:
-                raise _UnknownKey(key, inside, list(fields))
-            _check_keys(item, fields[key], f"{inside}{key}.")
+                raise _BadKey((*keys, key), f"unknown key {'.'.join((*keys, key))}. {_hint(key, list(fields))}")
+            _check(item, fields[key], (*keys, key))
     elif isinstance(shape, msgspec.inspect.DictType) and isinstance(value, dict):
         for key, item in value.items():
-            _check_keys(item, shape.value_type, f"{inside}{key}.")
+            _check(item, shape.value_type, (*keys, key))
     elif isinstance(shape, msgspec.inspect.CollectionType) and isinstance(value, list):
-        for item in value:
-            _check_keys(item, shape.item_type, inside)
+        for position, item in enumerate(value):
+            _check(item, shape.item_type, (*keys, str(position)))
+    elif isinstance(shape, msgspec.inspect.LiteralType) and value not in shape.values:
+        allowed = ", ".join(f'"{each}"' for each in shape.values if each)
+        raise _BadKey(keys, f"{'.'.join(keys)} is {value!r}, and must be one of {allowed}")
+
+
+def _hint(key: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(key.lower(), known, n=1)
+    return f"Did you mean {near[0]}?" if near else f"The keys here are: {', '.join(known)}."
+
+
+def _keys_at_fault(data: Any, shape: type[T], complaint: str) -> Keys:
+    """msgspec writes a table's key as [...]. It is the one without which the complaint goes away."""
+    keys, node = [], data
+    for name, position in re.findall(r"\.([\w-]+)|\[(\d+|\.\.\.)\]", complaint.partition(" - at `$")[2]):
+        if position == "...":
+            while _complaint(data, shape) == complaint:
+                name, value = node.popitem()
+            node[name] = value
+        keys.append(position if position.isdigit() else name)
+        node = node[int(position) if position.isdigit() else name]
+    return tuple(keys)
+
+
+def _complaint(data: Any, shape: type[T]) -> str:
+    try:
+        msgspec.convert(data, shape)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return ""

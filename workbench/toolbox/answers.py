@@ -26,7 +26,10 @@ class Failure(Struct, frozen=True, kw_only=True):
         error: Any = fields.pop("error")
         if isinstance(error, dict):
             fields = error | fields
-            error = fields.pop("code", None) or fields.pop("type", None) or fields.pop("error", None) or True
+            inner = fields.pop("error", None)
+            error = fields.pop("code", None) or fields.pop("type", None) or inner or True
+            if inner and inner is not error:
+                fields["cause"] = inner
         is_code = not isinstance(error, bool) and bool(re.fullmatch(r"[\w.-]{1,64}", str(error), re.ASCII))
         said = [] if is_code or error is True else [error]
         said += filter(None, [fields.pop("message", None)])

@@ -4,22 +4,20 @@ import asyncio
 import hashlib
 import importlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import structs
 
-from workbench.agent.environment import for_tools
+from workbench.agent.environment import Environment, for_tools
 from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent
-from workbench.agent.mcp_config import Server
-from workbench.agent.settings import ToolSettings
+from workbench.agent.mcp_config import Server, line_of_server
 from workbench.session.blocks import map_text, safe_name
-from workbench.session.blueprint import Json, Tool, ToolKind
+from workbench.session.blueprint import Json, Tool
 from workbench.session.secrets import Masker
 from workbench.toolbox.answers import Answer, Failure
-from workbench.toolbox.python_tools import Declared, PythonTools
+from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
 
 if TYPE_CHECKING:
     from workbench.toolbox.mcp_server import McpServer
@@ -38,77 +36,106 @@ class Toolbox:
         self._tried: object = None
         self._python_problems: list[Problem] = []
         self._servers: dict[str, McpServer] = {}
-        self._server_problems: dict[str, Problem] = {}
+        self._not_started: dict[str, str] = {}  # servers, each with the cause
         self._routes: dict[str, tuple[McpServer, str]] = {}
         self._masker = Masker({})
 
+    @property
+    def complete(self) -> bool:
+        """Whether `tools` is known to hold every tool that the files declare."""
+        unread = any(problem.fatal for problem in (*self.problems, *self._agent.problems))
+        return not (unread or self.awaiting_consent or self._not_started)
+
+    @property
+    def functions(self) -> frozenset[str]:
+        return self._python.functions
+
     async def load(self, agent: Agent, may_start: Callable[[Agent, Server], bool]) -> None:
         """Catch up with the agent's files, restarting only what they changed."""
-        self._agent = agent
-        self._masker = Masker(agent.environment)
+        before, self._agent = self._agent, agent
         environment = for_tools(agent.environment, agent.settings.pass_env)
+        written_out = {k: v for server in agent.servers.values() for k, v in server.env.items() if "${" not in v}
+        self._masker = Masker({**written_out, **agent.environment})
         self.awaiting_consent = {n: server for n, server in agent.servers.items() if not may_start(agent, server)}
-        await asyncio.gather(self._load_python(environment), self._load_servers(environment))
-        problems = [*self._python_problems, *self._server_problems.values()]
-        self.tools = [tool for each in self._python.declared if (tool := self._python_tool(each, problems))]
+        changed = {path for path, _ in before.listing.stamps.items() ^ agent.listing.stamps.items()}
+        # A server that hangs at its start must not hold up every save of a skill.
+        try_again = not changed or agent.listing.mcp in changed
+        await asyncio.gather(self._load_python(environment), self._load_servers(environment, try_again=try_again))
+        self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
         self._add_server_tools()
         self.problems = [
-            structs.replace(each, path=agent.place + each.path, message=self._mask(each.message)) for each in problems
+            structs.replace(each, path=agent.place + each.path, message=self._mask(each.message))
+            for each in (*self._python_problems, *self._server_problems(environment))
         ]
 
     async def _load_python(self, environment: dict[str, str]) -> None:
-        sources = self._agent.sources
-        if self._tried == (sources, environment):
+        """Any save of a tool file restarts them, so it also picks up a package that was missing."""
+        sources, listing = self._agent.sources, self._agent.listing
+        inputs = ({path: listing.stamps[path] for path in sources}, listing.directories.get(f"{listing.folder}/"))
+        if self._tried == (inputs, environment):
             return
-        old, new = self._python, await self._discover(sources, environment)
+        new = await self._discover(sources, environment)
         self._python_problems = new.problems
-        broken = {problem.path for problem in new.problems if problem.fatal}
-        last_good = {path: text for path, text in old.sources.items() if path in broken or "tools" in broken}
-        if sources | last_good != sources:
-            new.retire()
-            new = await self._discover(last_good if "tools" in broken else sources | last_good, environment)
-        old.retire()
-        self._python, self._tried = new, (sources, environment)
+        new = await self._with_last_good(new)
+        self._python.retire()
+        self._python, self._tried = new, (inputs, environment)
 
-    async def _discover(self, sources: dict[str, str], environment: dict[str, str]) -> PythonTools:
+    async def _with_last_good(self, new: PythonTools) -> PythonTools:
+        """Put back the files that broke. If the others no longer work with them, put back everything."""
+        old = self._python
+        good = {path: text for path, text in old.sources.items() if path not in old.broken}
+        if not old.tools:
+            return new
+        for sources in (new.sources | {path: good[path] for path in good.keys() & new.broken}, old.sources):
+            if new.broken.isdisjoint({*good, WHOLE_FOLDER}) and (new.tools or not new.broken):
+                break
+            if sources != new.sources:
+                new.retire()
+                new = await self._discover(sources, new.environment)
+        return new
+
+    async def _discover(self, sources: dict[str, str], environment: Environment) -> PythonTools:
         python = PythonTools(self._agent.folder, sources, environment)
         await python.discover()
         return python
 
-    def _python_tool(self, declared: Declared, problems: list[Problem]) -> Tool | None:
-        try:
-            options = msgspec.convert(declared.options, ToolSettings).given
-        except msgspec.ValidationError as error:
-            problems.append(Problem(declared.path, declared.line, f"@tool: {error}".replace("`$.", "`"), fatal=True))
-            return None
-        kind: ToolKind = "python"
-        if not declared.runs:
-            kind = "external" if declared.definition.get("type", "custom") == "custom" else "server"
-        path, version = self._agent.place + declared.path, self._python.version(declared)
-        return Tool(
-            definition=declared.definition, kind=kind, path=path, line=declared.line, version=version, **options
-        )
-
-    async def _load_servers(self, environment: dict[str, str]) -> None:
-        allowed = {n: server for n, server in self._agent.servers.items() if n not in self.awaiting_consent}
-        for name, server in list(self._servers.items()):
-            if name not in allowed or server.config != allowed[name].expanded(environment) or not server.definitions:
+    async def _load_servers(self, environment: dict[str, str], *, try_again: bool) -> None:
+        passed = {name: environment[name] for name in self._agent.settings.pass_env if name in environment}
+        wanted = {}
+        for name, server in self._agent.servers.items():
+            if name not in self.awaiting_consent:
+                config = server.expanded(environment)
+                wanted[name] = structs.replace(config, env=passed | config.env)
+        for name, running in list(self._servers.items()):
+            if running.config != wanted.get(name) or (try_again and name in self._not_started):
+                self._not_started.pop(name, None)
                 await self._servers.pop(name).close()
-        self._server_problems = {
-            name: Problem(MCP_FILE, 1, f"the server {name} uses {', '.join(unset)}, which is not set")
-            for name, server in allowed.items()
-            if (unset := server.unset_variables(environment))
-        }
-        starting = (name for name in allowed if name not in self._servers)
-        await asyncio.gather(*(self._start_server(name, allowed[name].expanded(environment)) for name in starting))
+        await asyncio.gather(*(self._start_server(name, wanted[name]) for name in wanted.keys() - self._servers.keys()))
 
     async def _start_server(self, name: str, config: Server) -> None:
         module = await asyncio.to_thread(importlib.import_module, "workbench.toolbox.mcp_server")  # takes a second
-        self._servers[name] = module.McpServer(name, config, self._agent.folder)
+        server = module.McpServer(name, config, self._agent.folder)
         try:
-            await self._servers[name].connect()
+            await server.connect()
         except ConnectionError as error:
-            self._server_problems[name] = Problem(MCP_FILE, 1, f"the server {name} did not start: {error}")
+            self._not_started[name] = str(error)
+        except asyncio.CancelledError:
+            await server.close()
+            raise
+        self._servers[name] = server
+
+    def _server_problems(self, environment: Environment) -> Iterator[Problem]:
+        for name in self._servers:
+            faults = [
+                f"uses {variable}, which {'needs pass_env' if variable in self._agent.environment else 'is not set'}"
+                for variable in self._agent.servers[name].unset_variables(environment)
+            ]
+            faults += [f"did not start: {self._not_started[name]}"] if name in self._not_started else []
+            yield from (Problem(*self._place_of(name), f"the server {name} {fault}") for fault in faults)
+
+    def _place_of(self, server: str) -> tuple[str, int]:
+        path = self._agent.listing.mcp or MCP_FILE
+        return path, line_of_server(self._agent.text(path), server)
 
     def _add_server_tools(self) -> None:
         """A server's own word that a tool only reads is not taken: that is for workbench.toml to say."""
@@ -116,13 +143,16 @@ class Toolbox:
         taken = {tool.name for tool in self.tools}
         for server in (self._servers[name] for name in self._agent.servers if name in self._servers):
             version = hashlib.sha256(str(self._agent.servers[server.name]).encode()).hexdigest()[:12]
+            path, line = self._place_of(server.name)
             for definition in server.definitions:
                 name = safe_name(definition["name"])
                 name = safe_name(f"{server.name}_{name}") if name in taken else name
                 taken.add(name)
                 self._routes[name] = server, definition["name"]
-                path = self._agent.place + MCP_FILE
-                self.tools.append(Tool(definition=definition | {"name": name}, kind="mcp", path=path, version=version))
+                renamed = definition | {"name": name}
+                self.tools.append(
+                    Tool(definition=renamed, kind="mcp", path=self._agent.place + path, line=line, version=version)
+                )
 
     async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> Answer:
         """Run a tool. One that only reads is tried again while its failure looks like one that passes."""

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import logging
 import tempfile
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
@@ -18,8 +20,19 @@ from workbench.session.blueprint import Json
 from workbench.session.steps import Content, text_blocks, text_of
 from workbench.toolbox.answers import Answer, Failure, timed_out
 
+T = TypeVar("T")
+
 CONNECT_SECONDS = 60
+PROBE_SECONDS = 5
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+# With no handler, the SDK's complaints about a server would be printed over the screen.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class _Refused(Exception):
+    """The server answered, with an error or with nonsense."""
 
 
 class McpServer:
@@ -72,30 +85,51 @@ class McpServer:
         return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
 
     async def call(self, name: str, arguments: Json, seconds: float) -> Answer:
+        sent = False
         try:
+            await self._drop_if_dead(seconds)
             client = await self.connect()
+            sent = True
+            answer = _answer_of(await self._request(client, client.call_tool(name, arguments), seconds))
+        except TimeoutError:
+            answer = Answer(failure=timed_out(name, seconds), lost=sent)
         except ConnectionError as error:
-            return Answer(failure=self._unavailable(str(error)))
-        owner = self._owner
-        assert owner
-        calling = asyncio.create_task(client.call_tool(name, arguments))
-        try:
-            await asyncio.wait([calling, owner], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            calling.cancel()
-        if not calling.done() and not owner.done():
-            return Answer(failure=timed_out(name, seconds), lost=True, output=self._new_output())
-        error_raised = calling.exception() if calling.done() and not calling.cancelled() else ConnectionError()
-        if error_raised is None:
-            answer = _answer_of(calling.result())
-        elif isinstance(error_raised, MCPError) and error_raised.code != CONNECTION_CLOSED:
-            answer = Answer(failure=Failure(error="mcp_error", message=str(error_raised)))
-        else:
-            answer = Answer(failure=self._unavailable(_cause(owner) or "the connection closed"), lost=True)
-            if self._client is client:
-                self._client = None
+            answer = Answer(failure=self._unavailable(str(error)), lost=sent)
+        except _Refused as error:
+            answer = Answer(failure=Failure(error="mcp_error", message=str(error)))
         answer.output = self._new_output()
         return answer
+
+    async def _drop_if_dead(self, seconds: float) -> None:
+        """A server that died or hung between calls shows it only when asked. A write must not be that question."""
+        if client := self._client:
+            try:
+                await self._request(client, client.list_tools(cache_mode="bypass"), max(seconds, PROBE_SECONDS))
+            except (ConnectionError, TimeoutError, _Refused):
+                self._forget(client)
+
+    async def _request(self, client: Client, request: Coroutine[Any, Any, T], seconds: float) -> T:
+        """Raises TimeoutError, ConnectionError or _Refused. A broken transport may end only the owner's task."""
+        owner, asking = self._owner, asyncio.create_task(request)
+        assert owner
+        try:
+            done, _ = await asyncio.wait([asking, owner], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asking.cancel()
+        if not done:
+            raise TimeoutError
+        if asking in done and not asking.cancelled():
+            error = asking.exception()
+            if error is None:
+                return asking.result()
+            if not isinstance(error, MCPError) or error.code != CONNECTION_CLOSED:
+                raise _Refused(_cause(asking))
+        self._forget(client)
+        raise ConnectionError(_cause(owner) or "the connection closed")
+
+    def _forget(self, client: Client) -> None:
+        if self._client is client:
+            self._client = None
 
     def _unavailable(self, cause: str) -> Failure:
         message = f"The MCP server {self.name} is not available: {cause}"
@@ -122,7 +156,7 @@ class McpServer:
         self._log.close()
 
 
-def _cause(task: asyncio.Task[None] | None) -> str:
+def _cause(task: asyncio.Task[Any] | None) -> str:
     error = task.exception() if task and task.done() and not task.cancelled() else None
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

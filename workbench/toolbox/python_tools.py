@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from pathlib import Path
 
 import msgspec
@@ -9,15 +10,18 @@ from msgspec import Struct
 
 from workbench.agent.environment import Environment
 from workbench.agent.files import Problem
-from workbench.session.blueprint import Json, Tool
+from workbench.agent.settings import ToolSettings
+from workbench.session.blueprint import Json, Tool, ToolKind
 from workbench.toolbox.answers import Answer, Failure, timed_out
 from workbench.toolbox.process import Worker, WorkerDied
 
 MOST_WORKERS = 16
 IMPORT_SECONDS = 120
+WHOLE_FOLDER = "tools"  # the path of a problem that is no one file's
+_IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:.*\([^)]*\)|.*)", re.MULTILINE)
 
 
-class Declared(Struct):
+class _Declared(Struct):
     """A tool as its file declares it."""
 
     definition: Json
@@ -29,7 +33,8 @@ class Declared(Struct):
 
 
 class _Description(Struct):
-    tools: list[Declared]
+    tools: list[_Declared]
+    functions: frozenset[str]
     problems: list[Problem]
 
 
@@ -38,12 +43,17 @@ class PythonTools:
         self.folder = folder
         self.sources = sources
         self.environment = environment
-        self.declared: list[Declared] = []
+        self.tools: list[Tool] = []  # with paths from the agent's own folder
+        self.functions: frozenset[str] = frozenset()  # every name that a dry run could go by
         self.problems: list[Problem] = []
         self._workers: list[Worker] = []
         self._busy: set[Worker] = set()
         self._slots = asyncio.Semaphore(MOST_WORKERS)
         self._retired = False
+
+    @property
+    def broken(self) -> set[str]:
+        return {problem.path for problem in self.problems if problem.fatal}
 
     async def discover(self) -> None:
         if not self.sources:
@@ -55,21 +65,48 @@ class PythonTools:
             finally:
                 self._release(worker)
         except (WorkerDied, TimeoutError) as error:
-            how = str(error) or f"took more than {IMPORT_SECONDS} seconds"
-            self.problems = [Problem("tools", 1, f"the process that imports the tools {how}", fatal=True)]
-        else:
-            self.declared, self.problems = described.tools, described.problems
+            self.problems = [self._cause_of_death(str(error) or f"took more than {IMPORT_SECONDS} seconds")]
+            return
+        self.functions, self.problems = described.functions, described.problems
+        versions = self._versions({path for each in described.tools for path in (each.path, each.code_path)})
+        self.tools = [tool for each in described.tools if (tool := self._tool(each, versions[each.code_path]))]
 
-    def version(self, tool: Declared) -> str:
-        """A hash of its own file, the files that it names, and the helper files that declare no tool."""
-        own = self.sources[tool.code_path]
-        declaring = {path for each in self.declared for path in (each.path, each.code_path)}
-        parts = [
-            text
+    def _cause_of_death(self, how: str) -> Problem:
+        """After a crash, the worker has printed where it was."""
+        printed = self._workers[-1].take_output() if self._workers else ""
+        frames = re.findall(rf'File "{re.escape(str(self.folder))}/(.+?)", line (\d+)', printed)
+        path, line = next((frame for frame in frames if frame[0] in self.sources), (WHOLE_FOLDER, 1))
+        return Problem(path, int(line), f"the process that imports the tools {how}", fatal=True)
+
+    def _tool(self, declared: _Declared, version: str) -> Tool | None:
+        try:
+            options = msgspec.convert(declared.options, ToolSettings).given
+        except msgspec.ValidationError as error:
+            message = f"@tool: {error}".replace("`$.", "`").replace(" | null", "")
+            self.problems.append(Problem(declared.code_path, declared.line, message, fatal=True))
+            return None
+        kind: ToolKind = "python"
+        if not declared.runs:
+            kind = "external" if declared.definition.get("type", "custom") == "custom" else "server"
+        path, line = declared.path, declared.line
+        return Tool(definition=declared.definition, kind=kind, path=path, line=line, version=version, **options)
+
+    def _versions(self, declaring: set[str]) -> dict[str, str]:
+        """For each file, a hash of it, of what it imports, and of the helper files that declare no tool."""
+        digests = {path: hashlib.sha256(text.encode()).digest() for path, text in self.sources.items()}
+        by_stem = {Path(path).stem: path for path in declaring}
+        imported = {
+            path: {by_stem[word] for word in re.findall(r"\w+", " ".join(_IMPORT.findall(text))) if word in by_stem}
             for path, text in self.sources.items()
-            if path == tool.code_path or path not in declaring or f"{Path(path).stem} import" in own
-        ]
-        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+        }
+        versions = {}
+        for path in declaring:
+            used, new = self.sources.keys() - declaring, {path}
+            while new:
+                used |= new
+                new = set().union(*(imported[each] for each in new)) - used
+            versions[path] = hashlib.sha256(b"".join(digests[each] for each in sorted(used))).hexdigest()[:12]
+        return versions
 
     async def call(self, tool: Tool, arguments: Json, *, dry_run: bool = False) -> Answer:
         async with self._slots:

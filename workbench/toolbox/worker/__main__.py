@@ -1,6 +1,8 @@
 """Answer the workbench's requests, one at a time, until it goes away."""
 
 import contextlib
+import faulthandler
+import fcntl
 import json
 import os
 import signal
@@ -15,8 +17,16 @@ from workbench.toolbox.worker.sources import install
 
 def _die_with_parent(lifeline: int) -> None:
     """The pipe closes however the workbench ends, `kill -9` included."""
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
+    if sys.platform == "linux":  # the kernel does it, even while a tool keeps the thread below from running
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def main() -> None:
@@ -24,7 +34,10 @@ def main() -> None:
     del sys.argv[1:]
     for descriptor in (channel, lifeline):
         os.set_inheritable(descriptor, False)
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    # A forked child that kept the channel could answer in our place, or hide our death.
+    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), channel, inheritable=False))
+    faulthandler.enable()
+    _die_with_parent(lifeline)
     with os.fdopen(channel, "rb") as requests, os.fdopen(channel, "wb", closefd=False) as replies:
         sources = json.loads(requests.readline())
         install(sources)

@@ -4,18 +4,21 @@ import inspect
 import json
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
-from workbench.toolbox.worker.discovery import Catalogue, Found
+from workbench.toolbox.worker.discovery import OWN_PACKAGES, Catalogue, Found, name_of
 from workbench.toolbox.worker.signatures import Json, typed_arguments
 
 if TYPE_CHECKING:
     import asyncio
 
 MAX_RESULT_CHARS = 50_000_000
+MAX_MESSAGE_CHARS = 10_000
+_BLOCK_TYPES = ("text", "image", "document", "search_result")
 _OUR_CODE = str(Path(__file__).parent)
 
 
@@ -28,22 +31,34 @@ def call(catalogue: Catalogue, name: str, arguments: Json, dry_run: str = "") ->
         value = invoke(arguments)
         if inspect.isawaitable(value):
             value = _event_loop().run(_awaited(value))
-        if isinstance(value, dict) and value.get("error"):
-            return {"failure": json.loads(_as_json({str(key): item for key, item in value.items()}))}
-        if found.returns_blocks and isinstance(value, list) and all(isinstance(block, dict) for block in value):
-            return {"content": json.loads(_as_json(value))}
-        text = value if isinstance(value, str) else _as_json(value)
-        if len(text) > MAX_RESULT_CHARS:
-            message = f"{name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
-            raise ToolError(message, code="result_too_large", suggestion="Ask for less.")
-        return {"content": text}
+        return _reply_of(found, value)
     except BaseException as error:  # sys.exit() in a tool is a failure like any other
         return {"failure": _failure_of(error), "traceback": _traceback_of(error)}
 
 
+def _reply_of(found: Found, value: Any) -> Json:
+    """Whatever goes wrong here, the model has to know that the tool did run."""
+    try:
+        if isinstance(value, dict) and value.get("error"):
+            return {"failure": {str(key): json.loads(_as_json(item)) for key, item in value.items()}}
+        text = value if isinstance(value, str) else _as_json(value)
+    except Exception as error:
+        message = f"{found.name} ran, but its result cannot be turned into text: {error}"
+        raise ToolError(message, code="bad_result", suggestion="Tell the user.") from error
+    if len(text) > MAX_RESULT_CHARS:
+        message = f"{found.name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
+        raise ToolError(message, code="result_too_large", suggestion="Ask for less.")
+    return {"content": json.loads(text) if found.returns_blocks and _are_blocks(value) else text}
+
+
+def _are_blocks(value: Any) -> bool:
+    is_list = isinstance(value, list) and bool(value)
+    return is_list and all(isinstance(block, dict) and block.get("type") in _BLOCK_TYPES for block in value)
+
+
 def _dry_run_of(catalogue: Catalogue, found: Found, name: str) -> Callable[[Json], Any]:
     declared = found.options.get("dry_run")
-    function = declared if callable(declared) and declared.__name__ == name else catalogue.function(name)
+    function = declared if callable(declared) and name_of(declared) == name else catalogue.function(name)
     if function is None:
         raise ToolError(f"The dry run of {found.name} is {name}, but no file in tools/ has that function.")
     return lambda arguments: function(**typed_arguments(function, arguments))
@@ -62,11 +77,12 @@ async def _awaited(value: Awaitable[Any]) -> Any:
 
 
 def _as_json(value: Any) -> str:
-    """What JSON cannot hold (a cycle, a tuple as a key) goes as Python would print it."""
-    try:
+    """What JSON cannot hold, such as a cycle, goes as Python would print it."""
+    with suppress(TypeError, ValueError):
         return json.dumps(value, ensure_ascii=False, default=_plain)
-    except (TypeError, ValueError):
-        return json.dumps(repr(value), ensure_ascii=False)
+    with suppress(TypeError, ValueError):  # json has no hook for keys, which may be dates or tuples
+        return json.dumps(_plain(value), ensure_ascii=False)
+    return json.dumps(repr(value), ensure_ascii=False)
 
 
 def _plain(value: Any) -> Any:
@@ -79,17 +95,20 @@ def _plain(value: Any) -> Any:
 
 def _failure_of(error: BaseException) -> Json:
     if isinstance(error, ToolError):
+        wait = error.retry_after_seconds
         return {
             "error": str(error.code),
-            "message": str(error.message),
+            "message": str(error.message)[:MAX_MESSAGE_CHARS],
             "suggestion": str(error.suggestion),
             "retry": bool(error.retry),
-            "retry_after_seconds": error.retry_after_seconds and float(error.retry_after_seconds),
+            "retry_after_seconds": wait if isinstance(wait, int | float) else None,
             "unrecoverable": bool(error.unrecoverable),
         }
-    message = traceback.format_exception_only(error)[-1].strip()
+    message = "".join(traceback.format_exception_only(error)).strip()[:MAX_MESSAGE_CHARS]
     if isinstance(error, ConnectionError | TimeoutError):
         return {"error": "unavailable", "message": message, "suggestion": "Try again later.", "retry": True}
+    if isinstance(error, ModuleNotFoundError):
+        return {"error": "missing_package", "message": message, "suggestion": f"Tell the user: {OWN_PACKAGES}"}
     return {"error": "exception", "message": message, "suggestion": "Check the arguments, or try another way."}
 
 

@@ -3,9 +3,11 @@
 import importlib
 import inspect
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +17,7 @@ from workbench.authoring import OPTIONS_ATTRIBUTE
 from workbench.toolbox.worker.signatures import Json, definition_of, disagreement, typed_arguments
 from workbench.toolbox.worker.sources import module_name
 
-_OWN_PACKAGES = (
+OWN_PACKAGES = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
     "`uv run --with agent-workbench-tui workbench`, or install it into the project's environment."
 )
@@ -40,6 +42,7 @@ class Catalogue:
         self.tools: dict[str, Found] = {}
         self.problems: list[Json] = []
         self.modules: dict[str, ModuleType] = {}
+        self._adapted: set[int] = set()
         for path in sources:
             name = path.partition("/")[2]
             if "/" not in name and not name.startswith(("test_", "conftest")):
@@ -57,9 +60,14 @@ class Catalogue:
 
     def describe(self) -> Json:
         tools = []
+        functions = {
+            name for module in self.modules.values() for name, value in vars(module).items() if callable(value)
+        }
         for found in self.tools.values():
-            dry_run = found.options.get("dry_run")
-            options = found.options | ({"dry_run": dry_run.__name__} if callable(dry_run) else {})
+            options = dict(found.options)
+            if callable(dry_run := options.get("dry_run")):
+                options["dry_run"] = name_of(dry_run)
+                functions.add(name_of(dry_run))
             facts = {"path": found.path, "line": found.line, "code_path": found.code_path or found.path}
             try:
                 described = facts | {"definition": found.define(), "options": options, "runs": bool(found.invoke)}
@@ -67,7 +75,7 @@ class Catalogue:
             except Exception as error:
                 reason = str(error).partition("\n")[0]
                 self._report(found.path, found.line, f"{found.name} cannot be described: {reason}", fatal=True)
-        return {"tools": tools, "problems": self.problems}
+        return {"tools": tools, "functions": list(functions), "problems": self.problems}
 
     def _import(self, path: str) -> None:
         try:
@@ -78,7 +86,7 @@ class Catalogue:
                 places.append((error.filename or "", error.lineno))
             ours = [(own, line or 1) for file, line in places if (own := self._relative(file))]
             message = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
-            hint = f". {_OWN_PACKAGES}" if isinstance(error, ModuleNotFoundError) else ""
+            hint = f". {OWN_PACKAGES}" if isinstance(error, ModuleNotFoundError) else ""
             self._report(*(ours[-1] if ours else (path, 1)), message + hint, fatal=True)
 
     def _scan_list(self, path: str, module: ModuleType) -> None:
@@ -92,26 +100,28 @@ class Catalogue:
         if name in self.tools and self.tools[name].define() == definition:  # the list was imported into another file
             return
         text = self.sources[path]
-        line = text.count("\n", 0, max(text.find(f'"{name}"'), text.find(f"'{name}'"), 0)) + 1
+        named = re.search(rf"""name["']?\s*[:=]\s*["']{re.escape(name)}["']""", text)
+        line = text.count("\n", 0, named.start() if named else max(text.find(name), 0)) + 1
         found = Found(name, path, line, lambda: definition, None)
         if function := self.function(name):
             found.invoke = lambda arguments: function(**arguments)
             found.options = getattr(function, OPTIONS_ATTRIBUTE, {})
             found.code_path = (self._place(function) or (path, 0))[0]
-            schema = definition.get("input_schema")
-            if isinstance(schema, dict) and (how := disagreement(function, schema)):
-                self._report(path, line, f"{name}: {how}")
+            with suppress(TypeError, ValueError, AttributeError):  # lint has more to say of a malformed schema
+                if "input_schema" in definition and (how := disagreement(function, definition["input_schema"])):
+                    self._report(path, line, f"{name}: {how}")
         elif definition.get("type", "custom") == "custom":
             self._report(path, line, f"{name} is defined, but no file in tools/ has a function of that name")
         self._add(found)
 
     def _scan_objects(self, path: str, module: ModuleType) -> None:
         for value in list(vars(module).values()):
-            if adapted := _adapt(value):
+            if id(value) not in self._adapted and (adapted := _adapt(value)):
+                self._adapted.add(id(value))  # another file may import it
                 found, function = adapted
                 found.path, found.line = self._place(function) or (path, 1)
                 first = self.tools.get(found.name)
-                if not first or (first.code_path or first.path) != found.path:
+                if not first or first.code_path != found.path:
                     self._add(found)
 
     def _add(self, found: Found) -> None:
@@ -135,6 +145,10 @@ class Catalogue:
             self.problems.append(problem)
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
 def _anthropic_form(entry: Json) -> Json:
     """A `TOOLS` list may also be written for OpenAI."""
     if not isinstance(function := entry.get("function"), dict):
@@ -147,7 +161,7 @@ def _adapt(value: Any) -> tuple[Found, Any] | None:
     """A tool and its underlying function. Frameworks are known by their class names, so none is imported."""
     bases = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
     function: Any
-    if inspect.isfunction(value) and hasattr(value, OPTIONS_ATTRIBUTE):
+    if callable(value) and inspect.getattr_static(value, OPTIONS_ATTRIBUTE, None) is not None:
         found = Found(value.__name__, "", 0, lambda: definition_of(value), lambda a: value(**typed_arguments(value, a)))
         function = value
     elif "langchain_core.BaseTool" in bases:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
+from workbench.authoring import ToolError
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -71,7 +73,13 @@ def _tidy(node: Any, shared: Json, expanding: tuple[str, ...]) -> Any:
 
 def typed_arguments(function: Callable[..., Any], arguments: Json) -> Json:
     """Dates, enums and models in place of the JSON that spells them."""
-    parsed = _model(function).model_validate(arguments)
+    from pydantic import ValidationError
+
+    try:
+        parsed = _model(function).model_validate(arguments)
+    except ValidationError as error:  # a rule that the schema could not express
+        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        raise ToolError(" ".join(faults), code="invalid_arguments", suggestion="Correct that and call again.") from None
     named = {each.name: getattr(parsed, f"argument_{n}") for n, each in enumerate(named_parameters(function))}
     return named | (parsed.model_extra or {})
 

@@ -3,8 +3,10 @@
 So every worker runs the same version, the last good one can stay in force, and no stale bytecode is used.
 """
 
+import importlib
 import sys
 from collections.abc import Sequence
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -31,24 +33,31 @@ class _Finder:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if found := self.paths.get(name):
-            return self.spec(name, found)
+            file = str(self.root / found)
+            return spec_from_file_location(name, file, loader=_Loader(name, file, self.sources[found]))
         if name == PACKAGE:  # ours, even where some installed package has the same name
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [str(self.home)]
             return spec
         return None
 
-    def spec(self, name: str, path: str) -> ModuleSpec | None:
-        file = str(self.root / path)
-        return spec_from_file_location(name, file, loader=_Loader(name, file, self.sources[path]))
 
+class _SiblingFinder:
+    """`import orders` gives the very module `tools.orders`. It comes last, so tools/calendar.py hides nothing."""
 
-class _SiblingFinder(_Finder):
-    """`import orders` beside `import tools.orders`. It comes last, so tools/calendar.py hides nothing."""
+    def __init__(self, sources: dict[str, str]) -> None:
+        self.names = {".".join(module_name(path).split(".")[:2]) for path in sources}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        found = self.paths.get(f"{PACKAGE}.{name}") if path is None else None
-        return self.spec(name, found) if found else None
+        return ModuleSpec(name, _Alias()) if f"{PACKAGE}.{name}" in self.names else None
+
+
+class _Alias(Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        real = f"{PACKAGE}.{module.__name__}"
+        # A circular import keeps this module rather than the real one, so it passes every question on.
+        vars(module)["__getattr__"] = lambda attribute: getattr(sys.modules[real], attribute)
+        sys.modules[module.__name__] = importlib.import_module(real)
 
 
 def module_name(path: str) -> str:
