@@ -1,0 +1,106 @@
+"""Files and tools that a prompt or a skill names, and that do not exist."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from workbench.agent.files import Problem
+from workbench.agent.folder import Agent
+from workbench.agent.skills import has_own_folder
+from workbench.lab.lint.wording import did_you_mean
+from workbench.session.blueprint import LOAD_SKILL, Blueprint
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
+_ENDING = r"\.(?:md|txt|py|sh|js|json|csv|toml|ya?ml)(?![A-Za-z0-9])"
+_LINK = re.compile(rf"\]\(([\w.][\w./%-]{{0,200}}{_ENDING})[#)]")
+_PATH = re.compile(rf"(?<![\w./~$}}>-])(?:\./)?([a-z]+/[\w./-]{{1,200}}?{_ENDING})")
+_NAME = re.compile(r"(?<![\w./$-])[a-z][a-z0-9]*+(?:_[a-z0-9]++)++(?![\w/=-]|\.\w)", re.ASCII)
+_CALLED = re.compile(r"\b(?:call|invoke|tool)(?: the)? `?$", re.IGNORECASE)
+_USED = re.compile(r"\b(?:use|using|with|via|from) `$", re.IGNORECASE)
+_AS_TOOL = re.compile(r"`? (?:tool\b|도구)")
+_VERB = re.compile("(get|list|search|find|fetch|lookup|check|read|send|create|update|delete|cancel|issue|count)_")
+_AGENT_PARTS = ("prompts", "skills", "tools", "agents")
+
+
+class _Name(NamedTuple):
+    line: int
+    text: str
+    called: bool  # "call x", "the x tool"
+    used: bool  # "with `x`"
+
+
+def _texts(agent: Agent) -> Iterator[tuple[str, str]]:
+    paths = [agent.listing.prompt, *(skill.path for skill in agent.skills if skill.mode != "off")]
+    return ((path, agent.text(path)) for path in paths if path)
+
+
+def _prose(text: str) -> Iterator[tuple[int, str]]:
+    """Numbered lines, without the blocks of code, whose names belong to some other program."""
+    return enumerate(_FENCE.sub(lambda block: "\n" * block[0].count("\n"), text).split("\n"), 1)
+
+
+@lru_cache(maxsize=4096)
+def _files_in(text: str) -> list[tuple[int, str, bool]]:
+    """Each with its line, and whether it is a link."""
+    found = []
+    for number, line in _prose(text):
+        if "/" in line or "](" in line:
+            links = [unquote(link) for link in _LINK.findall(re.sub(r"`[^`]*`", "", line))]
+            paths = _PATH.findall(re.sub(r"\[[^\[\]]*\]\([^()]*\)", "", line))
+            found += [(number, name, name in links) for name in links + paths]
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _names_in(text: str) -> list[_Name]:
+    found = []
+    for number, line in _prose(text):
+        for name in _NAME.finditer(line) if "_" in line else ():
+            before = line[max(name.start() - 20, 0) : name.start()]
+            called = _CALLED.search(before) or _AS_TOOL.match(line, name.end())
+            found.append(_Name(number, name[0], bool(called), bool(_USED.search(before))))
+    return found
+
+
+def missing_files(agent: Agent) -> Iterator[Problem]:
+    """A path may belong to the user's own project, so it counts only as a link, or in a folder of the agent's."""
+    for path, text in _texts(agent):
+        for line, name, is_link in _files_in(text):
+            home, top = (agent.folder / path).parent, name.partition("/")[0]
+            ours = is_link or (top in _AGENT_PARTS and _exists(agent.folder / top))
+            ours = ours or (has_own_folder(path) and (top == "references" or _exists(home / top)))
+            if ours and not _exists(home / name) and not _exists(agent.folder / name):
+                yield Problem(path, line, f"there is no file {name}")
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # the name is too long, or its folder is closed to us
+        return False
+
+
+def missing_tools(agent: Agent, blueprint: Blueprint, everyone: Iterable[Blueprint]) -> Iterator[Problem]:
+    """A skill about programming is full of such names, so one that names no real tool is held to less."""
+    tools = tuple(blueprint.tools_by_name)
+    known = {LOAD_SKILL, *blueprint.skills_by_name}
+    for tool in (tool for each in everyone for tool in each.tools):
+        fields = tool.schema.get("properties") if isinstance(tool.schema, dict) else None
+        known.update([tool.name, *(fields if isinstance(fields, dict) else ())])
+    for path, text in _texts(agent):
+        names = _names_in(text)
+        about_tools = not has_own_folder(path) or any(name.text in blueprint.tools_by_name for name in names)
+        for name in (name for name in names if name.text not in known):
+            acts = bool(_VERB.match(name.text))
+            meant = (name.called and (about_tools or acts)) or (name.used and about_tools and acts)
+            if meant or _is_misspelling(name.text, tools):
+                yield Problem(path, name.line, f"there is no tool {name.text}{did_you_mean(name.text, tools)}")
+
+
+@lru_cache(maxsize=16384)
+def _is_misspelling(name: str, tools: tuple[str, ...]) -> bool:
+    return bool(get_close_matches(name, [tool for tool in tools if tool[:2] == name[:2]], n=1, cutoff=0.92))

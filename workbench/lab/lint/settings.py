@@ -1,0 +1,52 @@
+"""Entries of workbench.toml and options of `@tool` that name nothing, and so would silently do nothing."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from workbench.agent.files import Problem
+from workbench.agent.folder import Agent
+from workbench.agent.toml import line_of_key
+from workbench.lab.lint.wording import did_you_mean
+from workbench.session.blocks import safe_name
+from workbench.session.blueprint import LOAD_SKILL, READ_RESULT, Blueprint, Tool
+from workbench.toolbox.box import Toolbox
+
+
+def dangling_names(agent: Agent, toolbox: Toolbox, blueprint: Blueprint) -> Iterator[Problem]:
+    """While some tool or skill has failed to load, a name may well be that one's."""
+    path = agent.listing.settings or ""
+
+    def at(keys: tuple[str, ...], message: str) -> Problem:
+        return Problem(agent.place + path, line_of_key(agent.text(path), keys), message)
+
+    if all(skill in agent.parsed for skill in agent.listing.skills):
+        for name in agent.settings.skills.keys() - blueprint.skills_by_name.keys():
+            yield at(("skills", name), f"there is no skill {name}{did_you_mean(name, blueprint.skills_by_name)}")
+    if not toolbox.complete:
+        return
+    names = {LOAD_SKILL, READ_RESULT, *(tool.name for tool in toolbox.tools)}
+    names.update(safe_name(inner.folder.name) for inner in agent.agents)
+    names.update(str(each.get("name")) for each in agent.settings.server_tools)
+    for name in agent.settings.tools.keys() - names:
+        yield at(("tools", name), f"there is no tool {name}{did_you_mean(name, names)}")
+    for pattern in agent.settings.allow_tools:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            yield at(
+                ("allow_tools",), f"allow_tools has {pattern}, which matches no tool{did_you_mean(pattern, names)}"
+            )
+    for tool in blueprint.tools:
+        for key, message in _dangling_options(tool, toolbox, blueprint):
+            in_settings = tool.name in agent.settings.tools and key in agent.settings.tools[tool.name].given
+            yield at(("tools", tool.name, key), message) if in_settings else Problem(tool.path, tool.line, message)
+
+
+def _dangling_options(tool: Tool, toolbox: Toolbox, blueprint: Blueprint) -> Iterator[tuple[str, str]]:
+    others = blueprint.tools_by_name.keys() - {tool.name} if tool.requires else set()
+    for name in set(tool.requires) - others:
+        message = f"{tool.name} can never run: it requires {name}, and the agent has no such other tool"
+        yield "requires", message + did_you_mean(name, others)
+    if tool.dry_run and tool.kind != "python":
+        yield "dry_run", f"{tool.name} is not a Python tool, so it cannot have a dry run"
+    elif tool.dry_run and tool.dry_run not in toolbox.functions:
+        message = f"the dry run of {tool.name} is {tool.dry_run}, but no file in tools/ has that function"
+        yield "dry_run", message + did_you_mean(tool.dry_run, toolbox.functions)

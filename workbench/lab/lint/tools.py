@@ -1,0 +1,94 @@
+"""Tool definitions: what the API would reject, and what makes a model pick or fill in the wrong thing."""
+
+import re
+from collections.abc import Iterator
+
+from workbench.agent.files import SETTINGS_FILE, Problem
+from workbench.agent.folder import Agent
+from workbench.lab.lint.wording import gist, vague_description
+from workbench.session.blocks import safe_name
+from workbench.session.blueprint import Blueprint, Json, Tool
+from workbench.toolbox.checks import schema_fault
+
+MOST_TOOLS = 10
+_VAGUE_WORDS = frozenset(
+    gist("do run get process handle execute manage call my data info stuff thing helper util func")
+)
+_FORM_KEYS = frozenset({"enum", "const", "pattern", "format", "examples", "properties", "$ref"})
+_TYPE_KEYS = _FORM_KEYS | {"type", "oneOf", "allOf"}
+_PROMISED_FORM = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?:,| or) ")
+
+
+def tool_problems(agent: Agent, blueprint: Blueprint) -> Iterator[Problem]:
+    own = [tool for tool in blueprint.tools if tool.kind not in ("builtin", "server")]
+    if len(blueprint.tools) > MOST_TOOLS:
+        message = (
+            f"{len(blueprint.tools)} tools, and models choose less well among more than {MOST_TOOLS}: "
+            "move some to a sub-agent, or set allow_tools"
+        )
+        place = own[: MOST_TOOLS + 1][-1] if own else None
+        yield Problem(place.path, place.line, message) if place else Problem(agent.place + SETTINGS_FILE, 1, message)
+    for inner in agent.agents:
+        if (rival := blueprint.tools_by_name.get(safe_name(inner.folder.name))) and rival.kind != "agent":
+            yield Problem(rival.path, rival.line, f"{rival.name} hides the sub-agent of the same name, {inner.place}")
+    first_with: dict[object, str] = {}
+    for tool in own:
+        faults = list(_rejections(tool))
+        if not faults and tool.kind != "mcp":  # a server's wording is not the user's to change
+            faults = [*_vagueness(tool), *_likenesses(tool, first_with), *_loose_arguments(tool)]
+        yield from (Problem(tool.path, tool.line, f"{tool.name} {fault}") for fault in faults)
+
+
+def _rejections(tool: Tool) -> Iterator[str]:
+    if tool.name != safe_name(tool.name):
+        yield "is not a name that the API accepts: use 1 to 64 of a-z, A-Z, 0-9, _ and -"
+    schema = tool.definition.get("input_schema")
+    if not isinstance(schema, dict) or schema.get("type") != "object":
+        yield 'needs an input_schema whose type is "object"'
+    elif fault := schema_fault(schema):
+        yield f"has a schema that is not valid: {fault}"
+    elif combinators := sorted(schema.keys() & {"oneOf", "anyOf", "allOf"}):
+        yield f"has {combinators[0]} at the top of its schema, which the API rejects"
+    elif tool.definition.get("strict") and schema.get("additionalProperties") is not False:
+        yield "is strict, so its schema needs additionalProperties: false"
+    elif absent := [name for name in schema.get("required", ()) if name not in schema.get("properties", {})]:
+        yield f"requires {absent[0]}, which is not among its properties"
+
+
+def _vagueness(tool: Tool) -> Iterator[str]:
+    if _VAGUE_WORDS.issuperset(word.rstrip("0123456789") for word in gist(tool.name) if not word.isdigit()):
+        yield "is a vague name: say what it acts on, as get_order_status does"
+    if fault := vague_description(tool.name, tool.description):
+        yield fault
+
+
+def _likenesses(tool: Tool, first_with: dict[object, str]) -> Iterator[str]:
+    for part, text in (("name", tool.name), ("description", tool.description)):
+        if gist(text) and (first := first_with.setdefault((part, gist(text)), tool.name)) != tool.name:
+            yield f"has nearly the same {part} as {first}, so the model may confuse them"
+
+
+def _loose_arguments(tool: Tool) -> Iterator[str]:
+    undescribed, untyped = [], []
+    for name, field in tool.schema.get("properties", {}).items():
+        field = field if isinstance(field, dict) else {}
+        keys, description = _keys_of(field), field.get("description", "")
+        if not keys & _TYPE_KEYS:
+            untyped.append(name)
+        if keys & _FORM_KEYS:
+            continue
+        if promise := _PROMISED_FORM.search(description):
+            rule = "format" if promise[0][0] == "Y" else "enum"
+            yield f"limits {name} only in words: give it a{'n' * (rule == 'enum')} {rule}, so that calls are checked"
+        if not description.strip() and not set(gist(name)) <= set(gist(tool.description)):
+            undescribed.append(name)
+    if untyped:
+        yield f"gives no type for {', '.join(untyped)}"
+    if undescribed:
+        yield f"does not describe {', '.join(undescribed)}"
+
+
+def _keys_of(field: Json) -> set[str]:
+    """With those of a union's members and a list's items."""
+    inner = (each for each in (*field.get("anyOf", ()), field.get("items")) if isinstance(each, dict))
+    return set(field).union(*map(_keys_of, inner))
