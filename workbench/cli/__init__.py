@@ -1,8 +1,8 @@
 """Arguments in, exit codes out."""
 
 import importlib
-import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -49,7 +49,7 @@ class _Commands(click.Group):
         """With no command, the arguments are those of `open`."""
         first = args[0] if args else ""
         is_ours = first in _MODULES or first in ("-h", "--help", "--version") or ctx.resilient_parsing
-        if not is_ours and first.isalpha() and not os.path.exists(first):  # noqa: PTH110 (pathlib is slow to import)
+        if not is_ours and first.isalpha() and not Path(first).exists():
             from difflib import get_close_matches
 
             near = "".join(f" Did you mean {name}?" for name in get_close_matches(first, _MODULES, n=1))

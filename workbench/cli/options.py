@@ -1,13 +1,33 @@
 """Options that several commands share."""
 
+import io
+import json
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
+
+from workbench.errors import InputError
 
 
 def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
     ctx.meta["json"] = value  # so that an error is one JSON document too
     return value
+
+
+def text_or_stdin(text: str) -> str:
+    try:
+        return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().removesuffix("\n") if text == "-" else text
+    except UnicodeDecodeError:
+        raise InputError("The text on stdin is not UTF-8.") from None
+
+
+def json_value(text: str) -> Any:
+    try:
+        return json.loads(text_or_stdin(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The arguments are not JSON: {error}.") from None
 
 
 def example(*lines: str) -> str:

@@ -16,7 +16,7 @@ from workbench.loop.known import failed_result
 from workbench.loop.policy import Policy
 from workbench.models.protocol import ModelError
 from workbench.session.blueprint import Blueprint
-from workbench.session.paths import active_scope, pending_calls
+from workbench.session.paths import active_scope, pending_calls, status_of
 from workbench.session.request import THINKING_REJECTED, Request, RequestBuilder
 from workbench.session.steps import Call, Reply, Result, Setup, Start, Step, Stop, User, text_blocks, text_of
 from workbench.session.tree import Branch, Session
@@ -99,6 +99,15 @@ class Runner:
                 )
                 self._add(failed_result(call, interrupted(started=started), "interrupted"))
             return self._add(User(content=text_blocks(text)))
+
+    def waiting_call(self) -> Call:
+        """The call that the branch has stopped before."""
+        steps = self.branch.trail.steps
+        waiting = pending_calls(steps, active_scope(steps))
+        if not waiting:
+            raise InputError("No call is waiting.")
+        stop = status_of(steps)[1]
+        return next((call for call in waiting if stop and call.index == stop.index), waiting[0])
 
     def deny(self, call: Call, reason: str = "") -> Result:
         if call.key in self.session.unfinished_writes:

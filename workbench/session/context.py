@@ -13,10 +13,9 @@ from workbench.session.blocks import without
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Json
 from workbench.session.changes import Change, option_changes, pretty, readable
 from workbench.session.request import Request
-from workbench.session.spend import CHARS_PER_TOKEN, estimate_tokens
+from workbench.session.spend import CHARS_PER_TOKEN, IMAGE_TOKENS, estimate_tokens
 from workbench.session.steps import THINKING_TYPES, Content, text_blocks, text_of
 
-IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
 _IMAGE_MARK = b'"type":"image"'
 
 PartKind = Literal["prompt", "skill", "tool", "messages", "results"]

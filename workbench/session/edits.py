@@ -58,6 +58,15 @@ def find_call(session: Session, call_id: str) -> Exchange:
     raise InputError(f"There is no call {call_id!r} on this branch. Its latest calls: {known}.")
 
 
+def call_at(session: Session, step: Step) -> Exchange:
+    """The call that a result answers, or the only one that a reply makes."""
+    exchanges = session.branch.trail.by_step.get(step.id, [])
+    if len(exchanges) != 1:
+        ids = ", ".join(each.call.id for each in exchanges)
+        raise InputError(f"Step {step.number} has {f'several calls: {ids}' if ids else 'no call'}.")
+    return exchanges[0]
+
+
 def edit_result(session: Session, exchange: Exchange, content: Content, *, is_error: bool = False) -> Result:
     """Replace a call's result or, where it has none, answer it by hand."""
     call, old = exchange.call, exchange.result

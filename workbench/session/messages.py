@@ -48,6 +48,23 @@ def sendable(steps: Steps) -> list[Step]:
     return kept
 
 
+def abandoned_server_calls(steps: Steps) -> frozenset[str]:
+    """Server calls that were still unresolved when user text came, which the API does not allow."""
+    unresolved: set[str] = set()
+    abandoned: set[str] = set()
+    for step in steps:
+        if type(step) is Reply:
+            for block in step.content:
+                if block.get("type") in _SERVER_CALLS:
+                    unresolved.add(str(block.get("id")))
+                elif unresolved:
+                    unresolved.discard(str(block.get("tool_use_id")))
+        if unresolved and (isinstance(step, User | Notice) or (isinstance(step, Reply) and step.tell)):
+            abandoned |= unresolved
+            unresolved.clear()
+    return frozenset(abandoned)
+
+
 def rounds(steps: Steps) -> Iterator[list[Step]]:
     """Split into runs of replies, each with what answers it. A round is encoded without looking past it."""
     current: list[Step] = []
@@ -63,10 +80,13 @@ def rounds(steps: Steps) -> Iterator[list[Step]]:
 class MessageList:
     """A valid history, encoded a round at a time."""
 
-    def __init__(self, blueprint: Blueprint, preamble: bytes, skills: SkillUpdates, shorten: int) -> None:
+    def __init__(
+        self, blueprint: Blueprint, preamble: bytes, skills: SkillUpdates, shorten: int, abandoned: frozenset[str]
+    ) -> None:
         self.blueprint = blueprint
         self.skills = skills
         self.shorten = shorten
+        self.abandoned = abandoned
         self.steps: list[Step] = []
         self.repairs: list[str] = []
         self.unsigned: list[str] = []  # prefixes of the replies whose thinking was left out
@@ -97,27 +117,24 @@ class MessageList:
         if replies and not self._messages:
             self._emit("user", text_blocks("(The conversation begins.)"))
             self.repairs.append("Added a first user message.")
-        resolved = {str(block.get("tool_use_id")) for reply in replies for block in reply.content}
         ids: list[str] = []
         for reply in replies:
             answerable = reply is replies[-1] and reply.complete
-            blocks = self._reply_blocks(reply, answerable, resolved if spoken else None)
+            blocks = self._reply_blocks(reply, answerable)
             if reply is steps[-1] and blocks and blocks[-1].get("type") == "text" and not reply.calls:
                 blocks[-1] = blocks[-1] | {"text": str(blocks[-1]["text"]).rstrip()}
             blocks = self._with_valid_thinking(reply, blocks, banned)
             ids = [block["id"] for block in blocks if block.get("type") == "tool_use"]
             self._emit("assistant", blocks)
         answers = self._answers(replies[-1], ids, steps) if replies else []
-        if replies and replies[-1].tell and self._server_ids <= resolved:
+        if replies and replies[-1].tell:
             answers += text_blocks(replies[-1].tell)
         for step in spoken:
             answers += user_blocks(step.content) or text_blocks("(empty)")
-        self._server_ids -= resolved
         self._emit("user", answers)
         self.steps += steps
 
-    def _reply_blocks(self, reply: Reply, answerable: bool, resolved: set[str] | None) -> list[Json]:
-        """`resolved` is given where user text follows, which no unresolved server call may precede."""
+    def _reply_blocks(self, reply: Reply, answerable: bool) -> list[Json]:
         blocks = []
         for block in reply.content:
             kind = block.get("type")
@@ -126,7 +143,7 @@ class MessageList:
                     blocks.append(self._call_block(block))
                 else:
                     self.repairs.append(f"Left out a call of step {reply.number} that cannot be answered.")
-            elif kind in _SERVER_CALLS and resolved is not None and block.get("id") not in resolved:
+            elif kind in _SERVER_CALLS and str(block.get("id")) in self.abandoned:
                 self.repairs.append(f"Left out an unfinished server call of step {reply.number}.")
             elif "tool_use_id" in block and str(block["tool_use_id"]) not in self._server_ids:
                 self.repairs.append(f"Left out a server result of step {reply.number} that has no call.")

@@ -1,22 +1,26 @@
 """The one way from a path to a request, for sending, inspecting, exporting and comparing."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
 
+from workbench.errors import InputError
 from workbench.session.blocks import tool_definitions, user_blocks
 from workbench.session.blueprint import Blueprint, Json
 from workbench.session.loads import SkillUpdates
-from workbench.session.messages import MessageList, rounds, sendable
+from workbench.session.messages import MessageList, abandoned_server_calls, rounds, sendable
 from workbench.session.paths import Steps, blueprint_in_force, conversation
-from workbench.session.spend import estimate_tokens
+from workbench.session.spend import IMAGE_TOKENS, estimate_tokens
 from workbench.session.steps import Fork, Reply, Stop
 from workbench.session.tree import Session
+from workbench.session.wire import betas_of, request_body, wire_of
 
 DEFAULT_MAX_TOKENS = 16_000
 ROOMIEST_MAX_TOKENS = 64_000
 THINKING_REJECTED = "thinking_rejected"  # a stop reason: no thinking before it is sent again
+_IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*')
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Request:
 
     @property
     def tokens(self) -> int:
-        return estimate_tokens(len(self.body))
+        images = [found.end() - found.start() for found in _IMAGE_DATA.finditer(self.body)]
+        return estimate_tokens(len(self.body) - sum(images)) + IMAGE_TOKENS * len(images)
 
 
 class RequestBuilder:
@@ -48,16 +53,24 @@ class RequestBuilder:
         self._preamble: Json = {}
 
     def sent_for(self, reply: Reply) -> Request:
-        """The request that a past reply answered."""
-        return self.build(self.session.path(reply.parent), scope=reply.scope)
+        """The request that a past reply answered. An attached program built its own, and that was recorded."""
+        path = self.session.path(reply.parent)
+        try:
+            if wire := wire_of(reply):
+                body = request_body(self.session.steps, reply.id)
+                return Request(blueprint_in_force(path).model, body, betas_of(wire.headers))
+        except InputError as error:
+            return replace(self.build(path), repairs=(f"{error} This one is built from the steps.",))
+        return self.build(path, scope=reply.scope)
 
     def build(self, path: Steps, blueprint: Blueprint | None = None, scope: str = "") -> Request:
         """The request that follows `path`, with `blueprint` in place of the setup in force."""
         blueprint = blueprint or blueprint_in_force(path, scope)
         steps = conversation(path, scope)
-        self._prepare(path, blueprint)
+        heard = sendable(steps)
+        self._prepare(path, blueprint, abandoned_server_calls(heard))
         banned, last_reply = _banned_thinking(steps)
-        messages = self._encode(sendable(steps), banned)
+        messages = self._encode(heard, banned)
 
         options = {"max_tokens": DEFAULT_MAX_TOKENS} | blueprint.options
         options["max_tokens"] = _with_more_room(options["max_tokens"], steps)
@@ -73,14 +86,14 @@ class RequestBuilder:
             dropped=tuple(prefix for prefix in messages.unsigned if prefix and prefix not in banned),
         )
 
-    def _prepare(self, path: Steps, blueprint: Blueprint) -> None:
+    def _prepare(self, path: Steps, blueprint: Blueprint, abandoned: frozenset[str]) -> None:
         """Start afresh if anything that reaches into earlier messages has changed."""
         # Any branch's version of a skill may sit in a reused result. Later setups cannot, so a past request stays put.
         newest = path[-1].id if path else 0
         same_agent = (s for s in self.session.setups if s.blueprint.name == blueprint.name)
         earlier = [setup.blueprint for setup in same_agent if setup.id <= newest]
         shorten = max((step.shorten for step in path if type(step) is Fork), default=0)
-        key = (blueprint, len(earlier), shorten)
+        key = (blueprint, len(earlier), shorten, abandoned)
         if key == self._key:
             return
         repairs: list[str] = []
@@ -88,7 +101,8 @@ class RequestBuilder:
         parts = {"system": system, "tools": tool_definitions(blueprint, repairs)}
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
         preamble = msgspec.json.encode(self._preamble)
-        self._empty = self._settled = MessageList(blueprint, preamble, SkillUpdates(earlier, blueprint), shorten)
+        skills = SkillUpdates(earlier, blueprint)
+        self._empty = self._settled = MessageList(blueprint, preamble, skills, shorten, abandoned)
         self._empty.repairs += repairs
         self._key = key
 

@@ -9,6 +9,7 @@ from workbench.session.blueprint import Json
 from workbench.session.steps import Reply, Step
 
 CHARS_PER_TOKEN = 4
+IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
 
 
 class Spend(Struct):

@@ -151,6 +151,7 @@ class Stop(Step, frozen=True, kw_only=True):
     failed: bool = False
     index: int | None = None  # the call that it stopped before
     partial: str = ""  # what a cut stream or an ended tool had produced
+    wire: Json | None = None  # as on a reply, for an exchange that failed or was edited
 
 
 class Fork(Step, frozen=True, kw_only=True):

@@ -55,6 +55,7 @@ class Trail:
         self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
         self.seconds = 0.0  # spent working; pauses do not count
+        self._message_ids: set[int] = set()
         self._turn_marks: dict[str, Mark] = {}
         self._turn_began = self._mark()
         for step in path:
@@ -100,6 +101,9 @@ class Trail:
             self.setups.pop(message.scope, None)  # another sub-agent may have held the scope before
             self.foreign.pop(message.scope, None)
             return
+        if message.source in self._message_ids:  # a compaction has repeated it
+            return
+        self._message_ids.add(message.id)
         self.messages.append(message)
         if not message.source:
             self.forks = []

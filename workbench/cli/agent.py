@@ -1,0 +1,64 @@
+"""`init`, `lint` and `completion`."""
+
+from pathlib import Path
+
+import click
+
+from workbench.cli import options
+from workbench.cli.options import example
+
+
+@click.command(epilog=example("workbench init my-agent && cd my-agent && workbench"))
+@click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path, file_okay=False), default=".")
+@options.json_option
+def init(folder: Path, as_json: bool) -> None:
+    """Copy the example agent into a folder. No existing file is changed."""
+    from workbench.agent.example import copy_example
+    from workbench.cli.output import emit_json, say, show
+
+    written, kept = copy_example(folder)
+    for name in kept:
+        say(f"Kept your {name}.", fg="yellow")
+    if as_json:
+        emit_json({"written": written, "kept": kept})
+    else:
+        show(f"Wrote {len(written)} files. Open the agent with: workbench {click.format_filename(folder)}")
+
+
+@click.command(epilog=example("workbench lint --agent my-agent"))
+@click.argument("path", metavar="[DIR]", type=options.FOLDER, required=False)
+@options.agent_option
+@options.json_option
+def lint(path: Path | None, folder: Path, as_json: bool) -> None:
+    """Check an agent's tools, skills and settings. Exits 1 if something is found."""
+    from workbench.cli.driving import exit_with
+    from workbench.cli.output import emit_json, say, show
+    from workbench.errors import InputError
+    from workbench.lab.lint import lint as find_problems
+    from workbench.loop.bench import Bench
+
+    async def work() -> int:
+        async with Bench(path or folder) as bench:
+            if not bench.agent.listing.has_agent and not bench.problems:
+                raise InputError(f"There is no agent in {bench.folder}: no prompts/system.md, skills or tools.")
+            await bench.refresh()
+            problems = find_problems(bench)
+        if as_json:
+            emit_json({"problems": problems})
+        elif problems:
+            show("\n".join(map(str, problems)))
+        else:
+            say("No problems found.")
+        return int(bool(problems))
+
+    exit_with(work())
+
+
+@click.command(epilog=example('eval "$(workbench completion bash)"'))
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that makes a shell complete commands and options."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "workbench", "_WORKBENCH_COMPLETE", f"{shell}_source")

@@ -1,0 +1,165 @@
+"""Running an agent with no screen: getting it ready, telling how it goes, and how it ended."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from workbench.agent.mcp_config import trust
+from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
+from workbench.cli.output import emit, emit_json, say
+from workbench.errors import InputError, WorkbenchError
+from workbench.loop.bench import MCP_CONSENT, Bench
+from workbench.loop.decide import UNIMPLEMENTED
+from workbench.loop.opening import other_agent_warning
+from workbench.loop.policy import EVERY_TOOL
+from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Observer, Runner
+from workbench.models.gateway import missing_credentials
+from workbench.models.protocol import OFFLINE, PROMPT_TOO_LONG
+from workbench.session.audit import earlier_runs
+from workbench.session.display import one_line
+from workbench.session.file import Head
+from workbench.session.paths import active_scope, is_answer, pending_calls, status_of
+from workbench.session.query import Query
+from workbench.session.steps import Step, Stop, canonical
+from workbench.session.tree import Session
+
+
+def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
+    """Ctrl+C, SIGTERM and a closed terminal all cancel the work, so that it can say where it stopped."""
+
+    async def main() -> int:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        sys.exit(asyncio.run(main()))
+    except asyncio.CancelledError:
+        sys.exit(128 + signal.SIGINT)
+
+
+def refuse_broken(bench: Bench) -> None:
+    if fatal := [str(problem) for problem in bench.problems if problem.fatal]:
+        raise InputError("\n".join(fatal))
+
+
+def require_model(bench: Bench) -> None:
+    if missing := missing_credentials(bench.model, bench.agent.environment):
+        raise WorkbenchError(f"There are no credentials. {missing} To try tools without a model, add --model offline.")
+    if bench.model == OFFLINE:
+        say("Using the offline stand-in, which is not a language model.", fg="yellow")
+    bench.gateway.prepare(bench.model)
+
+
+@asynccontextmanager
+async def ready_bench(
+    folder: Path, model: str, approve: Iterable[str] = (), breaks: Iterable[str] = (), *, asks_model: bool = True
+) -> AsyncIterator[Bench]:
+    async with Bench(folder, model) as bench:
+        refuse_broken(bench)
+        bench.breakpoints = [Query.parse(query) for query in breaks]
+        bench.consent.approved = {name.strip() for names in approve for name in names.split(",")}
+        for agent in bench.agent.walk():
+            for name, server in agent.servers.items():
+                if f"mcp:{name}" in bench.consent.approved:
+                    trust(agent.folder, server)
+        if asks_model:
+            require_model(bench)
+        await bench.refresh()
+        refuse_broken(bench)
+        for problem in bench.problems:
+            say(f"Warning: {problem}", fg="yellow")
+        yield bench
+
+
+class _Progress(Observer):
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def on_step(self, record: Step | Head) -> None:
+        said_at_the_end = isinstance(record, Head | Stop) or (not record.scope and is_answer(record))
+        if isinstance(record, Step) and not said_at_the_end and (line := narrate(self.session, record)):
+            say(line, dim=True)
+
+    def on_retry(self, message: str) -> None:
+        say(f"     {message}", fg="yellow")
+
+    def on_reload(self, changed: list[str]) -> None:
+        say(f"     reloaded {', '.join(changed)}", dim=True)
+
+
+def warn_of_other_agent(session: Session, bench: Bench) -> None:
+    if warning := other_agent_warning(session, bench.folder):
+        say(warning, fg="yellow")
+
+
+def narrated_runner(session: Session, bench: Bench) -> Runner:
+    warn_of_other_agent(session, bench)
+    _approve_calls(session, bench)
+    progress = _Progress(session)
+    session.listeners.append(progress.on_step)
+    return Runner(session, bench, progress)
+
+
+def _approve_calls(session: Session, bench: Bench) -> None:
+    """What `--approve` names that is no tool is the id of a waiting call, or a slip."""
+    steps = session.branch.trail.steps
+    waiting = {call.id: call for call in pending_calls(steps, active_scope(steps))}
+    tools = {name for blueprint in bench.blueprints.values() for name in blueprint.tools_by_name}
+    for name in sorted(bench.consent.approved - tools - {EVERY_TOOL}):
+        if name in waiting:
+            bench.consent.allow_once(waiting[name])
+        elif not name.startswith("mcp:"):
+            say(f"Warning: --approve {name} names no tool and no waiting call.", fg="yellow")
+
+
+async def finish(session: Session, running: Coroutine[Any, Any, object], *, as_json: bool) -> int:
+    with suppress(asyncio.CancelledError):  # the runner has recorded it, and the session can be resumed
+        await running
+    return tell_outcome(session, as_json=as_json)
+
+
+def tell_outcome(session: Session, *, as_json: bool) -> int:
+    """Returns the exit status."""
+    document = outcome(session)
+    status, stop = status_of(session.branch.trail.steps)
+    if stop:
+        say(f"{status.capitalize()}: {stop.message}", fg="red" if stop.failed else "yellow")
+    if status != "done":
+        say(_way_on(session, stop))
+    if as_json:
+        emit_json(document)
+    elif status == "done":
+        emit(document["answer"])
+    say(f"{totals(session)} · {session.file}", dim=True)
+    return EXIT_STATUS[status]
+
+
+def _way_on(session: Session, stop: Stop | None) -> str:
+    file = shlex.quote(str(session.file))
+    resume = f"workbench resume {file}"
+    waiting = pending_calls(session.branch.trail.steps, stop.scope) if stop else []
+    call = next((each for each in waiting if stop and each.index == stop.index), None)
+    if stop and call and stop.reason in (APPROVAL, MAY_HAVE_RUN, UNIMPLEMENTED):
+        lines = [f"Call: {call.name} {one_line(canonical(call.input).decode(), 500)}"]
+        lines += [f"{'Preview' if stop.reason == APPROVAL else 'Output'}: {stop.partial}"] * bool(stop.partial)
+        for run in earlier_runs(session, call.name)[-5:]:
+            lines.append(f"Earlier, on branch {run.branch + 1}: {canonical(run.input).decode()} {run.status}")
+        if stop.reason != UNIMPLEMENTED:
+            lines.append(
+                f"To run it: {resume} --approve {shlex.quote(call.name if stop.reason == APPROVAL else call.id)}"
+            )
+        return "\n".join(
+            [*lines, f"To answer by hand: workbench edit {file} --call {shlex.quote(call.id)} --result TEXT"]
+        )
+    if stop and stop.reason == MCP_CONSENT:
+        return f"To allow it: {resume} --approve mcp:NAME"
+    if stop and stop.reason == PROMPT_TOO_LONG:
+        return f"To send the oldest results shortened: workbench fork {file} --shorten && {resume}"
+    return f"To go on: {resume}"

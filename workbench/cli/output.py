@@ -1,0 +1,70 @@
+"""Writing to the terminal or a pipe. Results go to stdout, and everything else to stderr."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.session.display import visible
+from workbench.session.file import is_session_file
+
+
+def say(text: str = "", **style: Any) -> None:
+    """Progress and warnings."""
+    click.secho(visible(text), err=True, **style)
+
+
+def show(text: str = "", **style: Any) -> None:
+    """A result for people to read."""
+    click.secho(visible(text), **style)
+
+
+def emit(text: str) -> None:
+    """A result that a script may be waiting for: a pipe gets it unchanged."""
+    sys.stdout.buffer.write((visible(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
+    sys.stdout.buffer.write(b"" if text.endswith("\n") else b"\n")
+    sys.stdout.buffer.flush()
+
+
+def emit_json(document: Any) -> None:
+    emit(msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2).decode())
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    from rich.cells import cell_len
+
+    cells = [[visible(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip() for row in cells]
+    click.secho(lines[0], bold=True)
+    click.echo("\n".join(lines[1:]))
+
+
+def report_error(error: WorkbenchError, *, as_json: bool) -> None:
+    say(f"Error: {error}", fg="red")
+    if as_json:
+        emit_json({"status": "failed", "reason": visible(str(error)), "answer": "", "session": None, "calls": []})
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        if path.is_file() and is_session_file(path):
+            raise InputError(f"{path} is a session, and a session is never overwritten. Choose another name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def progress(total: int, label: str) -> Iterator[Callable[[], None]]:
+    """A bar on stderr, where that is a terminal. Yields the function that moves it on by one."""
+    with click.progressbar(
+        length=total, label=label, file=sys.stderr, hidden=total < 2 or not sys.stderr.isatty()
+    ) as bar:
+        yield lambda: bar.update(1)

@@ -1,0 +1,168 @@
+"""`replay`, `search`, `diff` and `export`. They call neither a model nor a tool."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from workbench.cli import options
+from workbench.cli.options import example
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.session.tree import Session
+
+LONGEST_PAUSE_SECONDS = 10
+
+
+@click.command(epilog=example("workbench replay run.jsonl", "workbench replay run.jsonl --speed 2"))
+@options.session_argument
+@click.option("--speed", type=click.FloatRange(min=0, min_open=True), help="Keep the run's pace, times this.")
+@options.branch_option
+@options.json_option
+def replay(session_file: Path, speed: float | None, branch: int | None, as_json: bool) -> None:
+    """Show a run again. Neither a model nor a tool is called."""
+    from workbench.cli.narration import narrate, outcome, totals
+    from workbench.cli.output import emit_json, say, show
+    from workbench.cli.sessions import open_session
+
+    session = open_session(session_file, branch)
+    if as_json:
+        return emit_json(outcome(session, session_file))
+    lines = ((step, line) for step in session.path() if (line := narrate(session, step, whole=True)))
+    if speed:
+        for step, line in lines:
+            time.sleep(min(getattr(step, "seconds", 0) / speed, LONGEST_PAUSE_SECONDS))
+            show(line)
+    else:
+        show("\n".join(line for _, line in lines))
+    say(totals(session), dim=True)
+    for number, each in enumerate(session.branches if len(session.branches) > 1 else (), 1):
+        label = f"{each.fork.label or 'fork'} after step {each.fork.number}" if each.fork else "the first run"
+        say(f"{'*' if each is session.branch else ' '} branch {number}: {label}", dim=True)
+    return None
+
+
+@click.command(epilog=example('workbench search run.jsonl "tool:get_* is:error"'))
+@options.session_argument
+@click.argument("query")
+@options.branch_option
+@options.json_option
+def search(session_file: Path, query: str, branch: int | None, as_json: bool) -> None:
+    """List the steps that match a query."""
+    from workbench.cli.narration import narrate
+    from workbench.cli.output import emit_json, say, show
+    from workbench.cli.sessions import open_session
+    from workbench.session.query import Query
+
+    parsed, session = Query.parse(query), open_session(session_file, branch)
+    found = [(step.number, narrate(session, step) or "") for step in parsed.search(session, session.branch.trail)]
+    if as_json:
+        emit_json({"steps": [{"step": number, "line": line.strip()} for number, line in found]})
+    elif found:
+        show("\n".join(line for _, line in found))
+    else:
+        say("No step matches.")
+
+
+@click.command(epilog=example("workbench diff run.jsonl", "workbench diff before.jsonl after.jsonl"))
+@options.session_argument
+@click.argument("other_file", metavar="[OTHER]", type=options.FILE, required=False)
+@click.option("--branches", type=click.IntRange(min=1), nargs=2, metavar="N M", help="The branch on each side.")
+@options.json_option
+def diff(session_file: Path, other_file: Path | None, branches: tuple[int, int] | None, as_json: bool) -> None:
+    """Compare two runs side by side. Exits 1 if they differ.
+
+    With one SESSION, its current branch is compared with the branch that it left.
+    """
+    from workbench.cli.comparison import diff_json, show_diff
+    from workbench.cli.output import emit_json
+    from workbench.cli.sessions import choose_branch, open_session
+    from workbench.session.diff import diff as compare
+
+    left = open_session(session_file)
+    right = open_session(other_file) if other_file else left
+    if branches or other_file:
+        trails = []
+        for session, number in zip((left, right), branches or (None, None), strict=True):
+            choose_branch(session, number)
+            trails.append(session.branch.trail)
+    elif (fork := left.branch.fork) and fork.left in left.steps:
+        trails = [left.branch_of(fork.left).trail, left.branch.trail]
+    else:
+        raise InputError("The current branch left no other. Name a second session, or two --branches.")
+    found = compare(*trails)
+    if as_json:
+        emit_json(diff_json(found))
+    else:
+        show_diff(found)
+    sys.exit(found.differs)
+
+
+@click.command(
+    epilog=example(
+        "workbench export run.jsonl --format html --output run.html", "workbench export run.jsonl --format request"
+    )
+)
+@options.session_argument
+@click.option("--format", "kind", type=click.Choice(["markdown", "html", "otlp", "request"]), default="markdown")
+@click.option("--output", "-o", type=options.FILE, help="Write to this file, not to stdout.")
+@click.option("--endpoint", metavar="URL", help="otlp: send to this OTLP/HTTP receiver.")
+@click.option("--raw", is_flag=True, help="Do not mask e-mail addresses, phone and card numbers and keys.")
+@click.option("--step", "number", type=int, help="request: the one that this reply answered, as it was sent.")
+@click.option("--agent", "folder", type=options.FOLDER, help="request: use this folder's files, not the recorded ones.")
+@options.branch_option
+def export(
+    session_file: Path,
+    kind: Literal["markdown", "html", "otlp", "request"],
+    output: Path | None,
+    endpoint: str | None,
+    raw: bool,
+    number: int | None,
+    folder: Path | None,
+    branch: int | None,
+) -> None:
+    """Write a session as a report, as spans, or as a Messages API request."""
+    from workbench.cli.output import emit, say, write_file
+    from workbench.cli.sessions import open_session
+    from workbench.formats import reports
+
+    if endpoint and kind != "otlp":
+        raise click.UsageError("--endpoint goes with --format otlp.")
+    if output and output.exists() and output.samefile(session_file):
+        raise InputError(f"{output} is the session itself. Choose another name.")
+    session = open_session(session_file, branch)
+    if endpoint:
+        return say(f"Sent {reports.send_otlp(session, endpoint, raw=raw)} spans.")
+    text = _request(session, number, folder) if kind == "request" else reports.export(session, kind, raw=raw)
+    return write_file(output, text) if output else emit(text)
+
+
+def _request(session: "Session", number: int | None, folder: Path | None) -> str:
+    import msgspec
+
+    from workbench.session.request import RequestBuilder
+    from workbench.session.steps import Reply
+
+    if number is None:
+        body = _todays_request(session, folder) if folder else RequestBuilder(session).build(session.path()).body
+    elif isinstance(reply := session.numbered(number), Reply):
+        body = RequestBuilder(session).sent_for(reply).body
+    else:
+        raise InputError(f"Step {number} is not a reply of the model.")
+    return msgspec.json.format(body, indent=2).decode()
+
+
+def _todays_request(session: "Session", folder: Path) -> bytes:
+    import asyncio
+
+    from workbench.cli.driving import ready_bench
+    from workbench.loop.runner import Runner
+
+    async def build() -> bytes:
+        async with ready_bench(folder, "", asks_model=False) as bench:
+            return Runner(session, bench).next_request()[0].body
+
+    return asyncio.run(build())

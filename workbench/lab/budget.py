@@ -1,0 +1,46 @@
+"""How much an experiment may spend."""
+
+import re
+from dataclasses import dataclass, field
+
+from workbench.errors import InputError
+from workbench.models.protocol import OFFLINE
+from workbench.session.spend import Spend, dollars, price
+
+TYPICAL_OUTPUT_TOKENS = 300
+
+
+@dataclass
+class Budget:
+    """Dollars or model calls. It is checked before each call, so the last one may go over."""
+
+    dollars: float | None = None
+    calls: int | None = None
+    spent: Spend = field(default_factory=Spend)
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        if found := re.fullmatch(r"([0-9]{1,9})\s*(calls?)?", text.strip()):
+            return cls(calls=int(found[1]))
+        if found := re.fullmatch(r"\$([0-9]+\.?[0-9]*)|\$?([0-9]*\.[0-9]+)", text.strip()):
+            return cls(dollars=float(found[1] or found[2]))
+        raise InputError(f"Cannot read the budget {text!r}. Give dollars, as in 0.50, or model calls, as in 40.")
+
+    def __str__(self) -> str:
+        return f"{self.calls} model calls" if self.dollars is None else dollars(self.dollars)
+
+    def used_up(self, under_way: int = 0) -> str | None:
+        """Why no more may be spent, if so."""
+        if self.dollars is not None and self.spent.unpriced:
+            return "The model has no known price, so a budget in dollars cannot be kept. Give it in model calls."
+        if self.calls is not None and self.spent.model_calls + under_way >= self.calls:
+            return f"The budget of {self} is used up."
+        if self.dollars is not None and self.spent.cost >= self.dollars:
+            return f"The budget of {self} is used up."
+        return None
+
+
+def estimate(model: str, input_tokens: int, calls: int) -> float | None:
+    """What so many calls would cost with no help from the prompt cache."""
+    each = price(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
+    return 0.0 if model == OFFLINE else None if each is None else each * calls

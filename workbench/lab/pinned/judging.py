@@ -1,0 +1,88 @@
+"""One run of a pinned test, and what it missed."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from workbench.lab.pinned.case import Case, Expect
+from workbench.loop.bench import Bench
+from workbench.loop.decide import BREAKPOINT, UNIMPLEMENTED
+from workbench.loop.policy import Policy
+from workbench.loop.runner import APPROVAL, Runner
+from workbench.session.display import one_line
+from workbench.session.edits import fork
+from workbench.session.paths import answer_of
+from workbench.session.query import Query
+from workbench.session.steps import Fork, Reply, Result, Stop, User, canonical, text_blocks
+from workbench.session.trail import Exchange
+from workbench.session.tree import Session
+
+
+async def run_case(case: Case, bench: Bench, policy: Policy) -> tuple[Session, Stop | None]:
+    """The case becomes a recording, and the run is a rerun of it."""
+    session = _recording_of(case, policy)
+    fork(session, 0, Fork(label="test", resend=True))
+    expect = case.expect
+    if len(expect.calls) == 1 and expect == Expect(calls=expect.calls) and expect.calls[0].startswith("skill:"):
+        policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))  # a trigger test: the load settles it
+    if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
+        policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
+    return session, await Runner(session, bench, policy=policy).run()
+
+
+def _recording_of(case: Case, policy: Policy) -> Session:
+    skills = {skill.name: skill.text for blueprint in policy.blueprints.values() for skill in blueprint.skills}
+    session = Session()
+    for number, message in enumerate(case.messages):
+        session.add(User(origin="recorded", content=text_blocks(message)))
+        for n, answer in enumerate(case.recorded if number == 0 else ()):
+            call = {"type": "tool_use", "id": f"recorded_{n + 1}", "name": answer.tool, "input": answer.arguments}
+            content = skills.get(answer.skill, "There is no such skill.") if answer.skill else answer.result
+            session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
+            session.add(Result(origin="recorded", content=content, is_error=answer.is_error))
+    return session
+
+
+def misses(expect: Expect, session: Session, stop: Stop | None) -> list[str]:
+    """Each expectation that the run did not meet, in a sentence."""
+    trail = session.branch.trail
+    found = _missing_calls(expect.calls, session)
+    for query in expect.never:
+        if matching := Query.parse(query).calls(session, trail):
+            found.append(f"never: {query} matched {_brief(matching[0])}")
+    ended_at_write = stop is not None and stop.reason in (APPROVAL, UNIMPLEMENTED)
+    if stop and not ended_at_write and stop.reason != BREAKPOINT:
+        found.append(f"the run stopped: {stop.message.partition(chr(10))[0]}")
+    answer = "" if stop else answer_of(trail.steps)
+    for text in expect.answer:
+        if text.casefold() not in answer.casefold():
+            got = (
+                f"the run ended at {_brief(trail.exchanges[-1])}, which has no recorded answer"
+                if ended_at_write
+                else ""
+            )
+            found.append(f"answer: {text!r} is missing: {got or repr(one_line(answer, 200))}")
+    if 0 < expect.max_steps < (steps := trail.steps[-1].number):
+        found.append(f"max_steps: it took {steps} steps, not {expect.max_steps} or fewer")
+    return found
+
+
+def _missing_calls(queries: tuple[str, ...], session: Session) -> list[str]:
+    """The calls of one reply are made at once, so among them any order will do."""
+    trail = session.branch.trail
+    found = []
+    used: set[int] = set()
+    earliest_reply = 0
+    for query in queries:
+        matching = [each for each in Query.parse(query).calls(session, trail) if each.position not in used]
+        if exchange := next((each for each in matching if each.call.reply.id >= earliest_reply), None):
+            used.add(exchange.position)
+            earliest_reply = exchange.call.reply.id
+        else:
+            made = "; ".join(map(_brief, trail.exchanges[:8])) or "none"
+            found.append(f"calls: {query} {'came too early' if matching else 'did not happen'} (calls made: {made})")
+    return found
+
+
+def _brief(exchange: Exchange) -> str:
+    return f"{exchange.call.name} {one_line(canonical(exchange.call.input).decode(), 80)}"

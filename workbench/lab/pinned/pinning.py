@@ -1,0 +1,151 @@
+"""From the branch in view to a pinned test."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomlkit
+
+from workbench.errors import InputError
+from workbench.lab.pinned.case import EVALS, Case, Expect, Recorded
+from workbench.session.blueprint import LOAD_SKILL, READ_RESULT
+from workbench.session.loads import holds_skill
+from workbench.session.paths import answer_of, status_of
+from workbench.session.query import word_for
+from workbench.session.trail import Exchange, Trail
+from workbench.session.tree import Session
+
+SPARE_STEPS = 2  # room for one more call and its result
+LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
+MOST_FACTS = 3
+
+
+def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> Path:
+    name = name.removesuffix(".toml")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InputError(f"{name!r} cannot name a test. Use letters, digits, dots, hyphens and underscores.")
+    text = _as_toml(case_of(session.branch.trail))
+    path = folder / EVALS / f"{name}.toml"
+    if path.exists() and not replace:
+        raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return path
+
+
+def case_of(trail: Trail) -> Case:
+    if not trail.replies:
+        raise InputError("There is nothing to pin yet: the model has not replied on this branch.")
+    exchanges = [each for each in trail.exchanges if each.call.name != READ_RESULT]
+    meant = [each for each in exchanges if not each.result or each.result.outcome != "rejected"]
+    called = {each.call.name for each in exchanges}
+    never = [
+        word_for("tool", t.name)
+        for t in trail.blueprint().tools
+        if t.kind in ("python", "mcp") and t.writes and t.name not in called
+    ]
+    if not any(each.result and each.result.is_error for each in exchanges):
+        never.append("is:error")
+    if exchanges:
+        never.append(f"repeat:>{max(each.repeat for each in exchanges)}")
+    done = status_of(trail.steps)[0] == "done"
+    expect = Expect(
+        calls=tuple(map(_expected_call, meant)),
+        never=tuple(never),
+        answer=_facts(answer_of(trail.steps), exchanges) if done else (),
+        max_steps=trail.steps[-1].number + SPARE_STEPS if done else 0,
+    )
+    messages = tuple(message.text for message in trail.messages)
+    return Case(messages, expect, tuple(filter(None, map(_recorded, exchanges))))
+
+
+def _expected_call(exchange: Exchange) -> str:
+    call = exchange.call
+    arguments = call.input if isinstance(call.input, dict) else {}
+    if call.name == LOAD_SKILL and "file" not in arguments:
+        return word_for("skill", arguments.get("name"))
+    words = [word_for("tool", call.name)]
+    for name, value in arguments.items():
+        if ":" not in name:
+            long = isinstance(value, str) and len(value) > LONGEST_ARGUMENT
+            words.append(word_for(f"input.{name}", value[:LONGEST_ARGUMENT] if long else value) + "*" * long)
+    return " ".join(words)
+
+
+def _recorded(exchange: Exchange) -> Recorded | None:
+    """Skills and sub-agents are part of what is tested, so their text is never frozen into the case."""
+    call, result = exchange.call, exchange.result
+    tool = exchange.blueprint.tools_by_name.get(call.name)
+    if not result or result.outcome != "answered":
+        return None
+    arguments = json.dumps(call.input, ensure_ascii=False) if _has_null(call.input) else call.input
+    if result.origin != "edited":
+        if tool and tool.kind in ("builtin", "agent"):
+            return None
+        if skill := next((each for each in exchange.blueprint.skills if holds_skill(result.text, each)), None):
+            return Recorded(call.name, arguments, skill=skill.name)
+    return Recorded(call.name, arguments, result.text if _has_null(result.content) else result.content, result.is_error)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _has_null(value: Any) -> bool:
+    return any(leaf is None for leaf in _leaves(value))
+
+
+def _facts(answer: str, exchanges: list[Exchange]) -> tuple[str, ...]:
+    """What the answer took from tool results, which a rewording would keep. Failing that, its longest word."""
+    said = answer.casefold()
+    values: list[str] = []
+    for text in (each.result.text for each in reversed(exchanges) if each.result and each.call.name != LOAD_SKILL):
+        values += re.findall(r"[\w-]*\d[\w-]*", text[:10_000])
+        with suppress(ValueError, RecursionError):
+            values += [leaf for leaf in _leaves(json.loads(text)) if isinstance(leaf, str)]
+    facts = [value for value in dict.fromkeys(values) if 3 <= len(value) <= 40 and value.casefold() in said]
+    return tuple(facts[:MOST_FACTS] or sorted(re.findall(r"\w+", answer), key=len)[-1:])
+
+
+def _as_toml(case: Case) -> str:
+    data = msgspec.to_builtins(case)
+    document = tomlkit.document()
+    document["messages"] = _array(data["messages"])
+    document["expect"] = {key: _array(v) if isinstance(v, tuple) else v for key, v in data["expect"].items()}
+    if case.recorded:
+        document["recorded"] = [{key: _inline(value) for key, value in each.items()} for each in data["recorded"]]
+    return tomlkit.dumps(document)
+
+
+def _array(texts: tuple[str, ...]) -> Any:
+    array = tomlkit.array()
+    array.extend(map(_inline, texts))
+    return array.multiline(sum(map(len, texts)) > 70)
+
+
+def _inline(value: Any) -> Any:
+    """The most readable form that every TOML 1.0 reader takes."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    if not isinstance(value, str):
+        return value
+    if '"' in value and "'" not in value and value.isprintable():
+        return tomlkit.string(value, literal=True)
+    return tomlkit.value(json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f"))

@@ -1,0 +1,80 @@
+"""Running an agent's pinned tests, live or against their locks."""
+
+import time
+from collections.abc import Callable
+from itertools import product
+from typing import Literal
+
+from msgspec import Struct, field
+
+from workbench.lab.concurrency import for_each
+from workbench.lab.pinned.case import case_files, read_case
+from workbench.lab.pinned.judging import misses, run_case
+from workbench.lab.pinned.locks import setup_hashes, staleness, with_case, write_lock
+from workbench.lab.rates import Rate
+from workbench.lab.unattended import todays_policy
+from workbench.loop.bench import Bench
+from workbench.session.store import new_session_path
+
+
+class Verdict(Struct):
+    name: str
+    path: str
+    status: Literal["passed", "failed", "error", "stale"] = "failed"
+    rate: Rate = field(default_factory=Rate)  # of the runs that the API let finish
+    reasons: list[str] = []
+    errors: list[str] = []  # API failures, which are never a miss
+    sessions: list[str] = []  # one for each run that did not pass
+    seconds: float = 0
+
+
+def check_locks(bench: Bench, names: tuple[str, ...] = ()) -> list[Verdict]:
+    setup = setup_hashes(bench)
+    verdicts = []
+    for name, path in case_files(bench.folder, names).items():
+        reasons = staleness(bench.folder, path, with_case(setup, path, read_case(bench.folder, path)))
+        verdicts.append(Verdict(name, path, "stale" if reasons else "passed", reasons=reasons))
+    return verdicts
+
+
+async def run_tests(
+    bench: Bench,
+    names: tuple[str, ...] = (),
+    *,
+    samples: int = 1,
+    pass_rate: float = 1,
+    on_verdict: Callable[[Verdict], None] = lambda _: None,
+) -> list[Verdict]:
+    """Run each case `samples` times on a refreshed bench. One that passes gets a new lock."""
+    verdicts = [Verdict(name, path) for name, path in case_files(bench.folder, names).items()]
+    cases = {verdict.name: read_case(bench.folder, verdict.path) for verdict in verdicts}
+    policy, setup = todays_policy(bench), setup_hashes(bench)
+
+    async def run_once(turn: tuple[Verdict, int]) -> None:
+        verdict, case = turn[0], cases[turn[0].name]
+        began = time.monotonic()
+        session, stop = await run_case(case, bench, policy)
+        verdict.seconds += time.monotonic() - began
+        if stop and stop.failed:
+            verdict.errors.append(stop.message)
+            passed = False
+        else:
+            missed = misses(case.expect, session, stop)
+            passed = not missed
+            verdict.rate = Rate(verdict.rate.hits + passed, verdict.rate.total + 1)
+            verdict.reasons += [reason for reason in missed if reason not in verdict.reasons]
+        if not passed:
+            session.save_to(new_session_path(bench.folder))
+            session.flush()
+            session.close()
+            verdict.sessions.append(str(session.file))
+        if verdict.rate.total + len(verdict.errors) == samples:
+            verdict.status = (
+                "error" if not verdict.rate.total else "passed" if verdict.rate.share >= pass_rate else "failed"
+            )
+            if verdict.status == "passed":
+                write_lock(bench.folder, verdict.path, with_case(setup, verdict.path, case))
+            on_verdict(verdict)
+
+    await for_each(product(verdicts, range(samples)), run_once, bench.agent.settings.concurrency)
+    return verdicts

@@ -1,0 +1,95 @@
+"""Which steps a save has made stale, and forking there to run again with today's files."""
+
+from collections import defaultdict
+from typing import Literal
+
+from workbench.errors import InputError
+from workbench.loop.policy import Policy
+from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill
+from workbench.session.edits import fork
+from workbench.session.loads import holds_skill
+from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
+from workbench.session.trail import Exchange, Trail
+from workbench.session.tree import Branch, Session
+
+Source = Literal["recorded", "live"]
+
+
+class _Comparison:
+    """How one recorded setup differs from today's."""
+
+    def __init__(self, old: Blueprint, new: Blueprint) -> None:
+        self.everywhere = _preamble(old) != _preamble(new)
+        self.changed = {skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)}
+        self.old = old
+
+    def outdates(self, load: Exchange) -> bool:
+        return any(self._outdates(load, self.old.skills_by_name[name], new) for name, new in self.changed.items())
+
+    def _outdates(self, load: Exchange, old: Skill, new: Skill | None) -> bool:
+        held = load.blueprint.skills_by_name.get(old.name, old)  # an earlier reload has since been put in its place
+        if not load.result or not (holds_skill(load.result.text, held) or holds_skill(load.result.text, old)):
+            return False
+        header_counts = load.call.name != LOAD_SKILL and held.header and held.header[:-1] in load.result.text
+        return new is None or new.mode == "off" or (new.text != old.text if header_counts else new.body != old.body)
+
+
+def _preamble(blueprint: Blueprint) -> object:
+    tools = [(tool.definition, tool.max_result_chars, tool.untrusted) for tool in blueprint.tools]
+    return blueprint.model, blueprint.system, tools, blueprint.options, blueprint.betas
+
+
+def stale_replies(session: Session, trail: Trail, policy: Policy) -> list[Reply]:
+    """The model calls that today's files would send something else."""
+    stale = []
+    comparisons: dict[str, _Comparison] = {}
+    results: defaultdict[str, list[Exchange]] = defaultdict(list)
+    outdated: dict[str, bool] = {}
+    for step in trail.steps:
+        scope = step.scope
+        if isinstance(step, Setup):
+            today = policy.blueprint(session, trail, step.blueprint.name, scope)
+            comparisons[scope] = _Comparison(step.blueprint, today)
+            outdated[scope] = bool(comparisons[scope].changed) and any(map(comparisons[scope].outdates, results[scope]))
+        elif isinstance(step, User) and scope:
+            results.pop(scope, None)
+        elif scope not in comparisons:
+            continue
+        elif isinstance(step, Result) and step.origin != "edited":
+            for exchange in trail.by_step.get(step.id, ()):
+                results[scope].append(exchange)
+                outdated[scope] = outdated[scope] or comparisons[scope].outdates(exchange)
+        elif isinstance(step, Reply) and step.origin != "edited" and (comparisons[scope].everywhere or outdated[scope]):
+            stale.append(step)
+    return stale
+
+
+def starting_step(session: Session, policy: Policy) -> Step:
+    """The first model call that today's files change, or else the first."""
+    trail = session.branch.trail
+    replies = (step for step in trail.steps if isinstance(step, Reply))
+    start = (
+        next(iter(stale_replies(session, trail, policy)), None)
+        or next(replies, None)
+        or next(iter(trail.messages), None)
+    )
+    if start is None:
+        raise InputError("There is nothing to rerun yet.")
+    return start
+
+
+def fork_to_rerun(
+    session: Session,
+    start: Step,
+    *,
+    tools: Source = "recorded",
+    model: Source = "live",
+    label: str = "rerun",
+    beside: Branch | None = None,
+) -> Branch:
+    """A branch on which `start` is the first step to happen again. Nothing runs until a runner is given it.
+
+    It reruns the branch in view and takes its place, or it reruns the branch `beside` and leaves the view alone.
+    """
+    how = Fork(label=label, tools=tools, model=model, resend=True, left=beside.tip if beside else 0)
+    return fork(session, start.parent, how, switch=beside is None)

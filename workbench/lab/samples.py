@@ -1,0 +1,150 @@
+"""Did the edit work, or was it luck? The old and the new setup, many times each, from one step."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import groupby, product
+
+from workbench.lab.budget import estimate
+from workbench.lab.concurrency import for_each
+from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
+from workbench.lab.rerun import fork_to_rerun
+from workbench.lab.unattended import recorded_policy, todays_policy
+from workbench.loop.bench import Bench
+from workbench.loop.policy import Policy
+from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
+from workbench.session.display import one_line
+from workbench.session.paths import status_of
+from workbench.session.query import Query
+from workbench.session.request import RequestBuilder
+from workbench.session.spend import Spend, spend_of
+from workbench.session.steps import Reply, Step, User, canonical
+from workbench.session.trail import Trail
+from workbench.session.tree import Branch, Session
+
+
+@dataclass(frozen=True)
+class Sample:
+    branch: Branch
+    outcome: str  # what the agent did, in a line
+    hit: bool
+    error: str = ""  # an API failure, which says nothing about the agent
+
+
+@dataclass
+class Side:
+    label: str
+    policy: Policy
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def model(self) -> str:
+        return self.policy.blueprints[""].model
+
+    @property
+    def errors(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.error]
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(sum(sample.hit for sample in self.samples), len(self.samples) - len(self.errors))
+
+
+class Sampling:
+    """Samples gather on `old` and `new` as they finish, so cancelling `run` keeps them."""
+
+    def __init__(self, session: Session, bench: Bench, start: Step, count: int, query: Query | None = None) -> None:
+        self.session = session
+        self.bench = bench
+        self.start = start
+        self.count = count
+        self.query = query
+        self.recorded = session.branch
+        self.old = Side("old", recorded_policy(bench, self.recorded.trail, start))
+        self.new = Side("new", todays_policy(bench))
+        self._as_recorded = _outcome(self.recorded.trail, start.id)
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.old, self.new
+
+    @property
+    def question(self) -> str:
+        return self.query.text if self.query else "did as the recording did"
+
+    @property
+    def finished(self) -> int:
+        return len(self.old.samples) + len(self.new.samples)
+
+    @property
+    def spend(self) -> Spend:
+        return spend_of(step for side in self.sides for sample in side.samples for step in sample.branch.steps)
+
+    def estimated_cost(self) -> float | None:
+        """If each sample takes as many model calls as the recording did."""
+        trail = self.recorded.trail
+        calls = max(1, sum(isinstance(step, Reply) and step.id >= self.start.id for step in trail.steps))
+        tokens = RequestBuilder(self.session).build(trail.steps).tokens
+        old, new = (estimate(side.model, tokens, calls * self.count) for side in self.sides)
+        return None if old is None or new is None else old + new
+
+    async def run(self, on_sample: Callable[[Sample], None] = lambda _: None) -> None:
+        async def take(turn: tuple[int, Side]) -> None:
+            on_sample(await self._sample(*turn))
+
+        # The sides take turns, so that a cancel leaves them about level.
+        await for_each(product(range(1, self.count + 1), self.sides), take, self.bench.agent.settings.concurrency)
+
+    async def _sample(self, number: int, side: Side) -> Sample:
+        label = f"{side.label} sample {number}"
+        branch = fork_to_rerun(self.session, self.start, label=label, beside=self.recorded)
+        stop = await Runner(self.session, self.bench, branch=branch, policy=side.policy).run()
+        first = branch.steps[0].id
+        if stop and stop.failed:
+            sample = Sample(branch, "API error", hit=False, error=stop.message)
+        else:
+            outcome = _outcome(branch.trail, first)
+            found = self.query.search(self.session, branch.trail) if self.query else []
+            matched = any(step.id > first and not isinstance(step, User) for step in found)
+            sample = Sample(branch, outcome, hit=matched if self.query else outcome == self._as_recorded)
+        side.samples.append(sample)
+        return sample
+
+    def outcomes(self) -> list[tuple[str, list[Sample], list[Sample]]]:
+        """Each thing that the agent did, with the old and the new samples that did it: the commonest first."""
+        groups: defaultdict[str, tuple[list[Sample], list[Sample]]] = defaultdict(lambda: ([], []))
+        for n, side in enumerate(self.sides):
+            for sample in side.samples:
+                if not sample.error:
+                    groups[sample.outcome][n].append(sample)
+        return sorted(((outcome, *both) for outcome, both in groups.items()), key=lambda row: -len(row[1] + row[2]))
+
+    @property
+    def headline(self) -> str:
+        old, new = self.old.rate, self.new.rate
+        return f"{self.question}: {old} -> {new} (95% intervals: {old.range} -> {new.range})"
+
+    @property
+    def verdict(self) -> str:
+        old, new = self.old.rate, self.new.rate
+        if not old.total or not new.total:
+            return "There is nothing to compare: one side has no finished sample."
+        luck = chance_of_luck(old, new)
+        if luck < SIGNIFICANCE:
+            return f"That is not luck: the rate {'rose' if new.share > old.share else 'fell'} (p = {luck:.2g})."
+        if old.share == new.share and chance_of_luck(Rate(0, old.total), Rate(new.total, new.total)) < SIGNIFICANCE:
+            return "No difference was seen. These are too few samples to tell a small one."
+        return f"Too few samples to tell: a difference this large could be luck (p = {luck:.2g})."
+
+
+def _outcome(trail: Trail, first_id: int) -> str:
+    calls = (
+        exchange.call for exchange in trail.exchanges if exchange.call.reply.id >= first_id and not exchange.call.scope
+    )
+    done = []
+    for text, same in groupby(f"{call.name} {one_line(canonical(call.input).decode(), 60)}" for call in calls):
+        done.append(f"{text} ×{times}" if (times := len(list(same))) > 1 else text)
+    status, stop = status_of(trail.steps)
+    if stop and stop.reason in (APPROVAL, MAY_HAVE_RUN):
+        return " → ".join([*done, "(a new write: not run)"])
+    return " → ".join([*done, f"stopped ({stop.reason})" if stop else "answer" if status == "done" else "paused"])
