@@ -123,7 +123,7 @@ class Listing:
     def _add_agent(self, path: str, inner: "Listing") -> None:
         self._seen |= inner._seen
         self.directories |= inner.directories
-        if inner.has_agent:
+        if inner.has_agent or inner.too_deep:
             self.agents[path] = inner
             self.stamps |= {f"{path}/{name}": stamp for name, stamp in inner.stamps.items()}
 

@@ -1,8 +1,8 @@
 """Noticing saves, however an editor makes them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from pathlib import Path
 
 from workbench.agent.files import Listing
@@ -16,24 +16,27 @@ def _watched(listing: Listing) -> set[str]:
     return {*listing.directories, *(str(link.resolve().parent) for link in links)}
 
 
-async def _wakings(listing: Listing) -> AsyncGenerator[None]:
+async def _until_changed(listing: Listing) -> None:
+    """The watch is set up anew each time, since a directory that was replaced goes silent."""
     from watchfiles import awatch  # kept out of the launch
 
-    with suppress(OSError, RuntimeError):  # a directory went away under us, or the system has no watches left
-        events = awatch(
-            *_watched(listing),
-            watch_filter=None,
-            recursive=False,
-            step=10,
-            debounce=50,
-            rust_timeout=_RECHECK_MS,
-            yield_on_timeout=True,
-        )
-        async with aclosing(events):
-            async for _ in events:
-                yield
-    await asyncio.sleep(_RECHECK_MS / 1000)
-    yield
+    while listing.is_current():
+        try:
+            events = awatch(
+                *_watched(listing),
+                watch_filter=None,
+                recursive=False,
+                step=10,
+                debounce=50,
+                rust_timeout=_RECHECK_MS,
+                yield_on_timeout=True,
+            )
+            async with aclosing(events):
+                async for _ in events:
+                    if not listing.is_current():
+                        return
+        except (OSError, RuntimeError):  # a directory went away under us, or the system has no watches left
+            await asyncio.sleep(_RECHECK_MS / 1000)
 
 
 async def saves(folder: Path) -> AsyncIterator[None]:
@@ -41,12 +44,7 @@ async def saves(folder: Path) -> AsyncIterator[None]:
     listing = Listing(folder)
     yield
     while True:
-        async with aclosing(_wakings(listing)) as wakings:
-            async for _ in wakings:
-                if listing.is_current():
-                    continue
-                before, listing = listing, Listing(folder)
-                if listing.stamps != before.stamps:
-                    yield
-                if listing.directories != before.directories:
-                    break
+        await _until_changed(listing)
+        before, listing = listing, Listing(folder)
+        if listing.stamps != before.stamps:
+            yield

@@ -117,7 +117,8 @@ def _fill(question: str, schema: Json) -> tuple[Json, int] | None:
     spelled = 0
     for name, field in schema.get("properties", {}).items():
         field = field.get("anyOf", [field])[0] if isinstance(field, dict) else {}
-        unused = [word for word in words if word not in map(str, arguments.values())]
+        taken = {part for value in arguments.values() for part in (str(value), str(value).rpartition("-")[2])}
+        unused = [word for word in words if word not in taken]
         if (value := _by_rule(field, unused) or _by_rule(field, words)) is not None:
             spelled += value not in arguments.values() and (str(value).lower() in question.lower() or "#" in question)
             arguments[name] = value

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
+from datetime import datetime, time
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,12 @@ _FORMAT_EXAMPLES = {
     "email": "name@example.com",
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
+}
+# jsonschema lets these pass unless further packages are installed.
+_FORMAT_PARSERS: dict[str, Callable[[str], object]] = {
+    "date-time": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "uri": re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S*").fullmatch,
 }
 _RULES = {
     "enum": "one of {}",
@@ -57,14 +65,22 @@ def missing_prerequisite(name: str, required: list[str]) -> Failure:
 
 @lru_cache(maxsize=512)
 def _validator(encoded_schema: bytes) -> "Validator":
-    from jsonschema import Draft202012Validator, validators  # slow to import
+    from jsonschema import Draft202012Validator, FormatChecker, validators  # slow to import
     from referencing import Registry
 
     schema = msgspec.json.decode(encoded_schema)
     kind = validators.validator_for(schema, default=Draft202012Validator)
     kind.check_schema(schema)
+    formats = FormatChecker(())
+    formats.checkers.update(kind.FORMAT_CHECKER.checkers)
+    for name, parse in _FORMAT_PARSERS.items():
+        formats.checks(name, raises=ValueError)(partial(_parses, parse))
     # An empty registry keeps a $ref from being fetched.
-    return kind(schema, format_checker=kind.FORMAT_CHECKER, registry=Registry())
+    return kind(schema, format_checker=formats, registry=Registry())
+
+
+def _parses(parse: Callable[[str], object], value: object) -> bool:
+    return not isinstance(value, str) or bool(parse(value))
 
 
 def schema_fault(schema: Json) -> str | None:
