@@ -14,8 +14,9 @@ from workbench.session.request import THINKING_REJECTED
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop, User
 from workbench.session.tree import Session
+from workbench.session.wire import RELEASED
 
-ORDINARY_STOPS = frozenset({"breakpoint", "approval", THINKING_REJECTED})
+ORDINARY_STOPS = frozenset({"breakpoint", "approval", THINKING_REJECTED, RELEASED})
 
 
 class ToolStats(Struct):
