@@ -1,0 +1,77 @@
+"""Recording with no screen. The program's input and output stay its own."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from workbench.proxy.attachment import Attachment
+from workbench.proxy.observer import Observer
+from workbench.proxy.options import AttachOptions
+from workbench.session.spend import spend_of
+
+
+class _Reporter(Observer):
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+
+    def on_divergence(self, message: str) -> None:
+        self.on_notice(message)
+
+    def on_notice(self, message: str) -> None:
+        with suppress(OSError):  # a closed terminal must not keep us from ending the program
+            self._say(f"workbench: {message}")
+
+
+def run_headless(options: AttachOptions, say: Callable[[str], None]) -> int:
+    """Returns the program's exit status."""
+    reporter = _Reporter(say)
+    attachment = Attachment(options, reporter)
+    for problem in attachment.session.problems:
+        reporter.on_notice(problem)
+    status = asyncio.run(_run(attachment, reporter))
+    reporter.on_notice(_summary(attachment))
+    return status
+
+
+async def _run(attachment: Attachment, reporter: Observer) -> int:
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[int] = loop.create_future()
+
+    def on_signal(number: int) -> None:
+        child = attachment.child
+        if child and number == signal.SIGINT:  # the program decides what an interrupt means
+            if not child.shares_terminal:  # or it has had its own
+                child.send(number)
+        elif not ended.done():
+            ended.set_result(128 + number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            loop.add_signal_handler(number, on_signal, number)
+    async with attachment:
+        attachment.start_program(capture=False)
+        if child := attachment.child:
+            await asyncio.wait([child.exited, ended], return_when=asyncio.FIRST_COMPLETED)
+            return ended.result() if ended.done() else child.exited.result()
+        reporter.on_notice(f"Listening on {attachment.url} until ctrl+c. Run this in the program's terminal:")
+        print(attachment.export_line, flush=True)
+        await ended
+        return int(bool(attachment.replay and attachment.replay.divergence))
+
+
+def _summary(attachment: Attachment) -> str:
+    session, replay = attachment.session, attachment.replay
+    saved = f" Saved as {session.file}" if session.file and session.steps else ""
+    if replay and replay.divergence:
+        return f"The replay diverged from the recording.{saved}"
+    if replay and replay.unused:
+        step = replay.unused[0]
+        number = step.number + (not step.numbered)
+        return f"The program diverged: it ended without asking for step {number} of the recording.{saved}"
+    if replay:
+        return f"The program followed the recording to its end.{saved}"
+    if not session.steps:
+        return "No request came, so nothing was saved. Does the program read ANTHROPIC_BASE_URL?"
+    spend = spend_of(session.steps.values())
+    return f"Recorded {spend.model_calls} model call{'s' * (spend.model_calls != 1)}, cost {spend.dollars}.{saved}"
