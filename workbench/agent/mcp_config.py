@@ -92,11 +92,15 @@ def _server(entry: object) -> Server:
     return server
 
 
+def state_folder() -> Path:
+    """Where the workbench remembers what belongs to the user, and not to an agent."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "workbench"
+
+
 def _trust_mark(folder: Path, server: Server) -> Path:
     """Kept outside the agent folder, which could otherwise arrive already trusted."""
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     digest = hashlib.sha256(json.dumps([str(folder), msgspec.to_builtins(server)]).encode()).hexdigest()
-    return home / "workbench" / "trusted" / digest
+    return state_folder() / "trusted" / digest
 
 
 def is_trusted(folder: Path, server: Server) -> bool:

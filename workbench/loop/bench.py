@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
@@ -11,7 +12,7 @@ from msgspec import structs
 
 from workbench.agent.files import MCP_FILE, Listing, Problem
 from workbench.agent.folder import Agent, load_agent
-from workbench.agent.mcp_config import Server, is_trusted
+from workbench.agent.mcp_config import Server, is_trusted, trust
 from workbench.loop.policy import EVERY_TOOL, Consent, Policy
 from workbench.models.gateway import Gateway
 from workbench.session.blocks import safe_name
@@ -54,6 +55,14 @@ class Bench:
         self._model = model
         self._compose()
 
+    def approve(self, options: Iterable[str]) -> None:
+        """Take what `--approve` gave: tools, "all" or mcp:NAME, singly or with commas between."""
+        self.consent.approved = {name.strip() for names in options for name in names.split(",")}
+        for agent in self.agent.walk():
+            for name, server in agent.servers.items():
+                if f"mcp:{name}" in self.consent.approved:
+                    trust(agent.folder, server)
+
     def agent_named(self, name: str) -> Agent:
         return next((agent for agent in self.agent.walk() if _key(agent) == name), self.agent)
 
@@ -81,19 +90,24 @@ class Bench:
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""
         async with self._refreshing:
-            before = self.agent
-            if self.ready and not force and Listing(self.folder).stamps == before.listing.stamps:
+            if self.ready and not force and Listing(self.folder).stamps == self.agent.listing.stamps:
                 return []
-            self.ready = False
-            self.agent = load_agent(self.folder, before)
-            if (self.agent.environment, self.agent.settings) != (before.environment, before.settings):
-                self._retired_gateways.append(self.gateway)  # a reply may still be streaming through it
-                self.gateway = Gateway(self.agent.environment, self.agent.settings)
+            changed = self.reread()
             await self._load_toolboxes()
             self._compose()
             self.ready = True
-            changes = before.listing.stamps.items() ^ self.agent.listing.stamps.items()
-            return sorted({path for path, _ in changes})
+            return changed
+
+    def reread(self) -> list[str]:
+        """The part of `refresh` that starts nothing. The tools stay as they were until the next `refresh`."""
+        before = self.agent
+        self.ready = False
+        self.agent = load_agent(self.folder, before)
+        if (self.agent.environment, self.agent.settings) != (before.environment, before.settings):
+            self._retired_gateways.append(self.gateway)  # a reply may still be streaming through it
+            self.gateway = Gateway(self.agent.environment, self.agent.settings)
+        self._compose()
+        return sorted({path for path, _ in before.listing.stamps.items() ^ self.agent.listing.stamps.items()})
 
     async def _load_toolboxes(self) -> None:
         agents = {_key(agent): agent for agent in self.agent.walk()}

@@ -135,13 +135,19 @@ def _edit_reply(session: Session, old: Reply, content: list[Json], tell: str, la
     return _add_edit(session, old.parent, reply, label)
 
 
-def write_reply(session: Session, text: str, calls: Sequence[tuple[str, Json]] = ()) -> Reply:
-    """Take the model's next turn yourself."""
+def models_turn(session: Session) -> str:
+    """The scope of the agent whose model would speak next."""
     path = session.path()
     scope = active_scope(path)
     said = last_said(path, scope)
     if said is None or pending_calls(path, scope) or (isinstance(said, Reply) and said.complete):
         raise InputError("It is not the model's turn. Edit one of its replies, or first answer what is waiting.")
+    return scope
+
+
+def write_reply(session: Session, text: str, calls: Sequence[tuple[str, Json]] = ()) -> Reply:
+    """Take the model's next turn yourself."""
+    scope = models_turn(session)
     content = _with_text([], text) + [_call_block(name, arguments) for name, arguments in calls]
     if not content:
         raise InputError("A reply needs text or a call.")
