@@ -1,0 +1,51 @@
+"""`workbench [PATH]`: the screen."""
+
+import gc
+import sys
+from pathlib import Path
+
+import click
+
+from workbench.cli import options
+from workbench.errors import InputError
+
+
+@click.command("open", epilog=options.example("workbench", "workbench run.jsonl --break is:error"))
+@click.argument("path", required=False, type=click.Path(path_type=Path, exists=True))
+@options.agent_option
+@options.model_option
+@options.save_option
+@options.break_option
+@options.approve_option
+def open_screen(
+    path: Path | None, folder: Path, model: str, save: Path | None, breaks: tuple[str, ...], approve: tuple[str, ...]
+) -> None:
+    """Open an agent folder, a session or a transcript on the screen.
+
+    This is what `workbench` does with no command.
+    """
+    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        raise InputError(
+            "The screen needs a terminal. In a pipe or a script, use `workbench run` or `workbench replay`."
+        )
+    gc.disable()  # all that is loaded here lasts, so collecting among it would only delay the first frame
+    import asyncio
+
+    from workbench.formats.reading import read_session
+    from workbench.loop.bench import Bench
+    from workbench.loop.opening import make_writable
+    from workbench.session.query import Query
+    from workbench.session.tree import Session
+    from workbench.tui.app import Workbench
+    from workbench.tui.desk import Desk
+
+    bench = Bench(path if path and path.is_dir() else folder)
+    bench.approve(approve)
+    bench.breakpoints = [Query.parse(query) for query in breaks]
+    session = read_session(path) if path and not path.is_dir() else Session()
+    if save:
+        make_writable(session, bench.folder, save)
+    app = Workbench(Desk(bench, session, model))
+    gc.freeze()
+    gc.enable()
+    sys.exit(asyncio.run(app.run_to_the_end()))

@@ -1,0 +1,216 @@
+"""All that the screen shows: a session, today's agent, the selection, and the work in progress."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from workbench.agent.files import Problem
+from workbench.errors import InputError, WorkbenchError
+from workbench.loop.actions import Action
+from workbench.loop.bench import Bench
+from workbench.loop.opening import make_writable
+from workbench.loop.runner import Reach, Runner
+from workbench.models.gateway import missing_credentials
+from workbench.models.protocol import OFFLINE
+from workbench.session.file import Head
+from workbench.session.query import Query
+from workbench.session.request import RequestBuilder
+from workbench.session.steps import Reply, Step, Stop
+from workbench.session.tree import Session
+from workbench.tui.driver import Driver, MakeDriver, Progress
+from workbench.tui.timeline import Item, Timeline
+
+
+@dataclass
+class Replay:
+    shown: int  # how many of the branch's steps
+    speed: float = 1
+    playing: bool = True
+
+
+class Desk:
+    def __init__(self, bench: Bench, session: Session, model: str = "", make_driver: MakeDriver = Runner) -> None:
+        self.bench = bench
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_notice: Callable[[str, bool], None] = lambda message, is_problem: None
+        self.progress = Progress(self.changed, lambda: self.on_change(), self._reloaded)
+        self.tools_loaded = False  # looking at a session starts nothing, so they wait until it goes on
+        self.missing_credentials = ""  # why the offline stand-in answers
+        self.picked: int | None = None  # in the timeline; None while the selection follows the newest step
+        self.replay: Replay | None = None
+        self.search: Query | None = None
+        self._make_driver = make_driver
+        self._running: asyncio.Task[Stop | None] | None = None
+        self._problems_told: set[Problem] = set(bench.problems)
+        self.use_model(model)
+        self._put_up(session)
+
+    # The session
+
+    def open(self, session: Session) -> None:
+        self.session.flush()
+        self.session.close()
+        self._put_up(session)
+
+    def _put_up(self, session: Session) -> None:
+        self.session = session
+        self.driver = self._make_driver(session, self.bench, self.progress)
+        self.requests = RequestBuilder(session)
+        self.other_agent_accepted = False
+        if session.read_only:
+            with suppress(WorkbenchError):  # it stays read-only, and says why
+                session.take_over()
+        session.listeners.append(self._recorded)
+        self.follow()
+
+    def require_writable(self) -> None:
+        """Find out before the user types an edit. Unlike `make_writable`, it gives a transcript no file."""
+        if self.session.read_only:
+            self.make_writable()
+
+    def make_writable(self) -> None:
+        make_writable(self.session, self.bench.folder)
+        self.changed()
+
+    def _recorded(self, record: Step | Head) -> None:
+        if isinstance(record, Head):
+            self.picked, self.replay = None, None
+        elif isinstance(record, Reply):
+            self.progress.clear()
+        self.changed()
+
+    def changed(self) -> None:
+        """Forget all that was worked out from the session and the agent."""
+        for name in ("timeline", "next_action", "matches"):
+            vars(self).pop(name, None)
+        self.on_change()
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.session, self.replay.shown if self.replay else None)
+
+    # The selection
+
+    def follow(self) -> None:
+        """Show the whole branch, and keep the newest step selected."""
+        self.picked = self.replay = self.search = None
+        self.changed()
+
+    @property
+    def index(self) -> int:
+        return self.timeline.newest if self.picked is None else min(self.picked, self.timeline.last)
+
+    @property
+    def selected(self) -> Item:
+        return self.timeline[self.index]
+
+    def select(self, index: int) -> None:
+        self.picked = None if index == self.timeline.newest else index
+        self.on_change()
+
+    def show_step(self, step: Step) -> None:
+        self.follow()
+        if (index := self.timeline.index_of(step)) is not None:
+            self.select(index)
+
+    @cached_property
+    def matches(self) -> list[int] | None:
+        """Where the steps that the search finds lie in the timeline."""
+        if not self.search:
+            return None
+        found = {step.id for step in self.search.search(self.session, self.timeline.trail)}
+        return [index for index, step in enumerate(self.timeline.steps) if step.id in found]
+
+    # What comes next
+
+    @property
+    def outlook(self) -> Driver:
+        """The driver to ask what would happen. Until today's tools are loaded, the recorded ones stand in."""
+        if self.tools_loaded or not isinstance(self.driver, Runner):
+            return self.driver
+        policy = self.bench.policy()
+        recorded = {setup.blueprint.name: setup.blueprint.tools for setup in self.timeline.trail.setups.values()}
+        blueprints = {
+            name: structs.replace(today, tools=recorded.get(name, today.tools))
+            for name, today in policy.blueprints.items()
+        }
+        return Runner(self.session, self.bench, policy=replace(policy, blueprints=blueprints))
+
+    @cached_property
+    def next_action(self) -> Action:
+        return self.outlook.peek()
+
+    @property
+    def busy(self) -> bool:
+        return self._running is not None
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise InputError("The agent is running. Escape pauses it, and ctrl+c cancels.")
+
+    def run(self, reach: Reach) -> Awaitable[Stop | None]:
+        """Begins at once. What it returns gives the stop that ended the run, unless the user did."""
+        self.require_idle()
+        self.tools_loaded, self.progress.pausing = True, False
+        self._running = asyncio.create_task(self.driver.run(reach))
+        self._running.add_done_callback(self._ran)
+        self.follow()
+        return _outcome(self._running)
+
+    def _ran(self, _: object) -> None:
+        self._running = None
+        self.progress.clear()
+        self.changed()
+
+    def pause(self) -> None:
+        self.driver.pause()
+        self.progress.pausing = True
+        self.changed()
+
+    async def cancel(self) -> None:
+        if running := self._running:
+            running.cancel()
+            await asyncio.wait([running])
+
+    # The agent
+
+    def use_model(self, model: str) -> None:
+        """With "", the one in the settings. The offline stand-in takes the place of one that has no credentials."""
+        self._wanted_model = model
+        self.bench.use_model(model)
+        self.missing_credentials = missing_credentials(self.bench.model, self.bench.agent.environment) or ""
+        if self.missing_credentials:
+            self.bench.use_model(OFFLINE)
+        self.changed()
+
+    async def reload(self, *, force: bool = False) -> None:
+        self._reloaded(await self.bench.refresh(force=force) if self.tools_loaded else self.bench.reread())
+
+    async def load_tools(self) -> None:
+        self.tools_loaded = True
+        await self.reload()
+
+    def _reloaded(self, files: list[str]) -> None:
+        self.use_model(self._wanted_model)
+        problems = set(self.bench.problems)
+        broken = sorted(problem for problem in problems if problem not in self._problems_told or problem.path in files)
+        self._problems_told = problems
+        if broken:
+            kept = " The last good version stays in force." if files else ""
+            self.on_notice("\n".join(map(str, broken[:3])) + kept, True)
+        if good := [path for path in files if all(path != problem.path for problem in broken)]:
+            self.on_notice(f"Reloaded {', '.join(good[:3])}{f' and {len(good) - 3} more' * (len(good) > 3)}", False)
+
+    async def close(self) -> None:
+        await self.cancel()
+        await self.bench.close()
+        self.session.close()
+
+
+async def _outcome(running: asyncio.Task[Stop | None]) -> Stop | None:
+    await asyncio.wait([running])
+    return None if running.cancelled() else running.result()

@@ -1,0 +1,103 @@
+"""The frame that every dialog has, and the two that need no typing."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+
+from workbench.session.display import one_line
+from workbench.tui.lines.blocks import BLANK, Document, line
+from workbench.tui.lines.view import Bar, LineView
+from workbench.tui.look import KEY
+from workbench.tui.panes.footer import key_hint
+
+T = TypeVar("T")
+Hint = tuple[str, str, str]  # a key, its word, and the action that a click on them runs
+
+
+class Dialog(ModalScreen[T | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "close")]
+
+    def __init__(self, title: str, classes: str = "") -> None:
+        super().__init__(classes=classes)
+        self._heading = title
+        self._hints = Bar()
+
+    def parts(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def hints(self) -> list[Hint]:
+        return [("esc", "close", "close")]
+
+    def compose(self) -> ComposeResult:
+        frame = Vertical(*self.parts(), self._hints, id="frame")
+        frame.border_title = Content(one_line(self._heading))
+        self.show_hints()
+        yield frame
+
+    def show_hints(self) -> None:
+        self._hints.show([span for hint in self.hints() for span in key_hint(*hint)])
+
+    async def action_do(self, action: str) -> None:
+        await self.run_action(action)
+
+    def answer(self, value: T | None) -> None:
+        if self.is_active:  # a second key may come before the dialog has gone
+            self.dismiss(value)
+
+    def action_close(self) -> None:
+        self.answer(None)
+
+
+class Page(Dialog[None]):
+    """A document to read."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close")]
+
+    def __init__(self, title: str, document: Document, start: int | None = None) -> None:
+        super().__init__(title, "full")
+        self.view = LineView(document, id="list")
+        self._start = start
+
+    def parts(self) -> Iterable[Widget]:
+        yield self.view
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self.view.point_at, self._start)
+
+
+class Choice(Dialog[str]):
+    """A question whose answers have a key each. None is chosen at first, so a stray enter answers nothing."""
+
+    AUTO_FOCUS = "#options"
+
+    def __init__(self, title: str, body: Document, options: Sequence[tuple[str, str]], *, grave: bool = False) -> None:
+        super().__init__(title, "grave" * grave)
+        self._keys = [key for key, _ in options]
+        self._body = LineView([[BLANK], *body], id="body")
+        self._options = LineView(
+            [[line((key, KEY), "  ", about)] for key, about in options], listing=True, id="options"
+        )
+
+    def parts(self) -> Iterable[Widget]:
+        return self._body, self._options
+
+    def hints(self) -> list[Hint]:
+        return [("esc", "not now", "close")]
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in self._keys:
+            self.answer(event.key)
+        elif event.key in ("pageup", "pagedown"):
+            event.stop()
+            self._body.action_page(1 if event.key == "pagedown" else -1)
+
+    def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        if self.focused is self._options:
+            self.answer(self._keys[chosen.section])

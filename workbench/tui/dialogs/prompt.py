@@ -1,0 +1,43 @@
+"""One line to type."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from textual.widget import Widget
+
+from workbench.errors import InputError
+from workbench.tui.dialogs.base import Dialog, Hint
+from workbench.tui.lines.blocks import Document, paragraph
+from workbench.tui.lines.fields import Field
+from workbench.tui.lines.view import LineView
+from workbench.tui.look import BAD
+
+T = TypeVar("T")
+
+
+class Prompt(Dialog[T]):
+    """It stays open for as long as `parse` raises an `InputError`, and shows it."""
+
+    AUTO_FOCUS = "Field"
+
+    def __init__(self, title: str, parse: Callable[[str], T], value: str = "", help: Document = ()) -> None:
+        super().__init__(title)
+        self._parse = parse
+        self._help = help
+        self._field = Field(value)
+        self._note = LineView(help, id="body")
+
+    def parts(self) -> Iterable[Widget]:
+        return self._field, self._note
+
+    def hints(self) -> list[Hint]:
+        return [("enter", "ok", "submit"), ("esc", "cancel", "close")]
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
+
+    def action_submit(self) -> None:
+        try:
+            self.answer(self._parse(self._field.value.strip()))
+        except InputError as error:
+            self._note.show([[paragraph((str(error), BAD))], *self._help], from_top=True)

@@ -1,0 +1,64 @@
+"""Whatever makes a session grow, and what it tells of work in progress."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from workbench.loop.actions import Action
+from workbench.loop.bench import Bench
+from workbench.loop.runner import Observer, Reach
+from workbench.session.blueprint import Blueprint
+from workbench.session.request import Request
+from workbench.session.steps import Call, Result, Stop, User
+from workbench.session.tree import Session
+
+
+class Driver(Protocol):
+    """The part of `Runner` that the screen uses. To stop one at once, its `run` is cancelled."""
+
+    def peek(self) -> Action: ...
+
+    def next_request(self) -> tuple[Request, Blueprint]: ...
+
+    def send(self, text: str) -> User: ...
+
+    def deny(self, call: Call, reason: str) -> Result: ...
+
+    def pause(self) -> None: ...
+
+    async def run(self, reach: Reach) -> Stop | None: ...
+
+
+MakeDriver = Callable[[Session, Bench, Observer], Driver]
+
+
+class Progress(Observer):
+    def __init__(
+        self, changed: Callable[[], None], streamed: Callable[[], None], reloaded: Callable[[list[str]], None]
+    ):
+        self.action: Action | None = None
+        self.deltas: list[tuple[str, str]] = []  # a new list for each attempt at a reply
+        self.retry = ""  # why the last attempt failed
+        self.pausing = False
+        self._changed = changed
+        self._streamed = streamed
+        self._reloaded = reloaded
+
+    def clear(self) -> None:
+        self.action, self.deltas, self.retry = None, [], ""
+
+    def on_action(self, action: Action) -> None:
+        self.clear()
+        self.action = action
+        self._changed()
+
+    def on_delta(self, kind: str, text: str, /) -> None:
+        self.retry = ""
+        self.deltas.append((kind, text))
+        self._streamed()
+
+    def on_retry(self, message: str) -> None:
+        self.deltas, self.retry = [], message
+        self._changed()
+
+    def on_reload(self, changed: list[str]) -> None:
+        self._reloaded(changed)

@@ -1,0 +1,52 @@
+"""What goes on by itself after the first frame."""
+
+import asyncio
+
+from workbench.agent.watch import saves
+from workbench.models.protocol import OFFLINE
+from workbench.tui.lines.markdown import warm_up
+from workbench.tui.screen import Main
+
+_FIRST_KEYS_SECONDS = 0.2  # they get the processor first
+
+
+async def begin(main: Main) -> None:
+    greet(main)
+    await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    async for _ in saves(main.desk.bench.folder):
+        await main.desk.reload()
+
+
+def greet(main: Main) -> None:
+    """Take up the session that has just been opened."""
+    session = main.desk.session
+    if session.problems:
+        main.tell("\n".join(session.problems[:3]) + "\n…" * (len(session.problems) > 3), problem=True)
+    main.start(
+        lambda: _follow_file(main) if session.steps or session.read_only else _get_ready(main), only_one="session"
+    )
+
+
+async def _get_ready(main: Main) -> None:
+    """A new session is about to be run, so load what it needs while its first message is typed."""
+    await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    bench = main.desk.bench
+    main.start(main.desk.load_tools)
+    if bench.model != OFFLINE:
+        await asyncio.wait([bench.gateway.prepare(bench.model)])
+    await asyncio.to_thread(warm_up)
+
+
+async def _follow_file(main: Main) -> None:
+    session = main.desk.session
+    if not session.read_only or not session.file:
+        return
+    from watchfiles import awatch  # kept out of the launch
+
+    try:
+        async for _ in awatch(session.file, watch_filter=None, debounce=100, rust_timeout=1000, yield_on_timeout=True):
+            if not session.read_only:
+                return
+            session.refresh()
+    except OSError as error:
+        main.tell(f"Cannot follow {session.file}: {error.strerror or error}.", problem=True)

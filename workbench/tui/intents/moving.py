@@ -1,0 +1,100 @@
+"""Moving the focus, the selection and the branch in view."""
+
+from textual.widget import Widget
+
+from workbench.errors import InputError
+from workbench.tui.screen import Main
+
+
+def escape(main: Main) -> None:
+    desk = main.desk
+    if desk.busy and desk.progress.pausing:
+        main.action_do("cancel")
+    elif desk.busy:
+        desk.pause()
+    elif main.typing:
+        history(main)
+    elif desk.replay:
+        desk.follow()
+    elif desk.search:
+        desk.search = None
+        desk.changed()
+    elif main.zoomed:
+        zoom(main)
+    else:
+        desk.follow()
+
+
+def history(main: Main) -> None:
+    main.go_to(main.history)
+
+
+def chat(main: Main) -> None:
+    main.go_to(main.chat)
+
+
+def inspector(main: Main) -> None:
+    main.go_to(main.inspector)
+
+
+def message(main: Main) -> None:
+    main.go_to(main.box)
+
+
+def next_pane(main: Main, direction: int = 1) -> None:
+    panes: list[Widget] = [main.history, main.chat, main.inspector, main.box]
+    here = next(n for n, pane in enumerate(panes) if pane.has_class("focused"))
+    main.go_to(panes[(here + direction) % len(panes)])
+
+
+def previous_pane(main: Main) -> None:
+    next_pane(main, -1)
+
+
+def zoom(main: Main) -> None:
+    main.zoomed = not main.zoomed
+    main.repaint()
+
+
+def show_tab(main: Main, tab: str) -> None:
+    inspector(main)
+    main.inspector.open(tab)
+
+
+def next_tab(main: Main) -> None:
+    if main.inspector.display:
+        main.inspector.action_turn(1)
+        main.repaint()
+    else:
+        inspector(main)
+
+
+def show_changes(main: Main) -> None:
+    main.desk.select(main.desk.timeline.last)
+    show_tab(main, "Changes")
+
+
+def back(main: Main) -> None:
+    forward(main, -1)
+
+
+def forward(main: Main, count: int = 1) -> None:
+    if main.desk.replay:
+        main.do_intent("replaying.seek", count)
+    else:
+        main.history.action_move(count)
+
+
+def show_branch(main: Main, number: int) -> None:
+    main.desk.session.switch(main.desk.session.branches[number])
+
+
+def next_branch(main: Main, direction: int = 1) -> None:
+    session = main.desk.session
+    if len(session.branches) == 1:
+        raise InputError("This session has one branch. An edit makes another.")
+    show_branch(main, (session.branches.index(session.branch) + direction) % len(session.branches))
+
+
+def previous_branch(main: Main) -> None:
+    next_branch(main, -1)

@@ -1,0 +1,1 @@
+"""Text that is laid out only where it can be seen."""

@@ -1,0 +1,162 @@
+"""The chat: the conversation as its user would read it, with the reply that is arriving."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+
+from textual.strip import Strip
+
+from workbench.loop.actions import Ask
+from workbench.loop.runner import APPROVAL
+from workbench.session.blueprint import Json
+from workbench.session.display import one_line
+from workbench.session.steps import Notice, Reply, Result, Step, Stop, User
+from workbench.session.trail import Exchange
+from workbench.tui import labels
+from workbench.tui.desk import Desk
+from workbench.tui.lines.blocks import BLANK, Block, Lazy, Section, Spans, fit, line, long_text, paragraph, tinted, wrap
+from workbench.tui.lines.markdown import Markdown
+from workbench.tui.lines.view import LineView
+from workbench.tui.look import BAD, MUTED, THINKING, TOOL, WARN
+from workbench.tui.panes.welcome import welcome
+from workbench.tui.timeline import Timeline
+
+_PREVIEW_LINES = 3
+
+
+class Chat(LineView):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk = desk
+        self.border_title = "2 Chat"
+        self._timeline: Timeline | None = None
+        self._stream = _Stream([], "")
+        self._pointed_at: object = None
+        self._bodies = lru_cache(maxsize=256)(lambda session, step_id: _body(session.steps[step_id]))
+        self._section = lru_cache(maxsize=256)(self._make_section)
+
+    def update(self) -> None:
+        desk, timeline = self.desk, self.desk.timeline
+        if not timeline.steps:
+            self.cursor, self.tailing, self._pointed_at = None, False, None
+            self.show(welcome(desk))
+            return
+        if timeline is not self._timeline:
+            self._timeline = timeline
+            self._section.cache_clear()
+        arriving = self._arriving()
+        self.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
+        # While the selection stays as it is, so does whatever the user has scrolled to.
+        pointing = timeline.branch, desk.picked, len(timeline.trail.messages)
+        moved, self._pointed_at = pointing != self._pointed_at, pointing
+        self.cursor = None if desk.busy and desk.picked is None else desk.index
+        if moved:
+            self.tailing = desk.picked is None
+        if moved and not self.tailing:
+            self.point_at(self.cursor)
+        else:
+            self.redraw()
+
+    def reached_end(self) -> None:
+        self.tailing = True
+
+    def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        self.desk.select(chosen.section)
+
+    def _make_section(self, index: int) -> Section:
+        timeline = self.desk.timeline
+        item = timeline[index]
+        if item is None or not timeline.is_listed(index):
+            return ()
+        if isinstance(item, Exchange):
+            return [line(*labels.title(timeline, item), margin=labels.nesting(item.call.scope))]
+        margin, body = labels.nesting(item.scope), self._bodies(timeline.session, item.id)
+        marks = labels.joined(labels.marks(timeline, item))
+        if isinstance(item, Result):
+            return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]
+        gap = [Block(BLANK.lines, margin)] * (item.number > 1 or not item.numbered)
+        if isinstance(item, User | Reply):
+            name = labels.author(item) if isinstance(item, User) else labels.speaker(item.model)
+            return [*gap, line(name, right=marks, margin=margin), *body]
+        return [*gap, line(*labels.title(timeline, item), margin=margin), *body]
+
+    def _arriving(self) -> Section:
+        progress = self.desk.progress
+        retry = [paragraph((f"↻ {progress.retry}", WARN))] if progress.retry else []
+        if not isinstance(progress.action, Ask):
+            return retry
+        margin = labels.nesting(progress.action.scope)
+        if self._stream.deltas is not progress.deltas:
+            self._stream = _Stream(progress.deltas, progress.action.scope)
+        name = line(labels.speaker(progress.action.blueprint.model), margin=margin)
+        return [BLANK, name, *(self._stream.blocks() or retry or [line(("…", MUTED), margin=margin)])]
+
+
+class _Stream:
+    """A reply as far as it has come. Each delta is read once."""
+
+    def __init__(self, deltas: list[tuple[str, str]], scope: str) -> None:
+        self.deltas = deltas
+        self._read = 0
+        self._margin = labels.nesting(scope)
+        self._kind = ""
+        self._closed: list[Block] = []
+        self._open = Markdown()
+
+    def blocks(self) -> list[Block]:
+        for kind, deltas in groupby(self.deltas[self._read :], lambda delta: delta[0]):
+            texts = [text for _, text in deltas]
+            if kind != self._kind:
+                self._closed += self._open.blocks
+                self._kind, self._open = kind, _markdown(kind, "", self._margin)
+            if kind == "tool_use":
+                self._closed += [line(("○ ", WARN), (one_line(name), TOOL), margin=self._margin) for name in texts]
+            else:
+                self._open.feed("".join(texts))
+        self._read = len(self.deltas)
+        return self._closed + self._open.blocks
+
+
+def _markdown(kind: str, text: str, margin: Spans) -> Markdown:
+    return Markdown(text, THINKING, [*margin, ("┆ ", MUTED)]) if kind == "thinking" else Markdown(text, margin=margin)
+
+
+def _body(step: Step) -> Section:
+    margin = labels.nesting(step.scope)
+    match step:
+        case User():
+            return long_text(step.text, margin=margin)
+        case Reply():
+            return list(_reply_blocks(step.content, margin))
+        case Result():
+            return [Block(lambda width: _preview(step, width), [*margin, "  "])]
+        case Notice() if step.restarts:
+            return tinted(step.text, MUTED, [*margin, "  "])
+        case Stop():
+            partial = tinted(step.partial, THINKING, [*margin, "  ", ("┆ ", MUTED)]) if step.partial else ()
+            message = tinted(step.message, BAD if step.failed else WARN, [*margin, "  "])
+            return [*message, *partial] if step.reason == APPROVAL else [*partial, *message]
+    return ()
+
+
+def _reply_blocks(content: list[Json], margin: Spans) -> Iterator[Block]:
+    for kind, blocks in groupby(content, lambda block: str(block.get("type"))):
+        if kind in ("text", "thinking"):  # citations cut one text into many blocks
+            yield from _markdown(kind, "".join(str(block.get(kind) or "") for block in blocks), margin).blocks
+        elif kind != "tool_use":
+            for block in blocks:
+                about = f"{block.get('name', '')} {labels.brief_arguments(block.get('input', {}))}"
+                yield line((f"◇ {kind.replace('_', ' ')} {about}", MUTED), margin=margin)
+
+
+def _preview(result: Result, width: int) -> list[Strip]:
+    """The first lines of a result. The inspector has all of it."""
+    text, style = result.text, BAD if result.is_error else MUTED
+    opening = "\n".join(text[: width * _PREVIEW_LINES].split("\n")[:_PREVIEW_LINES])
+    lines = wrap([(opening or "(empty)", style)], width)
+    if len(lines) > _PREVIEW_LINES or len(opening) + 1 < len(text):
+        return [
+            *lines[: _PREVIEW_LINES - 1],
+            fit([(f"… {labels.counted(len(text), 'character')}", THINKING)], (), width),
+        ]
+    return lines

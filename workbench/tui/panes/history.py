@@ -1,0 +1,116 @@
+"""The history: a row for each step of the branch in view, and one for each branch that turns off it."""
+
+from bisect import bisect_left
+
+from textual.strip import Strip
+
+from workbench.loop.actions import Wait
+from workbench.session.query import Subject
+from workbench.session.recording import Recording
+from workbench.session.steps import Step
+from workbench.session.trail import Exchange
+from workbench.tui import labels
+from workbench.tui.desk import Desk
+from workbench.tui.lines.blocks import Block, Lazy, Section, Span, Spans, fit, line, strip_of
+from workbench.tui.lines.view import LineView
+from workbench.tui.look import ACCENT, BAD, FAINT, MUTED, link
+from workbench.tui.timeline import Timeline
+
+_TITLE_CELLS = 22  # figures give way to this much of a title
+
+
+class History(LineView):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(listing=True)
+        self.desk = desk
+        self.border_title = "1 History"
+        self._timeline: Timeline | None = None
+
+    def update(self) -> None:
+        desk, timeline, matches = self.desk, self.desk.timeline, self.desk.matches
+        if timeline is not self._timeline:
+            self._timeline = timeline
+            if matches is None:
+                self.document = Lazy(timeline.last + 1, lambda index: self._section(timeline, index))
+            else:
+                self.document = Lazy(len(matches), lambda n: [self._row(timeline, matches[n])])
+            self._describe()
+        self.tailing = desk.picked is None and matches is None
+        self.point_at(desk.index if matches is None else bisect_left(matches, desk.index) if matches else None)
+
+    def _describe(self) -> None:
+        desk, branches = self.desk, self.desk.session.branches
+        note = f"branch {branches.index(desk.session.branch) + 1} of {len(branches)}" if len(branches) > 1 else ""
+        if desk.matches is not None:
+            note = labels.counted(len(desk.matches), "match")
+        if note != (self.border_subtitle or ""):
+            self.border_subtitle = note
+
+    def _section(self, timeline: Timeline, index: int) -> Section:
+        after = timeline.steps[index - 1].id if 0 < index <= timeline.shown else 0 if index == 0 else None
+        others = timeline.turnings.get(after, ()) if after is not None else ()
+        rows = [self._turning(timeline, number) for number in others]
+        return [*rows, self._row(timeline, index)] if timeline.is_listed(index) else rows
+
+    def _turning(self, timeline: Timeline, number: int) -> Block:
+        def layout(width: int) -> list[Strip]:
+            branch, style = timeline.session.branches[number], MUTED + link("show_branch", number)
+            name = f"├ {labels.branch_name(timeline.session, branch)}: {labels.branch_ending(branch)}"
+            return [fit([_number(timeline, None), (name, style)], (), width)]
+
+        return Block(layout)
+
+    def _row(self, timeline: Timeline, index: int) -> Block:
+        item = timeline[index]
+        if item is None:
+            return line(_number(timeline, None), *self._next())
+        step = None if isinstance(item, Exchange) else item
+        scope = item.call.scope if isinstance(item, Exchange) else item.scope
+        left = [_number(timeline, step, self._breaks_at(timeline.exchange(item))), *labels.nesting(scope)]
+        left += labels.title(timeline, item)
+        if step is None:
+            return line(*left, right=[("waiting", MUTED)])
+        return Block(lambda width: [_with_figures(left, labels.marks(timeline, step), labels.figures(step), width)])
+
+    def _breaks_at(self, exchange: Exchange | None) -> bool:
+        if exchange is None:
+            return False
+        subject = Subject(exchange.result, exchange, Recording(self.desk.session, self.desk.timeline.trail))
+        return any(query.holds(subject) for query in self.desk.bench.breakpoints)
+
+    def _next(self) -> Spans:
+        desk = self.desk
+        if desk.replay:
+            return [(f"▶ {labels.counted(desk.timeline.steps[-1].number, 'step')} recorded", MUTED)]
+        if desk.busy:
+            return [(f"● {labels.next_title(desk.progress.action) if desk.progress.action else 'working'}…", ACCENT)]
+        action = desk.next_action
+        return [(f"▶ next: {labels.next_title(action)}", MUTED if isinstance(action, Wait) else ACCENT)]
+
+    def action_move(self, count: int) -> None:
+        desk = self.desk
+        if desk.matches is None:
+            far = abs(count) > desk.timeline.last
+            start = (desk.timeline.last if count > 0 else -1) if far else desk.index
+            desk.select(desk.timeline.neighbour(start, 1 if far else count))
+        elif desk.matches:
+            desk.select(desk.matches[min(max((self.cursor or 0) + count, 0), len(desk.matches) - 1)])
+
+    def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        matches = self.desk.matches
+        self.desk.select(chosen.section if matches is None else matches[chosen.section])
+
+
+def _number(timeline: Timeline, step: Step | None, breaks: bool = False) -> Span:
+    digits = max(len(str(timeline.steps[-1].number)) if timeline.steps else 0, 2)
+    number = step.number if step and step.numbered else ""
+    return (f"{number:>{digits}}●", BAD) if breaks else (f"{number:>{digits}} ", MUTED if number else FAINT)
+
+
+def _with_figures(left: Spans, marks: Spans, figures: list[str], width: int) -> Strip:
+    right: list[Span] = [span for mark in marks for span in (" ", mark)][1:]
+    room = width - strip_of(right).cell_length - min(strip_of(left).cell_length, _TITLE_CELLS)
+    fitting = next(n for n in range(len(figures), -1, -1) if not n or len(" ".join(figures[:n])) + 2 <= room)
+    if fitting:
+        right.append((" " * bool(right) + " ".join(reversed(figures[:fitting])), MUTED))
+    return fit(left, right, width)

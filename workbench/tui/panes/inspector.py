@@ -1,0 +1,76 @@
+"""The inspector: tabs about the selected step, of which only the one in front is worked out."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from workbench.session.steps import Result
+from workbench.tui.desk import Desk
+from workbench.tui.lines.blocks import Document, Span
+from workbench.tui.lines.view import Bar, LineView
+from workbench.tui.look import INVERTED, KEY, MUTED, link
+from workbench.tui.tabs.step import step_tab
+
+STEP, SKILLS = "Step", "Skills"
+Tab = Callable[[Desk], Document]
+
+
+def _on_demand(module: str, function: str) -> Tab:
+    return lambda desk: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(desk)
+
+
+class Inspector(Widget):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "turn(-1)"), Binding("right", "turn(1)")]
+
+    def __init__(self, desk: Desk) -> None:
+        self._bar, self.view = Bar(), LineView()
+        super().__init__()
+        self.desk = desk
+        self.border_title = "3 Inspector"
+        self.tabs: dict[str, Tab] = {
+            STEP: step_tab,
+            "Request": _on_demand("request", "request_tab"),
+            "Changes": _on_demand("request", "changes_tab"),
+            "Context": _on_demand("request", "context_tab"),
+            SKILLS: _on_demand("skills", "skills_tab"),
+        }
+        self.tab = STEP
+        self._subject: object = None
+        self._timeline: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self._bar
+        yield self.view
+
+    def open(self, tab: str) -> None:
+        self.tab = tab
+        self.view.listing = tab == SKILLS
+        self.view.cursor = 0 if self.view.listing else None
+        self.update()
+
+    def action_turn(self, direction: int) -> None:
+        names = list(self.tabs)
+        self.open(names[(names.index(self.tab) + direction) % len(names)])
+
+    def update(self) -> None:
+        desk = self.desk
+        subject = self.tab, self.view.listing or (desk.timeline.branch, desk.index, type(desk.selected))
+        moved = subject != self._subject
+        settled = desk.timeline is self._timeline or (self.tab == STEP and isinstance(desk.selected, Result))
+        if not self.display or (settled and not moved):
+            return
+        self._subject, self._timeline = subject, desk.timeline
+        self._bar.show([self._label(name) for name in self.tabs])
+        self.view.show(self.tabs[self.tab](desk), from_top=moved)
+
+    def _label(self, name: str) -> Span:
+        text = "Call" if name == STEP and self.desk.timeline.exchange(self.desk.selected) else name
+        return f" {text} ", (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
+
+    def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        if self.view.listing:
+            self.view.point_at(chosen.section)

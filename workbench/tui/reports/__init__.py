@@ -1,0 +1,1 @@
+"""Documents that get a screen of their own."""

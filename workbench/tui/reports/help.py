@@ -1,0 +1,36 @@
+"""The help: the table of actions, the marks and the query language."""
+
+from workbench.tui.actions import GROUPS
+from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
+from workbench.tui.look import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
+
+_QUERY_WORDS = [
+    ("tool:get_*  skill:refunds", "a call of that tool, a load of that skill"),
+    ("input.order_id:ORD-1*", "a call with that argument"),
+    ("is:write  is:diverged", "a write, the first call that leaves the recording"),
+    ("repeat:>2  cost:>0.50", "the same call again, the cost so far"),
+    ("is:error  is:edited  time:>2", "a result that failed, was edited, took seconds"),
+    ("lost  -is:error", "any text; all words must hold, and - negates"),
+]
+_MARKS: list[tuple[Spans, str]] = [
+    ([("✓ ", GOOD), ("✗ ", BAD), ("○ ", WARN), ("✎", WARN)], "a call that was answered, failed, waits, was edited"),
+    ([("├ ", MUTED), ("╰", WARN)], "another branch turns off here; this branch begins here"),
+    ([("│", MODEL)], "a step of a sub-agent"),
+    ([("↻", ACCENT)], "the agent was reloaded"),
+    ([("■ ", WARN), ("●", BAD)], "the run stopped; a breakpoint holds here"),
+]
+
+QUERY_HELP: Document = [[table([[[(words, TOOL)], [(about, MUTED)]] for words, about in _QUERY_WORDS], headed=False)]]
+
+
+def help_page() -> Document:
+    intro = "Chords work anywhere, and letters outside the message box. In a pane, ↑ ↓, page keys, home and end move."
+    sections: list[Section] = [[paragraph((intro, MUTED))]]
+    for name, actions in GROUPS.items():
+        keyed = [each for each in actions if each.keys or each.chord]
+        rows = [line((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in keyed]
+        rows += [line((f"{'':9}{'menu':11}", MUTED), each.about) for each in actions if each not in keyed]
+        sections.append([heading(name), *rows])
+    marks = table([[spans, [about]] for spans, about in _MARKS], headed=False)
+    mouse = paragraph("Click a step, a branch, a tab or a key in the footer. Drag over text to copy it.")
+    return [*sections, [heading("Marks"), marks], [heading("Queries")], *QUERY_HELP, [heading("Mouse"), mouse, BLANK]]

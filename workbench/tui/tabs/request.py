@@ -1,0 +1,125 @@
+"""The tabs about a request: its body, how it differs from the one before, and what fills it."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from workbench.session.blueprint import Blueprint, Json
+from workbench.session.context import breakdown, request_changes
+from workbench.session.paths import active_scope, blueprint_in_force
+from workbench.session.request import Request
+from workbench.session.spend import compact
+from workbench.session.steps import Reply, text_of
+from workbench.tui.desk import Desk
+from workbench.tui.labels import counted, joined
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Document,
+    Lazy,
+    Section,
+    bar,
+    data,
+    heading,
+    line,
+    long_text,
+    paragraph,
+    tinted,
+)
+from workbench.tui.look import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.tui.tabs.step import as_json, change_sections
+
+_MOST_REPAIRS = 20
+_PART_STYLES = {"prompt": ACCENT, "skill": GOOD, "tool": TOOL, "messages": MODEL, "results": WARN}
+
+
+class Asked(NamedTuple):
+    request: Request
+    blueprint: Blueprint
+    reply: Reply | None  # None for the next request
+
+
+def selected_request(desk: Desk) -> Asked:
+    """The request that the selected reply answered, or else the first that comes after the selected step."""
+    steps = desk.timeline.steps
+    start = min(desk.index, desk.timeline.shown)
+    scope = steps[start].scope if start < len(steps) else ""
+    for step in islice(steps, start, None):
+        if isinstance(step, Reply) and step.scope == scope:
+            return Asked(desk.requests.sent_for(step), blueprint_in_force(desk.session.path(step.id), scope), step)
+    return Asked(*desk.outlook.next_request(), None)
+
+
+def _introduction(desk: Desk, asked: Asked) -> Section:
+    name = f"Request of step {asked.reply.number}" if asked.reply else "The next request"
+    blocks = [BLANK, paragraph(*joined([(name, STRONG), (f"~{compact(asked.request.tokens)} tokens", MUTED)]))]
+    if asked.reply and (asked.reply.origin != "live" or asked.blueprint.foreign) and not asked.reply.wire:
+        blocks.append(paragraph(("Rebuilt from the steps: the workbench did not send it for this reply.", WARN)))
+    if not asked.reply and not desk.tools_loaded:
+        blocks.append(paragraph(("It has the recorded tools. Today's are loaded once you go on.", WARN)))
+    if not asked.reply and desk.timeline.waiting:
+        blocks.append(paragraph(("Calls still wait. Their results will replace the stand-ins here.", WARN)))
+    return blocks
+
+
+def request_tab(desk: Desk) -> Document:
+    asked = selected_request(desk)
+    request = asked.request
+    fields = msgspec.json.decode(request.body, type=dict[str, Raw])
+    messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
+    rest: Json = {name: msgspec.json.decode(value) for name, value in fields.items()}
+    system, tools = rest.pop("system", ""), rest.pop("tools", [])
+    top: list[Section] = [_introduction(desk, asked)]
+    if request.repairs:
+        more = f"\n… and {len(request.repairs) - _MOST_REPAIRS} more" * (len(request.repairs) > _MOST_REPAIRS)
+        top += [[heading("adjusted")], tinted("\n".join(request.repairs[:_MOST_REPAIRS]) + more, WARN)]
+    top += [[heading("options")], data(as_json(rest | ({"anthropic-beta": request.betas} if request.betas else {})))]
+    if system:
+        top += [[heading("system")], long_text(text_of(system))]
+    top += [[heading("tool", (str(tool.get("name", "")), TOOL)), *data(as_json(tool))] for tool in tools]
+
+    def section(index: int) -> Section:
+        if index < len(top):
+            return top[index]
+        number = index - len(top)
+        message = msgspec.json.decode(messages[number])
+        title = heading(f"message {number + 1} of {len(messages)}", (str(message["role"]), MUTED))
+        return [title, *data(as_json(message["content"]))]
+
+    return Lazy(len(top) + len(messages), section)
+
+
+def changes_tab(desk: Desk) -> Document:
+    asked, timeline = selected_request(desk), desk.timeline
+    scope = asked.reply.scope if asked.reply else active_scope(timeline.steps)
+    earlier = timeline.steps[: timeline.index_of(asked.reply) if asked.reply else None]
+    replies = (step for step in reversed(earlier) if isinstance(step, Reply) and step.scope == scope)
+    if (before := next(replies, None)) is None:
+        return [_introduction(desk, asked), [BLANK, paragraph(("No request came before it.", MUTED))]]
+    found = request_changes(desk.requests.sent_for(before), asked.request)
+    summary = [
+        BLANK,
+        paragraph(f"Since the request of step {before.number}: {counted(found.appended, 'message')} added."),
+        paragraph((found.cache_break, BAD) if found.cache_break else ("Nothing broke the prompt cache.", GOOD)),
+    ]
+    return [_introduction(desk, asked), summary, *change_sections(found.changes)]
+
+
+def context_tab(desk: Desk) -> Document:
+    asked = selected_request(desk)
+    parts = breakdown(asked.request, asked.blueprint)
+    total = sum(part.tokens for part in parts)
+    rows = [
+        line(
+            (f"{part.kind} ", _PART_STYLES[part.kind]),
+            part.name,
+            right=[
+                *bar(part.tokens / parts[0].tokens, 10, _PART_STYLES[part.kind]),
+                f" {compact(part.tokens):>6}",
+                (f" {part.tokens / total:4.0%}", MUTED),
+            ],
+        )
+        for part in parts
+    ]
+    return [_introduction(desk, asked), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]

@@ -1,0 +1,85 @@
+"""The tab that lists today's skills, and whatever is wrong in the agent's files."""
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+from workbench.agent.files import Problem
+from workbench.agent.folder import Agent
+from workbench.session.blueprint import Skill
+from workbench.session.display import one_line
+from workbench.session.loads import skills_loaded
+from workbench.session.spend import compact, estimate_tokens
+from workbench.session.steps import Result
+from workbench.session.trail import Trail
+from workbench.tui.desk import Desk
+from workbench.tui.labels import joined
+from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, line, paragraph
+from workbench.tui.look import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
+
+_MODES = {"always": ("● always", GOOD), "on-demand": ("◐ on demand", ACCENT), "off": ("○ off", MUTED)}
+_NONE = "No skills yet. skills/NAME.md goes into the prompt, and skills/NAME/SKILL.md is loaded on demand."
+
+
+class OwnedSkill(NamedTuple):
+    agent: Agent
+    skill: Skill
+
+    @property
+    def path(self) -> str:
+        return self.agent.place + self.skill.path
+
+
+def entries(desk: Desk) -> list[Problem | OwnedSkill]:
+    """One for each section of the tab."""
+    skills = [OwnedSkill(agent, skill) for agent in desk.bench.agent.walk() for skill in agent.skills]
+    return [*desk.bench.problems, *skills]
+
+
+def skills_tab(desk: Desk) -> Document:
+    listed = entries(desk)
+    if not listed:
+        return [[BLANK, paragraph((_NONE, MUTED))]]
+    loads = _loads_on(desk.timeline.trail).caught_up()
+
+    def section(index: int) -> Section:
+        entry = listed[index]
+        if isinstance(entry, Problem):
+            return [line((f"✗ {entry.path}:{entry.line}", BAD + STRONG)), paragraph((entry.message, BAD)), BLANK]
+        agent, skill = entry
+        mode, style = _MODES[skill.mode]
+        numbers = loads.get((agent.name, skill.name), [])
+        used = f"loaded at step {', '.join(map(str, numbers[-3:]))}" if numbers else ""
+        size = f"~{compact(estimate_tokens(len(skill.text.encode())))} tokens"
+        return [
+            line(
+                (f"{agent.name}/{skill.name}".removeprefix("/"), STRONG),
+                right=[(mode, style + link("skill_mode", index))],
+            ),
+            line(one_line(skill.description)),
+            paragraph(*joined([(entry.path, MUTED), (size, MUTED), (used, WARN)])),
+            BLANK,
+        ]
+
+    return Lazy(len(listed), section)
+
+
+class _Loads:
+    """The steps at which each agent loaded each skill. A result is searched only once."""
+
+    def __init__(self, trail: Trail) -> None:
+        self._trail = trail
+        self._searched = 0
+        self._numbers: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+
+    def caught_up(self) -> dict[tuple[str, str], list[int]]:
+        for step in self._trail.steps[self._searched :]:
+            if isinstance(step, Result) and not step.is_error:
+                for exchange in self._trail.by_step.get(step.id, ()):
+                    for name in skills_loaded(exchange.call, step, exchange.blueprint):
+                        self._numbers[exchange.blueprint.name, name].append(step.number)
+        self._searched = len(self._trail.steps)
+        return self._numbers
+
+
+_loads_on = lru_cache(maxsize=4)(_Loads)

@@ -1,0 +1,194 @@
+"""The first tab: all that is known of the selected step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from workbench.session.blueprint import Json, Tool
+from workbench.session.changes import Change, blueprint_changes, text_diff
+from workbench.session.spend import spend_of
+from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
+from workbench.session.trail import Exchange
+from workbench.toolbox.checks import check_arguments
+from workbench.tui import labels
+from workbench.tui.desk import Desk
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Document,
+    Section,
+    Span,
+    Spans,
+    data,
+    diff_lines,
+    heading,
+    long_text,
+    paragraph,
+    table,
+    tinted,
+)
+from workbench.tui.look import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
+
+_EMPTY = "Each step shows here in full: arguments, results, output and timing. Request has what the model is sent."
+
+
+def as_json(value: Any) -> str:
+    """Indented, with its keys as they came."""
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def step_tab(desk: Desk) -> Document:
+    item, timeline = desk.selected, desk.timeline
+    if exchange := timeline.exchange(item):
+        return [[BLANK], *_call(desk, exchange, item if isinstance(item, Result) else None)]
+    if isinstance(item, Step):
+        return [[BLANK], *_step(desk, item)]
+    if desk.replay or not timeline.steps:
+        return [[BLANK, paragraph((_EMPTY, MUTED))]]
+    action = desk.next_action
+    about = labels.joined([(f"next: {labels.next_title(action)}", STRONG), labels.consequence(action)])
+    request = paragraph(("Request", ACCENT + link("show_tab", "Request")), (" has what the model is sent next.", MUTED))
+    return [[BLANK, paragraph(*about), BLANK, request]]
+
+
+def change_sections(changes: list[Change]) -> Iterator[Section]:
+    for change in changes:
+        yield [heading(change.title, (change.path, MUTED))]
+        yield diff_lines(change.lines)
+
+
+def _titled(title: str, body: Section, *note: Span) -> list[Section]:
+    return [[heading(title, *note)], body]
+
+
+def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Section]:
+    call = exchange.call
+    today = desk.bench.blueprints.get(exchange.blueprint.name)
+    tool = (today.tools_by_name.get(call.name) if today and not result else None) or (
+        exchange.blueprint.tools_by_name.get(call.name)
+    )
+    place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
+    about = [
+        paragraph(*labels.joined([(call.name, TOOL + STRONG), _kind(tool), *_timing(desk, result)])),
+        paragraph(*labels.joined([(call.id, MUTED), (place, MUTED)])),
+    ]
+    yield about
+    failure = check_arguments(tool, call.input) if tool else None
+    verdict = ("✗ invalid", BAD) if failure else ("✓ valid", GOOD) if tool and tool.kind != "external" else ""
+    yield from _titled("arguments", data(as_json(call.input)), verdict)
+    if failure:
+        yield [paragraph((failure.message, BAD))]
+    yield from _argument_edit(desk, exchange)
+    if result:
+        yield from _result(desk, result)
+    elif call.key in desk.session.unfinished_writes and not desk.busy:
+        yield [heading("result", ("may have run", BAD)), paragraph(("It was started, and no result came.", BAD))]
+    else:
+        hint = "n goes on, e gives a result by hand, and a edits the arguments."
+        yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
+
+
+def _kind(tool: Tool | None) -> Span:
+    if tool is None or tool.kind == "external":
+        return "no such tool here", MUTED
+    return ("sub-agent", MUTED) if tool.kind == "agent" else ("writes", WARN) if tool.writes else ("read-only", GOOD)
+
+
+def _timing(desk: Desk, result: Result | None) -> Spans:
+    if result is None:
+        return ()
+    start = desk.session.steps.get(result.parent)
+    consent = f"allowed by {start.consent}" if isinstance(start, Start) else ""
+    return [*labels.figures(result), (consent, MUTED), *labels.marks(desk.timeline, result)]
+
+
+def _argument_edit(desk: Desk, exchange: Exchange) -> Iterator[Section]:
+    call, original = exchange.call, _original(desk, exchange.call.reply)
+    calls = original.calls if isinstance(original, Reply) else []
+    if call.index < len(calls) and calls[call.index].input != call.input:
+        told = "the model is told" if call.reply.tell else "sent as the model's own"
+        changes = text_diff(as_json(calls[call.index].input), as_json(call.input))
+        yield from _titled("your edit", diff_lines(changes), (told, WARN))
+
+
+def _result(desk: Desk, result: Result) -> Iterator[Section]:
+    yield from _edit(desk, result)
+    size = labels.counted(len(result.text), "character")
+    yield from _titled("result", data(result.text), *labels.joined([("error" * result.is_error, BAD), (size, MUTED)]))
+    if result.output:
+        yield from _titled("printed", long_text(result.output))
+    if result.traceback:
+        yield from _titled("traceback", tinted(result.traceback, BAD))
+    yield from _retries(result)
+
+
+def _retries(step: Reply | Result) -> list[Section]:
+    return _titled("retries", tinted("\n".join(step.retries), WARN)) if step.retries else []
+
+
+def _original(desk: Desk, step: User | Reply | Result) -> User | Reply | Result | None:
+    """What an edited step was edited from, looking past copies of the edit."""
+    source: Step | None = step
+    while isinstance(source, User | Reply | Result) and source.origin == "edited" and source.content == step.content:
+        source = desk.session.steps.get(source.source) if source.source < source.id else None
+    return source if isinstance(source, User | Reply | Result) and source is not step else None
+
+
+def _edit(desk: Desk, step: User | Reply | Result) -> list[Section]:
+    original = _original(desk, step)
+    changes = text_diff(original.text, step.text) if original else []
+    return _titled("your edit", diff_lines(changes)) if changes else []
+
+
+def _step(desk: Desk, step: Step) -> Iterator[Section]:
+    timeline = desk.timeline
+    if isinstance(step, User | Reply):
+        name = labels.author(step) if isinstance(step, User) else labels.speaker(step.model)
+        yield [paragraph(*labels.joined([name, f"step {step.number}", *labels.marks(timeline, step)]))]
+    else:
+        yield [paragraph(*labels.title(timeline, step))]
+    match step:
+        case Reply():
+            yield [BLANK, table([[[(name, MUTED)], [value]] for name, value in _facts(step) if value], headed=False)]
+            yield from _edit(desk, step)
+            yield from _content(step.content)
+            yield from _retries(step)
+        case User():
+            yield from _edit(desk, step)
+            yield from _content(step.content)
+        case Result():
+            yield from _result(desk, step)
+        case Notice():
+            yield from _content(step.content)
+        case Stop():
+            yield from _titled("why", long_text(step.message))
+            yield from _titled("so far", long_text(step.partial)) if step.partial else ()
+        case Setup():
+            yield from change_sections(blueprint_changes(timeline.replaced_by(step) or step.blueprint, step.blueprint))
+        case Fork():
+            yield [BLANK, paragraph(("A branch begins here. [ and ] switch branches, and d compares them.", MUTED))]
+
+
+def _facts(reply: Reply) -> list[tuple[str, str]]:
+    spend = spend_of([reply])
+    cached = f" ({spend.cached_tokens:,} cached)" * bool(spend.cached_tokens)
+    return [
+        ("model", reply.model),
+        ("stop", reply.stop_reason + (f" {reply.stop_details}" if reply.stop_details else "")),
+        ("tokens", f"{spend.input_tokens:,} in{cached}, {spend.output_tokens:,} out" * bool(spend.tokens)),
+        ("time", labels.duration(reply.seconds) if reply.seconds else ""),
+        ("cost", spend.dollars),
+    ]
+
+
+def _content(blocks: list[Json]) -> Iterator[Section]:
+    for block in blocks:
+        kind = str(block.get("type"))
+        if kind == "text":
+            yield from _titled(kind, long_text(str(block.get(kind, ""))))
+        elif kind == "thinking":
+            yield from _titled(kind, tinted(str(block.get(kind, "")), THINKING))
+        elif kind == "tool_use":
+            yield from _titled("call", data(as_json(block.get("input"))), (str(block.get("name")), TOOL))
+        else:
+            yield from _titled(kind, data(as_json(block)))

@@ -1,0 +1,103 @@
+"""The branch in view as the panes list it. Making one costs the same however long the branch is."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cached_property
+
+from workbench.loop.runner import APPROVAL
+from workbench.session.blueprint import Blueprint
+from workbench.session.paths import active_scope
+from workbench.session.steps import Reply, Result, Setup, Start, Step, Stop
+from workbench.session.trail import Exchange
+from workbench.session.tree import Branch, Session
+
+# A step, a call that waits for its result, or None for what happens next.
+Item = Step | Exchange | None
+
+
+class Timeline:
+    """Its items are the steps, then the waiting calls, then what happens next. A replay ends at `limit` steps."""
+
+    def __init__(self, session: Session, limit: int | None = None) -> None:
+        self.session = session
+        self.branch = session.branch
+        self.trail = self.branch.trail
+        self.steps = self.trail.steps
+        self.shown = len(self.steps) if limit is None else limit
+        self.waiting = self._waiting_calls() if limit is None else []
+        self.last = self.shown + len(self.waiting)
+
+    def _waiting_calls(self) -> list[Exchange]:
+        """The innermost agent's first."""
+        active = f"{active_scope(self.steps)}/"
+        scopes = sorted((scope for scope in self.trail.batches if active.startswith(f"{scope}/")), reverse=True)
+        return [each for scope in scopes for each in self.trail.batches[scope] if each.result is None]
+
+    def __getitem__(self, index: int) -> Item:
+        if index < self.shown:
+            return self.steps[index]
+        return self.waiting[index - self.shown] if index < self.last else None
+
+    def index_of(self, step: Step) -> int | None:
+        index = bisect_left(self.steps, step.id, key=lambda each: each.id)
+        return index if index < len(self.steps) and self.steps[index] is step else None
+
+    def exchange(self, item: Item) -> Exchange | None:
+        """The call that an item is, or answers."""
+        if isinstance(item, Result):
+            return next(iter(self.trail.by_step.get(item.id, ())), None)
+        return item if isinstance(item, Exchange) else None
+
+    def is_listed(self, index: int) -> bool:
+        """Bookkeeping gets no row: a write's start, an agent's first setup, a question that has been answered."""
+        item = self[index]
+        if isinstance(item, Setup):
+            return self.replaced_by(item) is not None
+        if isinstance(item, Stop) and item.reason == APPROVAL:
+            return index == len(self.steps) - 1
+        return not isinstance(item, Start)
+
+    def replaced_by(self, setup: Setup) -> Blueprint | None:
+        """The other version of the same agent that was in force before a setup."""
+        for earlier in reversed(self.session.setups):
+            same_agent = earlier.id < setup.id and earlier.blueprint.name == setup.blueprint.name
+            if same_agent and self.index_of(earlier) is not None:
+                return earlier.blueprint if earlier.blueprint != setup.blueprint else None
+        return None
+
+    def neighbour(self, index: int, count: int) -> int:
+        """The listed item `count` rows away, or the furthest that there is."""
+        ahead = range(index + 1, self.last + 1) if count > 0 else range(index - 1, -1, -1)
+        for _, listed in zip(range(abs(count)), filter(self.is_listed, ahead), strict=False):
+            index = listed
+        return index
+
+    @cached_property
+    def stop(self) -> Stop | None:
+        """The stop that the branch rests on."""
+        return last if self.shown and isinstance(last := self.steps[self.shown - 1], Stop) else None
+
+    @cached_property
+    def newest(self) -> int:
+        """What the selection follows: the last thing said, or the call that everything waits for."""
+        index = next((n for n in reversed(range(self.shown)) if self.steps[n].numbered), self.last)
+        for n, exchange in enumerate(self.waiting):
+            if self.stop and (self.stop.scope, self.stop.index) == (exchange.call.scope, exchange.call.index):
+                return self.shown + n
+        return self.shown if self.waiting and isinstance(self[index], Reply) else index
+
+    @cached_property
+    def turnings(self) -> dict[int, list[int]]:
+        """The other branches, by the id of the last step that they share with this one."""
+        numbers = {branch: n for n, branch in enumerate(self.session.branches)}
+        found: defaultdict[int, list[int]] = defaultdict(list)
+        branch: Branch = self.branch
+        while parent := branch.parent:
+            if branch.shared < len(parent.steps):
+                found[branch.steps[0].parent].append(numbers[parent])
+            del numbers[branch]
+            branch = parent
+        for other, number in numbers.items():
+            if other.parent:
+                found[other.steps[0].parent].append(number)
+        return found
