@@ -16,7 +16,8 @@ def lint(bench: Bench) -> list[Problem]:
     """Every finding in a refreshed bench and its sub-agents, in order of file and line."""
     found = bench.problems
     broken = {problem.path for problem in found if problem.fatal}  # their last good version is not what is on disk
-    findings = (problem for name in bench.toolboxes for problem in _findings(bench, name))
+    loaded = bench.toolboxes.keys() & bench.blueprints.keys()  # they differ while a reload is under way
+    findings = (problem for name in loaded for problem in _findings(bench, name))
     return sorted({*found, *(problem for problem in findings if problem.path not in broken)})
 
 
