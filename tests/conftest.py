@@ -2,7 +2,9 @@ import os
 
 import pytest
 
+from tests.support.agents import SHOP
 from tests.support.api import Api
+from tests.support.rig import Rig
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +28,19 @@ def api(monkeypatch, clean_environment):
     yield server
     server.stop()
     assert server.rejections == []
+
+
+@pytest.fixture
+async def shop(api, tmp_path):
+    """Makes the shop agent with more files laid over it, ready to run against `api`."""
+    rigs = []
+
+    async def make(files=None, approve=()):
+        rigs.append(Rig(tmp_path / f"agent{len(rigs)}", SHOP | (files or {}), approve))
+        await rigs[-1].bench.refresh()
+        return rigs[-1]
+
+    yield make
+    for rig in rigs:
+        rig.session.close()
+        await rig.bench.close()

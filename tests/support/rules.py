@@ -35,6 +35,8 @@ class Fingerprint:
         self.add("preamble", [blocks_of(body.get("system") or []), body.get("tools") or []])
 
     def add(self, role, block):
+        if isinstance(block, dict) and block["type"] == "text" and not block["text"].strip():
+            return  # it cannot be sent back
         self._hash.update(json.dumps([role, _plain(block)], sort_keys=True).encode())
 
     def sign(self, block):

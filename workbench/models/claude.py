@@ -69,7 +69,7 @@ async def _read(response: httpx2.Response, on_delta: OnDelta | None) -> Json:
                 # Waking for each delta of a long reply costs more than drawing it, so let a frame's worth gather.
                 await asyncio.sleep(FRAME_SECONDS)
             asked = time.monotonic()
-    except (httpx2.RequestError, OSError) as error:
+    except (anthropic.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = str(error) or type(error).__name__
         raise ModelError(f"The stream failed: the connection dropped ({cause}).", partial=assembler.partial) from None
     return assembler.message()

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,12 @@ def header_of(line: bytes) -> Header | None:
 def is_session_file(path: Path) -> bool:
     with path.open("rb") as file:
         return header_of(file.readline(1000)) is not None
+
+
+def refuse_existing(path: Path) -> None:
+    with suppress(OSError):  # it is not there, or the first save will say what is wrong
+        if path.stat().st_size:
+            raise InputError(f"{path} already exists, and a session is never overwritten. Choose another name.")
 
 
 class SessionFile:
@@ -168,6 +175,7 @@ class SessionFile:
     def flush(self, *, sync: bool = False) -> None:
         """Hand the queued records to the system, which outlives us. `sync` makes them outlive a power cut too."""
         if self._unsaved and not self.locked:
+            refuse_existing(self.path)  # another process may have taken the name since it was chosen
             self.lock()
         if self._descriptor is None:
             return

@@ -171,8 +171,10 @@ class MessageList:
         """Thinking goes back only where everything before it is as the model saw it."""
         intact = reply.prefix == self.prefix and reply.prefix not in banned
         kept = []
-        for n, block in enumerate(blocks):
-            intact = intact and block == reply.content[n]
+        # The API makes blank text before thinking, and will not take it back, so no signature can rest on it.
+        as_received = (block for block in reply.content if not is_blank(block))
+        for block, received in zip(blocks, as_received, strict=False):
+            intact = intact and block == received
             signed = block.get("signature") or block.get("data")
             if block.get("type") not in THINKING_TYPES or (intact and signed):
                 kept.append(block)

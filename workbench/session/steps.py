@@ -1,9 +1,9 @@
 """The immutable steps that a session is made of. Their fields are the file format."""
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from workbench.session.blueprint import Blueprint, Json
 
@@ -12,6 +12,7 @@ Origin = Literal["live", "recorded", "edited", "cached"]
 Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
 
+LATEST_TIME = 2**33  # the year 2242; clocks and span formats give out soon after
 THINKING_TYPES = frozenset({"thinking", "redacted_thinking"})
 FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
@@ -38,7 +39,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kin
     id: int = 0
     parent: int = 0  # 0 is the root
     number: int = 0  # shown in the history: how many numbered steps the path holds up to here
-    at: float = 0  # Unix time
+    at: Annotated[float, Meta(ge=0, le=LATEST_TIME)] = 0  # Unix time
     origin: Origin = "live"
     source: int = 0  # the step that this one edits or reuses
     # A sub-agent's steps lie on the caller's path, between its call and the result. Their scope is the

@@ -14,8 +14,8 @@ from msgspec import structs
 
 from workbench.errors import InputError, StorageError
 from workbench.session.blueprint import Blueprint
-from workbench.session.file import Head, SessionFile
-from workbench.session.steps import Call, Fork, Reply, Result, Setup, Start, Step, User
+from workbench.session.file import Head, SessionFile, refuse_existing
+from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
 from workbench.session.trail import Trail
 
 S = TypeVar("S", bound=Step)
@@ -118,8 +118,7 @@ class Session:
 
     def save_to(self, path: Path) -> None:
         """Keep the session in a new file from now on. The file appears with the first step after this."""
-        if path.is_dir() or (path.exists() and path.stat().st_size):
-            raise InputError(f"{path} already exists, and a session is never overwritten. Choose another name.")
+        refuse_existing(path)
         self.close()
         self._file = SessionFile(path)
         self.read_only = ""
@@ -195,8 +194,8 @@ class Session:
             if not isinstance(step, Fork) and parent != self.branch_of(parent).tip:
                 parent = self.add(Fork(), parent).id
             number = (self.steps[parent].number if parent else 0) + step.numbered
-            step = structs.replace(step, id=self._last_id + 1, parent=parent, number=number, at=step.at or time.time())
-            step = _encodable(step)
+            at = step.at if 0 < step.at <= LATEST_TIME else time.time()
+            step = _encodable(structs.replace(step, id=self._last_id + 1, parent=parent, number=number, at=at))
             self._record(step)
         return step
 

@@ -1,0 +1,158 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.agents import REFUND_SKILL, SHOP_TOOLS, write_files
+from tests.support.api import call, error, results_in
+from tests.support.story import Story
+from workbench.errors import InputError
+from workbench.formats.reading import read_session
+from workbench.lab.pinned.case import read_case
+from workbench.lab.pinned.judging import misses
+from workbench.lab.pinned.junit import junit_xml
+from workbench.lab.pinned.pinning import case_of, pin
+from workbench.lab.pinned.suite import check_locks, run_tests
+
+SKILL = "skills/refunds/SKILL.md"
+FIXED = REFUND_SKILL.replace("try the same call again", "refund it")
+BY_HAND = """
+messages = ["Refund order #1042"]
+
+[expect]
+calls = ["skill:refunds", "tool:get_order_status input.order_id:ORD-1042", "tool:issue_refund"]  # in order
+never = ["is:error"]
+answer = ["refund"]
+
+[[recorded]]
+tool = "issue_refund"
+input = { order_id = "ORD-1042" }
+result = "Refunded ORD-1042."
+"""
+
+
+def model(body):
+    results = results_in(body)
+    if not results:
+        return call("load_skill", name="refunds")
+    if len(results) == 1 or "again" in results[0]["content"]:
+        return call("get_order_status", order_id="ORD-1042")
+    return call("issue_refund", order_id="ORD-1042") if len(results) == 2 else f"It was lost. {results[2]['content']}"
+
+
+@pytest.fixture
+async def rig(api, shop):
+    api.model = model
+    return await shop({SKILL: FIXED, "evals/by-hand.toml": BY_HAND}, approve=["all"])
+
+
+async def test_a_pinned_run_passes_and_then_fails_live_and_offline_once_the_bug_is_back(rig):
+    await rig.ask("Refund order #1042")
+    text = pin(rig.session, rig.folder, "refund").read_text()
+    assert "tool:issue_refund input.order_id:ORD-1042" in text and "refund it" not in text
+    assert len(text.splitlines()) < 25
+    assert [verdict.status for verdict in check_locks(rig.bench)] == ["stale", "stale"]
+    assert [verdict.status for verdict in await run_tests(rig.bench) + check_locks(rig.bench)] == ["passed"] * 4
+
+    await rig.save({SKILL: REFUND_SKILL})
+    (live,), (offline,) = await run_tests(rig.bench, ("refund",)), check_locks(rig.bench, ("refund",))
+    assert live.status == "failed" and any("repeat:>1" in reason for reason in live.reasons)
+    assert read_session(Path(live.sessions[0])).path()[-1].reason == "repeats"
+    assert (offline.status, offline.reasons) == ("stale", [f"{SKILL} changed"])
+    report = ElementTree.fromstring(junit_xml([live]))
+    assert report.find("testsuite").get("failures") == "1" and "issue_refund" in report.find(".//failure").text
+    assert rig.ledger == ["ORD-1042"]
+
+
+@pytest.mark.parametrize(
+    ("files", "reasons"),
+    [
+        ({"prompts/system.md": "Other."}, ["prompts/system.md changed"]),
+        ({"tools/shop.py": SHOP_TOOLS + "x = 1"}, ["tools/shop.py changed"]),
+        ({"skills/refunds/rates.md": "1"}, ["skills/refunds/rates.md was added"]),
+        ({"workbench.toml": 'model = "claude-x"'}, ["the model changed", "workbench.toml was added"]),
+        ({"evals/by-hand.toml": BY_HAND.replace('"refund"', '"paid"')}, ["evals/by-hand.toml changed"]),
+        ({"evals/by-hand.toml": "\ufeff# Why.\n" + BY_HAND.replace("\n", "\r\n"), SKILL: FIXED + "\n\n"}, []),
+    ],
+)
+async def test_offline_names_the_file_that_changed(files, reasons, rig):
+    await run_tests(rig.bench)
+    await rig.save(files)
+    assert check_locks(rig.bench)[0].reasons == reasons
+
+
+@pytest.mark.parametrize(
+    ("expect", "missed"),
+    [
+        ('calls = ["tool:issue_refund"]', None),
+        ('calls = ["tool:issue_refund", "tool:get_order_status"]', "came too early"),
+        ('calls = ["skill:refunds", "skill:refunds"]', "did not happen"),
+        ('never = ["is:write"]', "matched issue_refund"),
+        ('answer = ["lost"]', "no recorded answer"),
+        ("max_steps = 3", "took 6 steps"),
+    ],
+)
+async def test_a_write_with_no_recorded_answer_ends_the_run_and_counts_as_called(expect, missed, rig):
+    write_files(rig.folder, {"evals/x.toml": f'messages = ["Go"]\n[expect]\n{expect}'})
+    (verdict,) = await run_tests(rig.bench, ("x",))
+    assert [missed in reason for reason in verdict.reasons] == ([True] if missed else [])
+    assert (rig.ledger, rig.lookups) == ([], ["ORD-1042"])
+
+
+async def test_a_trigger_test_ends_at_the_load(rig, api):
+    write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.calls = ["skill:refunds"]'})
+    assert (await run_tests(rig.bench, ("evals/x.toml",)))[0].status == "passed"
+    assert len(api.requests) == 1
+
+
+async def test_the_pass_rate_leaves_api_errors_out(rig, api):
+    for pass_rate, status in [(0.8, "failed"), (0.75, "passed")]:
+        api.say("No.", error(400, "invalid_request_error", "Unlucky"))
+        (verdict,) = await run_tests(rig.bench, samples=5, pass_rate=pass_rate)
+        assert (str(verdict.rate), len(verdict.errors), verdict.status) == ("3/4", 1, status)
+        assert (rig.folder / "evals/by-hand.lock").exists() == (status == "passed")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('messages = ["Hi"]', "could never fail"),
+        ('messages = ["Hi"]\n[expect]\ncals = []', "x.toml:3: unknown key expect.cals"),
+        ('messages = ["Hi"]\n[expect]\ncalls = ["tol:x"]', "x.toml:3: .*tol:x"),
+        ("messages = [", "not valid TOML"),
+    ],
+)
+def test_a_bad_case_is_named(text, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        read_case(write_files(tmp_path, {"x.toml": text}), "x.toml")
+
+
+def test_pin_keeps_to_its_folder_and_overwrites_nothing(tmp_path):
+    story = Story()
+    story.reply("Hello.")
+    pin(story, tmp_path, "a")
+    for name, said in [("a", "already exists"), ("../a", "cannot name")]:
+        with pytest.raises(InputError, match=said):
+            pin(story, tmp_path, name)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.dictionaries(st.text(), VALUES, max_size=3), st.text())
+def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_factory, arguments, result):
+    story, folder = Story(), tmp_path_factory.mktemp("pin")
+    story.reply(call("status") | {"input": arguments})
+    story.result(result)
+    story.reply(f"It says {result}")
+    pin(story, folder, "x")
+    case = read_case(folder, "evals/x.toml")
+    assert case == case_of(story.trail) and case.recorded[0].arguments == arguments
+    assert misses(case.expect, story, None) == []
