@@ -60,7 +60,7 @@ async def test_each_response_gives_its_reply_and_goes_back_unchanged(name, api, 
 @pytest.mark.parametrize("name", [name for name, facts in FILES.items() if facts["exchanges"][0]["streamed"]])
 def test_a_stream_folds_as_the_sdk_folds_it_however_it_is_cut_up(name, api):
     client = anthropic.Anthropic()
-    for exchange in exchanges_of(name):
+    for exchange in filter(lambda each: "event-stream" in each["content_type"], exchanges_of(name)):
         api.say(Raw(exchange["response"], 200, exchange["content_type"]))
         question = [{"role": "user", "content": "Hi"}]
         with client.beta.messages.stream(model="claude-x", max_tokens=9, messages=question) as stream:

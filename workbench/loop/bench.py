@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 from msgspec import structs
 
-from workbench.agent.files import MCP_FILE, Listing, Problem
+from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent, load_agent
 from workbench.agent.mcp_config import Server, is_trusted, trust
 from workbench.loop.policy import EVERY_TOOL, Consent, Policy
@@ -90,7 +90,7 @@ class Bench:
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""
         async with self._refreshing:
-            if self.ready and not force and Listing(self.folder).stamps == self.agent.listing.stamps:
+            if self.ready and not force and self.agent.listing.is_current():
                 return []
             changed = self.reread()
             await self._load_toolboxes()

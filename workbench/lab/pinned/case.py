@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from workbench.agent.files import BrokenFile, line_of, read_text
-from workbench.agent.toml import parse_toml
+from workbench.agent.toml import line_of_key, parse_toml
 from workbench.errors import InputError
 from workbench.session.blueprint import Json
 from workbench.session.query import Query
@@ -62,15 +62,16 @@ def read_case(folder: Path, path: str) -> Case:
     text = read_text(folder, path)
     case = parse_toml(text, path, Case)
     if case.expect == Expect():
-        raise BrokenFile(path, line_of(text, "[expect]"), "it expects nothing, so it could never fail")
+        raise BrokenFile(path, line_of_key(text, ("expect",)), "it expects nothing, so it could never fail")
     for query in (*case.expect.calls, *case.expect.never):
         try:
             Query.parse(query)
         except InputError as error:
             raise BrokenFile(path, line_of(text, query), str(error)) from None
-    for recorded in case.recorded:
+    for n, recorded in enumerate(case.recorded):
         try:
             _ = recorded.arguments
         except (ValueError, RecursionError) as error:
-            raise BrokenFile(path, line_of(text, str(recorded.input)), f"input is not JSON: {error}") from None
+            line = line_of_key(text, ("recorded", str(n), "input"))
+            raise BrokenFile(path, line, f"input is not JSON: {error}") from None
     return case
