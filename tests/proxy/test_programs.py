@@ -90,9 +90,33 @@ async def test_no_process_is_left_however_we_end(number, tmp_path):
     family += [child.pid for child in psutil.Process(process.pid).children()] * (number != signal.SIGKILL)
     assert all(map(running, family))
     os.kill(process.pid, number)
-    process.communicate()
     await until(lambda: not any(map(running, family)))
+    process.communicate()
     assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+async def test_in_a_terminal_the_program_can_use_it_and_still_ends_with_us(number, tmp_path):
+    ours, theirs = os.openpty()
+    # The session's leader outlives the workbench, as a shell does, so no hangup helps to end the program.
+    leader = (
+        "import os, subprocess as s, sys, time; os.login_tty(int(sys.argv[1])); s.call(sys.argv[2:]); time.sleep(60)"
+    )
+    program = 'read word </dev/tty; sleep 60 & echo "$word $PPID $$ $!" > ids; wait'
+    command = [sys.executable, "-c", leader, str(theirs), *ATTACH, "sh", "-c", program]
+    shell, ids = subprocess.Popen(command, cwd=tmp_path, pass_fds=[theirs]), tmp_path / "ids"
+    try:
+        os.write(ours, b"typed\n")
+        await until(lambda: ids.exists() and ids.read_text())
+        word, workbench, *family = ids.read_text().split()
+        assert (word, all(map(running, family))) == ("typed", True)
+        os.kill(int(workbench), number)
+        await until(lambda: not any(map(running, family)))
+    finally:
+        shell.kill()
+        shell.wait()
+        os.close(ours)
+        os.close(theirs)
 
 
 async def test_a_program_that_ignores_being_asked_is_killed(attach, monkeypatch):

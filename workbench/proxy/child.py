@@ -12,8 +12,12 @@ from workbench.errors import InputError
 
 GRACE_SECONDS = 2
 
-# Its input closes when we are gone, even by kill -9.
-_WATCHDOG = f'read _; kill -s TERM -- "$0" && sleep {GRACE_SECONDS} && kill -s KILL -- "$0"'
+# A shell function that prints what to signal: a process group as it is, or a process with all its descendants.
+_FAMILY = "family() { echo $1; [ $1 -lt 0 ] || for each in $(pgrep -P $1); do family $each; done; }"
+# It reads whom to end, and then waits for its input to close, as it does when we are gone, even by kill -9.
+_WATCHDOG = f"""{_FAMILY}
+read target || exit; read _; all=$(family $target)
+kill -s TERM -- $all; sleep {GRACE_SECONDS}; kill -s KILL -- $all"""
 _LAST_READS = 64  # whatever it left in the pipe, but not all that a process it left behind may go on to print
 
 
@@ -33,6 +37,15 @@ class Child:
     ) -> None:
         # To use our terminal it must stay in our process group. Otherwise it gets one that can be ended as a whole.
         self.shares_terminal = on_output is None and has_terminal()
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        assert self._watchdog.stdin
+        lifeline, sign = self._watchdog.stdin.fileno(), 1 if self.shares_terminal else -1
         captured = subprocess.PIPE if on_output else None
         try:
             self._process = subprocess.Popen(
@@ -42,29 +55,28 @@ class Child:
                 stdout=captured,
                 stderr=subprocess.STDOUT if on_output else None,
                 start_new_session=not self.shares_terminal,
+                # It reports itself before it runs, so there is no moment at which it could outlive us.
+                preexec_fn=lambda: os.write(lifeline, b"%d\n" % (sign * os.getpid())),
             )
         except OSError as error:
+            self._dismiss_watchdog()
             raise InputError(f"Cannot start {command[0]}: {error.strerror}.") from None
-        self._target = self._process.pid if self.shares_terminal else -self._process.pid
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(self._target)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._target = sign * self._process.pid
         self._output = _Output(self._process, on_output) if on_output else None
         self.exited = asyncio.create_task(self._wait())  # gives the status as a shell would
 
     def send(self, number: int) -> None:
         if not self.exited.done():
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(self._target, number)
+            _signal([self._target], number)
 
     async def end(self) -> None:
-        self.send(signal.SIGTERM)
+        if self.exited.done():
+            return
+        listed = subprocess.run(["/bin/sh", "-c", f"{_FAMILY}; family {self._target}"], capture_output=True)
+        family = [int(word) for word in listed.stdout.split()]
+        _signal(family, signal.SIGTERM)
         await asyncio.wait([self.exited], timeout=GRACE_SECONDS)
-        self.send(signal.SIGKILL)
+        _signal(family, signal.SIGKILL)
         await asyncio.shield(self.exited)
 
     async def _wait(self) -> int:
@@ -75,11 +87,20 @@ class Child:
             raise
         if not self.shares_terminal:
             self.send(signal.SIGKILL)  # what it left running
-        self._watchdog.kill()
-        self._watchdog.communicate()
+        self._dismiss_watchdog()
         if self._output:
             self._output.close()
         return status if status >= 0 else 128 - status
+
+    def _dismiss_watchdog(self) -> None:
+        self._watchdog.kill()
+        self._watchdog.communicate()
+
+
+def _signal(targets: list[int], number: int) -> None:
+    for target in targets:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(target, number)
 
 
 class _Output:
