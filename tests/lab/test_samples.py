@@ -8,6 +8,7 @@ from tests.support.agents import SHOP_TOOLS
 from tests.support.api import Say, call, error, results_in, text
 from tests.support.rig import until
 from workbench.lab.rates import Rate, chance_of_luck
+from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
 from workbench.session.query import Query
 
@@ -95,3 +96,12 @@ async def test_a_cancel_keeps_what_finished_and_calls_queue_behind_one_limit(rig
 def test_the_statistics_agree_with_the_textbook():
     assert Rate(2, 10).interval == pytest.approx((0.0567, 0.5098), abs=1e-4)
     assert chance_of_luck(Rate(1, 10), Rate(11, 14)) == pytest.approx(0.002759, abs=1e-6)
+
+
+async def test_after_a_rerun_the_old_side_is_still_the_setup_before_the_edit(rig, api):
+    api.model = checking(0, 10)
+    fork_to_rerun(rig.session, rig.session.numbered(2))
+    await rig.run()
+    sampling = Sampling(rig.session, rig.bench, None, 5)
+    await sampling.run()
+    assert "0/5 -> 5/5" in sampling.headline and sampling.changes == "From old to new: prompt changed."

@@ -58,7 +58,7 @@ def lint(path: Path | None, folder: Path, as_json: bool) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print the script that makes a shell complete commands and options."""
+    """Print a shell's completion script."""
     from click.shell_completion import shell_complete
 
     shell_complete(ctx.find_root().command, {}, "workbench", "_WORKBENCH_COMPLETE", f"{shell}_source")

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import click
+
 from workbench.agent.mcp_config import trust
 from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
 from workbench.cli.output import emit, emit_json, say
@@ -143,7 +145,10 @@ def tell_outcome(session: Session, *, as_json: bool) -> int:
 
 def _way_on(session: Session, stop: Stop | None) -> str:
     file = shlex.quote(str(session.file))
-    resume = f"workbench resume {file}"
+    given = click.get_current_context().params
+    again = {"--agent": str(given.get("folder", ".")), "--model": given.get("model", "")}
+    kept = [word for flag, value in again.items() if value not in ("", ".", "recorded") for word in (flag, value)]
+    resume = shlex.join(["workbench", "resume", str(session.file), *kept])
     waiting = pending_calls(session.branch.trail.steps, stop.scope) if stop else []
     call = next((each for each in waiting if stop and each.index == stop.index), None)
     if stop and call and stop.reason in (APPROVAL, MAY_HAVE_RUN, UNIMPLEMENTED):

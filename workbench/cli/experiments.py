@@ -52,7 +52,7 @@ def rerun(
     branch: int | None,
     as_json: bool,
 ) -> None:
-    """Fork, and run again with today's files and the recorded tool results."""
+    """Run again with today's files and recorded results."""
     from workbench.cli import driving, findings
     from workbench.cli.sessions import choose_branch, open_session
     from workbench.lab.budget import Budget
@@ -74,15 +74,15 @@ def rerun(
         async with driving.ready_bench(folder, model if live else "", approve, breaks, asks_model=live) as bench:
             make_writable(session, bench.folder, save)
             choose_branch(session, branch)
-            start = starting_step(session, bench.policy()) if number is None else session.numbered(number)
+            start = None if number is None else session.numbered(number)
             if samples:
                 driving.warn_of_other_agent(session, bench)
                 return await findings.sample(Sampling(session, bench, start, samples, counted), as_json=as_json)
             runner = driving.narrated_runner(session, bench)
             if budget:
-                watching = findings.watch(runner, budget, None if number is None else start, tools, replies)
+                watching = findings.watch(runner, budget, start, tools, replies)
                 return await driving.finish(session, watching, as_json=as_json)
-            fork_to_rerun(session, start, tools=tools, model=replies)
+            fork_to_rerun(session, start or starting_step(session, runner.policy), tools=tools, model=replies)
             return await driving.finish(session, runner.run(), as_json=as_json)
 
     driving.exit_with(work())

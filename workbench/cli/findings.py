@@ -26,6 +26,7 @@ async def sample(sampling: Sampling, *, as_json: bool) -> int:
     models = " and ".join(dict.fromkeys(side.model for side in sampling.sides))
     cost = dollars(sampling.estimated_cost())
     say(f"{sampling.count} samples a side from step {sampling.start.number}, on {models}. Estimated cost: {cost}.")
+    say(sampling.changes)
     with suppress(asyncio.CancelledError), progress(2 * sampling.count, "Sampling") as advance:
         await sampling.run(lambda _: advance())
     session = sampling.session

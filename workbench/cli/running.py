@@ -107,9 +107,9 @@ def _go_on(
 @options.approve_option
 @options.json_option
 def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tuple[str, ...], as_json: bool) -> None:
-    """Try one tool by hand, through the same checks as a model's call.
+    """Try one tool by hand.
 
-    ARGUMENTS is a JSON object.
+    ARGUMENTS is a JSON object. The call meets the same checks as a model's.
     """
     from workbench.cli.driving import exit_with, narrated_runner, ready_bench, tell_outcome
     from workbench.cli.narration import call_json

@@ -124,7 +124,7 @@ def export(
     folder: Path | None,
     branch: int | None,
 ) -> None:
-    """Write a session as a report, as spans, or as a Messages API request."""
+    """Write a session as a report, spans or an API request."""
     from workbench.cli.output import emit, say, write_file
     from workbench.cli.sessions import open_session
     from workbench.formats import reports

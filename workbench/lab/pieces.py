@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from workbench.lab.rerun import is_load
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill, Tool
 from workbench.session.display import one_line
-from workbench.session.loads import holds_skill
 from workbench.session.messages import sendable
 from workbench.session.paths import conversation
 from workbench.session.steps import Reply, Result, Step, text_of
@@ -57,7 +57,6 @@ def pieces_of(context: Context, reply: Reply, prompt_file: str, place: str) -> l
     blueprint = context.blueprint
     heard = {step.id for step in sendable(conversation(context.path, reply.scope))}
     answered = [each for each in Trail(context.path).exchanges if each.result and each.result.id in heard]
-    results = [(each.call.name, each.result) for each in answered if each.result]
 
     def with_prompt(text: str) -> Context:
         return Context(context.path, structs.replace(blueprint, prompt=text))
@@ -67,15 +66,15 @@ def pieces_of(context: Context, reply: Reply, prompt_file: str, place: str) -> l
         call.input.get("name") for call in reply.calls if call.name == LOAD_SKILL and isinstance(call.input, dict)
     ]
     for skill in blueprint.skills:
-        loads = [pair for pair in results if pair[1].origin != "edited" and holds_skill(pair[1].text, skill)]
-        results = [pair for pair in results if pair not in loads]
+        loads = [each for each in answered if is_load(each, skill)]
+        answered = [each for each in answered if not any(each is load for load in loads)]
         if skill.mode == "always" or loads:
             pieces += _sections(_skill_text(context, skill, place))
         elif skill.mode == "on-demand":
             pieces.append(_listing(context, skill, place, chosen=skill.name in asked_for))
     called = {call.name for call in reply.calls}
     pieces += [_tool(context, tool, chosen=tool.name in called) for tool in blueprint.tools if tool.kind != "builtin"]
-    return pieces + [_result(context, name, result) for name, result in results]
+    return pieces + [_result(context, each.call.name, each.result) for each in answered if each.result]
 
 
 def _starts(pattern: re.Pattern[str], text: str, start: int, end: int) -> list[tuple[int, int]]:

@@ -15,6 +15,12 @@ from workbench.session.tree import Branch, Session
 Source = Literal["recorded", "live"]
 
 
+def is_load(exchange: Exchange, skill: Skill) -> bool:
+    """Whether a result holds a skill: this version, or the one of its day, which a request replaces with this."""
+    result, then = exchange.result, exchange.blueprint.skills_by_name.get(skill.name, skill)
+    return bool(result and result.origin != "edited" and any(holds_skill(result.text, each) for each in {skill, then}))
+
+
 class _Comparison:
     """How one recorded setup differs from today's."""
 
@@ -27,10 +33,9 @@ class _Comparison:
         return any(self._outdates(load, self.old.skills_by_name[name], new) for name, new in self.changed.items())
 
     def _outdates(self, load: Exchange, old: Skill, new: Skill | None) -> bool:
-        held = load.blueprint.skills_by_name.get(old.name, old)  # an earlier reload has since been put in its place
-        if not load.result or not (holds_skill(load.result.text, held) or holds_skill(load.result.text, old)):
+        if not is_load(load, old):
             return False
-        header_counts = load.call.name != LOAD_SKILL and held.header and held.header[:-1] in load.result.text
+        header_counts = load.call.name != LOAD_SKILL  # which gives only the body
         return new is None or new.mode == "off" or (new.text != old.text if header_counts else new.body != old.body)
 
 
@@ -55,7 +60,7 @@ def stale_replies(session: Session, trail: Trail, policy: Policy) -> list[Reply]
             results.pop(scope, None)
         elif scope not in comparisons:
             continue
-        elif isinstance(step, Result) and step.origin != "edited":
+        elif isinstance(step, Result):
             for exchange in trail.by_step.get(step.id, ()):
                 results[scope].append(exchange)
                 outdated[scope] = outdated[scope] or comparisons[scope].outdates(exchange)

@@ -5,17 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby, product
 
+from workbench.errors import InputError
 from workbench.lab.budget import estimate
 from workbench.lab.concurrency import for_each
 from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
-from workbench.lab.rerun import fork_to_rerun
+from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
 from workbench.lab.unattended import recorded_policy, todays_policy
 from workbench.loop.bench import Bench
 from workbench.loop.policy import Policy
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
+from workbench.session.changes import blueprint_changes
 from workbench.session.display import one_line
 from workbench.session.paths import status_of
 from workbench.session.query import Query
+from workbench.session.recording import Recording
 from workbench.session.request import RequestBuilder
 from workbench.session.spend import Spend, spend_of
 from workbench.session.steps import Reply, Step, User, canonical
@@ -53,20 +56,32 @@ class Side:
 class Sampling:
     """Samples gather on `old` and `new` as they finish, so cancelling `run` keeps them."""
 
-    def __init__(self, session: Session, bench: Bench, start: Step, count: int, query: Query | None = None) -> None:
+    def __init__(
+        self, session: Session, bench: Bench, start: Step | None, count: int, query: Query | None = None
+    ) -> None:
+        """With no `start`, samples begin at the first model call that the two setups send differently."""
+        today = todays_policy(bench)
+        before, changed = _last_run_with_old_files(session, today)
         self.session = session
         self.bench = bench
-        self.start = start
+        self.start = start or _reply_at(session, changed.number)
         self.count = count
         self.query = query
         self.recorded = session.branch
-        self.old = Side("old", recorded_policy(bench, self.recorded.trail, start))
-        self.new = Side("new", todays_policy(bench))
-        self._as_recorded = _outcome(self.recorded.trail, start.id)
+        self.old = Side("old", recorded_policy(bench, before, changed))
+        self.new = Side("new", today)
+        self._as_recorded = _outcome(self.recorded.trail, self.start.id)
 
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.old, self.new
+
+    @property
+    def changes(self) -> str:
+        """What sets the two sides apart, in a sentence."""
+        old, new = (side.policy.blueprints for side in self.sides)
+        titles = [change.title for name in new for change in blueprint_changes(old[name], new[name])]
+        return f"From old to new: {', '.join(titles)}." if titles else "The old and the new setup are the same."
 
     @property
     def question(self) -> str:
@@ -132,9 +147,26 @@ class Sampling:
         luck = chance_of_luck(old, new)
         if luck < SIGNIFICANCE:
             return f"That is not luck: the rate {'rose' if new.share > old.share else 'fell'} (p = {luck:.2g})."
-        if old.share == new.share and chance_of_luck(Rate(0, old.total), Rate(new.total, new.total)) < SIGNIFICANCE:
-            return "No difference was seen. These are too few samples to tell a small one."
+        if old.share == new.share:
+            return "No difference was seen. Too few samples to tell whether there is a smaller one."
         return f"Too few samples to tell: a difference this large could be luck (p = {luck:.2g})."
+
+
+def _last_run_with_old_files(session: Session, today: Policy) -> tuple[Trail, Step]:
+    """A branch and its first stale reply. After a rerun, that is not the branch in view but one that it left."""
+    in_view = session.branch.trail
+    for trail in (in_view, *Recording(session, in_view).left):
+        if stale := stale_replies(session, trail, today):
+            return trail, stale[0]
+    return in_view, starting_step(session, today)
+
+
+def _reply_at(session: Session, number: int) -> Step:
+    path = session.path()
+    earlier = [step for step in path if step.numbered and step.number <= number]
+    if not earlier:
+        raise InputError("This branch has nothing to sample from yet.")
+    return next((step for step in reversed(earlier) if isinstance(step, Reply)), earlier[-1])
 
 
 def _outcome(trail: Trail, first_id: int) -> str:

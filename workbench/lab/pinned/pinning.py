@@ -111,7 +111,7 @@ def _facts(answer: str, exchanges: list[Exchange]) -> tuple[str, ...]:
     said = answer.casefold()
     values: list[str] = []
     for text in (each.result.text for each in reversed(exchanges) if each.result and each.call.name != LOAD_SKILL):
-        values += re.findall(r"[\w-]*\d[\w-]*", text[:10_000])
+        values += re.findall(r"[\w-]*\d(?:[\w-]|[.,:]\d)*", text[:10_000])
         with suppress(ValueError, RecursionError):
             values += [leaf for leaf in _leaves(json.loads(text)) if isinstance(leaf, str)]
     facts = [value for value in dict.fromkeys(values) if 3 <= len(value) <= 40 and value.casefold() in said]
@@ -124,7 +124,10 @@ def _as_toml(case: Case) -> str:
     document["messages"] = _array(data["messages"])
     document["expect"] = {key: _array(v) if isinstance(v, tuple) else v for key, v in data["expect"].items()}
     if case.recorded:
-        document["recorded"] = [{key: _inline(value) for key, value in each.items()} for each in data["recorded"]]
+        tables = document["recorded"] = tomlkit.aot()
+        for each in data["recorded"]:
+            tables.append(table := tomlkit.table())
+            table.update({key: _inline(value) for key, value in each.items()})
     return tomlkit.dumps(document)
 
 
