@@ -40,7 +40,9 @@ class Workbench(App[None], inherit_bindings=False):
             self.register_theme(theme)
         self.set_reactive(App.ansi_theme_dark, THEMES[DARK][1])
         self.set_reactive(App.ansi_theme_light, THEMES[LIGHT][1])
-        self.theme = "ansi-dark" if self.no_color else LIGHT if _light_mark().exists() else DARK
+        # Assigning the theme would style and paint everything a second time.
+        self.set_reactive(App.theme, "ansi-dark" if self.no_color else LIGHT if _light_mark().exists() else DARK)
+        self.stylesheet.set_variables(self.get_css_variables())
 
     def get_default_screen(self) -> Main:
         return self.main

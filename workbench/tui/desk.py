@@ -1,6 +1,7 @@
 """All that the screen shows: a session, today's agent, the selection, and the work in progress."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -111,6 +112,16 @@ class Desk:
     def select(self, index: int) -> None:
         self.picked = None if index == self.timeline.newest else index
         self.on_change()
+
+    def move(self, count: int) -> None:
+        """Select the row so many rows on. In a search, only the matches are rows."""
+        timeline, matches = self.timeline, self.matches
+        if matches:
+            self.select(matches[min(max(bisect_left(matches, self.index) + count, 0), len(matches) - 1)])
+        elif abs(count) > timeline.last:
+            self.select(timeline.last if count > 0 else timeline.neighbour(-1, 1))
+        else:
+            self.select(timeline.neighbour(self.index, count))
 
     def show_step(self, step: Step) -> None:
         self.follow()

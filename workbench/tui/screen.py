@@ -18,13 +18,15 @@ from workbench.errors import StorageError, WorkbenchError
 from workbench.session.display import visible
 from workbench.tui.actions import BY_NAME, LISTED
 from workbench.tui.desk import Desk
+from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import line
-from workbench.tui.lines.view import Bar, LineView
+from workbench.tui.lines.view import LineView
 from workbench.tui.panes.box import MessageBox
 from workbench.tui.panes.chat import Chat
 from workbench.tui.panes.footer import footer
 from workbench.tui.panes.history import History
 from workbench.tui.panes.inspector import SKILLS, Inspector
+from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.status import notices, status_line, title_bar
 
 T = TypeVar("T")
@@ -61,9 +63,7 @@ class Main(Screen[None], inherit_bindings=False):
         self._noticed: object = None
         self._painted_at = 0.0
         self._due = False
-        for pane in (self.history, self.chat, self.inspector, self.box):
-            pane.add_class("pane")
-        self.box.add_class("focused")
+        self.box.add_class("pane", "focused")
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -89,7 +89,7 @@ class Main(Screen[None], inherit_bindings=False):
             asyncio.get_running_loop().call_later(max(wait, 0), self.call_next, self.repaint)
 
     def repaint(self) -> None:
-        self._due, self._painted_at = False, time.monotonic()
+        self._due = False
         desk = self.desk
         hidden = self._arrange_panes()
         for pane in (self.history, self.chat, self.inspector):
@@ -100,6 +100,7 @@ class Main(Screen[None], inherit_bindings=False):
         if (noticed := notices(desk)) != self._noticed:
             self._noticed = noticed
             self._banner.show([[line(*spans) for spans in noticed]])
+        self._painted_at = time.monotonic()
 
     def _arrange_panes(self) -> list[str]:
         """Show as many as there is room for, and return the names of the others."""
@@ -135,12 +136,12 @@ class Main(Screen[None], inherit_bindings=False):
         for pane in (self.history, self.chat, self.inspector, self.box):
             pane.set_class(pane is target, "focused")
         self._arrange_panes()
-        self.set_focus(self.inspector.view if target is self.inspector else target, scroll_visible=False)
+        self.set_focus(target.view if isinstance(target, Pane) else target, scroll_visible=False)
         self._changed()
 
     def on_descendant_focus(self) -> None:
         """The mouse has moved it."""
-        target = self.inspector if self.focused is self.inspector.view else self.focused
+        target = next((pane for pane in self.query(Pane) if pane.view is self.focused), self.focused)
         if target and not target.has_class("focused"):
             self.go_to(target)
 

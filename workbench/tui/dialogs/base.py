@@ -12,8 +12,9 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from workbench.session.display import one_line
+from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import BLANK, Document, line
-from workbench.tui.lines.view import Bar, LineView
+from workbench.tui.lines.view import LineView
 from workbench.tui.look import KEY
 from workbench.tui.panes.footer import key_hint
 

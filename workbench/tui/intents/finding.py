@@ -20,20 +20,18 @@ from workbench.tui.screen import Main
 async def search(main: Main) -> None:
     desk = main.desk
 
-    def finding(text: str) -> list[Query]:
-        queries = [Query.parse(text)] if text else []
-        if queries and not queries[0].search(desk.session, desk.timeline.trail):
-            raise InputError("No step of this branch matches.")
-        return queries
-
-    found = await main.ask(Prompt("Search the history", finding, desk.search.text if desk.search else "", QUERY_HELP))
-    if found is not None:
+    def find(text: str) -> str:
+        query = Query.parse(text) if text else None
         desk.follow()
-        desk.search = found[0] if found else None
-        desk.changed()
+        desk.search = query
+        if desk.matches == []:
+            desk.follow()
+            raise InputError("No step of this branch matches.")
+        return text
+
+    if await main.ask(Prompt("Search the history", find, desk.search.text if desk.search else "", QUERY_HELP)):
         main.go_to(main.history)
-        if desk.matches:
-            desk.select(desk.matches[0])
+        desk.move(-desk.timeline.last)
 
 
 async def break_here(main: Main) -> None:

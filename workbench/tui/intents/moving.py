@@ -82,7 +82,7 @@ def forward(main: Main, count: int = 1) -> None:
     if main.desk.replay:
         main.do_intent("replaying.seek", count)
     else:
-        main.history.action_move(count)
+        main.desk.move(count)
 
 
 def show_branch(main: Main, number: int) -> None:

@@ -87,6 +87,13 @@ def fit(left: Spans, right: Spans, width: int) -> Strip:
     return (start.adjust_cell_length(room, PLAIN) + end).crop(0, width)
 
 
+def hanging(mark: Spans, lines: list[Strip]) -> list[Strip]:
+    """A mark before the first line, and as much space before the others."""
+    first = strip_of(mark)
+    rest = strip_of([" " * first.cell_length])
+    return [(rest if n else first) + each for n, each in enumerate(lines or [Strip([])])]
+
+
 def side_by_side(columns: Sequence[list[Strip]], widths: Sequence[int], between: Span = "  ") -> list[Strip]:
     gap = strip_of([between])
     lines = []

@@ -9,7 +9,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from workbench.session.display import visible
-from workbench.tui.lines.blocks import BLANK, Block, Spans, strip_of, table_lines, wrap, wrap_text
+from workbench.tui.lines.blocks import BLANK, Block, Spans, hanging, strip_of, table_lines, wrap, wrap_text
 from workbench.tui.look import ACCENT, FAINT, GOOD, MODEL, MUTED, PLAIN, RAISED, STRONG, THINKING, TOOL, WARN
 
 if TYPE_CHECKING:
@@ -132,12 +132,7 @@ def _prose(text: str, style: Style, width: int) -> list[Strip]:
 
     indent = " " * min(len(text) - len(text.lstrip(" ")), width // 2)  # it goes on from a list item above
     root = SyntaxTreeNode(_parser().parse(dedent(text)))
-    return _hanging([indent], [indent], _lines(root, style, width - len(indent)))
-
-
-def _hanging(first: Spans, rest: Spans, lines: list[Strip]) -> list[Strip]:
-    opening, following = strip_of(first), strip_of(rest)
-    return [(following if n else opening) + each for n, each in enumerate(lines or [Strip([])])]
+    return hanging([indent], _lines(root, style, width - len(indent)))
 
 
 def _lines(node: "SyntaxTreeNode", style: Style, width: int) -> list[Strip]:
@@ -154,10 +149,10 @@ def _lines(node: "SyntaxTreeNode", style: Style, width: int) -> list[Strip]:
         case "hr":
             return [strip_of([("─" * width, FAINT)])]
         case "blockquote":
-            return _hanging([("│ ", FAINT)], [("│ ", FAINT)], inside(style + MUTED, width - 2))
+            return [strip_of([("│ ", FAINT)]) + each for each in inside(style + MUTED, width - 2)]
         case "list_item":
             mark = f"{node.info}{node.markup} " if node.info else "• "
-            return _hanging([(mark, MUTED)], [" " * len(mark)], inside(style, width - len(mark)))
+            return hanging([(mark, MUTED)], inside(style, width - len(mark)))
         case "table":
             rows = (row for part in node.children for row in part.children)
             return table_lines([[_spans(cell, style) for cell in row.children] for row in rows], width)

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import ClassVar, NamedTuple
 
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
@@ -12,7 +13,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from workbench.tui.lines.blocks import Document, Spans, fit
+from workbench.tui.lines.blocks import Document
 from workbench.tui.look import ACCENT, FAINT, INVERTED, PLAIN, RAISED
 
 _WHEEL_LINES = 3
@@ -30,6 +31,9 @@ class _Row(NamedTuple):
     at_cursor: bool
     at_thumb: bool
     marked: tuple[int, int] | None  # the columns that the mouse has selected
+
+
+_NO_ROW = _Row(Strip([]), False, False, None)
 
 
 class Copy(Message):
@@ -73,7 +77,8 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         self._rows: list[_Row] = []
         self._painted: list[_Row] = []
         self._laid_out_for = Size()
-        self._base = PLAIN
+        self._look: object = None
+        self._drawn: dict[object, tuple[_Row, Strip]] = {}
         self._drag: list[tuple[Place, int]] = []  # where the mouse went down, and where it is
         self._on_scrollbar = False
 
@@ -167,24 +172,33 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         return sum(1 for _ in islice(self._from(Place(), max(width - 2, 2)), viewport.height))
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        """A row that has only moved is not drawn again. So a view has no border or padding of its own."""
         if self._laid_out_for != self.size:
             self._lay_out()
             self._painted = self._rows
-        self._base = self.rich_style
-        return super().render_lines(crop)
+        look = self.rich_style, self.size.width
+        if look != self._look or len(self._drawn) > 4 * self.size.height:
+            self._look, self._drawn = look, {}
+        lines = []
+        for y in crop.line_range:
+            row = self._rows[y] if y < len(self._rows) else _NO_ROW
+            key = id(row.strip), row[1:]
+            if key not in self._drawn:
+                strip = self._draw(row, *look)
+                for line_filter in self.get_line_filters():
+                    strip = strip.apply_filter(line_filter, self.background_colors[1])
+                self._drawn[key] = row, strip  # keeping the row keeps its id from being used again
+            lines.append(self._drawn[key][1].crop(*crop.column_span))
+        return lines
 
-    def render_line(self, y: int) -> Strip:
-        width = self._laid_out_for.width
-        if y >= len(self._rows):
-            return Strip.blank(width, self._base)
-        strip, at_cursor, at_thumb, marked = self._rows[y]
+    def _draw(self, row: _Row, base: Style, width: int) -> Strip:
+        strip, at_cursor, at_thumb, marked = row
         strip = strip.adjust_cell_length(width - 2, PLAIN)
         if marked:
             start, end = marked
             strip = strip.crop(0, start) + strip.crop(start, end).apply_style(INVERTED) + strip.crop(end)
         left, right = Segment("▎", ACCENT) if at_cursor else _SPACE, Segment("▐", FAINT) if at_thumb else _SPACE
-        base = self._base + RAISED if at_cursor and self.listing else self._base
-        return Strip([left, *strip, right], width).apply_style(base)
+        return Strip([left, *strip, right], width).apply_style(base + RAISED if at_cursor and self.listing else base)
 
     # Keys
 
@@ -284,23 +298,3 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
 
 def _same(old: _Row, new: _Row) -> bool:
     return old[1:] == new[1:] and (old.strip is new.strip or old.strip == new.strip)
-
-
-class Bar(Widget):
-    """One line, with something at each end."""
-
-    ALLOW_SELECT = False
-
-    def __init__(self, left: Spans = (), *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self.auto_links = False
-        self._ends: tuple[Spans, Spans] = left, ()
-
-    def show(self, left: Spans, right: Spans = ()) -> None:
-        if (left, right) != self._ends:
-            self._ends = left, right
-            self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        left, right = self._ends
-        return fit([" ", *left], [*right, " "] if right else (), self.size.width).apply_style(self.rich_style)

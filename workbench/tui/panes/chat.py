@@ -18,17 +18,25 @@ from workbench.tui.lines.blocks import BLANK, Block, Lazy, Section, Spans, fit, 
 from workbench.tui.lines.markdown import Markdown
 from workbench.tui.lines.view import LineView
 from workbench.tui.look import BAD, MUTED, THINKING, TOOL, WARN
+from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import welcome
 from workbench.tui.timeline import Timeline
 
 _PREVIEW_LINES = 3
 
 
-class Chat(LineView):
+class _Log(LineView):
+    def on_resize(self) -> None:
+        if not self.tailing:
+            self.point_at(self.cursor)
+
+    def reached_end(self) -> None:
+        self.tailing = True
+
+
+class Chat(Pane):
     def __init__(self, desk: Desk) -> None:
-        super().__init__()
-        self.desk = desk
-        self.border_title = "2 Chat"
+        super().__init__("2 Chat", desk, _Log())
         self._timeline: Timeline | None = None
         self._stream = _Stream([], "")
         self._pointed_at: object = None
@@ -38,30 +46,28 @@ class Chat(LineView):
     def update(self) -> None:
         desk, timeline = self.desk, self.desk.timeline
         if not timeline.steps:
-            self.cursor, self.tailing, self._pointed_at = None, False, None
-            self.show(welcome(desk))
+            self.view.cursor, self.view.tailing, self._pointed_at = None, False, None
+            self.view.show(welcome(desk))
             return
         if timeline is not self._timeline:
             self._timeline = timeline
             self._section.cache_clear()
         arriving = self._arriving()
-        self.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
+        self.view.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
         # While the selection stays as it is, so does whatever the user has scrolled to.
         pointing = timeline.branch, desk.picked, len(timeline.trail.messages)
         moved, self._pointed_at = pointing != self._pointed_at, pointing
-        self.cursor = None if desk.busy and desk.picked is None else desk.index
+        self.view.cursor = None if desk.busy and desk.picked is None else desk.index
         if moved:
-            self.tailing = desk.picked is None
-        if moved and not self.tailing:
-            self.point_at(self.cursor)
+            self.view.tailing = desk.picked is None
+        if moved and not self.view.tailing:
+            self.view.point_at(self.view.cursor)
         else:
-            self.redraw()
-
-    def reached_end(self) -> None:
-        self.tailing = True
+            self.view.redraw()
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
-        self.desk.select(chosen.section)
+        if self.desk.timeline.steps:
+            self.desk.select(chosen.section)
 
     def _make_section(self, index: int) -> Section:
         timeline = self.desk.timeline
@@ -152,9 +158,9 @@ def _reply_blocks(content: list[Json], margin: Spans) -> Iterator[Block]:
 def _preview(result: Result, width: int) -> list[Strip]:
     """The first lines of a result. The inspector has all of it."""
     text, style = result.text, BAD if result.is_error else MUTED
-    opening = "\n".join(text[: width * _PREVIEW_LINES].split("\n")[:_PREVIEW_LINES])
-    lines = wrap([(opening or "(empty)", style)], width)
-    if len(lines) > _PREVIEW_LINES or len(opening) + 1 < len(text):
+    room = width * _PREVIEW_LINES
+    lines = wrap([("\n".join(filter(str.strip, text[:room].split("\n"))) or "(empty)", style)], width)
+    if len(lines) > _PREVIEW_LINES or len(text) > room:
         return [
             *lines[: _PREVIEW_LINES - 1],
             fit([(f"… {labels.counted(len(text), 'character')}", THINKING)], (), width),

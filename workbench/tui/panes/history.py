@@ -14,16 +14,26 @@ from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import Block, Lazy, Section, Span, Spans, fit, line, strip_of
 from workbench.tui.lines.view import LineView
 from workbench.tui.look import ACCENT, BAD, FAINT, MUTED, link
+from workbench.tui.panes.pane import Pane
 from workbench.tui.timeline import Timeline
 
-_TITLE_CELLS = 22  # figures give way to this much of a title
+_TITLE_CELLS = 20  # figures give way to this much of a title
 
 
-class History(LineView):
+class _Rows(LineView):
+    """Its cursor is the desk's selection."""
+
     def __init__(self, desk: Desk) -> None:
         super().__init__(listing=True)
         self.desk = desk
-        self.border_title = "1 History"
+
+    def action_move(self, count: int) -> None:
+        self.desk.move(count)
+
+
+class History(Pane):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__("1 History", desk, _Rows(desk))
         self._timeline: Timeline | None = None
 
     def update(self) -> None:
@@ -31,12 +41,12 @@ class History(LineView):
         if timeline is not self._timeline:
             self._timeline = timeline
             if matches is None:
-                self.document = Lazy(timeline.last + 1, lambda index: self._section(timeline, index))
+                self.view.document = Lazy(timeline.last + 1, lambda index: self._section(timeline, index))
             else:
-                self.document = Lazy(len(matches), lambda n: [self._row(timeline, matches[n])])
+                self.view.document = Lazy(len(matches), lambda n: [self._row(timeline, matches[n])])
             self._describe()
-        self.tailing = desk.picked is None and matches is None
-        self.point_at(desk.index if matches is None else bisect_left(matches, desk.index) if matches else None)
+        self.view.tailing = desk.picked is None and matches is None
+        self.view.point_at(desk.index if matches is None else bisect_left(matches, desk.index) if matches else None)
 
     def _describe(self) -> None:
         desk, branches = self.desk, self.desk.session.branches
@@ -86,15 +96,6 @@ class History(LineView):
             return [(f"● {labels.next_title(desk.progress.action) if desk.progress.action else 'working'}…", ACCENT)]
         action = desk.next_action
         return [(f"▶ next: {labels.next_title(action)}", MUTED if isinstance(action, Wait) else ACCENT)]
-
-    def action_move(self, count: int) -> None:
-        desk = self.desk
-        if desk.matches is None:
-            far = abs(count) > desk.timeline.last
-            start = (desk.timeline.last if count > 0 else -1) if far else desk.index
-            desk.select(desk.timeline.neighbour(start, 1 if far else count))
-        elif desk.matches:
-            desk.select(desk.matches[min(max((self.cursor or 0) + count, 0), len(desk.matches) - 1)])
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         matches = self.desk.matches

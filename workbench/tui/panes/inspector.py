@@ -6,13 +6,14 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widget import Widget
 
 from workbench.session.steps import Result
 from workbench.tui.desk import Desk
+from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import Document, Span
-from workbench.tui.lines.view import Bar, LineView
+from workbench.tui.lines.view import LineView
 from workbench.tui.look import INVERTED, KEY, MUTED, link
+from workbench.tui.panes.pane import Pane
 from workbench.tui.tabs.step import step_tab
 
 STEP, SKILLS = "Step", "Skills"
@@ -23,14 +24,12 @@ def _on_demand(module: str, function: str) -> Tab:
     return lambda desk: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(desk)
 
 
-class Inspector(Widget):
+class Inspector(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "turn(-1)"), Binding("right", "turn(1)")]
 
     def __init__(self, desk: Desk) -> None:
-        self._bar, self.view = Bar(), LineView()
-        super().__init__()
-        self.desk = desk
-        self.border_title = "3 Inspector"
+        super().__init__("3 Inspector", desk, LineView())
+        self._bar = Bar()
         self.tabs: dict[str, Tab] = {
             STEP: step_tab,
             "Request": _on_demand("request", "request_tab"),

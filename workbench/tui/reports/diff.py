@@ -1,9 +1,11 @@
 """Two runs side by side."""
 
+import string
+
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.session.changes import text_diff
+from workbench.session.align import common_start
 from workbench.session.diff import Diff, Entry, Row
 from workbench.session.display import one_line
 from workbench.tui.labels import sign
@@ -15,21 +17,25 @@ from workbench.tui.lines.blocks import (
     Section,
     Span,
     Spans,
+    hanging,
     heading,
     paragraph,
     side_by_side,
+    strip_of,
     wrap,
 )
 from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.tabs.step import change_sections
 
 _SAME_CHARS, _DIFFERENT_CHARS = 100, 600
+_WORD = string.ascii_letters + string.digits
+_Side = tuple[Spans, Spans]  # a margin, and the text beside it
 
 
 def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]:
     """The document, and the section that holds the first divergence."""
     verdict = ("They differ.", WARN + STRONG) if found.differs else ("They behaved alike.", GOOD + STRONG)
-    names = _columns([(left, BAD + STRONG)], [(right, GOOD + STRONG)], False)
+    names = _columns(((), [(left, BAD + STRONG)]), ((), [(right, GOOD + STRONG)]), False)
     top: list[Section] = [[BLANK, paragraph(verdict, " ", (found.summary, MUTED))]]
     top += [*change_sections(found.setup_changes), [BLANK, names]]
 
@@ -41,11 +47,14 @@ def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]
     return Lazy(len(top) + len(found.rows), section), None if found.divergence is None else len(top) + found.divergence
 
 
-def _columns(left: Spans, right: Spans, differ: bool) -> Block:
+def _columns(left: _Side, right: _Side, differ: bool) -> Block:
     def layout(width: int) -> list[Strip]:
         half = max((width - 3) // 2, 2)
         between: Span = (" ┃ ", WARN) if differ else (" │ ", FAINT)
-        return side_by_side([wrap(left, half), wrap(right, half)], [half, half], between)
+        sides = [
+            hanging(margin, wrap(text, max(half - strip_of(margin).cell_length, 2))) for margin, text in (left, right)
+        ]
+        return side_by_side(sides, [half, half], between)
 
     return Block(layout)
 
@@ -53,23 +62,34 @@ def _columns(left: Spans, right: Spans, differ: bool) -> Block:
 def _row(row: Row, is_divergence: bool) -> Section:
     label = "your edit" if row.edit else "first divergence" if is_divergence else ""
     opening = [heading(label, (row.difference, WARN))] if label else [BLANK]
-    bodies = [entry.body if entry else "" for entry in (row.left, row.right)]
-    if row.difference in ("result", "text") and max(map(len, bodies)) > _DIFFERENT_CHARS:  # show where they part
-        lines = text_diff(*bodies)
-        bodies = ["\n".join(each[1:] for each in lines if each.startswith(mark)) for mark in "-+"]
-    sides = _side(row, row.left, bodies[0], BAD), _side(row, row.right, bodies[1], GOOD)
-    return [*opening, _columns(*sides, row.differs)]
+    left, right = (entry.body.strip() if entry else "" for entry in (row.left, row.right))
+    bodies: list[Spans] = [[(f" {one_line(body, _SAME_CHARS)}", MUTED)] for body in (left, right)]
+    if row.differs:
+        bodies = [_contrasted(left, right, BAD), _contrasted(right, left, GOOD)]
+    return [
+        *opening,
+        _columns(_side(row, row.left, bodies[0], BAD), _side(row, row.right, bodies[1], GOOD), row.differs),
+    ]
 
 
-def _side(row: Row, entry: Entry | None, body: str, style: Style) -> Spans:
+def _contrasted(text: str, other: str, style: Style) -> Spans:
+    """The part of `text` that `other` lacks, in whole words, with a little of what they share around it."""
+    start = common_start(text, other)
+    end = len(text) - common_start(text[start:][::-1], other[start:][::-1])
+    start = len(text[:start].rstrip(_WORD))
+    end = len(text) - len(text[end:].lstrip(_WORD))
+    lead, tail = max(start - _SAME_CHARS, 0), end + _SAME_CHARS
+    return [
+        "\n" * bool(text) + "…" * bool(lead) + text[lead:start],
+        (text[start:end][:_DIFFERENT_CHARS] + "…" * (end - start > _DIFFERENT_CHARS), style + STRONG),
+        text[end:tail] + "…" * (tail < len(text)),
+    ]
+
+
+def _side(row: Row, entry: Entry | None, body: Spans, style: Style) -> _Side:
     if entry is None:
-        return [("—", FAINT)]
+        return (), [("  —", FAINT)]
     kind = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}[entry.kind]
-    spans: list[Span] = [(f"{entry.number:>3} {'│ ' * row.depth}", MUTED)]
-    spans += [sign(entry.result), " "] if entry.exchange else []
-    spans.append((one_line(entry.title, 300), style if row.difference in ("tool", "arguments") else kind))
-    if body and row.differs:
-        spans += ["\n", (body[:_DIFFERENT_CHARS] + "…" * (len(body) > _DIFFERENT_CHARS), style)]
-    elif body:
-        spans += [" ", (one_line(body, _SAME_CHARS), MUTED)]
-    return spans
+    title = one_line(entry.title, 300), style if row.difference in ("tool", "arguments") else kind
+    outcome: Spans = [sign(entry.result), " "] if entry.exchange else ()
+    return [(f"{entry.number:>3} {'│ ' * row.depth}", MUTED)], [*outcome, title, *body]

@@ -1,0 +1,22 @@
+"""The frame around a view of the desk."""
+
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from workbench.tui.desk import Desk
+from workbench.tui.lines.view import LineView
+
+
+class Pane(Widget):
+    def __init__(self, title: str, desk: Desk, view: LineView) -> None:
+        super().__init__(classes="pane")
+        self.border_title = title
+        self.desk = desk
+        self.view = view
+
+    def compose(self) -> ComposeResult:
+        yield self.view
+
+    def update(self) -> None:
+        """Catch up with the desk."""
+        raise NotImplementedError
