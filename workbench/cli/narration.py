@@ -9,6 +9,7 @@ from workbench.session.spend import compact
 from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, User, canonical
 from workbench.session.trail import Exchange
 from workbench.session.tree import Session
+from workbench.session.wire import RELEASED
 
 EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
@@ -30,6 +31,8 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             line = f"{'✗' if step.is_error else '✓'} {call.name if call else '?'}: {text(step.text)}"
         case Notice():
             line = f"{'summary' if step.restarts else 'note'}: {text(step.text)}"
+        case Stop() if step.reason == RELEASED:
+            line = step.message
         case Stop():
             line = f"{'failed' if step.failed else 'paused'}: {text(step.message)}"
         case Fork():
