@@ -8,7 +8,7 @@ from rich.cells import set_cell_size
 from workbench.cli.output import show
 from workbench.session.blueprint import Json
 from workbench.session.diff import Diff, Entry, Row
-from workbench.session.display import one_line
+from workbench.session.display import excerpt
 
 CONTEXT_ROWS = 3
 
@@ -46,7 +46,9 @@ def _cell(entry: Entry | None, row: Row, width: int) -> tuple[str, str]:
         return "", ""
     indent = "  " * row.depth
     room = width - 5 - len(indent)
-    return f"{entry.number:>4} {indent}{one_line(entry.title, room)}", f"     {indent}{one_line(entry.body, room)}"
+    other = (row.right if entry is row.left else row.left) or entry
+    title, body = excerpt(entry.title, other.title, room), excerpt(entry.body, other.body, room)
+    return f"{entry.number:>4} {indent}{title}", f"     {indent}{body}"
 
 
 def diff_json(diff: Diff) -> Json:

@@ -1,6 +1,7 @@
 """Text from users, models and tools, made safe to show in a terminal. What is stored and sent keeps its bytes."""
 
 import re
+from os.path import commonprefix
 
 # Controls could move the cursor or set colours, and bidirectional marks could reorder what is around them.
 _UNSAFE = re.compile(
@@ -22,3 +23,9 @@ def one_line(text: str, limit: int = 120) -> str:
     """The beginning of `text`, on one line."""
     flat = " ".join(visible(text[: 4 * limit]).split())
     return flat if len(flat) <= limit and len(text) <= 4 * limit else flat[: limit - 1] + "…"
+
+
+def excerpt(text: str, other: str, limit: int) -> str:
+    """One line of `text`, moved along far enough to show where it first differs from `other`."""
+    same = 0 if text == other else len(commonprefix([text, other]))
+    return one_line(text, limit) if same < limit * 2 // 3 else "…" + one_line(text[same - limit // 3 :], limit - 1)
