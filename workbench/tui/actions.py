@@ -62,7 +62,7 @@ def _continue_hint(desk: Desk) -> str:
 
 def _escape_hint(desk: Desk) -> str:
     if desk.busy:
-        return "cancel" if desk.progress.pausing else "pause"
+        return "cancel" if desk.progress.pausing or desk.progress.retry else "pause"
     return "leave replay" if desk.replay else "clear search" * bool(desk.search)
 
 
@@ -120,8 +120,8 @@ GROUPS = {
     ],
     "Look": [
         Action("replaying.replay", "Replay the run for free: play or pause", "", "p space", _replay_hint, True),
-        Action("moving.back", "Go back a step", "", "left", _in_replay("back")),
-        Action("moving.forward", "Go forward a step", "", "right"),
+        Action("moving.back", "Go back a step, or a tab in the inspector", "", "left", _in_replay("back")),
+        Action("moving.forward", "Go forward a step, or a tab in the inspector", "", "right"),
         Action("replaying.faster", "Replay faster", "", "plus", _in_replay("faster")),
         Action("replaying.slower", "Replay slower", "", "minus", _in_replay("slower")),
         Action("moving.previous_branch", "Previous branch", "", "left_square_bracket", _with_branches("branch"), True),

@@ -20,6 +20,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.001:
+        return "<1ms"
     return (
         f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s" if seconds < 100 else f"{seconds / 60:.0f}min"
     )
@@ -87,7 +89,8 @@ def figures(step: Step) -> list[str]:
     spend = spend_of([step])
     time = duration(step.seconds) if isinstance(step, Reply | Result) and step.seconds else ""
     priced = spend.dollars if spend.cost or spend.unpriced else ""
-    return [each for each in (priced, time, compact(spend.tokens) if spend.tokens else "") if each]
+    tokens = "" if not spend.tokens else compact(spend.tokens) if spend.tokens >= 1000 else f"{spend.tokens}tk"
+    return [each for each in (priced, time, tokens) if each]
 
 
 def title(timeline: Timeline, item: Step | Exchange) -> Spans:

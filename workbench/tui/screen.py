@@ -42,7 +42,7 @@ def _bindings() -> Iterator[Binding]:
         if action.chord not in ("", "enter"):
             yield Binding(action.chord, f"do({action.name!r})", priority=action.chord in ("escape", "tab", "shift+tab"))
         for key in action.keys.split():
-            yield Binding(key, f"letter({action.name!r})", priority=key not in ("left", "right"))
+            yield Binding(key, f"letter({action.name!r})", priority=True)
 
 
 class Main(Screen[None], inherit_bindings=False):
@@ -90,13 +90,13 @@ class Main(Screen[None], inherit_bindings=False):
 
     def repaint(self) -> None:
         self._due = False
-        desk = self.desk
+        desk, width = self.desk, self.app.size.width
         hidden = self._arrange_panes()
         for pane in (self.history, self.chat, self.inspector):
             pane.update()
         self._title.show(*title_bar(desk))
-        self._status.show(*status_line(desk, typing=self.typing))
-        self._footer.show(*footer(desk, self.app.size.width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
+        self._status.show(*status_line(desk, width, typing=self.typing))
+        self._footer.show(*footer(desk, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
         if (noticed := notices(desk)) != self._noticed:
             self._noticed = noticed
             self._banner.show([[line(*spans) for spans in noticed]])

@@ -77,6 +77,10 @@ class Choice(Dialog[str]):
     """A question whose answers have a key each. None is chosen at first, so a stray enter answers nothing."""
 
     AUTO_FOCUS = "#options"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+    ]
 
     def __init__(self, title: str, body: Document, options: Sequence[tuple[str, str]], *, grave: bool = False) -> None:
         super().__init__(title, "grave" * grave)
@@ -95,9 +99,9 @@ class Choice(Dialog[str]):
     def on_key(self, event: events.Key) -> None:
         if event.key in self._keys:
             self.answer(event.key)
-        elif event.key in ("pageup", "pagedown"):
-            event.stop()
-            self._body.action_page(1 if event.key == "pagedown" else -1)
+
+    def action_page(self, direction: int) -> None:
+        self._body.action_page(direction)
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         if self.focused is self._options:

@@ -8,7 +8,7 @@ from workbench.tui.screen import Main
 
 def escape(main: Main) -> None:
     desk = main.desk
-    if desk.busy and desk.progress.pausing:
+    if desk.busy and (desk.progress.pausing or desk.progress.retry):
         main.action_do("cancel")
     elif desk.busy:
         desk.pause()
@@ -61,9 +61,9 @@ def show_tab(main: Main, tab: str) -> None:
     main.inspector.open(tab)
 
 
-def next_tab(main: Main) -> None:
+def next_tab(main: Main, direction: int = 1) -> None:
     if main.inspector.display:
-        main.inspector.action_turn(1)
+        main.inspector.turn(direction)
         main.repaint()
     else:
         inspector(main)
@@ -81,6 +81,8 @@ def back(main: Main) -> None:
 def forward(main: Main, count: int = 1) -> None:
     if main.desk.replay:
         main.do_intent("replaying.seek", count)
+    elif main.inspector.has_class("focused"):
+        next_tab(main, count)
     else:
         main.desk.move(count)
 

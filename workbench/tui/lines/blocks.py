@@ -134,7 +134,7 @@ def table(rows: Sequence[Sequence[Spans]], *, headed: bool = True) -> Block:
 
 def heading(title: str, *note: Span) -> Block:
     def layout(width: int) -> list[Strip]:
-        spans: Spans = [(title, STRONG), " ", *note, " " if note else ""]
+        spans: Spans = [(title, STRONG), " ", *note, " " if strip_of(note).cell_length else ""]
         rule = "─" * (width - strip_of(spans).cell_length)
         return [Strip([]), fit([*spans, (rule, FAINT)], (), width)]
 

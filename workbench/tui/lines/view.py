@@ -16,6 +16,15 @@ from textual.widget import Widget
 from workbench.tui.lines.blocks import Document
 from workbench.tui.look import ACCENT, FAINT, INVERTED, PLAIN, RAISED
 
+_KEYS = {
+    "up,k": "move(-1)",
+    "down,j": "move(1)",
+    "pageup": "page(-1)",
+    "pagedown": "page(1)",
+    "home": "jump(0)",
+    "end": "jump(1)",
+    "enter": "choose",
+}
 _WHEEL_LINES = 3
 _SPACE = Segment(" ", PLAIN)
 
@@ -49,13 +58,8 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
 
     ALLOW_SELECT = False  # Textual's own selection needs every line to have a number
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)"),
-        Binding("down,j", "move(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("home", "jump(0)"),
-        Binding("end", "jump(1)"),
-        Binding("enter", "choose"),
+        Binding(keys, action, priority=True)  # so that they act in order with the screen's letters
+        for keys, action in _KEYS.items()
     ]
 
     class Chosen(Message):

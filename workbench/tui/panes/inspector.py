@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 
 from workbench.session.steps import Result
 from workbench.tui.desk import Desk
@@ -25,8 +23,6 @@ def _on_demand(module: str, function: str) -> Tab:
 
 
 class Inspector(Pane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("left", "turn(-1)"), Binding("right", "turn(1)")]
-
     def __init__(self, desk: Desk) -> None:
         super().__init__("3 Inspector", desk, LineView())
         self._bar = Bar()
@@ -51,7 +47,7 @@ class Inspector(Pane):
         self.view.cursor = 0 if self.view.listing else None
         self.update()
 
-    def action_turn(self, direction: int) -> None:
+    def turn(self, direction: int) -> None:
         names = list(self.tabs)
         self.open(names[(names.index(self.tab) + direction) % len(names)])
 
@@ -60,15 +56,25 @@ class Inspector(Pane):
         subject = self.tab, self.view.listing or (desk.timeline.branch, desk.index, type(desk.selected))
         moved = subject != self._subject
         settled = desk.timeline is self._timeline or (self.tab == STEP and isinstance(desk.selected, Result))
-        if not self.display or (settled and not moved):
+        if not self.display:
+            return
+        self._show_tabs()
+        if settled and not moved:
             return
         self._subject, self._timeline = subject, desk.timeline
-        self._bar.show([self._label(name) for name in self.tabs])
         self.view.show(self.tabs[self.tab](desk), from_top=moved)
 
-    def _label(self, name: str) -> Span:
-        text = "Call" if name == STEP and self.desk.timeline.exchange(self.desk.selected) else name
-        return f" {text} ", (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
+    def _show_tabs(self) -> None:
+        spans: list[Span] = []
+        roomy = self.size.width > sum(len(name) + 2 for name in self.tabs)
+        for name in self.tabs:
+            text = "Call" if name == STEP and self.desk.timeline.exchange(self.desk.selected) else name
+            style = (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
+            spans += [(f" {text} ", style)] if roomy else [(text, style), " "]
+        self._bar.show(spans)
+
+    def on_resize(self) -> None:
+        self._show_tabs()
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         if self.view.listing:

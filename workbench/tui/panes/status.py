@@ -10,7 +10,7 @@ from workbench.session.spend import compact, estimate_tokens, spend_of
 from workbench.session.steps import Reply, Result, User
 from workbench.tui import labels
 from workbench.tui.desk import Desk
-from workbench.tui.lines.blocks import Span, Spans
+from workbench.tui.lines.blocks import Span, Spans, strip_of
 from workbench.tui.look import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
 
 _RECENT_STEPS = 100
@@ -37,7 +37,7 @@ def notices(desk: Desk) -> list[Spans]:
     return found
 
 
-def status_line(desk: Desk, *, typing: bool) -> tuple[Spans, Spans]:
+def status_line(desk: Desk, width: int, *, typing: bool) -> tuple[Spans, Spans]:
     spend = desk.timeline.trail.spend
     breakpoints = len(desk.bench.breakpoints)
     totals: list[Span] = [
@@ -46,7 +46,11 @@ def status_line(desk: Desk, *, typing: bool) -> tuple[Spans, Spans]:
         (f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED),
         (spend.dollars.replace("unknown", "cost unknown") if spend.tokens else "", MUTED),
     ]
-    return _state(desk, typing), labels.joined(totals)
+    state = _state(desk, typing)
+    for dispensable in (2, 1, 3, 0):  # what happens next matters more than any total
+        if strip_of([*state, *labels.joined(totals)]).cell_length > width - 3:
+            totals[dispensable] = ""
+    return state, labels.joined(totals)
 
 
 def _chip(word: str, style: Style, *parts: Span) -> Spans:
@@ -62,7 +66,7 @@ def _state(desk: Desk, typing: bool) -> Spans:
     if desk.busy:
         doing = labels.next_title(progress.action) if progress.action else "loading the agent"
         if progress.retry:
-            return _chip("retrying", WARN, doing, ("ctrl+c cancels", WARN))
+            return _chip("retrying", WARN, doing, ("escape cancels", WARN))
         if progress.pausing:
             return _chip("pausing", WARN, f"after: {doing}", ("escape again cancels it", WARN))
         return _chip("running", ACCENT, doing)

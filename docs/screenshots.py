@@ -1,0 +1,110 @@
+"""Make docs/images/ from the example agent: `uv run python -m docs.screenshots`. It needs rsvg-convert and Fira Code.
+
+The tools really run. The model's replies are scripted and served on loopback, and times are fixed, so that the pictures
+change only when the screen does.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec import structs
+
+from tests.support.api import Api, Say, call, text, thinking
+from tests.tui.seat import Seat, seated
+from workbench.agent.example import copy_example
+from workbench.session.steps import Reply, Result
+from workbench.session.tree import Session
+
+IMAGES = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "images"
+MORNING = 1_893_488_400
+REFUNDED = """I'm sorry that your parcel went missing. **ORD-1042** is refunded:
+
+| Item | Status | Refund |
+|---|---|---|
+| The Pragmatic Programmer | lost | 42,000 KRW |
+"""
+NOT_REFUNDED = """Good news: **ORD-1042** is not lost, so there is nothing to refund yet.
+
+- *The Pragmatic Programmer* has the status `shipping`.
+- If it has not come by Friday, ask me again."""
+
+
+class Staged(Session):
+    def add(self, step, parent=None):
+        step = structs.replace(step, at=MORNING + len(self.steps))
+        if isinstance(step, Reply | Result) and step.origin == "live":
+            step = structs.replace(step, seconds=0.9 + len(step.text) / 120 if isinstance(step, Reply) else 0.012)
+        return super().add(step, parent)
+
+
+def reply(tokens: int, *blocks) -> Say:
+    return Say(list(blocks), usage={"input_tokens": tokens, "output_tokens": 90})
+
+
+async def shoot(seat: Seat, name: str) -> None:
+    seat.app.clear_notifications()
+    await seat.pilot.pause(0.3)
+    svg = seat.app.export_screenshot(title="workbench", simplify=True)
+    # rsvg-convert drops leading spaces, and does not fit text to the cells that it was measured in.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("font-size: 20px", "font-size: 19.825px")
+    width = str(11 * seat.app.size.width)
+    subprocess.run(
+        ["rsvg-convert", "--width", width, "--output", IMAGES / f"{name}.png"], input=svg.encode(), check=True
+    )
+
+
+async def story(folder: Path, api: Api) -> None:
+    order = {"order_id": "ORD-1042"}
+    api.say(
+        reply(1850, thinking("A refund request. The refunds skill has the rules."), call("load_skill", name="refunds")),
+        reply(2080, text("I'll check where the order is first."), call("get_order_status", **order)),
+        reply(2240, text("It is lost, so it can be refunded."), call("issue_refund", **order)),
+        reply(2370, text(REFUNDED)),
+        reply(2240, thinking("It is still on its way, and the skill says not to refund."), text(NOT_REFUNDED)),
+    )
+    session = Staged()
+    session.save_to(folder / "refund.jsonl")
+    async with seated(folder, session, size=(150, 38)) as seat:
+        await seat.see("issue_refund")
+        await seat.send("My order ORD-1042 never came. Can I get a refund?")
+        await seat.answer("Run issue_refund?")
+        await shoot(seat, "approval")
+        await seat.press("y")
+        await seat.rest("ready")
+        await seat.press("escape", "up", "up", "up", "e")
+        await seat.fill("Edit the result", seat.desk.selected.text.replace("lost", "shipping"))
+        await seat.rest("your edit")
+        await seat.press("c")
+        await seat.rest("Friday")
+        await seat.press("up")
+        await shoot(seat, "workbench")
+        await seat.press("d")
+        await seat.answer("Diff against", "enter")
+        await seat.answer("first divergence")
+        await shoot(seat, "diff")
+        await seat.press("escape")
+        await seat.command("theme")
+        await seat.pilot.resize_terminal(80, 24)
+        await shoot(seat, "small-light")
+
+
+def main() -> None:
+    api = Api()
+    with tempfile.TemporaryDirectory() as home:
+        kept = {"PATH": os.environ["PATH"]}
+        os.environ.clear()
+        os.environ.update(kept, HOME=home, TZ="UTC", ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="dummy")
+        time.tzset()
+        IMAGES.mkdir(exist_ok=True)
+        copy_example(folder := Path(home, "office"))
+        asyncio.run(story(folder, api))
+    api.stop()
+
+
+if __name__ == "__main__":
+    main()
