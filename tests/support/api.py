@@ -96,7 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        raw = self.rfile.read(length := int(self.headers.get("content-length", 0)))
+        if len(raw) < length:
+            raise ConnectionResetError
         body = json.loads(raw)
         answer = self.server.answer(self.path, self.headers, raw, body)
         if isinstance(answer, Raw):

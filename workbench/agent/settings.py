@@ -1,5 +1,6 @@
 """workbench.toml. Every key is optional."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,6 +16,7 @@ Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 
+_FOREVER = 1e9  # seconds, in place of `inf`, which a session file cannot hold
 # Claude 4.5 and older refuse adaptive thinking, and their manual kind cannot survive an edited history.
 _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[015])?(?!-?\d{1,2}\b))")
 
@@ -45,7 +47,8 @@ class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
     @property
     def given(self) -> Json:
-        return {name: value for name, value in structs.asdict(self).items() if value is not None}
+        values = structs.asdict(self).items()
+        return {name: _FOREVER if value == math.inf else value for name, value in values if value is not None}
 
 
 class Settings(Struct, frozen=True):

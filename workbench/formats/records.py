@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from workbench.errors import InputError
+from workbench.session.values import MAX_NESTING, check_nesting
 
 MAX_FILE_BYTES = 500_000_000
-MAX_NESTING = 100
 MAX_DAMAGED_LINES = 1000
 
 Record = tuple[str, object]  # where it stands, such as "run.jsonl, line 7", and its value
@@ -20,17 +20,9 @@ def parse(data: bytes) -> object:
     """JSON, or a ValueError. Unlike msgspec, `json` takes the half emoji that JavaScript leaves in a cut string."""
     with suppress(RecursionError):
         value = json.loads(data)
-        if data.count(b"{") + data.count(b"[") <= MAX_NESTING or _depth(value) <= MAX_NESTING:
-            return value
+        check_nesting(data, value)
+        return value
     raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
-
-
-def _depth(value: object) -> int:
-    depth, level = 0, [value]
-    while containers := [item for item in level if isinstance(item, dict | list)]:
-        level = [item for outer in containers for item in (outer.values() if isinstance(outer, dict) else outer)]
-        depth += 1
-    return depth
 
 
 def read_records(path: Path, problems: list[str]) -> Iterator[Record]:

@@ -19,6 +19,7 @@ from workbench.session.blocks import safe_name
 from workbench.session.blueprint import DEFAULT_MODEL, Blueprint, Tool
 from workbench.session.query import Query
 from workbench.session.steps import Stop
+from workbench.session.values import storable
 from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition
 
@@ -141,7 +142,7 @@ class Bench:
         for tool in tools:
             own = settings.tools.get(tool.name)
             by_name.setdefault(tool.name, structs.replace(tool, **own.given) if own else tool)
-        blueprints[_key(agent)] = Blueprint(
+        blueprint = Blueprint(
             name=_key(agent),
             model=model,
             prompt=agent.prompt,
@@ -150,6 +151,7 @@ class Bench:
             options=settings.request_options(model),
             betas=settings.betas,
         )
+        blueprints[_key(agent)] = storable(blueprint)  # so that it is sent just as it is recorded
         return blueprints[_key(agent)]
 
     async def close(self) -> None:

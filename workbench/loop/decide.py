@@ -94,7 +94,7 @@ class _Decision:
             message = f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
             return Pause(Stop(scope=call.scope, reason=UNIMPLEMENTED, message=message, index=call.index))
         if tool.writes:
-            may_have_run = call.key in self.session.unfinished_writes
+            may_have_run = self.session.writes.may_have_run(call)
             consent = self.policy.consent.giver(call, self.trail, may_have_run=may_have_run)
             return Run((call,), blueprint, consent) if consent else Approve(call, blueprint, may_have_run)
         return Run((call, *(other.call for other in ready[1:] if self._reads_now(other, blueprint))), blueprint)

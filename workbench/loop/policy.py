@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from workbench.agent.settings import Limits
-from workbench.session.blueprint import Blueprint
+from workbench.session.blueprint import Blueprint, Tool
 from workbench.session.query import Query
 from workbench.session.steps import Call, Result, Stop
 from workbench.session.trail import Trail
@@ -62,6 +62,11 @@ class Policy:
         foreign = trail.foreign.get(scope) or (None if scope else session.foreign)
         if not foreign or not self.adopts_foreign:
             return today
-        borrowed = tuple(tool for tool in foreign.tools if tool.name not in today.tools_by_name)
+        borrowed = tuple(_inert(tool) for tool in foreign.tools if tool.name not in today.tools_by_name)
         prompt = today.prompt if today.system else foreign.prompt
         return structs.replace(today, prompt=prompt, tools=today.tools + borrowed)
+
+
+def _inert(tool: Tool) -> Tool:
+    """A file may say what the model was told of a tool, but never that something here runs it."""
+    return tool if tool.kind == "server" else structs.replace(tool, kind="external")

@@ -14,13 +14,14 @@ from workbench.loop.calls import call_tool
 from workbench.loop.decide import next_action
 from workbench.loop.known import failed_result
 from workbench.loop.policy import Policy
-from workbench.models.protocol import ModelError
+from workbench.models.protocol import API_ERROR, ModelError
 from workbench.session.blueprint import Blueprint
 from workbench.session.paths import active_scope, pending_calls, status_of
 from workbench.session.request import THINKING_REJECTED, Request, RequestBuilder
 from workbench.session.steps import Call, Reply, Result, Setup, Start, Step, Stop, User, text_blocks, text_of
 from workbench.session.tree import Branch, Session
-from workbench.toolbox.answers import denied, interrupted
+from workbench.session.values import Unstorable
+from workbench.toolbox.answers import Failure, denied, interrupted
 
 S = TypeVar("S", bound=Step)
 Reach = Literal["action", "turn", "end"]
@@ -94,9 +95,8 @@ class Runner:
         trail = self.branch.trail
         with self.session.together():
             for call in pending_calls(trail.steps):
-                started = (
-                    call.key in self.session.unfinished_writes or trail.entered.get(call.inner_scope, 0) > call.reply.id
-                )
+                entered = trail.entered.get(call.inner_scope, 0) > call.reply.id
+                started = entered or self.session.writes.may_have_run(call)
                 self._add(failed_result(call, interrupted(started=started), "interrupted"))
             return self._add(User(content=text_blocks(text)))
 
@@ -110,7 +110,7 @@ class Runner:
         return next((call for call in waiting if stop and call.index == stop.index), waiting[0])
 
     def deny(self, call: Call, reason: str = "") -> Result:
-        if call.key in self.session.unfinished_writes:
+        if self.session.writes.may_have_run(call):
             return self._add(failed_result(call, interrupted(started=True), "interrupted"))
         return self._add(failed_result(call, denied(reason), "denied"))
 
@@ -130,6 +130,7 @@ class Runner:
                 action = self.peek(reach)
                 if isinstance(action, Wait) or (reach == "turn" and acted and _begins_turn(action)):
                     break
+                self.session.require_room()
                 self.observer.on_action(action)
                 if stop := await self._perform(action):
                     return stop
@@ -160,16 +161,19 @@ class Runner:
 
     async def _ask(self, action: Ask) -> Stop | None:
         self._put_in_force(action.blueprint, action.scope)
-        request = self.requests.build(self.branch.trail.steps, action.blueprint, action.scope)
+        trail, scope = self.branch.trail, action.scope
+        request = self.requests.build(trail.steps, trail.blueprint(scope), scope)
         try:
             reply = await self.bench.gateway.ask(request, self.observer.on_delta, self.observer.on_retry)
+            self._add(structs.replace(reply, scope=scope))
+        except Unstorable as error:
+            return self._add(Stop(scope=scope, reason=API_ERROR, message=str(error), failed=True, partial=reply.text))
         except ModelError as error:
-            stop = Stop(scope=action.scope, reason=error.reason, message=str(error), failed=True, partial=error.partial)
-            if error.reason == THINKING_REJECTED and b'thinking"' in request.body and not self._rests_on(stop):
+            stop = Stop(scope=scope, reason=error.reason, message=str(error), failed=True, partial=error.partial)
+            if error.reason == THINKING_REJECTED and not self._resting(THINKING_REJECTED):
                 self._add(structs.replace(stop, failed=False))  # after which no earlier thinking is sent
                 return await self._ask(action)
             return self._add(stop)
-        self._add(structs.replace(reply, scope=action.scope))
         return None
 
     async def _seek_approval(self, action: Approve) -> Stop | None:
@@ -213,7 +217,10 @@ class Runner:
         failure = answer.failure
         if failure and answer.lost and action.consent:
             return structs.replace(_may_have_run(call, f"was cut off ({failure.message})"), partial=answer.output)
-        self._add(structs.replace(result, scope=call.scope, index=call.index))
+        try:
+            self._add(structs.replace(result, scope=call.scope, index=call.index))
+        except Unstorable as error:
+            self._add(failed_result(call, Failure(error="bad_result", message=f"{call.name} ran. {error}"), "answered"))
         self.session.flush(sync=bool(action.consent))
         if failure and failure.unrecoverable:
             message = f"{call.name} needs a person's help: {failure.message} Going on tells the model."
@@ -225,15 +232,16 @@ class Runner:
         if not setup or setup.blueprint != blueprint or setup.folder != str(self.bench.folder):
             self._add(Setup(scope=scope, blueprint=blueprint, folder=str(self.bench.folder)))
 
-    def _rests_on(self, stop: Stop) -> Stop | None:
+    def _resting(self, reason: str) -> Stop | None:
+        """The stop that the branch ends in, if it has this reason."""
         last = self.session.steps.get(self.branch.tip)
-        return last if isinstance(last, Stop) and (last.reason, last.message) == (stop.reason, stop.message) else None
+        return last if isinstance(last, Stop) and last.reason == reason else None
 
     def _stop(self, stop: Stop) -> Stop:
-        resting = self._rests_on(stop)
-        return (
-            resting if resting and (resting.index, resting.partial) == (stop.index, stop.partial) else self._add(stop)
-        )
+        last = self._resting(stop.reason)
+        if last and (last.message, last.index, last.partial) == (stop.message, stop.index, stop.partial):
+            return last
+        return self._add(stop)
 
     def _add(self, step: S) -> S:
         return self.session.add(step, self.branch.tip)

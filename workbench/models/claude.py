@@ -11,6 +11,7 @@ from workbench.models.protocol import ModelError, OnDelta, status_error, unreach
 from workbench.models.stream import Assembler
 from workbench.session.blueprint import Json
 from workbench.session.request import Request
+from workbench.session.wire import MAX_BODY_BYTES
 
 FRAME_SECONDS = 1 / 15
 _PACED_AFTER_DELTAS = 50
@@ -60,11 +61,13 @@ class Claude:
 
 async def _read(response: httpx2.Response, on_delta: OnDelta | None) -> Json:
     assembler = Assembler(response.headers.get("content-type", ""), on_delta)
-    asked = time.monotonic()
+    asked, size = time.monotonic(), 0
     try:
         async for chunk in response.aiter_bytes():
             waited = time.monotonic() - asked > _WAITED_SECONDS
             assembler.feed(chunk)
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                raise ModelError(f"The stream failed: it went on past {MAX_BODY_BYTES // 2**20} MB.")
             if waited and assembler.deltas > _PACED_AFTER_DELTAS:
                 # Waking for each delta of a long reply costs more than drawing it, so let a frame's worth gather.
                 await asyncio.sleep(FRAME_SECONDS)

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from workbench.agent.environment import Environment
 from workbench.agent.settings import Settings
-from workbench.models.protocol import OFFLINE, OPENAI_PREFIX, Backend, ModelError, OnDelta
+from workbench.models.protocol import OFFLINE, OPENAI_PREFIX, PROMPT_TOO_LONG, Backend, ModelError, OnDelta
 from workbench.models.stream import reply_of
 from workbench.session.request import Request
 from workbench.session.secrets import Masker
@@ -20,6 +20,7 @@ from workbench.session.spend import has_price
 from workbench.session.steps import Reply
 
 LONGEST_WAIT_SECONDS = 60
+MAX_REQUEST_BYTES = 32 * 2**20  # the API's limit
 _CLAUDE_CREDENTIALS = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
@@ -84,6 +85,9 @@ class Gateway:
     ) -> Reply:
         if missing := missing_credentials(request.model, self._environment):
             raise ModelError(missing)
+        if (size := len(request.body)) > MAX_REQUEST_BYTES:
+            limit = f"the request has {size / 2**20:.1f} MB, and the API takes {MAX_REQUEST_BYTES // 2**20}"
+            raise ModelError(f"The prompt is too long: {limit}. Nothing was sent.", reason=PROMPT_TOO_LONG)
         backend = await asyncio.shield(self.prepare(request.model))
         failures: list[str] = []
         while True:

@@ -8,6 +8,7 @@ from workbench.session.request import THINKING_REJECTED, Request
 
 OFFLINE = "offline"
 OPENAI_PREFIX = "openai:"
+API_ERROR = "api_error"
 PROMPT_TOO_LONG = "prompt_too_long"
 
 _HINTS = {
@@ -38,7 +39,7 @@ class ModelError(WorkbenchError):
         self,
         message: str,
         *,
-        reason: str = "api_error",
+        reason: str = API_ERROR,
         transient: bool = False,
         retry_after: float | None = None,
         partial: str = "",

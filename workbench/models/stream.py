@@ -4,13 +4,16 @@ import json
 from collections import defaultdict
 
 import jiter
+import msgspec
 
 from workbench.models.protocol import ModelError, OnDelta
 from workbench.session.blueprint import Json
 from workbench.session.spend import price
 from workbench.session.steps import Reply
+from workbench.session.values import check_nesting
 
 _TEXT_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Assembler:
@@ -37,7 +40,7 @@ class Assembler:
             if line.startswith(b"data:") and not self._error:
                 try:
                     self._take(json.loads(line[5:]))
-                except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                except _NONSENSE:
                     if bytes(line[5:]).strip() not in (b"", b"[DONE]"):
                         self._error = f"it sent an event that makes no sense: {line[5:200].decode(errors='replace')}"
 
@@ -63,7 +66,7 @@ class Assembler:
     def _take_delta(self, index: int, delta: Json) -> None:
         self.deltas += 1
         if field := _TEXT_FIELDS.get(delta["type"]):
-            self._pieces[index, field].append(delta[field])
+            self._pieces[index, field].append(delta[field] + "")  # which only text survives
             if self._on_delta and field != "partial_json":
                 self._on_delta(field, delta[field])
         elif delta["type"] == "citations_delta":
@@ -73,8 +76,20 @@ class Assembler:
 
     def message(self) -> Json:
         """The whole message. A stream that broke off, even cleanly, is an error."""
-        if not self._streamed:
-            return self._whole_message()
+        try:
+            message: Json = self._folded() if self._streamed else json.loads(self._unread)
+            if (
+                message["stop_reason"]
+                and isinstance(message["content"], list)
+                and all(map(_is_block, message["content"]))
+            ):
+                return message
+        except _NONSENSE:
+            pass
+        sample = self._unread[:200].decode(errors="replace") or "its blocks are malformed."
+        raise ModelError(f"The server's answer is not a message: {sample}", partial=self.partial)
+
+    def _folded(self) -> Json:
         self.feed(b"\n")
         if self._error or not self._message.get("stop_reason"):
             cause = self._error or "it ended before the reply did"
@@ -91,19 +106,17 @@ class Assembler:
     def _arguments(self, text: str) -> object:
         """Only a reply that says it was cut off may have half its arguments."""
         cut_off = self._message["stop_reason"] not in ("tool_use", "end_turn")
+        encoded = _rejoined(text).encode()
         try:
-            return jiter.from_json(_rejoined(text).encode(), partial_mode=True) if cut_off else json.loads(text)
-        except (ValueError, RecursionError):
+            arguments = jiter.from_json(encoded, partial_mode=True) if cut_off else msgspec.json.decode(encoded)
+            check_nesting(encoded, arguments)
+        except (ValueError, RecursionError):  # NaN and 1e999 too: no tool may get another value than the model gave
             return text  # the schema check tells the model
+        return arguments
 
-    def _whole_message(self) -> Json:
-        try:
-            message: Json = json.loads(self._unread)
-            if all(isinstance(block, dict) for block in message["content"]) and message["stop_reason"]:
-                return message
-        except (ValueError, LookupError, TypeError, RecursionError):
-            pass
-        raise ModelError(f"The server's answer is not a message: {self._unread[:200].decode(errors='replace')}")
+
+def _is_block(block: Json) -> bool:
+    return isinstance(block["type"], str) and (block["type"] != "text" or isinstance(block.get("text") or "", str))
 
 
 def _given(fields: Json) -> Json:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct, structs
@@ -14,9 +14,12 @@ from msgspec import Struct, structs
 from workbench.errors import InputError, StorageError
 from workbench.session.blueprint import Json
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
+from workbench.session.values import MAX_RECORD_BYTES, MAX_RECORD_NESTING, check_nesting
 
 FORMAT = "workbench-session"
 VERSION = 1
+MAX_FILE_BYTES = 1_000_000_000
+FULL_BYTES = MAX_FILE_BYTES // 2  # no action begins past this, so one that has begun has room for its step
 
 
 class Header(Struct):
@@ -62,6 +65,19 @@ def is_session_file(path: Path) -> bool:
         return header_of(file.readline(1000)) is not None
 
 
+def lines_in(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(MAX_RECORD_BYTES + 3):
+        if len(line) > MAX_RECORD_BYTES + 2:
+            raise InputError(f"{file.name} has a line of more than {MAX_RECORD_BYTES // 10**6} MB, which is the limit.")
+        yield line
+
+
+def _is_whole(line: bytes) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(msgspec.json.decode(line, type=msgspec.Raw))
+    return line.isspace()
+
+
 def refuse_existing(path: Path) -> None:
     with suppress(OSError):  # it is not there, or the first save will say what is wrong
         if path.stat().st_size:
@@ -74,6 +90,7 @@ class SessionFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: list[str] = []
+        self.unsaved_steps: list[Step] = []
         self._descriptor: int | None = None
         self._blobs: dict[str, Any] = {}
         self._offset = 0
@@ -91,12 +108,15 @@ class SessionFile:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         except OSError as error:
-            raise self._cannot_save(error) from error
+            raise self._cannot_save(error.strerror) from error
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
             raise InputError(f"{self.path} is open in another workbench, so it is read-only here.") from None
+        except OSError as error:  # some network drives have no locks
+            os.close(descriptor)
+            raise self._cannot_save(error.strerror) from error
         self._descriptor = descriptor
 
     def close(self) -> None:
@@ -107,14 +127,18 @@ class SessionFile:
     def read(self, *, growing: bool = False) -> Iterator[Step | Head]:
         """Yield the new records. In a `growing` file a last line without its end is still being written."""
         with self.path.open("rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+                raise InputError(f"{self.path} has {size // 10**6} MB. The limit is {MAX_FILE_BYTES // 10**6} MB.")
             file.seek(self._offset)
-            for line in file:
-                ended = line.endswith(b"\n")
-                if growing and not ended:
+            for line in lines_in(file):
+                self._torn = not line.endswith(b"\n")
+                if self._torn and self._lines and not _is_whole(line):
+                    if not growing:
+                        self._skip(self._lines + 1, "it is cut off")
+                    self._offset += len(line) * self.locked  # until we hold the lock, its writer may yet finish it
                     return
                 self._offset += len(line)
                 self._lines += 1
-                self._torn = not ended
                 if self._lines == 1:
                     self._check_header(line)
                 elif not line.isspace() and (record := self._parse(line)):
@@ -133,13 +157,17 @@ class SessionFile:
     def _parse(self, line: bytes) -> Step | Head | None:
         try:
             record: Step | Head | _Blob = _decode(line)
+            check_nesting(line, record, MAX_RECORD_NESTING)
             if isinstance(record, _Blob):
                 self._blobs[record.hash] = record.value
                 return None
             return self._unpack(record) if isinstance(record, _StoredSetup) else record
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            self.problems.append(f"{self.path.name}, line {self._lines} is damaged and was skipped: {error}")
+            self._skip(self._lines, error)
             return None
+
+    def _skip(self, number: int, cause: object) -> None:
+        self.problems.append(f"{self.path.name}, line {number} is damaged and was skipped: {cause}")
 
     def _unpack(self, stored: _StoredSetup) -> Setup:
         fields = dict(stored.blueprint)
@@ -171,6 +199,12 @@ class SessionFile:
             self._torn = False
         line = _encode(self._pack(record) if isinstance(record, Setup) else record)
         self._unsaved += line + b"\n"
+        if isinstance(record, Step):
+            self.unsaved_steps.append(record)
+
+    def require_room(self) -> None:
+        if self._offset > FULL_BYTES:
+            raise InputError(f"{self.path} is full: it has more than {FULL_BYTES // 10**6} MB. Start a new session.")
 
     def flush(self, *, sync: bool = False) -> None:
         """Hand the queued records to the system, which outlives us. `sync` makes them outlive a power cut too."""
@@ -179,7 +213,11 @@ class SessionFile:
             self.lock()
         if self._descriptor is None:
             return
+        if self._offset + len(self._unsaved) > MAX_FILE_BYTES:
+            raise self._cannot_save(f"it would pass the limit of {MAX_FILE_BYTES // 10**6} MB")
         try:
+            if self._unsaved and not os.fstat(self._descriptor).st_nlink:  # a write would succeed, and reach nobody
+                raise self._cannot_save("it was deleted or replaced")
             while self._unsaved:
                 written = os.write(self._descriptor, self._unsaved)
                 del self._unsaved[:written]
@@ -187,7 +225,8 @@ class SessionFile:
             if sync:
                 os.fsync(self._descriptor)
         except OSError as error:
-            raise self._cannot_save(error) from error
+            raise self._cannot_save(error.strerror) from error
+        self.unsaved_steps = []
 
-    def _cannot_save(self, error: OSError) -> StorageError:
-        return StorageError(f"Cannot save {self.path}: {error.strerror}.")
+    def _cannot_save(self, cause: str | None) -> StorageError:
+        return StorageError(f"Cannot save {self.path}: {cause}.")

@@ -24,7 +24,7 @@ from workbench.session.steps import THINKING_TYPES, Call, Notice, Reply, Result,
 DISCARDED_STOPS = frozenset({"refusal", "schema_enforcement_failed"})
 SHORTENED_CHARS = 500
 UNANSWERED = '{"error":"interrupted","message":"This call was interrupted and has no result.","retry":false}'
-_SERVER_CALLS = frozenset({"server_tool_use", "mcp_tool_use"})
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 _encode = msgspec.json.Encoder().encode
 

@@ -26,9 +26,13 @@ class Recording:
         return [trail for trail in found.values() if trail is not self.trail]
 
     def answer(self, call: Call) -> Result | None:
-        """The nth such call here gets the nth answer there, so each is used once and in order."""
+        """The nth such call here gets the nth answer there, so each is used once and in order.
+
+        Failing that, branches share the calls before their fork, and this very one may have been run on another.
+        """
         used = len(self.trail.answers_to(call)) if self.left else 0
-        return next((answers[used] for trail in self.left if used < len(answers := trail.answers_to(call))), None)
+        found = (answers[used] for trail in self.left if used < len(answers := trail.answers_to(call)))
+        return next(found, self.session.writes.answers.get(call.place))
 
     def reply(self, scope: str) -> Reply | None:
         place = len(self.trail.messages), scope

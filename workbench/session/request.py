@@ -50,6 +50,7 @@ class RequestBuilder:
         self._key: object = None
         self._empty: MessageList
         self._settled: MessageList
+        self._banned: set[str] = set()  # as it was for `_settled`
         self._preamble: Json = {}
 
     def sent_for(self, reply: Reply) -> Request:
@@ -112,13 +113,13 @@ class RequestBuilder:
             done < len(steps)
             and isinstance(steps[done], Reply)
             and steps[:done] == self._settled.steps
-            and banned.issubset(self._settled.unsigned)
+            and self._banned <= banned <= self._banned.union(self._settled.unsigned)
         )
         messages = (self._settled if reusable else self._empty).copy()
         new_rounds = list(rounds(steps[len(messages.steps) :]))
         for steps_of_round in new_rounds:
             if steps_of_round is new_rounds[-1]:  # the only one that can still grow
-                self._settled = messages.copy()
+                self._settled, self._banned = messages.copy(), banned
             messages.add_round(steps_of_round, banned)
         return messages
 

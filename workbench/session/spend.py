@@ -1,5 +1,6 @@
 """Tokens and dollars."""
 
+import math
 from collections.abc import Iterable
 from functools import cache
 
@@ -46,7 +47,7 @@ class Spend(Struct):
 
 def _count(usage: Json, key: str) -> int:
     count = usage.get(key)
-    return count if isinstance(count, int) else 0
+    return count if isinstance(count, int) and 0 <= count < 2**53 else 0
 
 
 def spend_of(steps: Iterable[Step]) -> Spend:
@@ -91,6 +92,7 @@ def price(model: str, usage: Json) -> float | None:
 
     try:
         counted = extract_usage({"model": "claude-sonnet-5-6", "usage": usage}, provider_id="anthropic").usage
-        return float(calc_price(counted, model).total_price)
+        cost = float(calc_price(counted, model).total_price)
     except (LookupError, ValueError):
         return None
+    return cost if math.isfinite(cost) else None

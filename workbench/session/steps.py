@@ -13,7 +13,7 @@ Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
 
 LATEST_TIME = 2**33  # the year 2242; clocks and span formats give out soon after
-THINKING_TYPES = frozenset({"thinking", "redacted_thinking"})
+THINKING_TYPES = ("thinking", "redacted_thinking")  # no set, since a damaged block's type may have no hash
 FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
 
@@ -44,7 +44,7 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kin
     source: int = 0  # the step that this one edits or reuses
     # A sub-agent's steps lie on the caller's path, between its call and the result. Their scope is the
     # caller's plus "/" and the call's index, so forks, budgets and resuming need no special case.
-    scope: str = ""
+    scope: Annotated[str, Meta(max_length=200)] = ""
 
     @property
     def depth(self) -> int:

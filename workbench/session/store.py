@@ -1,6 +1,8 @@
 """Where an agent's sessions are kept."""
 
+import os
 import secrets
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +10,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from workbench.errors import InputError, StorageError, WorkbenchError
+from workbench.session.file import lines_in
 from workbench.session.steps import User
+from workbench.session.tree import Session
 
 _TITLE_MARK = b'{"kind":"user"'
 
@@ -35,6 +40,37 @@ def new_session_path(agent_folder: Path) -> Path:
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.jsonl"
 
 
+def rescue(session: Session) -> Path | None:
+    """Before exiting, save what is still unsaved. Returns the session's new file, where its own would not take it.
+
+    Where no place will, the error holds the unsaved steps themselves, so that showing it loses nothing.
+    """
+    if not (unsaved := session.unsaved):
+        return None
+    with suppress(WorkbenchError):
+        session.flush(sync=True)
+        return None
+    for folder in (Path.home(), None):  # None is the folder for temporary files, often on another disk
+        with suppress(OSError, WorkbenchError):
+            return _move(session, folder)
+    lines = msgspec.json.Encoder().encode_lines(step for step in unsaved if step.numbered).decode()
+    raise StorageError(
+        f"The session cannot be saved anywhere else either. These steps are in no file:\n{lines}".strip()
+    )
+
+
+def _move(session: Session, folder: Path | None) -> Path:
+    descriptor, name = tempfile.mkstemp(".jsonl", "workbench-rescued-", folder)
+    os.close(descriptor)
+    try:
+        session.save_to(Path(name))
+        session.flush(sync=True)
+    except WorkbenchError:
+        Path(name).unlink()
+        raise
+    return Path(name)
+
+
 def saved_sessions(agent_folder: Path) -> list[Saved]:
     """Newest first. Each file is read only up to its first message."""
     found = []
@@ -46,8 +82,8 @@ def saved_sessions(agent_folder: Path) -> list[Saved]:
 
 
 def _title(path: Path) -> str:
-    with path.open("rb") as file, suppress(ValueError):
-        for line in file:
+    with path.open("rb") as file, suppress(ValueError, RecursionError, InputError):
+        for line in lines_in(file):
             if line.startswith(_TITLE_MARK):
                 return msgspec.json.decode(line, type=User).headline
     return ""

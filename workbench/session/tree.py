@@ -1,7 +1,5 @@
 """A session: a tree of steps, the branch in view, and the file that keeps them."""
 
-import json
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
 from msgspec import structs
 
 from workbench.errors import InputError, StorageError
@@ -17,6 +14,8 @@ from workbench.session.blueprint import Blueprint
 from workbench.session.file import Head, SessionFile, refuse_existing
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
 from workbench.session.trail import Trail
+from workbench.session.values import storable
+from workbench.session.writes import Writes
 
 S = TypeVar("S", bound=Step)
 
@@ -70,14 +69,16 @@ class Session:
         self.branches = [Branch()]
         self.branch = self.branches[0]  # the one in view
         self.setups: list[Setup] = []
-        self.unfinished_writes: dict[bytes, Call] = {}  # by `Call.key`: started, and no result came
+        self.writes = Writes()
         self.problems: list[str] = []  # damage found while reading
-        self.listeners: list[Callable[[Step | Head], None]] = []
+        self.listeners: list[Callable[[Step | Head], None]] = []  # told of each record after it is written
         self.read_only = ""  # why nothing can be added
         self._file: SessionFile | None = None
         self._places: dict[int, tuple[Branch, int]] = {0: (self.branch, 0)}
         self._last_id = 0
         self._batching = False
+        self._untold: list[Step | Head] = []
+        self._looked_around = False  # the view was switched while read-only, so the file does not know
 
     # The file
 
@@ -97,13 +98,15 @@ class Session:
     def refresh(self, *, growing: bool = True) -> None:
         """Take in what another process has appended."""
         assert self._file
+        told = set(self.problems)
         for record in self._file.read(growing=growing):
             if isinstance(record, Step):
                 self._take_in(record)
             elif record.at in self._places:
                 self._apply(record)
-        self.problems += self._file.problems
+        self.problems += [problem for problem in self._file.problems if problem not in told]
         self._file.problems.clear()
+        self._tell_listeners()
 
     def take_over(self) -> None:
         """Become the file's one writer, or raise and stay a reader."""
@@ -115,6 +118,9 @@ class Session:
             raise
         self.refresh(growing=False)
         self.read_only = ""
+        if self._looked_around:
+            self._file.queue(Head(self.head))
+            self.flush()
 
     def save_to(self, path: Path) -> None:
         """Keep the session in a new file from now on. The file appears with the first step after this."""
@@ -127,9 +133,29 @@ class Session:
         if len(self.branches) > 1:
             self._file.queue(Head(self.head))
 
+    @property
+    def unsaved(self) -> list[Step]:
+        """The steps that wait in memory because the file would not take them."""
+        return self._file.unsaved_steps if self._file else []
+
+    def require_room(self) -> None:
+        if self._file:
+            self._file.require_room()
+
     def flush(self, *, sync: bool = False) -> None:
-        if self._file and not self._batching:
-            self._file.flush(sync=sync)
+        if self._batching:
+            return
+        try:
+            if self._file:
+                self._file.flush(sync=sync)
+        finally:
+            self._tell_listeners()
+
+    def _tell_listeners(self) -> None:
+        records, self._untold = self._untold, []
+        for record in records:
+            for listener in self.listeners:
+                listener(record)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -139,7 +165,7 @@ class Session:
             yield
         finally:
             self._batching = outer
-        self.flush()
+            self.flush()
 
     def close(self) -> None:
         if self._file:
@@ -160,6 +186,10 @@ class Session:
         """The agent of the other program that this session began in, if it did."""
         first = self.setups[0].blueprint if self.setups else None
         return first if first and first.foreign else None
+
+    @property
+    def unfinished_writes(self) -> dict[bytes, Call]:
+        return self.writes.unfinished
 
     def branch_of(self, step_id: int) -> Branch:
         return self._places[step_id][0]
@@ -195,13 +225,15 @@ class Session:
                 parent = self.add(Fork(), parent).id
             number = (self.steps[parent].number if parent else 0) + step.numbered
             at = step.at if 0 < step.at <= LATEST_TIME else time.time()
-            step = _encodable(structs.replace(step, id=self._last_id + 1, parent=parent, number=number, at=at))
+            step = storable(structs.replace(step, id=self._last_id + 1, parent=parent, number=number, at=at))
             self._record(step)
         return step
 
     def switch(self, branch: Branch) -> None:
         if self.read_only:
+            self._looked_around = True
             self._apply(Head(branch.tip))
+            self._tell_listeners()
         elif branch is not self.branch:
             self._record(Head(branch.tip))
             self.flush()
@@ -228,8 +260,7 @@ class Session:
             self.branch = self.branch_of(record.at)
         else:
             self._place(record)
-        for listener in self.listeners:
-            listener(record)
+        self._untold.append(record)
 
     def _place(self, step: Step) -> None:
         branch, length = self._places[step.parent]
@@ -243,25 +274,6 @@ class Session:
         if isinstance(step, Setup):
             self.setups.append(step)
         elif isinstance(step, Start) and (call := self.call_of(step)):
-            self.unfinished_writes[call.key] = call
-        elif self.unfinished_writes and isinstance(step, Result) and step.outcome == "answered":
-            self._settle_write(step)
-
-    def _settle_write(self, result: Result) -> None:
-        """The tool's own answer settles the doubt, and so does one typed for that very call. A reused one cannot."""
-        call = self.call_of(result)
-        started = self.unfinished_writes.get(call.key) if call else None
-        injected = result.origin == "edited" and result.is_error
-        if call and started and started.place == call.place and not result.source and not injected:
-            del self.unfinished_writes[call.key]
-
-
-def _encodable(step: S) -> S:
-    """Spell out lone surrogates, which no UTF-8 file or request can hold."""
-    try:
-        msgspec.json.encode(step)
-    except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(step), ensure_ascii=False)
-        spelled = re.sub("[\ud800-\udfff]", lambda found: f"\\\\u{ord(found[0]):04x}", text)
-        return msgspec.json.decode(spelled, type=type(step))
-    return step
+            self.writes.start(call, branch)
+        elif isinstance(step, Result) and self.writes.in_doubt and (call := self.call_of(step)):
+            self.writes.settle(call, step, branch)
