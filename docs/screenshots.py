@@ -28,7 +28,7 @@ REFUNDED = """I'm sorry that your parcel went missing. **ORD-1042** is refunded:
 |---|---|---|
 | The Pragmatic Programmer | lost | 42,000 KRW |
 """
-NOT_REFUNDED = """Good news: **ORD-1042** is not lost, so there is nothing to refund yet.
+NOT_REFUNDED = """Good news, it is not lost. There is nothing to refund for **ORD-1042** yet.
 
 - *The Pragmatic Programmer* has the status `shipping`.
 - If it has not come by Friday, ask me again."""
@@ -48,6 +48,7 @@ def reply(tokens: int, *blocks) -> Say:
 
 async def shoot(seat: Seat, name: str) -> None:
     seat.app.clear_notifications()
+    seat.app.screen.refresh()
     await seat.pilot.pause(0.3)
     svg = seat.app.export_screenshot(title="workbench", simplify=True)
     # rsvg-convert drops leading spaces, and does not fit text to the cells that it was measured in.

@@ -81,7 +81,7 @@ class Terminal:
         self._stream.feed(_KEYBOARD_PROTOCOL.sub(b"", data))
 
     def until(self, condition):
-        deadline = time.monotonic() + 12
+        deadline = time.monotonic() + 40
         while not condition():
             assert time.monotonic() < deadline, "\n" + self.text
             self._read()

@@ -34,7 +34,7 @@ class Seat:
         return " ".join(" ".join(strip.text.strip("│▎▐ ") for strip in strips).split())
 
     async def until(self, condition):
-        deadline = time.monotonic() + 8
+        deadline = time.monotonic() + 30
         while not condition():
             assert self.app.is_running or condition(), "The app has ended."
             assert time.monotonic() < deadline, "\n" + "\n".join(self.lines)

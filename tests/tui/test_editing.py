@@ -96,7 +96,7 @@ async def test_a_tool_tried_by_hand_meets_the_same_checks(api, shop):
         await seat.answer('"order_id": ""')
         await seat.fill("Arguments of", '{"order_id": "ORD-3"}')
         await seat.answer("Run issue_refund?", "y")
-        await seat.rest("Refunded ORD-3.")
+        await seat.rest("Refunded ORD-3.", "issue_refund · writes")
     assert (lines_of(shop / "ledger.txt"), api.requests) == (["ORD-3"], [])
 
 

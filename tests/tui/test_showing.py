@@ -16,7 +16,7 @@ from workbench.session.steps import Notice, Stop
 from workbench.tui.actions import BY_NAME, LISTED
 from workbench.tui.lines import blocks
 from workbench.tui.lines.markdown import Markdown
-from workbench.tui.look import LIGHT
+from workbench.tui.look import LIGHT, THEMES
 
 AWKWARD = "[/some/path] x [b + y <thinking> \x1b[2J 10%\r20% \u202e"
 SHOWN = "[/some/path] x [b + y <thinking> ␛[2J 10%␍20% <U+202E>"
@@ -129,7 +129,7 @@ async def test_only_what_is_visible_is_laid_out(bare, monkeypatch):
         await seat.press("1", "home")
         await seat.see("Answer 0.", within=seat.main.chat)
         await seat.press("pagedown", "i")
-        await seat.see("step 39", within=seat.main.inspector)
+        await seat.see("you · step 39", "enter send")
         assert len(set(layouts)) < 1000
         layouts.clear()
         await seat.press(*"zzz")
@@ -180,7 +180,8 @@ async def test_panes_help_and_theme_by_keyboard(bare):
         await seat.until(lambda: seat.app.theme == LIGHT)
     async with seated(bare, size=(50, 16)) as seat:
         await seat.see("Try this")
-        assert seat.app.theme == LIGHT
+        x, y = seat.place("ctrl+n")
+        assert seat.app.screen.get_style_at(x, y).color.name == THEMES[LIGHT][0].accent
 
 
 async def test_the_box_takes_every_letter_and_many_lines_and_remembers(api, bare):

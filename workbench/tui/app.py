@@ -38,11 +38,10 @@ class Workbench(App[None], inherit_bindings=False):
         self.main = Main(desk)
         for theme, _ in THEMES.values():
             self.register_theme(theme)
-        self.set_reactive(App.ansi_theme_dark, THEMES[DARK][1])
-        self.set_reactive(App.ansi_theme_light, THEMES[LIGHT][1])
         # Assigning the theme would style and paint everything a second time.
         self.set_reactive(App.theme, "ansi-dark" if self.no_color else LIGHT if _light_mark().exists() else DARK)
         self.stylesheet.set_variables(self.get_css_variables())
+        self.ansi_theme_dark, self.ansi_theme_light = THEMES[DARK][1], THEMES[LIGHT][1]
 
     def get_default_screen(self) -> Main:
         return self.main

@@ -53,6 +53,7 @@ class Desk:
     # The session
 
     def open(self, session: Session) -> None:
+        self.require_idle()
         self.session.flush()
         self.session.close()
         self._put_up(session)

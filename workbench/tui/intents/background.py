@@ -14,7 +14,7 @@ async def begin(main: Main) -> None:
     greet(main)
     await asyncio.sleep(_FIRST_KEYS_SECONDS)
     async for _ in saves(main.desk.bench.folder):
-        await main.desk.reload()
+        main.start(main.desk.reload)  # on its own, so that a failure does not end the watch
 
 
 def greet(main: Main) -> None:

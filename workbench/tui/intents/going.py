@@ -33,14 +33,15 @@ def go(main: Main, reach: Reach) -> None:
     """Send what is being typed, if anything, and run. In a replay, this takes over at the step in view."""
     desk = main.desk
     text = main.box.text if main.typing else ""
-    if not text.strip() and not desk.replay and isinstance(desk.next_action, Wait):
+    rewound = desk.timeline.shown < len(desk.timeline.steps)
+    if not text.strip() and not rewound and isinstance(desk.next_action, Wait):
         raise InputError("Nothing is waiting. Send a message, edit a step, or go on from an earlier one with g.")
     if not desk.other_agent_accepted and (warning := other_agent_warning(desk.session, desk.bench.folder)):
         main.do_intent("stops.confirm_other_agent", warning, reach)
         return
     desk.make_writable()
-    if desk.replay and desk.replay.shown < len(desk.timeline.steps):
-        _fork_at(main, desk.replay.shown - 1)
+    if rewound:
+        _fork_at(main, desk.timeline.shown - 1)
     if text.strip():
         before = desk.session.head
         try:

@@ -71,7 +71,6 @@ async def pick_session(main: Main, title: str) -> Path | None:
 
 async def open(main: Main) -> None:
     if path := await pick_session(main, "Open a session"):
-        main.desk.session.flush()
         main.desk.open(await asyncio.to_thread(read_session, path))
         greet(main)
 

@@ -28,7 +28,7 @@ async def settle(main: Main, stop: Stop, reach: Reach) -> None:
     if question is None:
         return
     if (main.typing and main.box.text) or not main.is_active:  # a key meant for something else must not answer
-        main.tell("The agent is waiting for your answer. Continue with c to see the question.")
+        main.tell("The agent is waiting for your answer. Leave the box and press c to see the question.")
         return
     if await question(main, stop, reach):
         going.drive(main, reach)

@@ -7,7 +7,7 @@ from workbench.tui.look import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 _QUERY_WORDS = [
     ("tool:get_*  skill:refunds", "a call of that tool, a load of that skill"),
     ("input.order_id:ORD-1*", "a call with that argument"),
-    ("is:write  is:diverged", "a write, the first call that leaves the recording"),
+    ("is:write  is:diverged", "a write, the call that leaves the recording"),
     ("repeat:>2  cost:>0.50", "the same call again, the cost so far"),
     ("is:error  is:edited  time:>2", "a result that failed, was edited, took seconds"),
     ("lost  -is:error", "any text; all words must hold, and - negates"),

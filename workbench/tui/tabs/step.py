@@ -63,10 +63,7 @@ def _titled(title: str, body: Section, *note: Span) -> list[Section]:
 
 def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Section]:
     call = exchange.call
-    today = desk.bench.blueprints.get(exchange.blueprint.name)
-    tool = (today.tools_by_name.get(call.name) if today and not result else None) or (
-        exchange.blueprint.tools_by_name.get(call.name)
-    )
+    tool = _tool_of(desk, exchange)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
     about = [
         paragraph(*labels.joined([(call.name, TOOL + STRONG), _kind(tool), *_timing(desk, result)])),
@@ -86,6 +83,15 @@ def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Sec
     else:
         hint = "n goes on, e gives a result by hand, and a edits the arguments."
         yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
+
+
+def _tool_of(desk: Desk, exchange: Exchange) -> Tool | None:
+    """The recorded one. Today's for a call that waits, or that was made by hand before any setup."""
+    name, then = exchange.call.name, exchange.blueprint
+    today = desk.bench.blueprints.get(then.name, then).tools_by_name.get(name)
+    if exchange.result and then.tools:
+        return then.tools_by_name.get(name)
+    return today or then.tools_by_name.get(name)
 
 
 def _kind(tool: Tool | None) -> Span:
