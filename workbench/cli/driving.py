@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 import click
 
-from workbench.agent.mcp_config import trust
 from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
 from workbench.cli.output import emit, emit_json, say
 from workbench.errors import InputError, WorkbenchError
@@ -66,11 +65,7 @@ async def ready_bench(
     async with Bench(folder, model) as bench:
         refuse_broken(bench)
         bench.breakpoints = [Query.parse(query) for query in breaks]
-        bench.consent.approved = {name.strip() for names in approve for name in names.split(",")}
-        for agent in bench.agent.walk():
-            for name, server in agent.servers.items():
-                if f"mcp:{name}" in bench.consent.approved:
-                    trust(agent.folder, server)
+        bench.approve(approve)
         if asks_model:
             require_model(bench)
         await bench.refresh()

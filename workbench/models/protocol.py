@@ -57,7 +57,7 @@ def status_error(status: int, body: object, headers: dict[str, str]) -> ModelErr
     fields = detail if isinstance(detail, dict) else {"message": detail}
     said = " ".join(str(fields.get("message") or detail or "").split())[:1000]
     kind = f" {fields['type']}" if fields.get("type") else ""
-    message = f"The API answered {status}{kind}: {said} {_HINTS.get(status, '')}".strip()
+    message = f"The API answered {status}{kind}: {said.rstrip('.')}. {_HINTS.get(status, '')}".strip()
     if status == 413 or (status == 400 and any(words in said.lower() for words in _TOO_LONG)):
         return ModelError(message, reason=PROMPT_TOO_LONG)
     if status == 400 and "bound to a different conversation" in said:
@@ -75,4 +75,4 @@ def _is_number(text: str) -> bool:
 def unreachable(url: object, error: BaseException) -> ModelError:
     while cause := error.__cause__:
         error = cause
-    return ModelError(f"Cannot reach {url}: {str(error) or type(error).__name__}", transient=True)
+    return ModelError(f"Cannot reach {url}: {str(error).rstrip('.') or type(error).__name__}.", transient=True)

@@ -1,7 +1,8 @@
 """Text from users, models and tools, made safe to show in a terminal. What is stored and sent keeps its bytes."""
 
 import re
-from os.path import commonprefix
+
+from workbench.session.align import common_start
 
 # Controls could move the cursor or set colours, and bidirectional marks could reorder what is around them.
 _UNSAFE = re.compile(
@@ -27,5 +28,5 @@ def one_line(text: str, limit: int = 120) -> str:
 
 def excerpt(text: str, other: str, limit: int) -> str:
     """One line of `text`, moved along far enough to show where it first differs from `other`."""
-    same = 0 if text == other else len(commonprefix([text, other]))
+    same = 0 if text == other else common_start(text, other)
     return one_line(text, limit) if same < limit * 2 // 3 else "…" + one_line(text[same - limit // 3 :], limit - 1)
