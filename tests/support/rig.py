@@ -21,7 +21,13 @@ class Rig:
         self.bench = Bench(folder)
         self.bench.consent.approved = set(approve)
         self.session = Session()
-        self.session.save_to(folder / "run.jsonl")
+        self.start_over()
+
+    def start_over(self):
+        self.session.close()
+        (self.folder / "run.jsonl").unlink(missing_ok=True)
+        self.session = Session()
+        self.session.save_to(self.folder / "run.jsonl")
         self.runner = Runner(self.session, self.bench)
 
     async def ask(self, message="Go.", reach="end"):

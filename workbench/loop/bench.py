@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
@@ -155,8 +156,14 @@ class Bench:
         return blueprints[_key(agent)]
 
     async def close(self) -> None:
-        await asyncio.gather(*(toolbox.close() for toolbox in self.toolboxes.values()))
-        await asyncio.gather(*(gateway.close() for gateway in (self.gateway, *self._retired_gateways)))
+        """A cancel meanwhile, such as a second signal, must not leave a server half ended."""
+        closing = asyncio.gather(
+            *(toolbox.close() for toolbox in self.toolboxes.values()),
+            *(gateway.close() for gateway in (self.gateway, *self._retired_gateways)),
+        )
+        while not closing.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(closing)
 
     async def __aenter__(self) -> Self:
         return self

@@ -24,6 +24,7 @@ from workbench.session.steps import (
 )
 from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
+from workbench.session.values import storable
 
 S = TypeVar("S", bound=Step)
 
@@ -43,9 +44,10 @@ def fork(session: Session, after: int, how: Fork, *, switch: bool = True) -> Bra
 
 
 def _add_edit(session: Session, after: int, step: S, label: str) -> S:
+    step = storable(structs.replace(step, origin="edited"))  # before the fork, so that a refusal leaves no branch
     with session.together():
         fork(session, after, Fork(label=label))
-        return session.add(structs.replace(step, origin="edited"))
+        return session.add(step)
 
 
 def find_call(session: Session, call_id: str) -> Exchange:
@@ -116,6 +118,7 @@ def edit_arguments(session: Session, call: Call, arguments: Any, *, tell: bool =
     content = list(call.reply.content)
     position = [n for n, block in enumerate(content) if block.get("type") == "tool_use"][call.index]
     content[position] = content[position] | {"input": arguments}
+    arguments = storable(structs.replace(call.reply, content=content)).content[position]["input"]
     note = (
         f"{NOTE_MARK} The user changed the arguments of {call.name} from {canonical(call.input).decode()} to "
         f"{canonical(arguments).decode()} on purpose. Do not repeat the original call."
