@@ -92,6 +92,15 @@ async def test_thinking_between_calls_goes_back_whole_after_an_edit_and_a_reopen
     assert sent == rig.session.numbered(2).content and len(sent) == 5
 
 
+async def test_a_save_replaces_the_models_client_only_where_it_has_to(shop):
+    rig = await shop()
+    first = rig.bench.gateway
+    await rig.save({"workbench.toml": "max_tokens = 99"})
+    assert rig.bench.gateway is first
+    await rig.save({"workbench.toml": "api_retries = 0"})
+    assert rig.bench.gateway is not first
+
+
 def test_a_rewind_with_nothing_after_it_is_where_the_session_reopens(tmp_path):
     story = Story()
     story.save_to(tmp_path / "s.jsonl")

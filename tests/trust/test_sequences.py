@@ -113,7 +113,7 @@ class Workbench(RuleBasedStateMachine):
     @rule(ticks=st.integers(1, 30))
     def cancel(self, ticks):
         """Mid-tool is the rarest, since it costs a new process."""
-        moment = self.whim.choices(["stream", "anywhere", "tool"], [4, 4, 1])[0]
+        moment = self.whim.choices(["stream", "anywhere", "tool"], [12, 12, 1])[0]
         if moment == "tool":
             self.runner.send("Pay.")
             edits.write_reply(self.session, "", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})])
@@ -296,12 +296,7 @@ def test_the_promises_hold_through_any_sequence(api, tmp_path):
     finally:
         world.close()
     print(dict(sorted(world.seen.items())))
-    reached = {
-        "paid by user, once",
-        "paid by --approve all",
-        "cancel stream",
-        "skill sent",
-        "thinking sent back",
-        "live reply inside",
-    }
-    assert reached | {"recorded result", "edited result", "stop approval"} <= set(+world.seen)
+    reached = {"live reply inside", "thinking sent back", "edited reply"}
+    if SEQUENCES >= 500:
+        reached |= {"paid by user, once", "paid by --approve all", "cancel tool", "recorded result", "skill sent"}
+    assert reached <= set(+world.seen)

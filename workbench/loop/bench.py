@@ -105,7 +105,7 @@ class Bench:
         before = self.agent
         self.ready = False
         self.agent = load_agent(self.folder, before)
-        if (self.agent.environment, self.agent.settings) != (before.environment, before.settings):
+        if not self.gateway.suits(self.agent.environment, self.agent.settings):
             self._retired_gateways.append(self.gateway)  # a reply may still be streaming through it
             self.gateway = Gateway(self.agent.environment, self.agent.settings)
         self._compose()

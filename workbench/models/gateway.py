@@ -69,8 +69,14 @@ class Gateway:
     def __init__(self, environment: Environment, settings: Settings) -> None:
         self._environment = environment
         self._retries = settings.api_retries
+        self._concurrency = settings.concurrency
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._backends: dict[str, asyncio.Future[Backend]] = {}
+
+    def suits(self, environment: Environment, settings: Settings) -> bool:
+        """Whether it can stay after a reload. A new one costs a new client and new connections."""
+        wanted = environment, settings.api_retries, settings.concurrency
+        return wanted == (self._environment, self._retries, self._concurrency)
 
     def prepare(self, model: str) -> asyncio.Future[Backend]:
         """Begin loading a model's SDK in the background."""
