@@ -80,7 +80,7 @@ class Why:
             reply = structs.replace(reply, id=self.reply.id, scope=self.reply.scope)
             return reply in query.search(self.session, Trail([*self._context.path, reply]))
 
-        return Decision(query.text, made_by)
+        return Decision(f"matches {query.text}", made_by)
 
     @property
     def expected_calls(self) -> int:
