@@ -132,6 +132,17 @@ def test_looking_at_a_session_imports_no_sdk_and_runs_no_tool_file(recorded):
     assert not (recorded / "imported").exists()
 
 
+def test_the_exported_request_has_todays_prompt_and_a_past_one_has_its_own(recorded):
+    write_files(recorded, {"prompts/system.md": "New.", "tools/shop.py": "open('imported', 'w')"})
+
+    def request(*options):
+        return json.loads(workbench(recorded, "export", "run.jsonl", "--format", "request", *options).stdout)
+
+    assert request()["system"].startswith("New.") and not (recorded / "imported").exists()
+    assert request("--step", "2")["system"].startswith("You help")
+    assert [tool["name"] for tool in request("--agent", ".")["tools"]] == ["load_skill"]
+
+
 def test_stepping_denying_forking_searching_and_diffing(folder):
     assert workbench_json(folder, "run", "Pay back ORD-1", "--save", "s", "--step", "action", *OFFLINE, status=3)[
         "calls"

@@ -112,7 +112,9 @@ def diff(session_file: Path, other_file: Path | None, branches: tuple[int, int] 
 @click.option("--endpoint", metavar="URL", help="otlp: send to this OTLP/HTTP receiver.")
 @click.option("--raw", is_flag=True, help="Do not mask e-mail addresses, phone and card numbers and keys.")
 @click.option("--step", "number", type=int, help="request: the one that this reply answered, as it was sent.")
-@click.option("--agent", "folder", type=options.FOLDER, help="request: use this folder's files, not the recorded ones.")
+@click.option(
+    "--agent", "folder", type=options.FOLDER, help="request: import this folder's tools, and use its settings."
+)
 @options.branch_option
 def export(
     session_file: Path,
@@ -147,12 +149,30 @@ def _request(session: "Session", number: int | None, folder: Path | None) -> str
     from workbench.session.steps import Reply
 
     if number is None:
-        body = _todays_request(session, folder) if folder else RequestBuilder(session).build(session.path()).body
+        body = _todays_request(session, folder) if folder else _next_request(session)
     elif isinstance(reply := session.numbered(number), Reply):
         body = RequestBuilder(session).sent_for(reply).body
     else:
         raise InputError(f"Step {number} is not a reply of the model.")
     return msgspec.json.format(body, indent=2).decode()
+
+
+def _next_request(session: "Session") -> bytes:
+    """In the folder where it was recorded, a session gets today's prompt and skills, which need no code to be run."""
+    from msgspec import structs
+
+    from workbench.loop.bench import Bench
+    from workbench.session.paths import setup_in_force
+    from workbench.session.request import RequestBuilder
+
+    setup, blueprint = setup_in_force(session.path()), None
+    if setup and setup.folder == str(Path.cwd().resolve()):
+        today = Bench(Path.cwd()).blueprints[""]
+        tools = [t for t in setup.blueprint.tools if t.kind != "builtin"] + [
+            t for t in today.tools if t.kind == "builtin"
+        ]
+        blueprint = structs.replace(setup.blueprint, prompt=today.prompt, skills=today.skills, tools=tuple(tools))
+    return RequestBuilder(session).build(session.path(), blueprint).body
 
 
 def _todays_request(session: "Session", folder: Path) -> bytes:
