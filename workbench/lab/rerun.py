@@ -94,7 +94,8 @@ def fork_to_rerun(
 ) -> Branch:
     """A branch on which `start` is the first step to happen again. Nothing runs until a runner is given it.
 
-    It reruns the branch in view and takes its place, or it reruns the branch `beside` and leaves the view alone.
+    It reruns the branch in view and takes its place, or it samples the branch `beside` and leaves the view alone.
     """
-    how = Fork(label=label, tools=tools, model=model, resend=True, left=beside.tip if beside else 0)
+    left = beside.tip if beside else 0
+    how = Fork(label=label, tools=tools, model=model, resend=True, left=left, sample=beside is not None)
     return fork(session, start.parent, how, switch=beside is None)

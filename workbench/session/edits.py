@@ -181,7 +181,7 @@ def shorten_oldest_results(session: Session) -> Branch:
         remaining -= len(result.text)
         if remaining <= 0:
             forks = session.branch.trail.forks
-            mode = structs.replace(forks[-1], at=0, left=0) if forks else Fork()
+            mode = structs.replace(forks[-1], at=0, left=0, sample=False) if forks else Fork()
             return fork(session, session.head, structs.replace(mode, label="shorten", shorten=result.number))
     raise InputError("There are no more results to shorten. Shorten the prompt, or start a new session.")
 

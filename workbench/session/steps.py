@@ -163,6 +163,7 @@ class Fork(Step, frozen=True, kw_only=True):
     tools: Literal["recorded", "live"] = "recorded"
     model: Literal["recorded", "live"] = "live"
     resend: bool = False  # send the later user messages of the old branch in turn
+    sample: bool = False  # one of an experiment's many, which lists of branches fold together
     shorten: int = 0  # results up to this step number are sent cut short
 
 
