@@ -111,7 +111,7 @@ async def explain(why: Why, in_editor: bool, as_json: bool) -> int:
             show("\n".join(f"  │ {line}" for line in piece.text.splitlines()[:20]))
     say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
     if in_editor and piece and piece.file:
-        open_in_editor(why.bench.folder, piece.file, piece.line)
+        await open_in_editor(why.bench.folder, piece.file, piece.line)
     return 0
 
 

@@ -1,10 +1,8 @@
 """Editing a text, in place or in the user's own editor. What was typed survives any refusal."""
 
 import asyncio
-import os
-import shlex
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +11,7 @@ from textual.app import App, SuspendNotSupported
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
+from workbench.agent.editor import run_editor
 from workbench.errors import InputError
 from workbench.tui.dialogs.base import Dialog, Hint
 from workbench.tui.lines.blocks import BLANK, paragraph
@@ -90,7 +89,7 @@ async def edited_outside(app: App[Any], text: str, suffix: str) -> str:
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
         path = Path(folder, f"edit{suffix}")
         path.write_bytes(text.encode())
-        await open_in_editor(app, path)
+        await with_terminal(app, lambda: run_editor(path))
         try:
             edited = path.read_bytes().decode("utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
@@ -98,27 +97,13 @@ async def edited_outside(app: App[Any], text: str, suffix: str) -> str:
     return edited if text.endswith("\n") else edited.removesuffix("\n").removesuffix("\r")  # editors add a last one
 
 
-async def open_in_editor(app: App[Any], path: Path, line: int = 0) -> None:
-    command = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+async def with_terminal(app: App[Any], editing: Callable[[], Awaitable[None]]) -> None:
+    """Lend the terminal to the user's editor."""
     try:
-        words = shlex.split(command)
-        if line and Path(words[0]).name in ("vi", "vim", "nvim", "nano", "emacs", "micro", "kak"):
-            words.append(f"+{line}")
         # Nothing may be painted meanwhile. And `suspend` restores the screen only if no exception passes through it.
         with app.batch_update(), app.suspend():
-            (status,) = await asyncio.gather(_run([*words, str(path)]), return_exceptions=True)
-    except (ValueError, IndexError, SuspendNotSupported) as error:
-        status = error
-    if status != 0:
-        why = f"it ended with status {status}" if isinstance(status, int) else str(status)
-        raise InputError(f"The editor {command!r} failed, so nothing was changed: {why}. $EDITOR names another.")
-
-
-async def _run(command: list[str]) -> int:
-    process = await asyncio.create_subprocess_exec(*command)
-    try:
-        return await process.wait()
-    finally:
-        if process.returncode is None:
-            process.terminate()
-            await process.wait()
+            (failure,) = await asyncio.gather(editing(), return_exceptions=True)
+    except SuspendNotSupported as error:
+        raise InputError(f"Cannot open an editor here: {error}") from None
+    if failure:
+        raise failure

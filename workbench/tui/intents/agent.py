@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from workbench.agent.editor import run_editor
 from workbench.agent.example import copy_example
 from workbench.agent.files import ENV_FILE, PROMPT_FILE, SETTINGS_FILE, Problem, read_text
 from workbench.agent.settings import save_setting
@@ -9,7 +10,7 @@ from workbench.errors import InputError
 from workbench.models.gateway import missing_credentials
 from workbench.models.protocol import OFFLINE
 from workbench.session.blueprint import DEFAULT_MODEL
-from workbench.tui.dialogs.editor import Draft, open_in_editor, revise
+from workbench.tui.dialogs.editor import Draft, revise, with_terminal
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.screen import Main
@@ -72,7 +73,7 @@ async def edit_file(main: Main) -> None:
 
 async def _edit(main: Main, name: str, line: int, outside: bool) -> None:
     if outside or name.lower().endswith(ENV_FILE):  # which holds secrets, and never comes on our screen
-        await open_in_editor(main.app, main.desk.bench.folder / name, line)
+        await with_terminal(main.app, lambda: run_editor(main.desk.bench.folder / name, line))
     else:
         await _edit_in_place(main, main.desk.bench.folder, name)
     await main.desk.reload()
