@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -23,7 +24,7 @@ from workbench.proxy.upstream import Upstream
 from workbench.proxy.view import View
 from workbench.session.blueprint import DEFAULT_MODEL
 from workbench.session.query import Query
-from workbench.session.spend import has_price
+from workbench.session.spend import has_price, spend_of
 from workbench.session.steps import Step
 from workbench.session.store import new_session_path
 from workbench.session.tree import Session
@@ -109,6 +110,24 @@ class Attachment:
         if not exited.cancelled():
             self._observer.on_exit(exited.result())
 
+    @property
+    def summary(self) -> str:
+        """How the run went, and where it is kept."""
+        session, replay = self.session, self.replay
+        saved = f" Saved as {session.file}" if session.file and session.steps else ""
+        if replay and replay.divergence:
+            return f"The replay diverged from the recording.{saved}"
+        if replay and replay.unused:
+            step = replay.unused[0]
+            number = step.number + (not step.numbered)
+            return f"The program diverged: it ended without asking for step {number} of the recording.{saved}"
+        if replay:
+            return f"The program followed the recording to its end.{saved}"
+        if not session.steps:
+            return "No request came, so nothing was saved. Does the program read ANTHROPIC_BASE_URL?"
+        spend = spend_of(session.steps.values())
+        return f"Recorded {spend.model_calls} model call{'s' * (spend.model_calls != 1)}, cost {spend.dollars}.{saved}"
+
     # Stepping
 
     @property
@@ -124,6 +143,16 @@ class Attachment:
     @property
     def holds(self) -> list[Hold]:
         return list(self._holds.waiting)
+
+    @property
+    def held_request(self) -> bytes:
+        """The body of the held request as it will go up, edits included. Empty where none is held."""
+        hold, rewriter = self.held, self._recorder.rewriter
+        if not hold or hold.kind != "request":
+            return b""
+        turn = hold.turn
+        edits = replace(turn.edits, results=turn.edits.results | ({} if self.replay else hold.edited_results))
+        return turn.keys.hidden(rewriter.body(turn.asked, edits, rewriter.prompt(turn.asked)))
 
     @property
     def abandoned(self) -> bool:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from workbench.proxy.attachment import Attachment
 from workbench.proxy.observer import Observer
 from workbench.proxy.options import AttachOptions
-from workbench.session.spend import spend_of
 
 
 class _Reporter(Observer):
@@ -30,7 +29,7 @@ def run_headless(options: AttachOptions, say: Callable[[str], None]) -> int:
     for problem in attachment.session.problems:
         reporter.on_notice(problem)
     status = asyncio.run(_run(attachment, reporter))
-    reporter.on_notice(_summary(attachment))
+    reporter.on_notice(attachment.summary)
     return status
 
 
@@ -58,20 +57,3 @@ async def _run(attachment: Attachment, reporter: Observer) -> int:
         print(attachment.export_line, flush=True)
         await ended
         return int(bool(attachment.replay and attachment.replay.divergence))
-
-
-def _summary(attachment: Attachment) -> str:
-    session, replay = attachment.session, attachment.replay
-    saved = f" Saved as {session.file}" if session.file and session.steps else ""
-    if replay and replay.divergence:
-        return f"The replay diverged from the recording.{saved}"
-    if replay and replay.unused:
-        step = replay.unused[0]
-        number = step.number + (not step.numbered)
-        return f"The program diverged: it ended without asking for step {number} of the recording.{saved}"
-    if replay:
-        return f"The program followed the recording to its end.{saved}"
-    if not session.steps:
-        return "No request came, so nothing was saved. Does the program read ANTHROPIC_BASE_URL?"
-    spend = spend_of(session.steps.values())
-    return f"Recorded {spend.model_calls} model call{'s' * (spend.model_calls != 1)}, cost {spend.dollars}.{saved}"
