@@ -1,5 +1,6 @@
 """Narrow ways round the promises, each kept shut."""
 
+from tests.support.agents import SHOP_TOOLS, lines_of
 from tests.support.api import call, error, thinking
 from tests.support.story import Story, tool
 from workbench.lab.rerun import fork_to_rerun
@@ -53,6 +54,29 @@ async def test_a_result_typed_for_a_write_in_doubt_holds_on_its_first_branch_too
     rig.session.switch(rig.session.branches[0])
     await rig.run()
     assert (rig.ledger, rig.results[0].text) == ([], "Paid.")
+
+
+async def recorded_rerun_of_a_sub_agents_refund(api, shop):
+    """With recorded replies no model is asked, which is what otherwise tells whose tools are in force."""
+    rig = await shop({"agents/billing/tools/shop.py": SHOP_TOOLS})
+    api.say(refund(), call("billing", task="Refund it."), refund())
+    await rig.ask()
+    rig.bench.consent.allow_always(rig.runner.waiting_call(), rig.trail)
+    await rig.run()
+    fork_to_rerun(rig.session, rig.session.numbered(4), model="recorded")
+    return rig
+
+
+async def test_always_for_one_agents_tool_does_not_cover_anothers_of_that_name(api, shop):
+    rig = await recorded_rerun_of_a_sub_agents_refund(api, shop)
+    assert (await rig.run()).reason == "approval"
+    assert lines_of(rig.folder / "agents/billing/ledger.txt") == []
+
+
+async def test_a_breakpoint_knows_a_write_in_a_sub_agents_recorded_reply(api, shop):
+    rig = await recorded_rerun_of_a_sub_agents_refund(api, shop)
+    rig.break_on("is:write")
+    assert (await rig.run()).reason == "breakpoint"
 
 
 async def test_a_session_file_cannot_bring_back_a_tool_that_the_settings_leave_out(api, shop):

@@ -22,7 +22,7 @@ from workbench.lab.rerun import fork_to_rerun
 from workbench.loop.policy import Consent
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
 from workbench.session import edits
-from workbench.session.paths import active_scope, blueprint_in_force
+from workbench.session.paths import active_scope
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Fork, Reply, Result, Start, Stop, User
 from workbench.session.tree import Session
@@ -57,7 +57,7 @@ class Workbench(RuleBasedStateMachine):
         self.session = Session()
         self.first_seen = {}  # a copy of each step
         self.granted = set()  # the places of calls with an approval of their own that is still unused
-        self.blanket = set()
+        self.blanket = set()  # the agents whose payments need no question, by depth
         self.starts_used = set()
 
     @initialize(model_seed=st.integers(0, 2**32), approve=st.booleans(), reach=reaches)
@@ -71,7 +71,7 @@ class Workbench(RuleBasedStateMachine):
 
     def _start_afresh(self, approve):
         self.bench.consent = Consent(approved={"all"} if approve else set())
-        self.granted, self.blanket = set(), {"", "helper"} if approve else set()
+        self.granted, self.blanket = set(), {0, 1} if approve else set()
         self.runner = Runner(self.session, self.bench)
 
     @property
@@ -108,7 +108,7 @@ class Workbench(RuleBasedStateMachine):
         elif answer == "always":
             self.bench.consent.allow_always(call, self.trail)
             self.granted.add(call.place)
-            self.blanket.add(self.trail.blueprint(call.scope).name)
+            self.blanket.add(call.reply.depth)
 
     @rule(ticks=st.integers(1, 30))
     def cancel(self, ticks):
@@ -239,7 +239,7 @@ class Workbench(RuleBasedStateMachine):
             if call.place in self.granted:
                 self.granted.remove(call.place)
                 continue
-            assert blueprint_in_force(self.session.path(start.id), start.scope).name in self.blanket
+            assert start.depth in self.blanket
             self._blanket_consent_may_cover(start, call)
 
     def _blanket_consent_may_cover(self, start, call):

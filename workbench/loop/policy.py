@@ -27,7 +27,7 @@ class Consent:
 
     def allow_always(self, call: Call, trail: Trail) -> None:
         """Until the workbench quits, or more untrusted output enters the context."""
-        self._always[trail.blueprint(call.scope).name, call.name] = trail.untrusted
+        self._always[trail.agent_in(call.scope), call.name] = trail.untrusted
         self.allow_once(call)
 
     def giver(self, call: Call, trail: Trail, *, may_have_run: bool) -> str | None:
@@ -38,7 +38,7 @@ class Consent:
             return None
         if names := self.approved & {call.name, EVERY_TOOL}:
             return f"--approve {call.name if call.name in names else EVERY_TOOL}"
-        tool = trail.blueprint(call.scope).name, call.name
+        tool = trail.agent_in(call.scope), call.name
         holds = tool in self._always and (trail.untrusted is None or trail.untrusted is self._always[tool])
         return "user, always" if holds else None
 

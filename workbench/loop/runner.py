@@ -82,7 +82,7 @@ class Runner:
         """The request as it would go now, with today's files."""
         trail = self.branch.trail
         scope = active_scope(trail.steps)
-        blueprint = self.policy.blueprint(self.session, trail, trail.blueprint(scope).name, scope)
+        blueprint = self._todays_agent(scope)
         action = self.peek()
         if isinstance(action, Ask):
             scope, blueprint = action.scope, action.blueprint
@@ -148,6 +148,8 @@ class Runner:
     async def _perform(self, action: Ask | Run | Approve | Add | Pause) -> Stop | None:
         match action:
             case Add():
+                if isinstance(reply := action.step, Reply) and reply.scope not in self.branch.trail.setups:
+                    self._put_in_force(self._todays_agent(reply.scope), reply.scope)  # or its calls would name no tool
                 self._add(action.step)
                 return None
             case Pause():
@@ -226,6 +228,10 @@ class Runner:
             message = f"{call.name} needs a person's help: {failure.message} Going on tells the model."
             return Stop(scope=call.scope, reason=UNRECOVERABLE, message=message)
         return None
+
+    def _todays_agent(self, scope: str) -> Blueprint:
+        trail = self.branch.trail
+        return self.policy.blueprint(self.session, trail, trail.agent_in(scope), scope)
 
     def _put_in_force(self, blueprint: Blueprint, scope: str) -> None:
         setup = self.branch.trail.setups.get(scope)

@@ -65,6 +65,13 @@ class Trail:
         setup = self.setups.get(scope)
         return setup.blueprint if setup else _NO_AGENT
 
+    def agent_in(self, scope: str) -> str:
+        """The name of the agent that is at work in `scope`, going by the calls that led there."""
+        if not scope:
+            return ""
+        caller, _, index = scope.rpartition("/")
+        return f"{self.agent_in(caller)}/{self.batches[caller][int(index)].call.name}".removeprefix("/")
+
     def since(self, reason: str = "") -> Mark:
         """The last stop for `reason` in this turn, or else the turn's beginning."""
         return self._turn_marks.get(reason, self._turn_began)
