@@ -1,0 +1,126 @@
+"""A fake Messages API on loopback. It prints its port, and follows the last marker in each request:
+
+    @@tools=N@@       call `probe` until the history holds N results, then answer
+    @@markdown=N@@    stream N deltas of four characters at once; also `korean` and `code`
+    @@markdown=N,R@@  the same, at R deltas a second
+
+With no marker it says "ok". A body is searched and never parsed, so that a long history costs it little.
+A GET gives the time at which each request since the last GET had arrived.
+"""
+
+import json
+import re
+import sys
+import time
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from benchmarks.texts import answer
+
+Json = dict[str, Any]
+
+_MARKER = re.compile(rb"@@(\w+)=(\d+)(?:,(\d+))?@@")
+_STREAM = re.compile(rb'"stream":\s*true')
+_arrivals: list[float] = []
+
+
+def _message(blocks: list[Json], number: int) -> Json:
+    return {
+        "id": f"msg_{number:06d}",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-sonnet-5-6",  # one that has a price
+        "content": blocks,
+        "stop_reason": "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": 10 + number, "output_tokens": 10},
+    }
+
+
+def _events(message: Json, piece: int) -> list[bytes]:
+    events: list[Json] = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(message["content"]):
+        if text := block.get("text"):
+            empty = block | {"text": ""}
+            deltas = [{"type": "text_delta", "text": text[n : n + piece]} for n in range(0, len(text), piece)]
+        else:
+            empty = block | {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+        events.append({"type": "content_block_start", "index": index, "content_block": empty})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    events += [{"type": "message_delta", "delta": ending, "usage": {"output_tokens": 10}}, {"type": "message_stop"}]
+    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+
+
+@cache
+def _long_answer(kind: str, deltas: int) -> list[bytes]:
+    return _events(_message([{"type": "text", "text": answer(kind, 4 * deltas)}], 0), 4)
+
+
+def _next_in_loop(done: int, wanted: int) -> Json:
+    if done >= wanted:
+        return _message([{"type": "text", "text": "ok"}], done)
+    call = {"type": "tool_use", "id": f"toolu_{done:06d}", "name": "probe", "input": {"n": done}}
+    return _message([{"type": "text", "text": f"Checking item {done}."}, call], done)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        self._send_json(_arrivals)
+        _arrivals.clear()
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if not self.path.startswith("/v1/messages"):
+            self.send_error(404)
+            return
+        _arrivals.append(time.monotonic())
+        kind, count, rate = (_MARKER.findall(body) or [(b"tools", b"0", b"")])[-1]
+        if kind != b"tools":
+            self._send_stream(_long_answer(kind.decode(), int(count)), int(rate or 0))
+            return
+        message = _next_in_loop(body.count(b'"tool_use_id"'), int(count))
+        if _STREAM.search(body):
+            self._send_stream(_events(message, 64), 0)
+        else:
+            self._send_json(message)
+
+    def _send_json(self, value: object) -> None:
+        data = json.dumps(value).encode()
+        head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % len(data)
+        self.wfile.write(head + data)
+
+    def _send_stream(self, events: list[bytes], rate: int) -> None:
+        head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+        chunks = [head, *(b"%x\r\n%s\r\n" % (len(event), event) for event in events), b"0\r\n\r\n"]
+        if not rate:
+            self.wfile.write(b"".join(chunks))
+            return
+        began = time.monotonic()
+        for n, chunk in enumerate(chunks):
+            time.sleep(max(0, began + n / rate - time.monotonic()))
+            self.wfile.write(chunk)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # clients are killed in mid-request
+            super().handle_error(request, client_address)
+
+
+if __name__ == "__main__":
+    server = _Server(("127.0.0.1", 0), _Handler)
+    _long_answer("markdown", 5000)
+    print(server.server_port, flush=True)
+    server.serve_forever()
