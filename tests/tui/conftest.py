@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 
 from tests.support.agents import SHOP, write_files
@@ -12,6 +14,14 @@ def shop(tmp_path):
 def bare(tmp_path):
     """An agent with no tools, so that it starts no process."""
     return write_files(tmp_path / "bare", {name: text for name, text in SHOP.items() if not name.endswith(".py")})
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """The file in which $EDITOR notes its arguments. A headless screen has no terminal to give up to it."""
+    monkeypatch.setattr("textual.app.App.suspend", lambda app: nullcontext())
+    monkeypatch.setenv("EDITOR", f"sh -c 'echo \"$@\" >> {tmp_path}/opened' editor")
+    return tmp_path / "opened"
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,7 @@ from workbench.tui.desk import Desk
 class Seat:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.main, self.desk = app, pilot, app.main, app.desk
+        self.pressed = []
 
     @property
     def session(self):
@@ -45,6 +46,7 @@ class Seat:
 
     async def press(self, *keys):
         """Pilot's own `press` waits for the whole process to be idle, which takes far longer."""
+        self.pressed += keys
         for key in keys:
             name = _character_to_key(key) if len(key) == 1 else key
             self.app.post_message(events.Key(name, key if len(key) == 1 else " " if key == "space" else None))
@@ -89,7 +91,11 @@ class Seat:
 
 
 @asynccontextmanager
-async def seated(folder, session=None, size=(160, 48), model=""):
-    app = Workbench(Desk(Bench(folder), session or Session(), model))
+async def seated_at(desk, size=(160, 48)):
+    app = Workbench(desk)
     async with app.run_test(size=size, notifications=True) as pilot:
         yield Seat(app, pilot)
+
+
+def seated(folder, session=None, size=(160, 48), model=""):
+    return seated_at(Desk(Bench(folder), session or Session(), model), size)

@@ -46,7 +46,7 @@ async def test_modes_the_prompt_and_the_model_are_changed_inside(api, bare):
         await seat.see("○ off")
         await seat.click("○ off")
         await seat.see("● always")
-        await seat.command("system prompt")
+        await seat.command("another file")
         await seat.answer("Edit a file", "enter")
         await seat.answer("Saving writes the file")
         write_files(bare, {"prompts/system.md": "Changed elsewhere."})

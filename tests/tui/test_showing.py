@@ -160,8 +160,8 @@ async def test_the_mouse_alone_scrolls_selects_and_copies(bare):
         await seat.click("Context")
         await seat.see("what fills it")
         await seat.click("menu")
-        await seat.click("Replay the run")
-        await seat.see("free: nothing runs")
+        await seat.click("Edit the system prompt")
+        await seat.see("Saving writes the file")
 
 
 async def test_panes_help_and_theme_by_keyboard(bare):

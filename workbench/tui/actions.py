@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from workbench.loop.actions import Wait
-from workbench.models.protocol import PROMPT_TOO_LONG
-from workbench.session.steps import Reply, User
+from workbench.tui import hints
 from workbench.tui.desk import Desk
+from workbench.tui.hints import on_call, with_branches
 
 _SPELLINGS = {
     "question_mark": "?",
@@ -29,6 +28,7 @@ class Action(NamedTuple):
     keys: str = ""  # work outside the message box
     hint: Callable[[Desk], str] = lambda desk: ""  # its word in the footer, at the times that it belongs there
     idle: bool = False  # refused while the agent runs
+    own_loop: bool = False  # refused under `attach`
 
     @property
     def name(self) -> str:
@@ -43,93 +43,53 @@ class Action(NamedTuple):
         return [_SPELLINGS.get(key, key) for key in self.keys.split()]
 
 
-def _at_rest(desk: Desk) -> bool:
-    return not desk.busy and not desk.replay
-
-
-def _can_go(desk: Desk) -> bool:
-    return _at_rest(desk) and not isinstance(desk.next_action, Wait)
-
-
-def _step_hint(desk: Desk) -> str:
-    return "step" * (_can_go(desk) or bool(desk.replay))
-
-
-def _continue_hint(desk: Desk) -> str:
-    stop = desk.timeline.stop
-    return "take over live" if desk.replay else ("retry" if stop and stop.failed else "continue") * _can_go(desk)
-
-
-def _escape_hint(desk: Desk) -> str:
-    if desk.busy:
-        return "cancel" if desk.progress.pausing or desk.progress.retry else "pause"
-    return "leave replay" if desk.replay else "clear search" * bool(desk.search)
-
-
-def _edit_hint(desk: Desk) -> str:
-    item = desk.selected
-    exchange = desk.timeline.exchange(item)
-    word = "answer by hand" if exchange and not exchange.result else "edit"
-    return word * (_at_rest(desk) and (bool(exchange) or isinstance(item, User | Reply)))
-
-
-def _replay_hint(desk: Desk) -> str:
-    if desk.replay:
-        return "pause" if desk.replay.playing else "play"
-    return "replay" * (_at_rest(desk) and bool(desk.timeline.steps) and not _can_go(desk))
-
-
-def _on_call(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * (_at_rest(desk) and desk.timeline.exchange(desk.selected) is not None)
-
-
-def _with_branches(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * (_at_rest(desk) and len(desk.session.branches) > 1)
-
-
-def _in_replay(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * bool(desk.replay)
-
-
-def _shorten_hint(desk: Desk) -> str:
-    return "shorten" * (desk.timeline.stop is not None and desk.timeline.stop.reason == PROMPT_TOO_LONG)
-
-
-def _init_hint(desk: Desk) -> str:
-    return "copy the example agent" * (not desk.bench.agent.listing.has_agent and not desk.timeline.steps)
-
-
 GROUPS = {
     "Run": [
-        Action("going.send", "Send the message and run", "enter", idle=True),
-        Action("going.step", "Step one action, sending the message if there is one", "ctrl+n", "n", _step_hint, True),
+        Action("going.send", "Send the message and run", "enter", idle=True, own_loop=True),
+        Action("going.step", "Step one action, sending the message if there is one", "ctrl+n", "n", hints.step, True),
         Action("going.turn", "Run one turn: a model call and its tools", "ctrl+t", "t", idle=True),
-        Action("going.go_on", "Continue, or retry after a failure", "ctrl+r", "c", _continue_hint, True),
-        Action("moving.escape", "Pause, then cancel; leave the box, a replay or a search", "escape", "", _escape_hint),
+        Action("going.go_on", "Continue, or retry after a failure", "ctrl+r", "c", hints.go_on, True),
+        Action("moving.escape", "Pause, then cancel; leave the box, a replay or a search", "escape", "", hints.escape),
         Action("going.cancel", "Cancel at once, mid-stream or mid-tool", "ctrl+c", "", lambda d: "cancel" * d.busy),
+        Action("rerunning.rerun", "Rerun with today's files and recorded results", "", "r", hints.rerun, True),
         Action("going.take_over", "Go on live from the selected step, on a new branch", "", "g", idle=True),
-        Action("going.shorten", "Fork with the oldest results shortened", hint=_shorten_hint, idle=True),
+        Action("going.shorten", "Fork with the oldest results shortened", hint=hints.shorten, idle=True),
     ],
     "Edit": [
-        Action("editing.edit", "Edit the selected result, message, reply or skill", "", "e", _edit_hint),
+        Action("editing.edit", "Edit the selected result, message, reply or skill", "", "e", hints.edit),
         Action("editing.edit_outside", "Edit it in $EDITOR", "", "E"),
-        Action("editing.edit_arguments", "Edit the selected call's arguments", "", "a", _on_call("arguments"), True),
+        Action("editing.edit_arguments", "Edit the selected call's arguments", "", "a", on_call("arguments"), True),
+        Action("editing.fault", "Inject a fault into the selected call", "", "f", hints.fault, True),
+        Action("editing.edit_prompt", "Edit the system prompt", "", "P", hints.prompt),
         Action("editing.write_reply", "Write the model's turn yourself", "", "w", idle=True),
-        Action("editing.compose", "Write the message in $EDITOR", "ctrl+g"),
-        Action("editing.try_tool", "Try a tool by hand", idle=True),
+        Action("editing.compose", "Write the message in $EDITOR", "ctrl+g", own_loop=True),
+        Action("editing.try_tool", "Try a tool by hand", idle=True, own_loop=True),
+    ],
+    "Lab": [
+        Action("rerunning.rerun_live", "Rerun with tools live: they run for real", idle=True),
+        Action("rerunning.rerun_recorded", "Rerun with the model recorded: its replies are kept", idle=True),
+        Action("rerunning.rerun_tools", "Check tool code for free: tools live, model recorded", idle=True),
+        Action("rerunning.watch", "Watch: rerun on every save, within a budget", "", "R", own_loop=True),
+        Action("experiments.samples", "Samples: was it luck?", "", "s", hints.after_rerun("samples"), True),
+        Action("experiments.why", "Why: what made the model do that?", "", "W", hints.why, True),
+        Action("checking.pin", "Keep this branch as a test", "", "T", hints.after_rerun("keep as test"), True),
+        Action("checking.tests_live", "Run the pinned tests", idle=True, own_loop=True),
+        Action("checking.tests_offline", "Check the pinned tests offline, for free", idle=True, own_loop=True),
+        Action("experiments.again", "Show the last findings again", "", "F", hints.findings, True),
+        Action("checking.lint", "Lint: what is wrong in the agent's files", "", "L", own_loop=True),
     ],
     "Look": [
-        Action("replaying.replay", "Replay the run for free: play or pause", "", "p space", _replay_hint, True),
-        Action("moving.back", "Go back a step, or a tab in the inspector", "", "left", _in_replay("back")),
+        Action("replaying.replay", "Replay the run for free: play or pause", "", "p space", hints.replay, True),
+        Action("moving.back", "Go back a step, or a tab in the inspector", "", "left", hints.in_replay("back")),
         Action("moving.forward", "Go forward a step, or a tab in the inspector", "", "right"),
-        Action("replaying.faster", "Replay faster", "", "plus", _in_replay("faster")),
-        Action("replaying.slower", "Replay slower", "", "minus", _in_replay("slower")),
-        Action("moving.previous_branch", "Previous branch", "", "left_square_bracket", _with_branches("branch"), True),
+        Action("replaying.faster", "Replay faster", "", "plus", hints.in_replay("faster")),
+        Action("replaying.slower", "Replay slower", "", "minus", hints.in_replay("slower")),
+        Action("moving.previous_branch", "Previous branch", "", "left_square_bracket", with_branches("branch"), True),
         Action("moving.next_branch", "Next branch", "", "right_square_bracket", idle=True),
         Action("finding.branches", "Pick a branch", idle=True),
-        Action("finding.compare", "Diff against another branch or session", "", "d", _with_branches("diff")),
+        Action("finding.compare", "Diff against another branch or session", "", "d", with_branches("diff")),
         Action("finding.search", "Search the history with a query", "", "slash"),
-        Action("finding.break_here", "Set or remove a breakpoint on the selected tool", "", "b", _on_call("break")),
+        Action("finding.break_here", "Set or remove a breakpoint on the selected tool", "", "b", on_call("break")),
         Action("finding.breakpoints", "List, add and remove breakpoints", "", "B"),
         Action("sessions.copy", "Copy the selected step, or the request in the inspector", "", "y"),
     ],
@@ -139,19 +99,20 @@ GROUPS = {
         Action("moving.history", "Go to the history", "", "1"),
         Action("moving.chat", "Go to the chat", "", "2"),
         Action("moving.inspector", "Go to the inspector", "", "3"),
-        Action("moving.message", "Type a message", "", "i"),
+        Action("moving.message", "Type a message", "", "i", own_loop=True),
+        Action("moving.output", "Show an attached program's output", "", "O", hints.output),
         Action("moving.next_tab", "Next inspector tab", "", "v"),
         Action("moving.zoom", "Zoom the pane in or out", "", "z"),
     ],
     "Agent": [
         Action("agent.switch_model", "Switch model", "", "M"),
-        Action("agent.skill_mode", "Switch a skill's mode: always, on demand, off", "", "m"),
-        Action("agent.edit_file", "Edit the system prompt, a skill or the settings"),
-        Action("agent.init", "Copy the example agent into an empty folder", "ctrl+s", hint=_init_hint),
+        Action("agent.skill_mode", "Switch a skill's mode: always, on demand, off", "", "m", own_loop=True),
+        Action("agent.edit_file", "Edit a skill, the settings or another file of the agent", own_loop=True),
+        Action("agent.init", "Copy the example agent into an empty folder", "ctrl+s", hint=hints.init, own_loop=True),
     ],
     "Session": [
-        Action("sessions.open", "Open a session, a transcript or a Claude Code run", "ctrl+o", "o", idle=True),
-        Action("sessions.new", "Start a new session", "", "N", idle=True),
+        Action("sessions.open", "Open a session or a transcript", "ctrl+o", "o", idle=True, own_loop=True),
+        Action("sessions.new", "Start a new session", "", "N", idle=True, own_loop=True),
         Action("sessions.save_as", "Save the session to another file", idle=True),
         Action("sessions.export", "Export as Markdown, HTML or OTLP"),
         Action("sessions.stats", "Stats over all saved sessions"),
@@ -167,5 +128,6 @@ _CLICKED = [
     Action("moving.show_tab", ""),
     Action("moving.show_changes", ""),
     Action("moving.show_branch", "", idle=True),
+    Action("finding.show_samples", "", idle=True),
 ]
 BY_NAME = {action.name: action for action in LISTED + _CLICKED}

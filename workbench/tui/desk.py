@@ -2,10 +2,11 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import structs
 
@@ -13,7 +14,7 @@ from workbench.agent.files import Problem
 from workbench.errors import InputError, WorkbenchError
 from workbench.loop.actions import Action
 from workbench.loop.bench import Bench
-from workbench.loop.opening import make_writable
+from workbench.loop.opening import make_writable, other_agent_warning
 from workbench.loop.runner import Reach, Runner
 from workbench.models.gateway import missing_credentials
 from workbench.models.protocol import OFFLINE
@@ -21,9 +22,16 @@ from workbench.session.file import Head
 from workbench.session.query import Query
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Step, Stop
+from workbench.session.trail import Exchange
 from workbench.session.tree import Session
-from workbench.tui.driver import Driver, MakeDriver, Progress
+from workbench.tui.progress import Progress
 from workbench.tui.timeline import Item, Timeline
+
+if TYPE_CHECKING:
+    from workbench.lab.budget import Budget
+    from workbench.tui.debuggee import Debuggee
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -34,18 +42,22 @@ class Replay:
 
 
 class Desk:
-    def __init__(self, bench: Bench, session: Session, model: str = "", make_driver: MakeDriver = Runner) -> None:
+    def __init__(self, bench: Bench, session: Session, model: str = "", debuggee: "Debuggee | None" = None) -> None:
         self.bench = bench
+        self.debuggee = debuggee  # the program whose session this is, under `attach`
         self.on_change: Callable[[], None] = lambda: None
         self.on_notice: Callable[[str, bool], None] = lambda message, is_problem: None
+        self.on_reload: Callable[[], None] = lambda: None
         self.progress = Progress(self.changed, lambda: self.on_change(), self._reloaded)
         self.tools_loaded = False  # looking at a session starts nothing, so they wait until it goes on
         self.missing_credentials = ""  # why the offline stand-in answers
         self.picked: int | None = None  # in the timeline; None while the selection follows the newest step
         self.replay: Replay | None = None
         self.search: Query | None = None
-        self._make_driver = make_driver
-        self._running: asyncio.Task[Stop | None] | None = None
+        self.lint: list[Problem] = []
+        self._running: asyncio.Task[Any] | None = None
+        self._files_watched = False  # not before the first frame
+        self._stale: tuple[object, dict[int, Reply]] = None, {}  # with all that they depend on
         self._problems_told: set[Problem] = set(bench.problems)
         self.use_model(model)
         self._put_up(session)
@@ -60,9 +72,11 @@ class Desk:
 
     def _put_up(self, session: Session) -> None:
         self.session = session
-        self.driver = self._make_driver(session, self.bench, self.progress)
+        self.runner = Runner(session, self.bench, self.progress)
         self.requests = RequestBuilder(session)
         self.other_agent_accepted = False
+        self.watch: Budget | None = None  # set while every save starts a rerun
+        self.last_findings: Callable[[], Awaitable[None]] | None = None  # shows them again
         if session.read_only:
             with suppress(WorkbenchError):  # it stays read-only, and says why
                 session.take_over()
@@ -75,13 +89,14 @@ class Desk:
             self.make_writable()
 
     def make_writable(self) -> None:
-        make_writable(self.session, self.bench.folder)
+        if not self.debuggee:  # whose replay is kept only if the user asks
+            make_writable(self.session, self.bench.folder)
         self.changed()
 
     def _recorded(self, record: Step | Head) -> None:
         if isinstance(record, Head):
             self.picked, self.replay = None, None
-        elif isinstance(record, Reply):
+        elif isinstance(record, Reply) or (isinstance(record, Stop) and not self.busy):
             self.progress.clear()
         self.changed()
 
@@ -93,7 +108,20 @@ class Desk:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.session, self.replay.shown if self.replay else None)
+        return Timeline(self.session, self.replay.shown if self.replay else None, self._stale_replies())
+
+    def _stale_replies(self) -> dict[int, Reply]:
+        """Finding them reads the whole branch, so it is done again only if the answer can have changed."""
+        if not self._files_watched or self.session.foreign:
+            return {}
+        from workbench.lab.rerun import stale_replies  # kept out of the launch
+
+        trail, policy = self.session.branch.trail, self.outlook.policy
+        outdated = any(s.blueprint != policy.blueprints.get(s.blueprint.name) for s in trail.setups.values())
+        basis = trail, policy.blueprints, outdated and len(trail.steps)
+        if basis != self._stale[0] and (self.bench.ready or not self.tools_loaded):
+            self._stale = basis, {reply.id: reply for reply in stale_replies(self.session, trail, policy)}
+        return self._stale[1]
 
     # The selection
 
@@ -109,6 +137,18 @@ class Desk:
     @property
     def selected(self) -> Item:
         return self.timeline[self.index]
+
+    @property
+    def picked_step(self) -> Step | None:
+        """The numbered step that the user has moved the selection to. A waiting call stands for its reply."""
+        item = None if self.picked is None else self.selected
+        step = item.call.reply if isinstance(item, Exchange) else item
+        return step if step and step.numbered else None
+
+    @property
+    def rerun_start(self) -> Step | None:
+        """Where a rerun would start. With none, that is the first model call."""
+        return self.picked_step or next(iter(self.timeline.stale.values()), None)
 
     def select(self, index: int) -> None:
         self.picked = None if index == self.timeline.newest else index
@@ -140,12 +180,17 @@ class Desk:
     # What comes next
 
     @property
-    def outlook(self) -> Driver:
-        """The driver to ask what would happen. Until today's tools are loaded, the recorded ones stand in."""
-        if self.tools_loaded or not isinstance(self.driver, Runner):
-            return self.driver
-        policy = self.bench.policy()
-        recorded = {setup.blueprint.name: setup.blueprint.tools for setup in self.timeline.trail.setups.values()}
+    def steered(self) -> "Debuggee | None":
+        """The attached program, unless the branch in view is a fork of ours."""
+        return self.debuggee if self.debuggee and self.debuggee.owns(self.session.branch) else None
+
+    @property
+    def outlook(self) -> Runner:
+        """The runner to ask what would happen. Until today's tools are loaded, the recorded ones stand in."""
+        if self.tools_loaded:
+            return self.runner
+        policy, setups = self.bench.policy(), self.session.branch.trail.setups
+        recorded = {setup.blueprint.name: setup.blueprint.tools for setup in setups.values()}
         blueprints = {
             name: structs.replace(today, tools=recorded.get(name, today.tools))
             for name, today in policy.blueprints.items()
@@ -166,11 +211,17 @@ class Desk:
 
     def run(self, reach: Reach) -> Awaitable[Stop | None]:
         """Begins at once. What it returns gives the stop that ended the run, unless the user did."""
-        self.require_idle()
-        self.tools_loaded, self.progress.pausing = True, False
-        self._running = asyncio.create_task(self.driver.run(reach))
-        self._running.add_done_callback(self._ran)
+        running = self.work(lambda: self.runner.run(reach))
+        self.tools_loaded = True
         self.follow()
+        return running
+
+    def work(self, begin: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T | None]:
+        """Be busy with a run or an experiment. What it returns gives None after a cancel."""
+        self.require_idle()
+        self.progress.pausing = False
+        self._running = asyncio.create_task(begin())
+        self._running.add_done_callback(self._ran)
         return _outcome(self._running)
 
     def _ran(self, _: object) -> None:
@@ -179,7 +230,7 @@ class Desk:
         self.changed()
 
     def pause(self) -> None:
-        self.driver.pause()
+        self.runner.pause()
         self.progress.pausing = True
         self.changed()
 
@@ -190,14 +241,29 @@ class Desk:
 
     # The agent
 
+    @property
+    def agent_warning(self) -> str | None:
+        """What the user has to accept before this session goes on with today's agent."""
+        return None if self.other_agent_accepted else other_agent_warning(self.session, self.bench.folder)
+
     def use_model(self, model: str) -> None:
         """With "", the one in the settings. The offline stand-in takes the place of one that has no credentials."""
-        self._wanted_model = model
+        self.wanted_model = model
         self.bench.use_model(model)
         self.missing_credentials = missing_credentials(self.bench.model, self.bench.agent.environment) or ""
         if self.missing_credentials:
             self.bench.use_model(OFFLINE)
         self.changed()
+
+    @contextmanager
+    def trying_model(self, model: str) -> Iterator[None]:
+        """With "", the one in use."""
+        if model:
+            self.bench.use_model(model)
+        try:
+            yield
+        finally:
+            self.use_model(self.wanted_model)
 
     async def reload(self, *, force: bool = False) -> None:
         self._reloaded(await self.bench.refresh(force=force) if self.tools_loaded else self.bench.reread())
@@ -207,7 +273,9 @@ class Desk:
         await self.reload()
 
     def _reloaded(self, files: list[str]) -> None:
-        self.use_model(self._wanted_model)
+        self._files_watched = True
+        self.use_model(self.wanted_model)
+        self.on_reload()
         problems = set(self.bench.problems)
         broken = sorted(problem for problem in problems if problem not in self._problems_told or problem.path in files)
         self._problems_told = problems
@@ -219,10 +287,12 @@ class Desk:
 
     async def close(self) -> None:
         await self.cancel()
+        if self.debuggee:
+            await self.debuggee.close()
         await self.bench.close()
         self.session.close()
 
 
-async def _outcome(running: asyncio.Task[Stop | None]) -> Stop | None:
+async def _outcome(running: asyncio.Task[T]) -> T | None:
     await asyncio.wait([running])
     return None if running.cancelled() else running.result()

@@ -10,6 +10,7 @@ from workbench.session.spend import compact, spend_of
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
+from workbench.session.wire import RELEASED
 from workbench.tui.lines.blocks import Span, Spans
 from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.timeline import Timeline
@@ -77,6 +78,8 @@ def marks(timeline: Timeline, step: Step) -> Spans:
             found.append(("untrusted", WARN))
         if step.id in timeline.trail.flagged_stale:
             found.append(("stale", WARN))
+    if step.id in timeline.stale:
+        found.append(("stale", WARN))
     if isinstance(step, Reply | Result) and step.retries:
         found.append((f"retried {len(step.retries)}×", WARN))
     if isinstance(step, Reply) and not step.complete:
@@ -107,6 +110,8 @@ def title(timeline: Timeline, item: Step | Exchange) -> Spans:
             return call_title(exchange.call if exchange else None, item)
         case Notice():
             return [("summary " if item.restarts else "note ", MUTED + STRONG), (one_line(item.text), MUTED)]
+        case Stop() if item.reason == RELEASED:
+            return [("→ the program got this edit", MUTED)]
         case Stop():
             return [(f"■ {one_line(item.reason).replace('_', ' ')}", BAD if item.failed else WARN)]
         case Setup():

@@ -14,7 +14,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widget import Widget
 
-from workbench.errors import StorageError, WorkbenchError
+from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.session.display import visible
 from workbench.tui.actions import BY_NAME, LISTED
 from workbench.tui.desk import Desk
@@ -55,6 +55,7 @@ class Main(Screen[None], inherit_bindings=False):
         self.history, self.chat, self.inspector = History(desk), Chat(desk), Inspector(desk)
         self.box = MessageBox(desk)
         self.zoomed = False
+        self.also_paint: Callable[[], None] = lambda: None  # a dialog that shows the desk too
         self._pane: Widget = self.chat  # the one that last had the focus
         self._beside: Widget = self.chat  # the history's neighbour, where only two fit
         self._title, self._status, self._footer = Bar(id="title"), Bar(id="status"), Bar(id="footer")
@@ -64,6 +65,7 @@ class Main(Screen[None], inherit_bindings=False):
         self._painted_at = 0.0
         self._due = False
         self.box.add_class("pane", "focused")
+        self.box.display = self.box.can_focus = not desk.debuggee  # a program writes its own messages
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -76,6 +78,9 @@ class Main(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.desk.on_change = self._changed
         self.desk.on_notice = lambda message, is_problem: self.tell(message, problem=is_problem)
+        self.desk.on_reload = lambda: self.do_intent("background.check")
+        if self.desk.debuggee:
+            self.go_to(self.history)
         self.repaint()
         self.call_after_refresh(self.do_intent, "background.begin")
 
@@ -85,7 +90,8 @@ class Main(Screen[None], inherit_bindings=False):
         """However many changes come, a running agent is painted only once a frame."""
         if not self._due:
             self._due = True
-            wait = self._painted_at + FRAME_SECONDS - time.monotonic() if self.desk.busy else 0
+            streaming = self.desk.busy or self.desk.progress.action
+            wait = self._painted_at + FRAME_SECONDS - time.monotonic() if streaming else 0
             asyncio.get_running_loop().call_later(max(wait, 0), self.call_next, self.repaint)
 
     def repaint(self) -> None:
@@ -100,6 +106,7 @@ class Main(Screen[None], inherit_bindings=False):
         if (noticed := notices(desk)) != self._noticed:
             self._noticed = noticed
             self._banner.show([[line(*spans) for spans in noticed]])
+        self.also_paint()
         self._painted_at = time.monotonic()
 
     def _arrange_panes(self) -> list[str]:
@@ -156,6 +163,8 @@ class Main(Screen[None], inherit_bindings=False):
     def action_do(self, name: str, *arguments: Any) -> None:
         action = BY_NAME[name]
         with self._explaining():
+            if action.own_loop and self.desk.debuggee:
+                raise InputError("That is for the workbench's own loop, and not for an attached program.")
             if action.idle:
                 self.desk.require_idle()
             self.do_intent(action.intent, *arguments)

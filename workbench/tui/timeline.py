@@ -10,16 +10,22 @@ from workbench.session.paths import active_scope
 from workbench.session.steps import Reply, Result, Setup, Start, Step, Stop
 from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
+from workbench.session.wire import RELEASED
 
 # A step, a call that waits for its result, or None for what happens next.
 Item = Step | Exchange | None
 
 
+def is_sample(branch: Branch) -> bool:
+    return bool(branch.fork and branch.fork.sample)
+
+
 class Timeline:
     """Its items are the steps, then the waiting calls, then what happens next. A replay ends at `limit` steps."""
 
-    def __init__(self, session: Session, limit: int | None = None) -> None:
+    def __init__(self, session: Session, limit: int | None, stale: dict[int, Reply]) -> None:
         self.session = session
+        self.stale = stale  # by id: the replies for which today's files would send another request
         self.branch = session.branch
         self.trail = self.branch.trail
         self.steps = self.trail.steps
@@ -75,7 +81,8 @@ class Timeline:
     @cached_property
     def stop(self) -> Stop | None:
         """The stop that the branch rests on."""
-        return last if self.shown and isinstance(last := self.steps[self.shown - 1], Stop) else None
+        last = self.steps[self.shown - 1] if self.shown else None
+        return last if isinstance(last, Stop) and last.reason != RELEASED else None
 
     @cached_property
     def newest(self) -> int:
@@ -85,6 +92,11 @@ class Timeline:
             if self.stop and (self.stop.scope, self.stop.index) == (exchange.call.scope, exchange.call.index):
                 return self.shown + n
         return self.shown if self.waiting and isinstance(self[index], Reply) else index
+
+    @cached_property
+    def ring(self) -> list[Branch]:
+        """The branches that `[` and `]` go round: this one, and all that are not samples."""
+        return [each for each in self.session.branches if each is self.branch or not is_sample(each)]
 
     @cached_property
     def turnings(self) -> dict[int, list[int]]:

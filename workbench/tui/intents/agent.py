@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.agent.editor import run_editor
+from workbench.agent.editor import open_in_editor, run_editor
 from workbench.agent.example import copy_example
 from workbench.agent.files import ENV_FILE, PROMPT_FILE, SETTINGS_FILE, Problem, read_text
 from workbench.agent.settings import save_setting
@@ -58,6 +58,16 @@ async def skill_mode(main: Main, index: int | None = None) -> None:
 async def edit_selected(main: Main, outside: bool) -> None:
     entry = _selected(main)
     await _edit(main, entry.path, entry.line if isinstance(entry, Problem) else 0, outside)
+
+
+async def edit_prompt_file(main: Main) -> None:
+    await _edit(main, main.desk.bench.agent.listing.prompt or PROMPT_FILE, 0, outside=False)
+
+
+async def open_at(main: Main, name: str, line: int) -> None:
+    """Open the user's editor where a finding points."""
+    await with_terminal(main.app, lambda: open_in_editor(main.desk.bench.folder, name, line))
+    await main.desk.reload()
 
 
 async def edit_file(main: Main) -> None:

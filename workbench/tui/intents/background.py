@@ -2,7 +2,9 @@
 
 import asyncio
 
+from workbench.agent.files import Problem
 from workbench.agent.watch import saves
+from workbench.loop.bench import Bench
 from workbench.models.protocol import OFFLINE
 from workbench.tui.lines.markdown import warm_up
 from workbench.tui.screen import Main
@@ -11,10 +13,30 @@ _FIRST_KEYS_SECONDS = 0.2  # they get the processor first
 
 
 async def begin(main: Main) -> None:
+    if main.desk.debuggee:  # the folder only keeps its session
+        return
     greet(main)
     await asyncio.sleep(_FIRST_KEYS_SECONDS)
     async for _ in saves(main.desk.bench.folder):
         main.start(main.desk.reload)  # on its own, so that a failure does not end the watch
+
+
+def check(main: Main) -> None:
+    """Lint the agent as it has just been loaded."""
+    desk = main.desk
+
+    async def work() -> None:
+        desk.lint = await asyncio.to_thread(_lint, desk.bench)
+        desk.on_change()
+
+    if desk.bench.ready and not desk.debuggee:
+        main.start(work, only_one="lint")
+
+
+def _lint(bench: Bench) -> list[Problem]:
+    from workbench.lab.lint import lint  # slow, and so in the thread too
+
+    return lint(bench)
 
 
 def greet(main: Main) -> None:

@@ -10,19 +10,37 @@ from typing import Any
 import msgspec
 
 from workbench.errors import InputError
+from workbench.lab.faults import FAULTS, inject
 from workbench.session import edits
 from workbench.session.blueprint import Blueprint, Json, Tool
 from workbench.session.steps import Content, Reply, Step, User, text_blocks, text_of
 from workbench.session.trail import Exchange
 from workbench.toolbox.checks import sample
+from workbench.tui.desk import Desk
+from workbench.tui.dialogs.base import Choice
 from workbench.tui.dialogs.editor import Draft, edited_outside, revise
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.intents import going
-from workbench.tui.labels import brief_arguments
+from workbench.tui.labels import brief_arguments, counted
+from workbench.tui.lines.blocks import paragraph
+from workbench.tui.look import MUTED
+from workbench.tui.panes.inspector import STEP
 from workbench.tui.screen import Main
 from workbench.tui.tabs.step import as_json
 
-_FORKS = "Saving forks the run. The branch that it leaves stays as it is."
+_FORKS = "This forks the run. The branch that it leaves stays as it is."
+
+
+def _consequence(desk: Desk, step: Step) -> str:
+    return desk.debuggee.edit_note(step) if desk.debuggee else _FORKS
+
+
+def _result_note(desk: Desk, exchange: Exchange) -> str:
+    if exchange.result:
+        return _consequence(desk, exchange.result)
+    if desk.steered:
+        raise InputError("The program runs this tool itself. Step with n, and edit the result while it is held.")
+    return "The tool does not run, and the model gets this as its result."
 
 
 async def edit(main: Main, outside: bool = False) -> None:
@@ -32,10 +50,10 @@ async def edit(main: Main, outside: bool = False) -> None:
     desk, item = main.desk, main.desk.selected
     desk.require_idle()
     if isinstance(item, User):
-        draft = Draft("Edit the message", item.text, ".md", _FORKS, outside=outside)
+        draft = Draft("Edit the message", item.text, ".md", _consequence(desk, item), outside=outside)
         await _fork_with(main, draft, lambda new: edits.edit_message(desk.session, item, new.text))
     elif isinstance(item, Reply):
-        draft = Draft("Edit the model's text", item.text, ".md", _FORKS, outside=outside)
+        draft = Draft("Edit the model's text", item.text, ".md", _consequence(desk, item), outside=outside)
         await _fork_with(main, draft, lambda new: edits.edit_reply_text(desk.session, item, new.text))
     elif exchange := desk.timeline.exchange(item):
         await _edit_result(main, exchange, outside)
@@ -57,12 +75,46 @@ async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *,
             main.tell("Nothing was changed.")
             return
         desk.make_writable()
-        desk.show_step(make(new))
-        main.inspector.open("Step")
-        if main.typing:
-            main.go_to(main.history)
+        _show_edit(main, make(new))
 
     await revise(main.app, draft, apply)
+
+
+def _show_edit(main: Main, step: Step) -> None:
+    main.desk.show_step(step)
+    main.inspector.open(STEP)
+    if main.typing:
+        main.go_to(main.history)
+
+
+async def fault(main: Main) -> None:
+    desk = main.desk
+    if not (exchange := desk.timeline.exchange(desk.selected)):
+        raise InputError("Select a call or its result first.")
+    desk.require_writable()
+    names = {str(number): name for number, name in enumerate(FAULTS, 1)}
+    options = [(key, FAULTS[name].summary) for key, name in names.items()]
+    note = _result_note(desk, exchange)
+    if key := await main.ask(Choice(f"Make {exchange.call.name}…", [[paragraph((note, MUTED))]], options)):
+        desk.make_writable()
+        _show_edit(main, inject(desk.session, exchange, names[key]))
+
+
+async def edit_prompt(main: Main) -> None:
+    """Of an attached program, the one in the held request. Otherwise the file."""
+    if not main.desk.debuggee:
+        main.do_intent("agent.edit_prompt_file")
+        return
+    attachment = main.desk.debuggee.attachment
+    texts = attachment.system_prompt
+    if not texts or not main.desk.steered:
+        raise InputError("The program's prompt can be edited while a request to the model is held and in view.")
+    options = [Option(n, text, counted(len(text), "character")) for n, text in enumerate(texts)]
+    block = 0 if len(texts) == 1 else await main.ask(Picker("Which part of the prompt?", options))
+    if block is not None:
+        note = "The model gets your text in this request, and in each later one. The program's files stay as they are."
+        draft = Draft("Edit the system prompt", texts[block], ".md", note)
+        await revise(main.app, draft, lambda new: attachment.edit_system_prompt(new.text, block))
 
 
 async def _edit_result(main: Main, exchange: Exchange, outside: bool) -> None:
@@ -77,7 +129,7 @@ async def _edit_result(main: Main, exchange: Exchange, outside: bool) -> None:
         return edits.edit_result(main.desk.session, exchange, content, is_error=new.switched)
 
     title = f"Edit the result of {name}" if old else f"Answer {name} by hand"
-    note = _FORKS if old else "The tool does not run, and the model gets this as its result."
+    note = _result_note(main.desk, exchange)
     draft = Draft(title, text, ".json" if text.startswith(("{", "[")) else ".txt", note, "is an error", outside=outside)
     await _fork_with(main, draft, make, is_new=not old)
 
@@ -117,6 +169,8 @@ async def edit_arguments(main: Main) -> None:
     if call is None:
         return
     note = "The model is sent the edited call as its own, unless you tell it."
+    if desk.debuggee:
+        note = f"{desk.debuggee.edit_note(call.reply)} {note}"
     draft = Draft(f"Edit the arguments of {call.name}", as_json(call.input), ".json", note, "tell the model")
     head = desk.session.head
     await _fork_with(

@@ -15,6 +15,7 @@ from workbench.tui.labels import branch_ending, branch_name, counted
 from workbench.tui.reports.diff import diff_page
 from workbench.tui.reports.help import QUERY_HELP
 from workbench.tui.screen import Main
+from workbench.tui.timeline import is_sample
 
 
 async def search(main: Main) -> None:
@@ -53,7 +54,7 @@ def _toggle(main: Main, query: Query) -> None:
     bench = main.desk.bench
     others = [each for each in bench.breakpoints if each.text != query.text]
     was_set = len(others) < len(bench.breakpoints)
-    bench.breakpoints = others if was_set else [*others, query]
+    bench.breakpoints[:] = others if was_set else [*others, query]  # an attachment shares the list
     main.tell(f"Breakpoint {'removed' if was_set else 'set'}: {query.text}")
     main.desk.changed()
 
@@ -73,17 +74,29 @@ def _branch_option(session: Session, branch: Branch) -> Option[Branch]:
     return Option(branch, f"{branch_name(session, branch)}: {branch_ending(branch)}", steps)
 
 
-async def branches(main: Main) -> None:
+async def pick_branch(main: Main, title: str, among: list[Branch]) -> bool:
+    """Whether one was put in view."""
     session = main.desk.session
-    if branch := await main.ask(Picker("Branches", [_branch_option(session, each) for each in session.branches])):
+    if branch := await main.ask(Picker(title, [_branch_option(session, each) for each in among])):
         session.switch(branch)
+    return branch is not None
+
+
+async def branches(main: Main) -> None:
+    await pick_branch(main, "Branches", sorted(main.desk.session.branches, key=is_sample))
+
+
+async def show_samples(main: Main, after: int) -> None:
+    turning = (main.desk.session.branches[number] for number in main.desk.timeline.turnings[after])
+    await pick_branch(main, "Samples", list(filter(is_sample, turning)))
 
 
 async def compare(main: Main) -> None:
     """The branch that this one left comes first, so `d` and enter show what an edit changed."""
     session, here = main.desk.session, main.desk.session.branch
     left = session.branch_of(here.fork.left) if here.fork and here.fork.left in session.steps else None
-    others = sorted((each for each in session.branches if each is not here), key=lambda each: each is not left)
+    others = [each for each in session.branches if each is not here]
+    others.sort(key=lambda each: (each is not left, is_sample(each)))
     options: list[Option[Branch | str]] = [Option(*_branch_option(session, each)) for each in others]
     chosen = (
         await main.ask(Picker("Diff against", [*options, Option("file", "Another session…")])) if others else "file"

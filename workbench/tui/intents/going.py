@@ -2,7 +2,6 @@
 
 from workbench.errors import InputError
 from workbench.loop.actions import Wait
-from workbench.loop.opening import other_agent_warning
 from workbench.loop.runner import Reach
 from workbench.session import edits
 from workbench.session.steps import Fork
@@ -34,10 +33,13 @@ def go(main: Main, reach: Reach) -> None:
     desk = main.desk
     text = main.box.text if main.typing else ""
     rewound = desk.timeline.shown < len(desk.timeline.steps)
+    if desk.steered and not rewound:
+        desk.steered.go(reach)
+        return
     if not text.strip() and not rewound and isinstance(desk.next_action, Wait):
         raise InputError("Nothing is waiting. Send a message, edit a step, or go on from an earlier one with g.")
-    if not desk.other_agent_accepted and (warning := other_agent_warning(desk.session, desk.bench.folder)):
-        main.do_intent("stops.confirm_other_agent", warning, reach)
+    if desk.agent_warning:
+        main.do_intent("stops.go_if_accepted", reach)
         return
     desk.make_writable()
     if rewound:
@@ -45,7 +47,7 @@ def go(main: Main, reach: Reach) -> None:
     if text.strip():
         before = desk.session.head
         try:
-            desk.driver.send(text)
+            desk.runner.send(text)
         finally:
             if desk.session.head != before:  # even if it is not on disk yet
                 main.box.take()
@@ -63,7 +65,9 @@ def drive(main: Main, reach: Reach) -> None:
 
 
 async def cancel(main: Main) -> None:
-    if not main.desk.busy:
+    if not main.desk.busy and main.desk.steered and main.desk.steered.running:
+        main.desk.steered.pause()
+    elif not main.desk.busy:
         main.tell("Nothing is running. ctrl+q quits.")
     await main.desk.cancel()
 

@@ -3,6 +3,7 @@
 from textual.widget import Widget
 
 from workbench.errors import InputError
+from workbench.tui.panes.inspector import OUTPUT
 from workbench.tui.screen import Main
 
 
@@ -19,6 +20,8 @@ def escape(main: Main) -> None:
     elif desk.search:
         desk.search = None
         desk.changed()
+    elif desk.steered and desk.steered.running:
+        desk.steered.pause()
     elif main.zoomed:
         zoom(main)
     else:
@@ -42,7 +45,7 @@ def message(main: Main) -> None:
 
 
 def next_pane(main: Main, direction: int = 1) -> None:
-    panes: list[Widget] = [main.history, main.chat, main.inspector, main.box]
+    panes: list[Widget] = [main.history, main.chat, main.inspector, *[main.box] * main.box.display]
     here = next(n for n, pane in enumerate(panes) if pane.has_class("focused"))
     main.go_to(panes[(here + direction) % len(panes)])
 
@@ -59,6 +62,12 @@ def zoom(main: Main) -> None:
 def show_tab(main: Main, tab: str) -> None:
     inspector(main)
     main.inspector.open(tab)
+
+
+def output(main: Main) -> None:
+    if not main.desk.debuggee:
+        raise InputError("No program is attached. What a tool printed is in the inspector, under its result.")
+    show_tab(main, OUTPUT)
 
 
 def next_tab(main: Main, direction: int = 1) -> None:
@@ -92,10 +101,10 @@ def show_branch(main: Main, number: int) -> None:
 
 
 def next_branch(main: Main, direction: int = 1) -> None:
-    session = main.desk.session
-    if len(session.branches) == 1:
+    session, ring = main.desk.session, main.desk.timeline.ring
+    if len(ring) == 1:
         raise InputError("This session has one branch. An edit makes another.")
-    show_branch(main, (session.branches.index(session.branch) + direction) % len(session.branches))
+    session.switch(ring[(ring.index(session.branch) + direction) % len(ring)])
 
 
 def previous_branch(main: Main) -> None:

@@ -23,6 +23,7 @@ from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.view import Copy
 from workbench.tui.look import BAD, MUTED
+from workbench.tui.panes.inspector import OUTPUT
 from workbench.tui.reports.audit import audit_page
 from workbench.tui.reports.stats import stats_page
 from workbench.tui.screen import Main
@@ -71,8 +72,12 @@ async def pick_session(main: Main, title: str) -> Path | None:
 
 async def open(main: Main) -> None:
     if path := await pick_session(main, "Open a session"):
-        main.desk.open(await asyncio.to_thread(read_session, path))
-        greet(main)
+        await open_file(main, path)
+
+
+async def open_file(main: Main, path: Path) -> None:
+    main.desk.open(await asyncio.to_thread(read_session, path))
+    greet(main)
 
 
 def new(main: Main) -> None:
@@ -137,8 +142,10 @@ async def export(main: Main) -> None:
 
 
 def copy(main: Main) -> None:
-    item = main.desk.selected
-    if item is None or (main.inspector.display and main.inspector.tab == "Request"):
+    item, debuggee = main.desk.selected, main.desk.debuggee
+    if debuggee and (main.inspector.tab == OUTPUT or not main.desk.timeline.steps):
+        text = debuggee.output if debuggee.attachment.options.command else debuggee.attachment.export_line
+    elif item is None or (main.inspector.display and main.inspector.tab == "Request"):
         text = as_json(selected_request(main.desk).request.data)
     elif isinstance(item, Exchange):
         text = as_json(item.call.input)

@@ -3,7 +3,8 @@
 from workbench.agent.files import MCP_FILE
 from workbench.agent.mcp_config import trust
 from workbench.agent.settings import save_setting
-from workbench.loop.bench import MCP_CONSENT
+from workbench.errors import InputError
+from workbench.loop.bench import MCP_CONSENT, Bench
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Reach
 from workbench.models.protocol import PROMPT_TOO_LONG
 from workbench.session.audit import earlier_runs
@@ -34,10 +35,29 @@ async def settle(main: Main, stop: Stop, reach: Reach) -> None:
         going.drive(main, reach)
 
 
-async def confirm_other_agent(main: Main, warning: str, reach: Reach) -> None:
-    if await main.ask(Choice("Go on with this agent?", [[paragraph(warning)]], [("y", "Go on")])):
-        main.desk.other_agent_accepted = True
+async def agent_accepted(main: Main) -> bool:
+    desk = main.desk
+    if warning := desk.agent_warning:
+        answer = await main.ask(Choice("Go on with this agent?", [[paragraph(warning)]], [("y", "Go on")]))
+        desk.other_agent_accepted = bool(answer)
+    return not desk.agent_warning
+
+
+async def go_if_accepted(main: Main, reach: Reach) -> None:
+    if await agent_accepted(main):
         going.go(main, reach)
+
+
+async def tools_ready(main: Main) -> bool:
+    """Catch up with today's files ahead of an experiment, which can ask nothing once it runs."""
+    await main.desk.load_tools()
+    refuse_broken(main.desk.bench)
+    return not main.desk.bench.servers_awaiting_consent or await _start_servers(main)
+
+
+def refuse_broken(bench: Bench) -> None:
+    if broken := next((problem for problem in bench.problems if problem.fatal), None):
+        raise InputError(f"Mend this first: {broken}")
 
 
 async def _approval(main: Main, stop: Stop, reach: Reach) -> bool:
@@ -58,7 +78,7 @@ async def _approval(main: Main, stop: Stop, reach: Reach) -> bool:
             why = [[paragraph(("The model is told that you denied the call, and this reason.", MUTED))]]
             reason = await main.ask(Prompt(f"Deny {call.name}", str, help=why)) if stop.reason == APPROVAL else ""
             if reason is not None:
-                desk.driver.deny(call, reason)
+                desk.runner.deny(call, reason)
             return reason is not None and reach == "end"
         case "e":
             main.go_to(main.history)
@@ -95,6 +115,10 @@ def _approval_dialog(session: Session, call: Call, stop: Stop) -> Choice:
 
 
 async def _server_consent(main: Main, stop: Stop, reach: Reach) -> bool:
+    return await _start_servers(main)
+
+
+async def _start_servers(main: Main) -> bool:
     bench = main.desk.bench
     for agent, name, server in bench.servers_awaiting_consent:
         body: Document = [

@@ -12,6 +12,7 @@ from workbench.session.blueprint import Json
 from workbench.session.display import one_line
 from workbench.session.steps import Notice, Reply, Result, Step, Stop, User
 from workbench.session.trail import Exchange
+from workbench.session.wire import RELEASED
 from workbench.tui import labels
 from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import BLANK, Block, Lazy, Section, Spans, fit, line, long_text, paragraph, tinted, wrap
@@ -47,7 +48,7 @@ class Chat(Pane):
         desk, timeline = self.desk, self.desk.timeline
         if not timeline.steps:
             self.view.cursor, self.view.tailing, self._pointed_at = None, False, None
-            self.view.show(welcome(desk))
+            self.view.show(desk.debuggee.welcome() if desk.debuggee else welcome(desk))
             return
         if timeline is not self._timeline:
             self._timeline = timeline
@@ -138,7 +139,7 @@ def _body(step: Step) -> Section:
             return [Block(lambda width: _preview(step, width), [*margin, "  "])]
         case Notice() if step.restarts:
             return tinted(step.text, MUTED, [*margin, "  "])
-        case Stop():
+        case Stop() if step.reason != RELEASED:
             partial = tinted(step.partial, THINKING, [*margin, "  ", ("┆ ", MUTED)]) if step.partial else ()
             message = tinted(step.message, BAD if step.failed else WARN, [*margin, "  "])
             return [*message, *partial] if step.reason == APPROVAL else [*partial, *message]

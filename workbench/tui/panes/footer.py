@@ -28,12 +28,13 @@ def footer(desk: Desk, width: int, hidden: Iterable[str], *, typing: bool, on_sk
     for action in LISTED:
         if not on_skills and (action.chord or not typing or not action.keys) and (word := action.hint(desk)):
             words.setdefault(action.name, word)
-    words.setdefault(*("escape", "leave box") if typing else ("message", "type"))
+    if not desk.debuggee:
+        words.setdefault(*("escape", "leave box") if typing else ("message", "type"))
 
     right: list[Span] = [span for name in hidden for span in hint(name, name)]
     right += [*hint("palette", "menu"), *hint("help", "help")][:-1]
     left: list[Span] = []
     for name, word in words.items():
-        if strip_of([*left, *hint(name, word), *right]).cell_length <= width - 1:
+        if strip_of([*left, *hint(name, word), *right]).cell_length <= width - 2:
             left += hint(name, word)
     return left[:-1], right

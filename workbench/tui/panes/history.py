@@ -15,7 +15,7 @@ from workbench.tui.lines.blocks import Block, Lazy, Section, Span, Spans, fit, l
 from workbench.tui.lines.view import LineView
 from workbench.tui.look import ACCENT, BAD, FAINT, MUTED, link
 from workbench.tui.panes.pane import Pane
-from workbench.tui.timeline import Timeline
+from workbench.tui.timeline import Timeline, is_sample
 
 _TITLE_CELLS = 20  # figures give way to this much of a title
 
@@ -49,8 +49,10 @@ class History(Pane):
         self.view.point_at(desk.index if matches is None else bisect_left(matches, desk.index) if matches else None)
 
     def _describe(self) -> None:
-        desk, branches = self.desk, self.desk.session.branches
-        note = f"branch {branches.index(desk.session.branch) + 1} of {len(branches)}" if len(branches) > 1 else ""
+        desk, branch, ring = self.desk, self.desk.session.branch, self.desk.timeline.ring
+        note = f"branch {ring.index(branch) + 1} of {len(ring)}" if len(ring) > 1 else ""
+        if is_sample(branch):
+            note = "a sample"
         if desk.matches is not None:
             note = labels.counted(len(desk.matches), "match")
         if note != (self.border_subtitle or ""):
@@ -59,7 +61,10 @@ class History(Pane):
     def _section(self, timeline: Timeline, index: int) -> Section:
         after = timeline.steps[index - 1].id if 0 < index <= timeline.shown else 0 if index == 0 else None
         others = timeline.turnings.get(after, ()) if after is not None else ()
-        rows = [self._turning(timeline, number) for number in others]
+        rows = [self._turning(timeline, n) for n in others if not is_sample(timeline.session.branches[n])]
+        if samples := len(others) - len(rows):
+            folded = f"├ {labels.counted(samples, 'sample')}"
+            rows.append(line(_number(timeline, None), (folded, MUTED + link("show_samples", after or 0))))
         return [*rows, self._row(timeline, index)] if timeline.is_listed(index) else rows
 
     def _turning(self, timeline: Timeline, number: int) -> Block:
@@ -94,6 +99,8 @@ class History(Pane):
             return [(f"▶ {labels.counted(desk.timeline.steps[-1].number, 'step')} recorded", MUTED)]
         if desk.busy:
             return [(f"● {labels.next_title(desk.progress.action) if desk.progress.action else 'working'}…", ACCENT)]
+        if desk.steered:
+            return [(desk.steered.next_row, ACCENT if desk.steered.can_go else MUTED)]
         action = desk.next_action
         return [(f"▶ next: {labels.next_title(action)}", MUTED if isinstance(action, Wait) else ACCENT)]
 

@@ -14,7 +14,7 @@ from workbench.tui.look import INVERTED, KEY, MUTED, link
 from workbench.tui.panes.pane import Pane
 from workbench.tui.tabs.step import step_tab
 
-STEP, SKILLS = "Step", "Skills"
+STEP, SKILLS, OUTPUT = "Step", "Skills", "Output"
 Tab = Callable[[Desk], Document]
 
 
@@ -22,17 +22,28 @@ def _on_demand(module: str, function: str) -> Tab:
     return lambda desk: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(desk)
 
 
+class _Page(LineView):
+    grows = False
+
+    def reached_end(self) -> None:
+        self.tailing = self.grows
+
+
 class Inspector(Pane):
     def __init__(self, desk: Desk) -> None:
-        super().__init__("3 Inspector", desk, LineView())
+        self._page = _Page()
+        super().__init__("3 Inspector", desk, self._page)
         self._bar = Bar()
         self.tabs: dict[str, Tab] = {
             STEP: step_tab,
             "Request": _on_demand("request", "request_tab"),
             "Changes": _on_demand("request", "changes_tab"),
             "Context": _on_demand("request", "context_tab"),
-            SKILLS: _on_demand("skills", "skills_tab"),
         }
+        if debuggee := desk.debuggee:
+            self.tabs[OUTPUT] = lambda _: debuggee.output_tab()
+        else:
+            self.tabs[SKILLS] = _on_demand("skills", "skills_tab")
         self.tab = STEP
         self._subject: object = None
         self._timeline: object = None
@@ -44,6 +55,7 @@ class Inspector(Pane):
     def open(self, tab: str) -> None:
         self.tab = tab
         self.view.listing = tab == SKILLS
+        self.view.tailing = self._page.grows = tab == OUTPUT
         self.view.cursor = 0 if self.view.listing else None
         self.update()
 
@@ -53,13 +65,13 @@ class Inspector(Pane):
 
     def update(self) -> None:
         desk = self.desk
-        subject = self.tab, self.view.listing or (desk.timeline.branch, desk.index, type(desk.selected))
+        subject = self.tab, self.tab in (SKILLS, OUTPUT) or (desk.timeline.branch, desk.index, type(desk.selected))
         moved = subject != self._subject
         settled = desk.timeline is self._timeline or (self.tab == STEP and isinstance(desk.selected, Result))
         if not self.display:
             return
         self._show_tabs()
-        if settled and not moved:
+        if settled and not moved and self.tab != OUTPUT:
             return
         self._subject, self._timeline = subject, desk.timeline
         self.view.show(self.tabs[self.tab](desk), from_top=moved)

@@ -21,12 +21,17 @@ def title_bar(desk: Desk) -> tuple[Spans, Spans]:
     name = ("offline stand-in: not a language model", WARN) if model == OFFLINE else (one_line(model, 40), MODEL)
     saved = desk.session.file.name if desk.session.file else ""
     left = labels.joined([("workbench", KEY), desk.bench.folder.name, (saved, MUTED + link("open"))])
-    return left, [(name[0], name[1] + link("switch_model"))]
+    if desk.steered:
+        return left, [(desk.steered.name, MODEL)]
+    lint = f"! {labels.counted(len(desk.lint), 'lint finding')}" if desk.lint else ""
+    return left, labels.joined([(lint, WARN + link("lint")), (name[0], name[1] + link("switch_model"))])
 
 
 def notices(desk: Desk) -> list[Spans]:
     """What stays true until the user does something about it."""
-    found: list[Spans] = []
+    found = desk.debuggee.notices() if desk.debuggee else []
+    if desk.steered:  # today's agent has no part in its run
+        return found
     if desk.missing_credentials:
         found.append([(desk.missing_credentials, WARN)])
     if desk.session.read_only:
@@ -40,17 +45,27 @@ def notices(desk: Desk) -> list[Spans]:
 def status_line(desk: Desk, width: int, *, typing: bool) -> tuple[Spans, Spans]:
     spend = desk.timeline.trail.spend
     breakpoints = len(desk.bench.breakpoints)
+    stale = len(desk.timeline.stale)
     totals: list[Span] = [
+        (_watching(desk), MODEL + link("watch")),
+        (f"{labels.counted(stale, 'step')} stale" if stale else "", WARN),
         (_unsent_changes(desk), ACCENT + link("show_changes")),
         (f"● {breakpoints}" if breakpoints else "", BAD + link("breakpoints")),
         (f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED),
         (spend.dollars.replace("unknown", "cost unknown") if spend.tokens else "", MUTED),
     ]
     state = _state(desk, typing)
-    for dispensable in (2, 1, 3, 0):  # what happens next matters more than any total
-        if strip_of([*state, *labels.joined(totals)]).cell_length > width - 3:
+    for dispensable in (4, 3, 5, 2, 1):  # what happens next matters more than any total
+        if strip_of([*state, *labels.joined(totals)]).cell_length > width - 4:
             totals[dispensable] = ""
     return state, labels.joined(totals)
+
+
+def _watching(desk: Desk) -> str:
+    if not (budget := desk.watch):
+        return ""
+    spent = budget.spent
+    return f"watching: {f'{spent.model_calls}/{budget.calls} calls' if budget.calls else f'{spent.dollars}/{budget}'}"
 
 
 def _chip(word: str, style: Style, *parts: Span) -> Spans:
@@ -70,9 +85,15 @@ def _state(desk: Desk, typing: bool) -> Spans:
         if progress.pausing:
             return _chip("pausing", WARN, f"after: {doing}", ("escape again cancels it", WARN))
         return _chip("running", ACCENT, doing)
+    if desk.steered:
+        return _chip(*desk.steered.state)
     action = desk.next_action
+    asking = labels.consequence(Ask("", desk.bench.blueprints[""]))
     if isinstance(action, Wait):
-        asking = labels.consequence(Ask("", desk.bench.blueprints[""]))
+        if not typing and (start := desk.rerun_start):
+            return _chip("ready", GOOD, f"r reruns from step {start.number}", asking)
+        if desk.debuggee:
+            return _chip("ready", GOOD, "this fork of ours has ended")
         return _chip("ready", GOOD, f"{'enter sends' if typing else 'i types'} a message", asking)
     size = _request_size(desk) if isinstance(action, Ask) else ""
     if timeline.stop and timeline.stop.failed:

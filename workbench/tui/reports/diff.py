@@ -7,7 +7,7 @@ from textual.strip import Strip
 
 from workbench.session.align import common_start
 from workbench.session.diff import Diff, Entry, Row
-from workbench.session.display import one_line
+from workbench.session.display import excerpt, one_line
 from workbench.tui.labels import sign
 from workbench.tui.lines.blocks import (
     BLANK,
@@ -27,7 +27,7 @@ from workbench.tui.lines.blocks import (
 from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.tabs.step import change_sections
 
-_SAME_CHARS, _DIFFERENT_CHARS = 100, 600
+_SAME_CHARS, _TITLE_CHARS, _DIFFERENT_CHARS = 100, 300, 600
 _WORD = string.ascii_letters + string.digits
 _Side = tuple[Spans, Spans]  # a margin, and the text beside it
 
@@ -90,6 +90,9 @@ def _side(row: Row, entry: Entry | None, body: Spans, style: Style) -> _Side:
     if entry is None:
         return (), [("  —", FAINT)]
     kind = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}[entry.kind]
-    title = one_line(entry.title, 300), style if row.difference in ("tool", "arguments") else kind
+    other = (row.right if entry is row.left else row.left) or entry
+    (name, _, arguments), theirs = entry.title.partition(" "), other.title.partition(" ")[2]
+    text = f"{one_line(name)} {excerpt(arguments, theirs, _TITLE_CHARS)}".rstrip()
+    title = text, style if row.difference in ("tool", "arguments") else kind
     outcome: Spans = [sign(entry.result), " "] if entry.exchange else ()
     return [(f"{entry.number:>3} {'│ ' * row.depth}", MUTED)], [*outcome, title, *body]

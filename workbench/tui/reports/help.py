@@ -17,6 +17,7 @@ _MARKS: list[tuple[Spans, str]] = [
     ([("├ ", MUTED), ("╰", WARN)], "another branch turns off here; this branch begins here"),
     ([("│", MODEL)], "a step of a sub-agent"),
     ([("↻", ACCENT)], "the agent was reloaded"),
+    ([("stale", WARN)], "today's files would send the model something else here"),
     ([("■ ", WARN), ("●", BAD)], "the run stopped; a breakpoint holds here"),
 ]
 

@@ -48,7 +48,7 @@ def selected_request(desk: Desk) -> Asked:
     for step in islice(steps, start, None):
         if isinstance(step, Reply) and step.scope == scope:
             return Asked(desk.requests.sent_for(step), blueprint_in_force(desk.session.path(step.id), scope), step)
-    return Asked(*desk.outlook.next_request(), None)
+    return Asked(*(desk.steered or desk.outlook).next_request(), None)
 
 
 def _introduction(desk: Desk, asked: Asked) -> Section:
@@ -56,7 +56,10 @@ def _introduction(desk: Desk, asked: Asked) -> Section:
     blocks = [BLANK, paragraph(*joined([(name, STRONG), (f"~{compact(asked.request.tokens)} tokens", MUTED)]))]
     if asked.reply and (asked.reply.origin != "live" or asked.blueprint.foreign) and not asked.reply.wire:
         blocks.append(paragraph(("Rebuilt from the steps: the workbench did not send it for this reply.", WARN)))
-    if not asked.reply and not desk.tools_loaded:
+    if not asked.reply and desk.steered:
+        if not desk.steered.attachment.held_request:
+            blocks.append(paragraph(("Built from the steps: the program has not made it.", WARN)))
+    elif not asked.reply and not desk.tools_loaded:
         blocks.append(paragraph(("It has the recorded tools. Today's are loaded once you go on.", WARN)))
     if not asked.reply and desk.timeline.waiting:
         blocks.append(paragraph(("Calls still wait. Their results will replace the stand-ins here.", WARN)))

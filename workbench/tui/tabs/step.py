@@ -45,8 +45,11 @@ def step_tab(desk: Desk) -> Document:
         return [[BLANK], *_step(desk, item)]
     if desk.replay or not timeline.steps:
         return [[BLANK, paragraph((_EMPTY, MUTED))]]
-    action = desk.next_action
-    about = labels.joined([(f"next: {labels.next_title(action)}", STRONG), labels.consequence(action)])
+    if desk.steered:
+        about = labels.joined(desk.steered.state[2:])
+    else:
+        action = desk.next_action
+        about = labels.joined([(f"next: {labels.next_title(action)}", STRONG), labels.consequence(action)])
     request = paragraph(("Request", ACCENT + link("show_tab", "Request")), (" has what the model is sent next.", MUTED))
     return [[BLANK, paragraph(*about), BLANK, request]]
 
@@ -65,8 +68,9 @@ def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Sec
     call = exchange.call
     tool = _tool_of(desk, exchange)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
+    kind = ("the program's own", MUTED) if desk.steered else _kind(tool)
     about = [
-        paragraph(*labels.joined([(call.name, TOOL + STRONG), _kind(tool), *_timing(desk, result)])),
+        paragraph(*labels.joined([(call.name, TOOL + STRONG), kind, *_timing(desk, result)])),
         paragraph(*labels.joined([(call.id, MUTED), (place, MUTED)])),
     ]
     yield about
@@ -82,6 +86,8 @@ def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Sec
         yield [heading("result", ("may have run", BAD)), paragraph(("It was started, and no result came.", BAD))]
     else:
         hint = "n goes on, e gives a result by hand, and a edits the arguments."
+        if desk.steered:
+            hint = "The program runs it. While the reply is held, a edits the arguments."
         yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
 
 
@@ -155,6 +161,8 @@ def _step(desk: Desk, step: Step) -> Iterator[Section]:
         yield [paragraph(*labels.title(timeline, step))]
     match step:
         case Reply():
+            if step.id in timeline.stale:
+                yield [paragraph(("Today's files would send the model something else here. r reruns.", WARN))]
             yield [BLANK, table([[[(name, MUTED)], [value]] for name, value in _facts(step) if value], headed=False)]
             yield from _edit(desk, step)
             yield from _content(step.content)

@@ -1,34 +1,9 @@
-"""Whatever makes a session grow, and what it tells of work in progress."""
+"""What is known of work in progress."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from workbench.loop.actions import Action
-from workbench.loop.bench import Bench
-from workbench.loop.runner import Observer, Reach
-from workbench.session.blueprint import Blueprint
-from workbench.session.request import Request
-from workbench.session.steps import Call, Result, Stop, User
-from workbench.session.tree import Session
-
-
-class Driver(Protocol):
-    """The part of `Runner` that the screen uses. To stop one at once, its `run` is cancelled."""
-
-    def peek(self) -> Action: ...
-
-    def next_request(self) -> tuple[Request, Blueprint]: ...
-
-    def send(self, text: str) -> User: ...
-
-    def deny(self, call: Call, reason: str) -> Result: ...
-
-    def pause(self) -> None: ...
-
-    async def run(self, reach: Reach) -> Stop | None: ...
-
-
-MakeDriver = Callable[[Session, Bench, Observer], Driver]
+from workbench.loop.runner import Observer
 
 
 class Progress(Observer):
