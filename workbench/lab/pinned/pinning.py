@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import tomlkit
+from tomlkit.items import String, StringType, Trivia
 
 from workbench.errors import InputError
 from workbench.lab.pinned.case import EVALS, Case, Expect, Recorded
@@ -111,7 +112,7 @@ def _facts(answer: str, exchanges: list[Exchange]) -> tuple[str, ...]:
     said = answer.casefold()
     values: list[str] = []
     for text in (each.result.text for each in reversed(exchanges) if each.result and each.call.name != LOAD_SKILL):
-        values += re.findall(r"[\w-]*\d(?:[\w-]|[.,:]\d)*", text[:10_000])
+        values += re.findall(r"(?<![\w-])[\w-]*\d(?:[\w-]|[.,:]\d)*", text[:10_000])
         with suppress(ValueError, RecursionError):
             values += [leaf for leaf in _leaves(json.loads(text)) if isinstance(leaf, str)]
     facts = [value for value in dict.fromkeys(values) if 3 <= len(value) <= 40 and value.casefold() in said]
@@ -151,4 +152,5 @@ def _inline(value: Any) -> Any:
         return value
     if '"' in value and "'" not in value and value.isprintable():
         return tomlkit.string(value, literal=True)
-    return tomlkit.value(json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f"))
+    spelled = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")[1:-1]
+    return String(StringType.SLB, value, spelled, Trivia())
