@@ -53,17 +53,22 @@ def sessions(words: tuple[str, ...], folder: Path, claude_code: bool, as_json: b
 def _each_session(files: tuple[Path, ...], folder: Path) -> Iterator[tuple[Path, "Session"]]:
     """A file that was named must open. One that was only found in a folder may be passed over."""
     from workbench.cli.output import progress, say
-    from workbench.cli.sessions import open_session
+    from workbench.cli.sessions import open_session, warn_of_damage
+    from workbench.formats.reading import read_session
     from workbench.session.store import sessions_folder
 
     paths = []
     for path in files or [folder]:
         inner = sessions_folder(path) if path is folder or sessions_folder(path).is_dir() else path
         paths += sorted(inner.glob("*.json*")) if path.is_dir() else [path]
+    if len(paths) == 1 and paths[0] in files:  # a bar would have nothing to count
+        yield paths[0], open_session(paths[0])
+        return
     with progress(len(paths), "Reading") as advance:
         for path in paths:
             try:
-                yield path, open_session(path)
+                warn_of_damage(session := read_session(path))
+                yield path, session
             except InputError as error:
                 if path in files:
                     raise

@@ -1,6 +1,7 @@
 """Writing to the terminal or a pipe. Results go to stdout, and everything else to stderr."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ import msgspec
 from workbench.errors import InputError, WorkbenchError
 from workbench.session.display import visible
 from workbench.session.file import is_session_file
+
+_UNNOTICED_SECONDS = 0.4
 
 
 def say(text: str = "", **style: Any) -> None:
@@ -68,3 +71,25 @@ def progress(total: int, label: str) -> Iterator[Callable[[], None]]:
         length=total, label=label, file=sys.stderr, hidden=total < 2 or not sys.stderr.isatty()
     ) as bar:
         yield lambda: bar.update(1)
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """A spinner on stderr, where that is a terminal, once the work inside has taken long. It must print nothing."""
+    done = threading.Event()
+
+    def spin() -> None:
+        if not done.wait(_UNNOTICED_SECONDS) and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            with Console(stderr=True).status(Text(visible(label))):
+                done.wait()
+
+    spinner = threading.Thread(target=spin)
+    spinner.start()
+    try:
+        yield
+    finally:
+        done.set()
+        spinner.join()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.cli.output import say
+from workbench.cli.output import say, waiting
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
 from workbench.loop.opening import make_writable
@@ -10,11 +10,16 @@ from workbench.session.tree import Session
 
 
 def open_session(path: Path, branch: int | None = None) -> Session:
-    session = read_session(path)
-    for problem in session.problems:
-        say(f"Warning: {problem}", fg="yellow")
+    with waiting(f"Reading {path.name}"):
+        session = read_session(path)
+    warn_of_damage(session)
     choose_branch(session, branch)
     return session
+
+
+def warn_of_damage(session: Session) -> None:
+    for problem in session.problems:
+        say(f"Warning: {problem}", fg="yellow")
 
 
 def open_to_change(path: Path, folder: Path, save: Path | None, branch: int | None) -> Session:

@@ -127,7 +127,7 @@ def export(
     branch: int | None,
 ) -> None:
     """Write a session as a report, spans or an API request."""
-    from workbench.cli.output import emit, say, write_file
+    from workbench.cli.output import emit, say, waiting, write_file
     from workbench.cli.sessions import open_session
     from workbench.formats import reports
 
@@ -137,8 +137,14 @@ def export(
         raise InputError(f"{output} is the session itself. Choose another name.")
     session = open_session(session_file, branch)
     if endpoint:
-        return say(f"Sent {reports.send_otlp(session, endpoint, raw=raw)} spans.")
-    text = _request(session, number, folder) if kind == "request" else reports.export(session, kind, raw=raw)
+        with waiting("Sending"):
+            sent = reports.send_otlp(session, endpoint, raw=raw)
+        return say(f"Sent {sent} spans.")
+    if kind == "request":
+        text = _request(session, number, folder)
+    else:
+        with waiting("Exporting"):
+            text = reports.export(session, kind, raw=raw)
     return write_file(output, text) if output else emit(text)
 
 
