@@ -3,6 +3,8 @@
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ Keys = tuple[str, ...]  # the way to a value; a position in a list is spelled in
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _DOTTED = rf"{_KEY}(?:[ \t]*\.[ \t]*{_KEY})*"
 _STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]+[ \t]*(?:#|$)|({_DOTTED})[ \t]*=)")
+_described: Callable[[type], msgspec.inspect.Type] = cache(msgspec.inspect.type_info)
 
 
 def parse_toml(text: str, path: str, shape: type[T]) -> T:
@@ -28,7 +31,7 @@ def parse_toml(text: str, path: str, shape: type[T]) -> T:
     except RecursionError:
         raise BrokenFile(path, 1, "nested too deeply") from None
     try:
-        _check(data, msgspec.inspect.type_info(shape), ())
+        _check(data, _described(shape), ())
         return msgspec.convert(data, shape)
     except _BadKey as error:
         raise BrokenFile(path, line_of_key(text, error.keys), str(error)) from None
