@@ -103,8 +103,9 @@ class Listing:
                 self.too_deep.append(path)
             else:
                 self._add_agent(path, Listing(folder / path, depth + 1))
-        # What changed within a tick of this look can change again and keep its stamp.
-        self._settled = all(began - stamp[3] > _CLOCK_TICK_NS for stamp in self._seen.values() if stamp)
+        # A directory that changed within a tick of this look can change again and keep its stamp.
+        stamps = (self._seen[path] for path in self.directories)
+        self._settled = all(began - stamp[3] > _CLOCK_TICK_NS for stamp in stamps if stamp)
 
     @property
     def has_agent(self) -> bool:
@@ -112,7 +113,10 @@ class Listing:
 
     def is_current(self) -> bool:
         """Whether a new look would find the same. It lists no directory while none has changed."""
-        if self._settled and all(_stamp_of(_status(path)) == stamp for path, stamp in self._seen.items()):
+        changed = [path for path, stamp in self._seen.items() if _stamp_of(_status(path)) != stamp]
+        if any(path.removeprefix(self._root) in self.stamps for path in changed):
+            return False
+        if self._settled and not changed:
             return True
         now = Listing(self.folder)
         if (now.stamps, now.directories) != (self.stamps, self.directories):
