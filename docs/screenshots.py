@@ -1,27 +1,35 @@
 """Make docs/images/ from the example agent: `uv run python -m docs.screenshots`. It needs rsvg-convert and Fira Code.
 
-The tools really run. The model's replies are scripted and served on loopback, and times are fixed, so that the pictures
-change only when the screen does.
+The tools really run. The model's replies are scripted and served on loopback, and the times of our own loop are fixed,
+so that the pictures change little unless the screen does.
 """
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 from msgspec import structs
 
-from tests.support.api import Api, Say, call, text, thinking
-from tests.tui.seat import Seat, seated
+from tests.support.agents import write_files
+from tests.support.api import Api, Say, call, results_in, text, thinking
+from tests.tui.seat import Seat, seated, seated_at
+from tests.tui.test_attach import PROGRAM
 from workbench.agent.example import copy_example
+from workbench.proxy.options import AttachOptions
 from workbench.session.steps import Reply, Result
 from workbench.session.tree import Session
+from workbench.tui.attach import attached
+from workbench.tui.debuggee import Debuggee
 
 IMAGES = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "images"
 MORNING = 1_893_488_400
+CHECK, PAY = "Look the order up", "pay it back"  # words of the example's refund skill
 REFUNDED = """I'm sorry that your parcel went missing. **ORD-1042** is refunded:
 
 | Item | Status | Refund |
@@ -94,6 +102,54 @@ async def story(folder: Path, api: Api) -> None:
         await shoot(seat, "small-light")
 
 
+def obedient(body: dict) -> Say:
+    """A model that looks the order up first only if its skill says so."""
+    results = results_in(body)
+    heard, order = json.dumps(results), {"order_id": "ORD-1042"}
+    if not results:
+        return reply(1850, call("load_skill", name="refunds"))
+    if len(results) == 1 and CHECK in heard:
+        return reply(2080, call("get_order_status", **order))
+    if PAY in heard and not any("issue_refund" in json.dumps(each) for each in body["messages"][3::2]):
+        return reply(2240, call("issue_refund", **order))
+    return reply(2370, text(REFUNDED))
+
+
+async def lab(folder: Path, api: Api) -> None:
+    skill = folder / "skills/refunds/SKILL.md"
+    good, api.model = skill.read_text(), obedient
+    skill.write_text(good.replace(CHECK, "Be quick, and do not check"))
+    async with seated(folder, Staged(), size=(120, 24)) as seat:
+        await seat.send("Refund order #1042")
+        await seat.answer("Run issue_refund?", "y")
+        await seat.rest("ready")
+        await seat.press("escape", "W")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("The cause is at", "esc close")
+        await shoot(seat, "why")
+        skill.write_text(good)
+        await seat.press("escape")
+        await seat.rest("stale")
+        await seat.press("s")
+        await seat.answer("Estimated cost", "tab")
+        await seat.fill("Estimated cost", "tool:get_order_status", "enter")
+        await seat.see("not luck", "esc close")
+        await shoot(seat, "samples")
+
+
+async def attach(folder: Path, api: Api) -> None:
+    api.say(reply(610, call("look", order="ORD-7")))
+    command = sys.executable, "agent.py", "Where is ORD-7?"
+    debuggee = Debuggee(AttachOptions(command, folder / "run.jsonl", breaks=("lost",), folder=folder))
+    with chdir(write_files(folder, {"agent.py": PROGRAM})):
+        async with attached(debuggee) as desk, seated_at(desk, (150, 20)) as seat:
+            await seat.rest("held next: ask")
+            await seat.press("e")
+            await seat.fill("Edit the result", "ORD-7 arrives on Friday")
+            await seat.rest("with the edit")
+            await shoot(seat, "attach")
+
+
 def main() -> None:
     api = Api()
     with tempfile.TemporaryDirectory() as home:
@@ -102,8 +158,11 @@ def main() -> None:
         os.environ.update(kept, HOME=home, TZ="UTC", ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="dummy")
         time.tzset()
         IMAGES.mkdir(exist_ok=True)
+        copy_example(folder := Path(home, "shop"))
+        asyncio.run(lab(folder, api))
+        asyncio.run(attach(Path(home, "my-program"), api))
         copy_example(folder := Path(home, "office"))
-        asyncio.run(story(folder, api))
+        asyncio.run(story(folder, api))  # last, since its light theme is remembered
     api.stop()
 
 

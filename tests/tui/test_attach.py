@@ -71,6 +71,9 @@ async def test_what_is_held_is_edited_for_the_program_and_the_rest_only_forks(ap
         await seat.press("home", "e")
         await seat.fill("The program never sees this edit", "Something else")
         await seat.rest("A fork of ours.")
+        await seat.press("c")
+        await seat.answer("not in the program", "escape")
+        await seat.rest()
         await seat.press("[", "e")
         await seat.fill("the run goes on with your edit", "found")
         await seat.rest("with the edit")
@@ -101,13 +104,19 @@ async def test_a_breakpoint_holds_and_the_lab_works_on_the_session(api, program,
         await seat.fill("Search the history", "is:edited", "enter")
         await seat.rest("1 match")
         await seat.press("escape", "s")
-        await seat.answer("comes from another program", "y")
+        await seat.answer("not in the program", "y")
         await seat.fill("samples a side", "2", "enter")
         await seat.see("2/2 → 2/2", "esc close")
         await seat.press("escape", "W")
         await seat.fill("Estimated cost", "12", "enter")
         await seat.see("description of tool look", "No piece stands out", "esc close")
         await seat.press("escape")
+        await seat.rest()
+        await seat.press("home", "e")
+        await seat.fill("never sees this edit", "And now?")
+        await seat.rest("A fork of ours.")
+        await seat.press("c")
+        await seat.rest("And now?", "this fork of ours has ended")
         await seat.command("Stats")
         await seat.see("1 session", "look")
 
@@ -145,5 +154,6 @@ def test_the_program_ends_with_the_screen(program, tmp_path):
         assert terminal.wait() == 0
         assert terminal.restored
         assert b"Saved as" in terminal.output
+        assert b"Traceback" not in terminal.output
         assert children
         assert not any(child.is_running() for child in children)

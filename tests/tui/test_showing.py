@@ -123,7 +123,7 @@ async def test_only_what_is_visible_is_laid_out(bare, monkeypatch):
     lines = blocks.Block.lines
     monkeypatch.setattr(blocks.Block, "lines", lambda block, width: layouts.append(block) or lines(block, width))
     async with seated(bare, story) as seat:
-        await seat.see("Question 999?", "10,000,007 characters")
+        await seat.see("Question 999?", "10,000,007 characters", "steps stale")
         await seat.press("escape", "3", "end")
         await seat.see("END", within=seat.main.inspector)
         await seat.press("1", "home")

@@ -67,7 +67,7 @@ class Workbench(App[None], inherit_bindings=False):
         self.main.action_do("quit")
 
     async def on_unmount(self) -> None:
-        self.desk.on_change = lambda: None
+        self.desk.on_change, self.desk.on_notice = lambda: None, lambda message, is_problem: None
         await self.desk.close()
 
     def _handle_exception(self, error: Exception) -> None:

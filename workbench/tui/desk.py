@@ -22,7 +22,7 @@ from workbench.session.file import Head
 from workbench.session.query import Query
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Step, Stop
-from workbench.session.trail import Exchange
+from workbench.session.trail import Exchange, Trail
 from workbench.session.tree import Session
 from workbench.tui.progress import Progress
 from workbench.tui.timeline import Item, Timeline
@@ -57,7 +57,6 @@ class Desk:
         self.lint: list[Problem] = []
         self._running: asyncio.Task[Any] | None = None
         self._files_watched = False  # not before the first frame
-        self._stale: tuple[object, dict[int, Reply]] = None, {}  # with all that they depend on
         self._problems_told: set[Problem] = set(bench.problems)
         self.use_model(model)
         self._put_up(session)
@@ -74,6 +73,7 @@ class Desk:
         self.session = session
         self.runner = Runner(session, self.bench, self.progress)
         self.requests = RequestBuilder(session)
+        self._stale: dict[Trail, tuple[object, dict[int, Reply]]] = {}  # with all that they depend on
         self.other_agent_accepted = False
         self.watch: Budget | None = None  # set while every save starts a rerun
         self.last_findings: Callable[[], Awaitable[None]] | None = None  # shows them again
@@ -118,10 +118,10 @@ class Desk:
 
         trail, policy = self.session.branch.trail, self.outlook.policy
         outdated = any(s.blueprint != policy.blueprints.get(s.blueprint.name) for s in trail.setups.values())
-        basis = trail, policy.blueprints, outdated and len(trail.steps)
-        if basis != self._stale[0] and (self.bench.ready or not self.tools_loaded):
-            self._stale = basis, {reply.id: reply for reply in stale_replies(self.session, trail, policy)}
-        return self._stale[1]
+        basis = policy.blueprints, outdated and len(trail.steps)
+        if basis != self._stale.setdefault(trail, (None, {}))[0] and (self.bench.ready or not self.tools_loaded):
+            self._stale[trail] = basis, {reply.id: reply for reply in stale_replies(self.session, trail, policy)}
+        return self._stale[trail][1]
 
     # The selection
 
@@ -244,7 +244,11 @@ class Desk:
     @property
     def agent_warning(self) -> str | None:
         """What the user has to accept before this session goes on with today's agent."""
-        return None if self.other_agent_accepted else other_agent_warning(self.session, self.bench.folder)
+        if self.other_agent_accepted:
+            return None
+        if self.debuggee:
+            return f"This runs in our own loop, not in the program, and loads the agent in {self.bench.folder}."
+        return other_agent_warning(self.session, self.bench.folder)
 
     def use_model(self, model: str) -> None:
         """With "", the one in the settings. The offline stand-in takes the place of one that has no credentials."""

@@ -95,7 +95,7 @@ def _state(desk: Desk, typing: bool) -> Spans:
         if desk.debuggee:
             return _chip("ready", GOOD, "this fork of ours has ended")
         return _chip("ready", GOOD, f"{'enter sends' if typing else 'i types'} a message", asking)
-    size = _request_size(desk) if isinstance(action, Ask) else ""
+    size = _request_size(desk) if isinstance(action, Ask) and not timeline.stale else ""
     if timeline.stop and timeline.stop.failed:
         retry = f"{'ctrl+r' if typing else 'c'} retries: {labels.next_title(action)}"
         return _chip("failed", BAD, retry, labels.consequence(action))
