@@ -15,3 +15,8 @@ class InputError(WorkbenchError):
 
 class StorageError(WorkbenchError):
     """A session cannot be written. Its unsaved steps wait in memory for the next try."""
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    commands = f"`uv sync --extra {extra}` or `uv tool install '.[{extra}]'`"
+    return InputError(f"{feature} needs the `{extra}` extra. In the workbench's checkout, run {commands}.")

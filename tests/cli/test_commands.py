@@ -216,3 +216,23 @@ def test_a_shell_completes_commands_and_options(folder, monkeypatch):
         monkeypatch.setenv("COMP_WORDS", words)
         monkeypatch.setenv("COMP_CWORD", str(position))
         assert workbench(folder).stdout == f"plain,{offered}\n"
+
+
+def test_secrets_stay_out_of_tool_definitions_sessions_and_exports(folder, monkeypatch):
+    tool = "import os\nfrom workbench import tool\n@tool\ndef find(token: str = os.environ['SHOP_TOKEN']): 'Find.'"
+    write_files(folder, {".env": "SHOP_TOKEN=tok_9f8e7d6c\nMAIL_SECRET=typed_5b4a3c2d", "tools/find.py": tool})
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "pasted-key-0123456789")
+    workbench(folder, "run", "typed_5b4a3c2d pasted-key-0123456789", "--save", "s", *OFFLINE)
+    assert not re.search("tok_9f8e7d6c|pasted-key", (folder / "s").read_text())
+    assert "[masked: MAIL_SECRET]" in workbench(folder, "export", "s", "--format", "html").stdout
+
+
+def test_slips_are_pointed_out_and_a_failed_edit_changes_nothing(recorded):
+    assert "tool:nope" in workbench(recorded, "run", "Hi", "--break", "tool:nope", *OFFLINE).stderr
+    assert "--model offline" in workbench(recorded, "edit", "run.jsonl", "--step", "3", "--result", "x").stderr
+    before = (recorded / "run.jsonl").read_text()
+    for wrong in (["--step", "99", "--result", "x", "--branch", "1"], ["--call", "nope", "--text", "x"]):
+        assert workbench_json(recorded, "edit", "run.jsonl", *wrong, status=2)["status"] == "failed"
+    assert (recorded / "run.jsonl").read_text() == before
+    assert "not finished" in workbench(recorded, "replay", "run.jsonl").stderr
+    assert len(workbench_json(recorded, "search", "run.jsonl", "-is:edited")["steps"]) == 2

@@ -156,3 +156,29 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     case = read_case(folder, "evals/x.toml")
     assert case == case_of(story.trail) and case.recorded[0].arguments == arguments
     assert misses(case.expect, story, None) == []
+
+
+async def test_offline_sees_a_module_that_a_tool_imports_and_a_live_failure(rig, api):
+    await rig.save({"tools/shop.py": SHOP_TOOLS + "import prices\n", "prices.py": "BOOK = 700"})
+    await run_tests(rig.bench)
+    write_files(rig.folder, {"prices.py": "BOOK = 800"})
+    assert check_locks(rig.bench)[0].reasons == ["prices.py changed"]
+    await run_tests(rig.bench)
+    api.say("No.")
+    assert [verdict.status for verdict in await run_tests(rig.bench) + check_locks(rig.bench)] == ["failed", "stale"]
+
+
+async def test_a_recorded_answer_does_not_stand_in_for_a_tool_that_is_gone(rig):
+    await rig.save({"workbench.toml": 'allow_tools = ["get_*"]'})
+    assert "is:error" in (await run_tests(rig.bench))[0].reasons[0]
+
+
+async def test_a_pass_that_says_little_comes_with_a_warning(rig):
+    write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.never = ["tool:issue_refnud"]'})
+    typo, cut = (await run_tests(rig.bench, ("x",)))[0].warnings
+    assert "issue_refnud" in typo and "ended at issue_refund" in cut
+
+
+async def test_a_test_whose_runs_mostly_meet_api_errors_does_not_pass(rig, api):
+    api.say(*[error(400, "invalid_request_error", "Unlucky")] * 2)
+    assert (await run_tests(rig.bench, samples=3))[0].status == "error"

@@ -105,3 +105,9 @@ async def test_after_a_rerun_the_old_side_is_still_the_setup_before_the_edit(rig
     sampling = Sampling(rig.session, rig.bench, None, 5)
     await sampling.run()
     assert "0/5 -> 5/5" in sampling.headline and sampling.changes == "From old to new: prompt changed."
+
+
+async def test_calls_that_differ_only_late_in_a_long_argument_are_told_apart(rig, api):
+    api.model = lambda body: call("issue_refund", order_id="x" * 70 + body["system"][:3])
+    await (sampling := sampling_of(rig, 2)).run()
+    assert [(len(old), len(new)) for _, old, new in sampling.outcomes()] in ([(2, 0), (0, 2)], [(0, 2), (2, 0)])

@@ -130,3 +130,13 @@ async def test_a_write_that_times_out_pauses_and_is_not_retried(api, shop):
     api.say(call("pay", amount=13))
     assert (await rig.ask()).reason == "may_have_run"
     assert (rig.ledger, len(api.requests)) == (["13"], 1)
+
+
+async def test_a_write_whose_connection_fails_is_not_called_safe_to_repeat(api, shop):
+    rig = await shop(
+        {"tools/risky.py": RISKY.replace("time.sleep(60 * (amount == 13))", "raise TimeoutError")}, ["all"]
+    )
+    api.say(call("pay", amount=1))
+    await rig.ask()
+    failure = json.loads(rig.results[0].text)
+    assert failure["retry"] is False and "may have taken effect" in failure["suggestion"]

@@ -5,6 +5,7 @@ import pytest
 from tests.support.agents import REFUND_SKILL, SHOP_TOOLS
 from tests.support.api import call, results_in, text, thinking
 from workbench.errors import InputError
+from workbench.lab.rerun import stale_replies
 from workbench.session import edits
 from workbench.session.paths import answer_of
 from workbench.session.request import RequestBuilder
@@ -152,6 +153,20 @@ async def test_a_skill_that_grows_or_goes_leaves_no_old_text(api, shop):
     (rig.folder / "skills/refunds/SKILL.md").unlink()
     await rig.ask()
     assert OLD not in json.dumps(api.requests[-1])
+
+
+async def test_a_skills_other_file_is_brought_up_to_date_too(api, shop):
+    rig = await shop({"skills/refunds/policy.md": OLD})
+    api.say(call("load_skill", name="refunds", file="policy.md"))
+    await rig.ask()
+    (rig.folder / "skills/refunds/policy.md").write_text(NEW)
+    assert [reply.number for reply in stale_replies(rig.session, rig.trail, rig.runner.policy)] == [4]
+    await rig.ask()
+    (rig.folder / "skills/refunds/policy.md").unlink()
+    await rig.ask()
+    sent = [results_in(body)[0]["content"] for body in api.requests[1:]]
+    assert sent == [OLD, NEW, "[refunds/policy.md is no longer available.]"]
+    assert_past_requests_are_as_sent(rig, api)
 
 
 async def test_an_edited_load_is_the_users_word(api, shop):

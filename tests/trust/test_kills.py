@@ -164,5 +164,5 @@ def test_a_signal_leaves_no_child_and_a_session_that_goes_on(number, tmp_path):
                 with suppress(psutil.NoSuchProcess):
                     leftover.kill()
     session = Session.read(folder / "run.jsonl")
-    assert (status_of(session.path())[1].reason, session.problems) == ("cancelled", [])
+    assert (status_of(session.path())[1].reason, session.problems) == ("may_have_run", [])
     assert session.writes.may_have_run(session.branch.trail.exchanges[0].call)

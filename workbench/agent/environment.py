@@ -32,3 +32,11 @@ def parse_env(text: str, path: str) -> dict[str, str]:
 def for_tools(environment: Environment, passed: Collection[str]) -> dict[str, str]:
     """Everything but the models' credentials, unless `pass_env` names them."""
     return {name: value for name, value in environment.items() if name in passed or name not in MODEL_CREDENTIALS}
+
+
+def without_credentials(text: str, environment: Environment) -> str:
+    """A pasted key would otherwise be kept in the session. A short one is a stand-in, and may be an ordinary word."""
+    for name in MODEL_CREDENTIALS:
+        if len(value := environment.get(name, "")) >= 12:
+            text = text.replace(value, f"[masked: {name}]")
+    return text

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,11 +60,18 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except WorkbenchError as error:
-            from workbench.cli.output import report_error
+        except BrokenPipeError:  # click ends quietly
+            raise
+        except (WorkbenchError, click.UsageError, OSError) as error:
+            from workbench.cli.output import emit_failure, say
 
-            report_error(error, as_json=ctx.meta.get("json", False))
-            sys.exit(error.exit_status)
+            if ctx.meta.get("json"):
+                with suppress(OSError):
+                    emit_failure(error.format_message() if isinstance(error, click.UsageError) else str(error))
+            if isinstance(error, click.UsageError):
+                raise
+            say(f"Error: {error}", fg="red")
+            sys.exit(error.exit_status if isinstance(error, WorkbenchError) else 1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _files_argument = click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
 _BAR_CELLS = 30
+_OWN = "the sessions under .workbench. Name any that you kept with --save"
 
 
 def _when(moment: float) -> str:
@@ -146,7 +147,8 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
     from workbench.session.display import one_line
     from workbench.session.steps import canonical
 
-    found = [(path, run) for path, session in _each_session(files, folder) for run in writes(session)]
+    every = ((path, run) for path, session in _each_session(files, folder) for run in writes(session))
+    found = list({(run.at, run.call_id): (path, run) for path, run in every}.values())  # a copy holds the same ones
     if as_json:
         emit_json(
             {"writes": [structs.asdict(run) | {"session": path, "branch": run.branch + 1} for path, run in found]}
@@ -165,4 +167,4 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
         ]
         show_table(["When", "Tool", "Arguments", "Allowed by", "Outcome", "Session#branch"], rows)
     else:
-        say("No write was started.")
+        say(f"No write was started in {'these' if files else _OWN}.")

@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-import click
-
 from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
 from workbench.cli.output import emit, emit_json, say
+from workbench.cli.sessions import resume_command
 from workbench.errors import InputError, WorkbenchError
 from workbench.loop.bench import MCP_CONSENT, Bench
 from workbench.loop.decide import UNIMPLEMENTED
@@ -72,6 +71,9 @@ async def ready_bench(
         refuse_broken(bench)
         for problem in bench.problems:
             say(f"Warning: {problem}", fg="yellow")
+        for query in bench.breakpoints:
+            for word in query.unknown_names(bench.blueprints.values()):
+                say(f"Warning: in --break, {word} names nothing that the agent has.", fg="yellow")
         yield bench
 
 
@@ -122,14 +124,16 @@ async def finish(session: Session, running: Coroutine[Any, Any, object], *, as_j
     return tell_outcome(session, as_json=as_json)
 
 
-def tell_outcome(session: Session, *, as_json: bool) -> int:
+def tell_outcome(session: Session, *, as_json: bool, way_on: str = "") -> int:
     """Returns the exit status."""
     document = outcome(session)
     status, stop = status_of(session.branch.trail.steps)
     if stop:
         say(f"{status.capitalize()}: {stop.message}", fg="red" if stop.failed else "yellow")
     if status != "done":
-        say(_way_on(session, stop))
+        if stop and stop.reason == APPROVAL and stop.partial:
+            say(f"Preview: {stop.partial}")
+        say(way_on if way_on and stop and stop.reason == APPROVAL else _way_on(session, stop))
     if as_json:
         emit_json(document)
     elif status == "done":
@@ -140,15 +144,12 @@ def tell_outcome(session: Session, *, as_json: bool) -> int:
 
 def _way_on(session: Session, stop: Stop | None) -> str:
     file = shlex.quote(str(session.file))
-    given = click.get_current_context().params
-    again = {"--agent": str(given.get("folder", ".")), "--model": given.get("model", "")}
-    kept = [word for flag, value in again.items() if value not in ("", ".", "recorded") for word in (flag, value)]
-    resume = shlex.join(["workbench", "resume", str(session.file), *kept])
+    resume = resume_command(session)
     waiting = pending_calls(session.branch.trail.steps, stop.scope) if stop else []
     call = next((each for each in waiting if stop and each.index == stop.index), None)
     if stop and call and stop.reason in (APPROVAL, MAY_HAVE_RUN, UNIMPLEMENTED):
         lines = [f"Call: {call.name} {one_line(canonical(call.input).decode(), 500)}"]
-        lines += [f"{'Preview' if stop.reason == APPROVAL else 'Output'}: {stop.partial}"] * bool(stop.partial)
+        lines += [f"Output: {stop.partial}"] * bool(stop.partial and stop.reason == MAY_HAVE_RUN)
         for run in earlier_runs(session, call.name)[-5:]:
             lines.append(f"Earlier, on branch {run.branch + 1}: {canonical(run.input).decode()} {run.status}")
         if stop.reason != UNIMPLEMENTED:

@@ -54,7 +54,7 @@ def edit(
 
     Nothing runs, and the old branch stays. Go on with `resume`.
     """
-    from workbench.cli.sessions import open_to_change
+    from workbench.cli.sessions import changing
     from workbench.lab.faults import inject
     from workbench.session import edits
 
@@ -62,19 +62,21 @@ def edit(
         raise click.UsageError("Give one of --result, --fault, --input and --text.")
     if text is None and (call_id is None) == (number is None):
         raise click.UsageError("Name the call with either --call or --step.")
-    session = open_to_change(session_file, folder, save, branch)
-    if text is not None:
-        _edit_text(session, number, options.text_or_stdin(text))
-    else:
-        exchange = (
-            edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
-        )
-        if result is not None:
-            edits.edit_result(session, exchange, options.text_or_stdin(result), is_error=error)
-        elif fault:
-            inject(session, exchange, fault)
+    if (text is not None and call_id) or (error and result is None) or (tell and arguments is None):
+        raise click.UsageError("--text goes with --step, --error with --result, and --tell with --input.")
+    with changing(session_file, folder, save, branch) as session:
+        if text is not None:
+            _edit_text(session, number, options.text_or_stdin(text))
         else:
-            edits.edit_arguments(session, exchange.call, options.json_value(arguments or ""), tell=tell)
+            exchange = (
+                edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
+            )
+            if result is not None:
+                edits.edit_result(session, exchange, options.text_or_stdin(result), is_error=error)
+            elif fault:
+                inject(session, exchange, fault)
+            else:
+                edits.edit_arguments(session, exchange.call, options.json_value(arguments or ""), tell=tell)
     _report(session, as_json)
 
 
@@ -114,28 +116,27 @@ def fork(
 
     Nothing runs. Go on with `resume`, which reuses what the old branch already answered.
     """
-    from workbench.cli.sessions import open_to_change
+    from workbench.cli.sessions import changing
     from workbench.session import edits
     from workbench.session.steps import Fork
 
     if shorten == (after is not None):
         raise click.UsageError("Give either --after or --shorten.")
-    session = open_to_change(session_file, folder, save, branch)
-    if after is None:
-        edits.shorten_oldest_results(session)
-    else:
-        edits.fork(session, session.numbered(after).id, Fork(label="take over"))
+    with changing(session_file, folder, save, branch) as session:
+        if after is None:
+            edits.shorten_oldest_results(session)
+        else:
+            edits.fork(session, session.numbered(after).id, Fork(label="take over"))
     _report(session, as_json)
 
 
 def _report(session: "Session", as_json: bool) -> None:
-    import shlex
-
     from workbench.cli.narration import outcome
     from workbench.cli.output import emit, emit_json, say
+    from workbench.cli.sessions import resume_command
 
     session.flush(sync=True)
-    say(f"Made branch {len(session.branches)}. To go on: workbench resume {shlex.quote(str(session.file))}")
+    say(f"Made branch {len(session.branches)}. To go on: {resume_command(session)}")
     if as_json:
         emit_json(outcome(session))
     else:

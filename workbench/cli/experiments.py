@@ -54,7 +54,7 @@ def rerun(
 ) -> None:
     """Run again with today's files and recorded results."""
     from workbench.cli import driving, findings
-    from workbench.cli.sessions import choose_branch, open_session
+    from workbench.cli.sessions import open_session
     from workbench.lab.budget import Budget
     from workbench.lab.rerun import Source, fork_to_rerun, starting_step
     from workbench.lab.samples import Sampling
@@ -69,11 +69,10 @@ def rerun(
     budget, counted = Budget.parse(watch) if watch else None, Query.parse(query) if query else None
 
     async def work() -> int:
-        session = open_session(session_file)
+        session = open_session(session_file, branch)
         live = replies == "live"
         async with driving.ready_bench(folder, model if live else "", approve, breaks, asks_model=live) as bench:
             make_writable(session, bench.folder, save)
-            choose_branch(session, branch)
             start = None if number is None else session.numbered(number)
             if samples:
                 driving.warn_of_other_agent(session, bench)

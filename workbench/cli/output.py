@@ -1,5 +1,6 @@
 """Writing to the terminal or a pipe. Results go to stdout, and everything else to stderr."""
 
+import json
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import click
 import msgspec
 
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.session.display import visible
 from workbench.session.file import is_session_file
 
@@ -29,13 +30,12 @@ def show(text: str = "", **style: Any) -> None:
 
 def emit(text: str) -> None:
     """A result that a script may be waiting for: a pipe gets it unchanged."""
-    sys.stdout.buffer.write((visible(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
-    sys.stdout.buffer.write(b"" if text.endswith("\n") else b"\n")
-    sys.stdout.buffer.flush()
+    data = (visible(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace")
+    click.echo(data, nl=not text.endswith("\n"))
 
 
 def emit_json(document: Any) -> None:
-    emit(msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2).decode())
+    emit(json.dumps(msgspec.to_builtins(document, enc_hook=str), indent=2, ensure_ascii=False))
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -48,10 +48,9 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     click.echo("\n".join(lines[1:]))
 
 
-def report_error(error: WorkbenchError, *, as_json: bool) -> None:
-    say(f"Error: {error}", fg="red")
-    if as_json:
-        emit_json({"status": "failed", "reason": visible(str(error)), "answer": "", "session": None, "calls": []})
+def emit_failure(reason: str) -> None:
+    """So that with --json, stdout is one document whatever went wrong."""
+    emit_json({"status": "failed", "reason": reason, "answer": "", "session": None, "calls": []})
 
 
 def write_file(path: Path, text: str) -> None:

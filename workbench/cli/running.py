@@ -38,7 +38,7 @@ def run(prompt: str | None, **given: Any) -> None:
 
     With no PROMPT, or with -, the message is read from stdin.
     """
-    if prompt is None and sys.stdin.isatty():
+    if prompt is None and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give a PROMPT, or pipe one in.")
     _go_on(None, _prompt_text("-" if prompt is None else prompt), **given)
 
@@ -80,15 +80,14 @@ def _go_on(
     branch: int | None = None,
 ) -> None:
     from workbench.cli.driving import exit_with, finish, narrated_runner, ready_bench
-    from workbench.cli.sessions import choose_branch, open_session
+    from workbench.cli.sessions import open_session
     from workbench.loop.opening import make_writable
     from workbench.session.tree import Session
 
     async def work() -> int:
-        session = open_session(session_file) if session_file else Session()
+        session = open_session(session_file, branch) if session_file else Session()
         async with ready_bench(folder, model, approve, breaks, asks_model=prompt is not None) as bench:
             make_writable(session, bench.folder, save)
-            choose_branch(session, branch)
             runner = narrated_runner(session, bench)
             if deny is not None:
                 runner.deny(runner.waiting_call(), deny)
@@ -129,7 +128,7 @@ def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tu
             while exchange.result is None and stop is None:
                 stop = await runner.run("action")
         if exchange.result is None:
-            return tell_outcome(session, as_json=as_json)
+            return tell_outcome(session, as_json=as_json, way_on=f"To run it, add --approve {tool}")
         if printed := exchange.result.output + exchange.result.traceback:
             say(printed.rstrip(), dim=True)
         if as_json:

@@ -1,11 +1,18 @@
 """Opening the session that a command was given."""
 
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import click
 
 from workbench.cli.output import say, waiting
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
 from workbench.loop.opening import make_writable
+from workbench.models.protocol import OFFLINE
+from workbench.session.paths import setup_in_force
 from workbench.session.tree import Session
 
 
@@ -22,11 +29,23 @@ def warn_of_damage(session: Session) -> None:
         say(f"Warning: {problem}", fg="yellow")
 
 
-def open_to_change(path: Path, folder: Path, save: Path | None, branch: int | None) -> Session:
-    session = open_session(path)
-    make_writable(session, folder, save)
-    choose_branch(session, branch)
-    return session
+@contextmanager
+def changing(path: Path, folder: Path, save: Path | None, branch: int | None) -> Iterator[Session]:
+    """Nothing is saved unless the change succeeds."""
+    session = open_session(path, branch)
+    with session.together():
+        make_writable(session, folder, save)
+        yield session
+
+
+def resume_command(session: Session) -> str:
+    """The command that goes on with the same agent and model."""
+    given = click.get_current_context().params
+    setup = setup_in_force(session.path())
+    stand_in = OFFLINE if setup and setup.blueprint.model == OFFLINE else ""
+    again = {"--agent": str(given.get("folder", ".")), "--model": given.get("model") or stand_in}
+    kept = [word for flag, value in again.items() if value not in ("", ".", "recorded") for word in (flag, value)]
+    return shlex.join(["workbench", "resume", str(session.file), *kept])
 
 
 def choose_branch(session: Session, number: int | None) -> None:

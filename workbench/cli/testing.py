@@ -69,7 +69,12 @@ def test(
         rate = f" {verdict.rate}" if samples > 1 and not offline else ""
         write(f"{verdict.status:6} {verdict.name}{rate}", fg="green" if verdict.status == "passed" else "red")
         errors = [f"not counted, {count} times: {error}" for error, count in Counter(verdict.errors).items()]
-        for line in [*verdict.reasons, *errors, *(f"workbench {path}" for path in verdict.sessions[:3])]:
+        for line in [
+            *verdict.reasons,
+            *(f"warning: {each}" for each in verdict.warnings),
+            *errors,
+            *(f"workbench {path}" for path in verdict.sessions[:3]),
+        ]:
             write(f"       {line}")
 
     async def work() -> int:

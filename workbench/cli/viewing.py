@@ -19,7 +19,7 @@ LONGEST_PAUSE_SECONDS = 10
 
 @click.command(epilog=example("workbench replay run.jsonl", "workbench replay run.jsonl --speed 2"))
 @options.session_argument
-@click.option("--speed", type=click.FloatRange(min=0, min_open=True), help="Keep the run's pace, times this.")
+@click.option("--speed", type=click.FloatRange(0, 1e6, min_open=True), help="Keep the run's pace, times this.")
 @options.branch_option
 @options.json_option
 def replay(session_file: Path, speed: float | None, branch: int | None, as_json: bool) -> None:
@@ -27,6 +27,7 @@ def replay(session_file: Path, speed: float | None, branch: int | None, as_json:
     from workbench.cli.narration import narrate, outcome, totals
     from workbench.cli.output import emit_json, say, show
     from workbench.cli.sessions import open_session
+    from workbench.session.paths import status_of
 
     session = open_session(session_file, branch)
     if as_json:
@@ -34,10 +35,12 @@ def replay(session_file: Path, speed: float | None, branch: int | None, as_json:
     lines = ((step, line) for step in session.path() if (line := narrate(session, step, whole=True)))
     if speed:
         for step, line in lines:
-            time.sleep(min(getattr(step, "seconds", 0) / speed, LONGEST_PAUSE_SECONDS))
+            time.sleep(min(LONGEST_PAUSE_SECONDS, getattr(step, "seconds", 0) / speed))
             show(line)
     else:
         show("\n".join(line for _, line in lines))
+    if status_of(session.path()) == ("paused", None):
+        say("The run is not finished.", fg="yellow")
     say(totals(session), dim=True)
     for number, each in enumerate(session.branches if len(session.branches) > 1 else (), 1):
         label = f"{each.fork.label or 'fork'} after step {each.fork.number}" if each.fork else "the first run"
@@ -45,7 +48,10 @@ def replay(session_file: Path, speed: float | None, branch: int | None, as_json:
     return None
 
 
-@click.command(epilog=example('workbench search run.jsonl "tool:get_* is:error"'))
+@click.command(
+    context_settings={"ignore_unknown_options": True},
+    epilog=example('workbench search run.jsonl "tool:get_* is:error"'),
+)
 @options.session_argument
 @click.argument("query")
 @options.branch_option
@@ -113,7 +119,7 @@ def diff(session_file: Path, other_file: Path | None, branches: tuple[int, int] 
 @click.option("--raw", is_flag=True, help="Do not mask e-mail addresses, phone and card numbers and keys.")
 @click.option("--step", "number", type=int, help="request: the one that this reply answered, as it was sent.")
 @click.option(
-    "--agent", "folder", type=options.FOLDER, help="request: import this folder's tools, and use its settings."
+    "--agent", "folder", type=options.FOLDER, help="The folder whose .env is masked. request: import its tools too."
 )
 @options.branch_option
 def export(
@@ -127,6 +133,7 @@ def export(
     branch: int | None,
 ) -> None:
     """Write a session as a report, spans or an API request."""
+    from workbench.agent.folder import load_agent
     from workbench.cli.output import emit, say, waiting, write_file
     from workbench.cli.sessions import open_session
     from workbench.formats import reports
@@ -136,15 +143,16 @@ def export(
     if output and output.exists() and output.samefile(session_file):
         raise InputError(f"{output} is the session itself. Choose another name.")
     session = open_session(session_file, branch)
+    environment = load_agent(folder or Path()).environment
     if endpoint:
         with waiting("Sending"):
-            sent = reports.send_otlp(session, endpoint, raw=raw)
+            sent = reports.send_otlp(session, endpoint, raw=raw, environment=environment)
         return say(f"Sent {sent} spans.")
     if kind == "request":
         text = _request(session, number, folder)
     else:
         with waiting("Exporting"):
-            text = reports.export(session, kind, raw=raw)
+            text = reports.export(session, kind, raw=raw, environment=environment)
     return write_file(output, text) if output else emit(text)
 
 

@@ -27,9 +27,12 @@ class _Comparison:
     def __init__(self, old: Blueprint, new: Blueprint) -> None:
         self.everywhere = _preamble(old) != _preamble(new)
         self.changed = {skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)}
+        self.changed_files = {file for file, _ in old.skill_files.items() ^ new.skill_files.items()}
         self.old = old
 
     def outdates(self, load: Exchange) -> bool:
+        if load.call.skill_file in self.changed_files:
+            return True
         return any(self._outdates(load, self.old.skills_by_name[name], new) for name, new in self.changed.items())
 
     def _outdates(self, load: Exchange, old: Skill, new: Skill | None) -> bool:
@@ -55,7 +58,8 @@ def stale_replies(session: Session, trail: Trail, policy: Policy) -> list[Reply]
         if isinstance(step, Setup):
             today = policy.blueprint(session, trail, step.blueprint.name, scope)
             comparisons[scope] = _Comparison(step.blueprint, today)
-            outdated[scope] = bool(comparisons[scope].changed) and any(map(comparisons[scope].outdates, results[scope]))
+            changed = bool(comparisons[scope].changed or comparisons[scope].changed_files)
+            outdated[scope] = changed and any(map(comparisons[scope].outdates, results[scope]))
         elif isinstance(step, User) and scope:
             results.pop(scope, None)
         elif scope not in comparisons:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby, product
+from zlib import crc32
 
 from workbench.errors import InputError
 from workbench.lab.budget import estimate
@@ -21,7 +22,7 @@ from workbench.session.query import Query
 from workbench.session.recording import Recording
 from workbench.session.request import RequestBuilder
 from workbench.session.spend import Spend, spend_of
-from workbench.session.steps import Reply, Step, User, canonical
+from workbench.session.steps import Call, Reply, Step, User, canonical
 from workbench.session.trail import Trail
 from workbench.session.tree import Branch, Session
 
@@ -80,6 +81,7 @@ class Sampling:
     def changes(self) -> str:
         """What sets the two sides apart, in a sentence."""
         old, new = (side.policy.blueprints for side in self.sides)
+        new = new | {"": self.new.policy.blueprint(self.session, self.recorded.trail, "", "")}
         titles = [change.title for name in new for change in blueprint_changes(old[name], new[name])]
         return f"From old to new: {', '.join(titles)}." if titles else "The old and the new setup are the same."
 
@@ -174,9 +176,16 @@ def _outcome(trail: Trail, first_id: int) -> str:
         exchange.call for exchange in trail.exchanges if exchange.call.reply.id >= first_id and not exchange.call.scope
     )
     done = []
-    for text, same in groupby(f"{call.name} {one_line(canonical(call.input).decode(), 60)}" for call in calls):
+    for text, same in groupby(map(_brief, calls)):
         done.append(f"{text} ×{times}" if (times := len(list(same))) > 1 else text)
     status, stop = status_of(trail.steps)
     if stop and stop.reason in (APPROVAL, MAY_HAVE_RUN):
         return " → ".join([*done, "(a new write: not run)"])
     return " → ".join([*done, f"stopped ({stop.reason})" if stop else "answer" if status == "done" else "paused"])
+
+
+def _brief(call: Call) -> str:
+    """Short enough to read, and still different for any two calls that differ."""
+    whole = canonical(call.input).decode()
+    shown = one_line(whole, 60)
+    return f"{call.name} {shown}" + f" #{crc32(call.key):08x}" * (shown != whole)

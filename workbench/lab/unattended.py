@@ -1,10 +1,12 @@
 """Policies for runs that nobody watches. They carry no consent, so a write is never run."""
 
+from dataclasses import replace
+
 from msgspec import structs
 
 from workbench.errors import InputError
 from workbench.loop.bench import Bench
-from workbench.loop.policy import Policy
+from workbench.loop.policy import Consent, Policy
 from workbench.models.gateway import missing_credentials
 from workbench.session.blueprint import Blueprint, Tool
 from workbench.session.steps import Setup, Step
@@ -14,7 +16,7 @@ from workbench.session.trail import Trail
 def todays_policy(bench: Bench) -> Policy:
     if blocker := bench.policy().blocker:
         raise InputError(f"{blocker.message} Allow it first, with --approve mcp:NAME.")
-    return Policy(bench.blueprints, bench.agent.settings.limits)
+    return replace(bench.policy(), breakpoints=(), consent=Consent())
 
 
 def recorded_policy(bench: Bench, trail: Trail, start: Step) -> Policy:

@@ -19,10 +19,10 @@ from workbench.models.gateway import Gateway
 from workbench.session.blocks import safe_name
 from workbench.session.blueprint import DEFAULT_MODEL, Blueprint, Tool
 from workbench.session.query import Query
-from workbench.session.steps import Stop
+from workbench.session.steps import Call, Stop, text_of
 from workbench.session.values import storable
 from workbench.toolbox.box import Toolbox
-from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition
+from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition, load_skill
 
 MCP_CONSENT = "mcp_consent"
 
@@ -87,7 +87,13 @@ class Bench:
         for agent, name, server in self.servers_awaiting_consent[:1]:
             message = f"{agent.place}{MCP_FILE} wants to start the server {name}: {server}"
             blocker = Stop(reason=MCP_CONSENT, message=message)
-        return Policy(self.blueprints, self.agent.settings.limits, tuple(self.breakpoints), self.consent, blocker)
+        limits, breakpoints = self.agent.settings.limits, tuple(self.breakpoints)
+        return Policy(self.blueprints, limits, breakpoints, self.consent, blocker, read_skill_file=self._skill_file)
+
+    def _skill_file(self, blueprint: Blueprint, call: Call) -> str:
+        arguments = {key: str(call.input.get(key)) for key in ("name", "file")}
+        answer = load_skill(self.agent_named(blueprint.name).folder, blueprint, arguments)
+        return f"[{call.skill_file} is no longer available.]" if answer.failure else text_of(answer.content)
 
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""

@@ -1,5 +1,6 @@
 """All that decides the next action besides the session: today's agent, limits, breakpoints and consent."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec import structs
@@ -54,17 +55,30 @@ class Policy:
     consent: Consent = field(default_factory=Consent)
     blocker: Stop | None = None  # something that must be settled before any model is asked
     adopts_foreign: bool = True  # keep a transcript's own prompt and tools where the folder has none
+    read_skill_file: Callable[[Blueprint, Call], str] | None = None  # today's text, for a call that loaded one
 
     def blueprint(self, session: Session, trail: Trail, name: str, scope: str) -> Blueprint:
         """The agent that works in `scope` from now on."""
         main = self.blueprints[""]
         today = self.blueprints.get(name) or Blueprint(name=name, model=main.model, options=main.options)
+        if changed := self._changed_skill_files(trail, today, scope):
+            today = structs.replace(today, skill_files=changed)
         foreign = trail.foreign.get(scope) or (None if scope else session.foreign)
         if not foreign or not self.adopts_foreign:
             return today
         borrowed = tuple(_inert(tool) for tool in foreign.tools if tool.name not in today.tools_by_name)
         prompt = today.prompt if today.system else foreign.prompt
         return structs.replace(today, prompt=prompt, tools=today.tools + borrowed)
+
+    def _changed_skill_files(self, trail: Trail, today: Blueprint, scope: str) -> dict[str, str]:
+        """A skill's folder may be large, so only the files that the model has loaded are read."""
+        changed = {}
+        for load in trail.file_loads:
+            if self.read_skill_file and load.result and load.call.scope == scope:
+                text = self.read_skill_file(today, load.call)
+                if text != load.result.text:
+                    changed[load.call.skill_file or ""] = text
+        return changed
 
 
 def _inert(tool: Tool) -> Tool:

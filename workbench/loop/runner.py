@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from msgspec import structs
 
+from workbench.agent.environment import without_credentials
 from workbench.errors import InputError
 from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
 from workbench.loop.bench import Bench
@@ -92,6 +93,7 @@ class Runner:
         """Add a user message. Calls that still wait are closed as interrupted."""
         if not text.strip():
             raise InputError("The message is empty.")
+        text = without_credentials(text, self.bench.agent.environment)
         trail = self.branch.trail
         with self.session.together():
             for call in pending_calls(trail.steps):
@@ -139,7 +141,11 @@ class Runner:
                     break
             return None
         except asyncio.CancelledError:
-            self._stop(Stop(scope=active_scope(self.branch.trail.steps), reason=CANCELLED, message="Cancelled."))
+            last = self.session.steps.get(self.branch.tip)
+            if isinstance(last, Start) and (call := self.session.call_of(last)):
+                self._stop(_may_have_run(call, "was cancelled while it ran"))
+            else:
+                self._stop(Stop(scope=active_scope(self.branch.trail.steps), reason=CANCELLED, message="Cancelled."))
             raise
         finally:
             self._running_on = None

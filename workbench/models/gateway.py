@@ -12,6 +12,7 @@ from msgspec import structs
 
 from workbench.agent.environment import Environment
 from workbench.agent.settings import Settings
+from workbench.errors import missing_extra
 from workbench.models.protocol import OFFLINE, OPENAI_PREFIX, PROMPT_TOO_LONG, Backend, ModelError, OnDelta
 from workbench.models.stream import reply_of
 from workbench.session.request import Request
@@ -59,7 +60,7 @@ def _open_backend(model: str, environment: Environment) -> Backend:
             has_price(model)
         gc.freeze()
     except ModuleNotFoundError as error:
-        raise ModelError(f"{model} needs the {error.name} package: install agent-workbench-tui[openai].") from None
+        raise ModelError(str(missing_extra(model, "openai"))) from error
     finally:
         gc.enable()
     return backend

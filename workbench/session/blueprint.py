@@ -72,6 +72,7 @@ class Blueprint(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
     prompt: str | list[Json] = ""  # a list only where another program sent blocks
     skills: tuple[Skill, ...] = ()
     tools: tuple[Tool, ...] = ()
+    skill_files: dict[str, str] = {}  # by "skill/file": today's text of those that changed since they were loaded
     options: Json = {}  # the other fields of a request body: max_tokens, thinking, cache_control...
     betas: tuple[str, ...] = ()
     foreign: bool = False  # seen in a transcript or in attached traffic, not read from a folder

@@ -116,6 +116,9 @@ def blueprint_changes(old: Blueprint, new: Blueprint) -> list[Change]:
         changes.append(Change("skill", name, was.text if was else "", now.text if now else "", skill.path))
         if was and now:
             changes.append(Change("skill", f"{name} mode", was.mode, now.mode, settings))
+    for name in old.skill_files | new.skill_files:
+        texts = (side.skill_files.get(name, "(as it was loaded)") for side in (old, new))
+        changes.append(Change("skill", name, *texts))
     for name, tool in (old.tools_by_name | new.tools_by_name).items():
         before, after = old.tools_by_name.get(name), new.tools_by_name.get(name)
         changes.append(Change("tool", name, _described(before), _described(after), tool.path))

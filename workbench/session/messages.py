@@ -201,6 +201,9 @@ class MessageList:
         content = result.content
         if result.origin != "edited":
             updated: set[str] = set()
+            if not result.is_error and (file := call.skill_file) and file in self.blueprint.skill_files:
+                content = self.blueprint.skill_files[file]
+                updated.add(file)
             content = map_text(content, lambda text: self.skills.apply(text, updated))
             self.repairs += [f"Put today's text of {name} into step {result.number}." for name in sorted(updated)]
         tool = self.blueprint.tools_by_name.get(call.name)

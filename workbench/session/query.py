@@ -3,11 +3,12 @@
 import operator
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError
+from workbench.session.blueprint import Blueprint
 from workbench.session.loads import skills_loaded
 from workbench.session.recording import Recording
 from workbench.session.steps import Notice, Reply, Result, Step, Stop, User, canonical
@@ -64,6 +65,17 @@ class Query:
     @property
     def _needs_result(self) -> bool:
         return any(term.needs_result for term in self.terms)
+
+    def unknown_names(self, blueprints: Collection[Blueprint]) -> list[str]:
+        """The words that name a tool or a skill that none of these agents has: probably slips."""
+        names = {
+            "tool": [name for each in blueprints for name in each.tools_by_name],
+            "skill": [name for each in blueprints for name in each.skills_by_name],
+        }
+        words = (word.removeprefix("-").partition(":") for word in shlex.split(self.text))
+        return [
+            f"{key}:{value}" for key, _, value in words if key in names and not any(map(_matcher(value), names[key]))
+        ]
 
     def calls(self, session: Session, trail: Trail) -> list[Exchange]:
         """The calls on a branch that match, answered or not."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from workbench.session.blueprint import Blueprint, Json
+from workbench.session.blueprint import LOAD_SKILL, Blueprint, Json
 
 Origin = Literal["live", "recorded", "edited", "cached"]
 # How a call came by its result. Only "answered" says anything about the tool, so only that is reused.
@@ -180,6 +180,12 @@ class Call(Struct, frozen=True, gc=False):
     def key(self) -> bytes:
         """Equal for two calls of the same tool with the same arguments."""
         return canonical([self.name, self.input])
+
+    @property
+    def skill_file(self) -> str | None:
+        """The file of a skill that it loads, as "skill/file"."""
+        asks = self.name == LOAD_SKILL and isinstance(self.input, dict) and self.input.get("file")
+        return f"{self.input.get('name')}/{self.input['file']}" if asks else None
 
     @property
     def place(self) -> tuple[int, int]:

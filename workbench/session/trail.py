@@ -51,6 +51,7 @@ class Trail:
         self.flagged_stale: set[int] = set()
         self.foreign: dict[str, Blueprint] = {}  # the last that another program used, by scope
         self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
+        self.file_loads: list[Exchange] = []  # the unedited results that hold one of a skill's other files
         self.succeeded: set[str] = set()  # tool names
         self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
@@ -144,6 +145,8 @@ class Trail:
             self.by_step[result.id] = [exchange]
             if not result.is_error:
                 self.succeeded.add(exchange.call.name)
+                if result.origin != "edited" and exchange.call.skill_file:
+                    self.file_loads.append(exchange)
 
     def _add_time(self, step: Reply | Result) -> None:
         """Calls that ran together count once: no step took longer than the gap before it."""

@@ -63,6 +63,8 @@ class Toolbox:
         await asyncio.gather(self._load_python(environment), self._load_servers(environment, try_again=try_again))
         self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
         self._add_server_tools()
+        if agent.settings.mask_secrets:  # a default argument may well be read from the environment
+            self.tools = [structs.replace(tool, definition=self._masker.value(tool.definition)) for tool in self.tools]
         self.problems = [
             structs.replace(each, path=agent.place + each.path, message=self._mask(each.message))
             for each in (*self._python_problems, *self._server_problems(environment))
@@ -171,6 +173,11 @@ class Toolbox:
                 on_retry(retries[-1])
             await asyncio.sleep(wait)
         answer.retries = tuple(retries)
+        if (
+            failure and tool.writes and failure.error == "unavailable"
+        ):  # the connection failed, perhaps after the effect
+            advice = "It may have taken effect. Find out whether it did before calling it again."
+            answer.failure = structs.replace(failure, retry=False, suggestion=advice)
         return answer
 
     async def dry_run(self, tool: Tool, arguments: Json) -> Answer | None:

@@ -93,5 +93,5 @@ def test_an_endpoint_must_be_an_http_address(story, endpoint):
 def test_a_missing_extra_says_how_to_install_it(story, monkeypatch):
     monkeypatch.delitem(sys.modules, "workbench.formats.reports.otlp", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    with pytest.raises(InputError, match=r"agent-workbench-tui\[otlp\]"):
+    with pytest.raises(InputError, match=r"uv sync --extra otlp"):
         export(story, "otlp", raw=False)

@@ -1,31 +1,33 @@
 """A session in formats made for other people."""
 
+import os
 from importlib import import_module
 from types import ModuleType
 from typing import Literal
 
-from workbench.errors import InputError
+from workbench.agent.environment import Environment
+from workbench.errors import missing_extra
 from workbench.session.tree import Session
 
 Format = Literal["markdown", "html", "otlp"]
 
 
-def export(session: Session, format: Format, *, raw: bool) -> str:
-    """Unless `raw`, keys and personal details are masked."""
-    report: str = _writer(format).render(_shareable(session, raw))
+def export(session: Session, format: Format, *, raw: bool, environment: Environment = os.environ) -> str:
+    """Unless `raw`, keys, the secrets in `environment` and personal details are masked."""
+    report: str = _writer(format).render(_shareable(session, raw, environment))
     return report
 
 
-def send_otlp(session: Session, endpoint: str, *, raw: bool) -> int:
+def send_otlp(session: Session, endpoint: str, *, raw: bool, environment: Environment = os.environ) -> int:
     """Send the current branch to an OTLP/HTTP receiver. Returns how many spans it took."""
-    sent: int = _writer("otlp").send(_shareable(session, raw), endpoint)
+    sent: int = _writer("otlp").send(_shareable(session, raw, environment), endpoint)
     return sent
 
 
-def _shareable(session: Session, raw: bool) -> Session:
+def _shareable(session: Session, raw: bool, environment: Environment) -> Session:
     from workbench.formats.reports.privacy import masked
 
-    return session if raw else masked(session)
+    return session if raw else masked(session, environment)
 
 
 def _writer(format: Format) -> ModuleType:
@@ -35,7 +37,4 @@ def _writer(format: Format) -> ModuleType:
     except ModuleNotFoundError as error:
         if not str(error.name).startswith(("opentelemetry", "google")):
             raise
-        raise InputError(
-            "The otlp format needs the OpenTelemetry SDK. Install the `otlp` extra: `uv sync --extra otlp` in a "
-            "checkout, or `agent-workbench-tui[otlp]` wherever you installed the workbench."
-        ) from None
+        raise missing_extra("The otlp format", "otlp") from None

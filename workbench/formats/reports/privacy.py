@@ -1,6 +1,5 @@
 """A copy of a session without keys, e-mail addresses, phone numbers and card numbers."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -88,9 +87,9 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def masked(session: Session) -> Session:
+def masked(session: Session, environment: Mapping[str, str]) -> Session:
     """Masking the steps, not the report, leaves nothing for a writer to forget, escape or cut in two."""
-    masker, copy = PersonalMasker(os.environ), Session()
+    masker, copy = PersonalMasker(environment), Session()
     ids = {0: 0}
     for step in session.steps.values():
         clean = masker.value(structs.replace(step, wire=None) if isinstance(step, Reply) else step)

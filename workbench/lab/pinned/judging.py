@@ -32,10 +32,12 @@ async def run_case(case: Case, bench: Bench, policy: Policy) -> tuple[Session, S
 
 def _recording_of(case: Case, policy: Policy) -> Session:
     skills = {skill.name: skill.text for blueprint in policy.blueprints.values() for skill in blueprint.skills}
+    tools = {name for blueprint in policy.blueprints.values() for name in blueprint.tools_by_name}
+    answers = [answer for answer in case.recorded if answer.tool in tools]  # a tool that is gone must fail
     session = Session()
     for number, message in enumerate(case.messages):
         session.add(User(origin="recorded", content=text_blocks(message)))
-        for n, answer in enumerate(case.recorded if number == 0 else ()):
+        for n, answer in enumerate(answers if number == 0 else ()):
             call = {"type": "tool_use", "id": f"recorded_{n + 1}", "name": answer.tool, "input": answer.arguments}
             content = skills.get(answer.skill, "There is no such skill.") if answer.skill else answer.result
             session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
@@ -50,21 +52,24 @@ def misses(expect: Expect, session: Session, stop: Stop | None) -> list[str]:
     for query in expect.never:
         if matching := Query.parse(query).calls(session, trail):
             found.append(f"never: {query} matched {_brief(matching[0])}")
-    ended_at_write = stop is not None and stop.reason in (APPROVAL, UNIMPLEMENTED)
-    if stop and not ended_at_write and stop.reason != BREAKPOINT:
+    cut = cut_short(session, stop)
+    if stop and not cut and stop.reason != BREAKPOINT:
         found.append(f"the run stopped: {stop.message.partition(chr(10))[0]}")
     answer = "" if stop else answer_of(trail.steps)
     for text in expect.answer:
         if text.casefold() not in answer.casefold():
-            got = (
-                f"the run ended at {_brief(trail.exchanges[-1])}, which has no recorded answer"
-                if ended_at_write
-                else ""
-            )
-            found.append(f"answer: {text!r} is missing: {got or repr(one_line(answer, 200))}")
+            found.append(f"answer: {text!r} is missing: {cut or repr(one_line(answer, 200))}")
     if 0 < expect.max_steps < (steps := trail.steps[-1].number):
         found.append(f"max_steps: it took {steps} steps, not {expect.max_steps} or fewer")
     return found
+
+
+def cut_short(session: Session, stop: Stop | None) -> str | None:
+    """Where a run ended at a call that it could not make."""
+    if stop is None or stop.reason not in (APPROVAL, UNIMPLEMENTED):
+        return None
+    exchange = session.branch.trail.batches[stop.scope][stop.index or 0]
+    return f"the run ended at {_brief(exchange)}, which has no recorded answer"
 
 
 def _missing_calls(queries: tuple[str, ...], session: Session) -> list[str]:

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from workbench.agent.files import MCP_FILE, PROMPT_FILE, SETTINGS_FILE, BrokenFile, read_text
+from workbench.agent.folder import Agent
 from workbench.agent.skills import other_files
 from workbench.errors import StorageError
 from workbench.lab.pinned.case import Case
@@ -36,7 +38,7 @@ def setup_hashes(bench: Bench) -> Hashes:
             SETTINGS_FILE: _changed(agent.settings),
             MCP_FILE: agent.servers,
         }
-        own |= agent.sources
+        own |= agent.sources | _imported_files(agent)
         for skill in agent.skills:
             own[skill.path] = skill.text
             for name in other_files(agent.folder, skill):
@@ -44,6 +46,20 @@ def setup_hashes(bench: Bench) -> Hashes:
                 own[path.as_posix()] = (agent.folder / path).read_bytes().replace(b"\r\n", b"\n")
         parts |= {agent.place + path: value for path, value in own.items() if value}
     return {path: _hash(value) for path, value in sorted(parts.items())}
+
+
+def _imported_files(agent: Agent) -> dict[str, str]:
+    """The modules and packages of the agent folder that its tools import, directly or through one another."""
+    found: dict[str, str] = {}
+    unread = list(agent.sources.values())
+    while unread:
+        for name in re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE):
+            for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
+                path = file.relative_to(agent.folder).as_posix()
+                if path not in found and path not in agent.sources:
+                    found[path] = read_text(agent.folder, path)
+                    unread.append(found[path])
+    return found
 
 
 def _changed(settings: msgspec.Struct) -> dict[str, Any]:
@@ -69,6 +85,12 @@ def write_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
         path.write_text(json.dumps({"version": LOCK_VERSION, "hashes": hashes}, indent=1) + "\n", encoding="utf-8")
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
+    """These very files have now failed, so a lock that vouches for them goes. One for other files stays."""
+    if not staleness(folder, case_path, hashes):
+        (folder / _lock_path(case_path)).unlink(missing_ok=True)
 
 
 def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:

@@ -9,11 +9,12 @@ from msgspec import Struct, field
 
 from workbench.lab.concurrency import for_each
 from workbench.lab.pinned.case import case_files, read_case
-from workbench.lab.pinned.judging import misses, run_case
-from workbench.lab.pinned.locks import setup_hashes, staleness, with_case, write_lock
+from workbench.lab.pinned.judging import cut_short, misses, run_case
+from workbench.lab.pinned.locks import revoke_lock, setup_hashes, staleness, with_case, write_lock
 from workbench.lab.rates import Rate
 from workbench.lab.unattended import todays_policy
 from workbench.loop.bench import Bench
+from workbench.session.query import Query
 from workbench.session.store import new_session_path
 
 
@@ -23,6 +24,7 @@ class Verdict(Struct):
     status: Literal["passed", "failed", "error", "stale"] = "failed"
     rate: Rate = field(default_factory=Rate)  # of the runs that the API let finish
     reasons: list[str] = []
+    warnings: list[str] = []  # why a pass may say less than it seems to
     errors: list[str] = []  # API failures, which are never a miss
     sessions: list[str] = []  # one for each run that did not pass
     seconds: float = 0
@@ -49,6 +51,10 @@ async def run_tests(
     verdicts = [Verdict(name, path) for name, path in case_files(bench.folder, names).items()]
     cases = {verdict.name: read_case(bench.folder, verdict.path) for verdict in verdicts}
     policy, setup = todays_policy(bench), setup_hashes(bench)
+    for verdict in verdicts:
+        queries = map(Query.parse, cases[verdict.name].expect.never)
+        unknown = [word for query in queries for word in query.unknown_names(policy.blueprints.values())]
+        verdict.warnings += [f"never: {word} names nothing that the agent has" for word in unknown]
 
     async def run_once(turn: tuple[Verdict, int]) -> None:
         verdict, case = turn[0], cases[turn[0].name]
@@ -63,17 +69,22 @@ async def run_tests(
             passed = not missed
             verdict.rate = Rate(verdict.rate.hits + passed, verdict.rate.total + 1)
             verdict.reasons += [reason for reason in missed if reason not in verdict.reasons]
+        if passed and (cut := cut_short(session, stop)) and cut not in verdict.warnings:
+            verdict.warnings.append(cut)
         if not passed:
             session.save_to(new_session_path(bench.folder))
             session.flush()
             session.close()
             verdict.sessions.append(str(session.file))
         if verdict.rate.total + len(verdict.errors) == samples:
-            verdict.status = (
-                "error" if not verdict.rate.total else "passed" if verdict.rate.share >= pass_rate else "failed"
-            )
-            if verdict.status == "passed":
-                write_lock(bench.folder, verdict.path, with_case(setup, verdict.path, case))
+            hashes = with_case(setup, verdict.path, case)
+            if len(verdict.errors) > verdict.rate.total:  # too few runs finished to judge by
+                verdict.status = "error"
+            elif verdict.rate.share >= pass_rate:
+                verdict.status = "passed"
+                write_lock(bench.folder, verdict.path, hashes)
+            else:
+                revoke_lock(bench.folder, verdict.path, hashes)
             on_verdict(verdict)
 
     await for_each(product(verdicts, range(samples)), run_once, bench.agent.settings.concurrency)

@@ -19,7 +19,7 @@ from workbench.toolbox.worker.sources import module_name
 
 OWN_PACKAGES = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
-    "`uv run --with agent-workbench-tui workbench`, or install it into the project's environment."
+    "`uv run --with PATH/TO/ITS/CHECKOUT workbench`, or install it into the project's environment."
 )
 
 

@@ -129,7 +129,10 @@ async def export(main: Main) -> None:
     kind, suffix, raw = chosen
 
     def write(text: str) -> Path:
-        path, report = _path(text), reports.export(session, kind, raw=raw)
+        path, report = (
+            _path(text),
+            reports.export(session, kind, raw=raw, environment=main.desk.bench.agent.environment),
+        )
         try:
             with path.open("x", encoding="utf-8") as file:
                 file.write(report)
