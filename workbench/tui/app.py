@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from rich.text import Text
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.reactive import Reactive
 
 from workbench.agent.mcp_config import state_folder
 from workbench.session.display import visible
@@ -32,6 +33,8 @@ class Workbench(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # ours is made from the table of actions
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+q", "leave", priority=True)]
 
+    ansi_theme_dark = Reactive(THEMES[DARK][1], init=False)  # assigning it would parse the styles again
+
     def __init__(self, desk: Desk) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.desk = desk
@@ -41,7 +44,7 @@ class Workbench(App[None], inherit_bindings=False):
         # Assigning the theme would style and paint everything a second time.
         self.set_reactive(App.theme, "ansi-dark" if self.no_color else LIGHT if _light_mark().exists() else DARK)
         self.stylesheet.set_variables(self.get_css_variables())
-        self.ansi_theme_dark, self.ansi_theme_light = THEMES[DARK][1], THEMES[LIGHT][1]
+        self.ansi_theme_light = THEMES[LIGHT][1]
 
     def get_default_screen(self) -> Main:
         return self.main
