@@ -83,10 +83,12 @@ class Desk:
         session.listeners.append(self._recorded)
         self.follow()
 
-    def require_writable(self) -> None:
-        """Find out before the user types an edit. Unlike `make_writable`, it gives a transcript no file."""
-        if self.session.read_only:
+    def prepare_for_edit(self) -> None:
+        """Find out before it is typed whether it can be saved, and meanwhile load the model that will hear of it."""
+        if self.session.read_only:  # which a transcript is not, so it gets no file yet
             self.make_writable()
+        if not self.debuggee:
+            self.bench.gateway.prepare(self.bench.model)
 
     def make_writable(self) -> None:
         if not self.debuggee:  # whose replay is kept only if the user asks

@@ -68,7 +68,7 @@ async def edit_outside(main: Main) -> None:
 async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *, is_new: bool = False) -> None:
     """Unless the draft comes back as it was."""
     desk = main.desk
-    desk.require_writable()
+    desk.prepare_for_edit()
 
     def apply(new: Draft) -> None:
         if (new.text, new.switched) == (draft.text, draft.switched) and (draft.text or not is_new):
@@ -91,7 +91,7 @@ async def fault(main: Main) -> None:
     desk = main.desk
     if not (exchange := desk.timeline.exchange(desk.selected)):
         raise InputError("Select a call or its result first.")
-    desk.require_writable()
+    desk.prepare_for_edit()
     names = {str(number): name for number, name in enumerate(FAULTS, 1)}
     options = [(key, FAULTS[name].summary) for key, name in names.items()]
     note = _result_note(desk, exchange)
@@ -194,7 +194,7 @@ async def _call_by_hand(main: Main, blueprint: Blueprint) -> tuple[str, Json] | 
 
 async def write_reply(main: Main) -> None:
     desk = main.desk
-    desk.require_writable()
+    desk.prepare_for_edit()
     scope = edits.models_turn(desk.session)
     written: list[Draft] = []
     draft = Draft("Write the model's turn", "", ".md", "No model is asked.", "then call a tool")
@@ -215,7 +215,7 @@ async def write_reply(main: Main) -> None:
 
 async def try_tool(main: Main) -> None:
     desk = main.desk
-    desk.require_writable()
+    desk.prepare_for_edit()
     await desk.load_tools()
     if call := await _call_by_hand(main, desk.bench.blueprints[""]):
         desk.make_writable()
