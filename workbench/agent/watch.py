@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.agent.files import Listing
 
-_RECHECK_MS = 500  # for what events miss: a network drive, or a save made while the watch was being set up
+_RECHECK_MS = 1000  # for what events miss: a network drive, or a save made while the watch was being set up
 
 
 def _watched(listing: Listing) -> set[str]:
@@ -26,7 +26,7 @@ async def _until_changed(listing: Listing) -> None:
                 *_watched(listing),
                 watch_filter=None,
                 recursive=False,
-                step=10,
+                step=15,  # it wakes this often even at rest
                 debounce=50,
                 rust_timeout=_RECHECK_MS,
                 yield_on_timeout=True,
