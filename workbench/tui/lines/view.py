@@ -146,11 +146,12 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
 
     def _before(self, end: Place, count: int) -> Place:
         """The place `count` lines above `end`, or the beginning."""
+        width = self.size.width - 2
         for s in reversed(range(min(end.section + 1, len(self.document)))):
             section = self.document[s]
             blocks = min(end.block + bool(end.line), len(section)) if s == end.section else len(section)
             for b in reversed(range(blocks)):
-                lines = end.line if (s, b) == end[:2] else len(section[b].lines(self.size.width - 2))
+                lines = end.line if (s, b) == end[:2] else len(section[b].lines(width))
                 if lines >= count:
                     return Place(s, b, lines - count)
                 count -= lines

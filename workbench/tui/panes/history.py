@@ -35,9 +35,13 @@ class History(Pane):
     def __init__(self, desk: Desk) -> None:
         super().__init__("1 History", desk, _Rows(desk))
         self._timeline: Timeline | None = None
+        self._shown: object = None
 
     def update(self) -> None:
         desk, timeline, matches = self.desk, self.desk.timeline, self.desk.matches
+        if (shown := (timeline, desk.picked, self.view.size)) == self._shown:  # as in each frame of a streaming reply
+            return
+        self._shown = shown
         if timeline is not self._timeline:
             self._timeline = timeline
             if matches is None:
