@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import inputs
-from benchmarks.inputs import SESSION, call_id
+from benchmarks.inputs import BRANCHES, SESSION, call_id
 from benchmarks.keys import leave_box
 from benchmarks.report import Table, figure
 from benchmarks.rig import Cost, Home, Rig, cpu_of_answer
@@ -13,7 +13,7 @@ from benchmarks.texts import END_MARK, KEYS, LAST_MARK, SHORT_MARK
 
 Costs = Iterator[tuple[str, Cost]]
 
-CTRL_O, CTRL_P, ESCAPE, HOME = "\x0f", "\x10", "\x1b", "\x1b[H"
+CTRL_E, CTRL_O, CTRL_P, CTRL_U, ESCAPE, HOME = "\x05", "\x0f", "\x10", "\x15", "\x1b", "\x1b[H"
 
 
 def measure(rig: Rig) -> Table:
@@ -88,6 +88,14 @@ def session_keys(home: Home, steps: int) -> Costs:
         yield "Export as HTML", _press(terminal, "\r", "Exported")
         terminal.press("i@@markdown=9@@" + KEYS[1], KEYS[1])
         yield "Send a first message", _press(terminal, "\r", SHORT_MARK)
+        leave_box(terminal)
+        for work, key, title in (("why", "W", "Why: what"), ("samples", "s", "was it luck"), ("pin", "T", "as a test")):
+            yield f"Open the form for {work}", _press(terminal, key, title)
+            _close(terminal)
+        yield (
+            "Start a rerun with the model recorded",
+            _from_palette(terminal, "with the model recorded", f"{BRANCHES + 1} of"),
+        )
 
 
 def loop(home: Home, calls: int) -> Costs:
@@ -122,14 +130,22 @@ def transcript(home: Home, megabytes: int) -> Costs:
 
 
 def samples(home: Home, count: int) -> Costs:
-    last = inputs.long_session(home, 1000).path()[-1].number
-    yield "`rerun --samples`, in 1,000 steps", home.run("rerun", SESSION, "--from", str(last), "--samples", str(count))
+    call = inputs.long_session(home, 1000).path()[-3].number
+    yield "`rerun --samples`, in 1,000 steps", home.run("rerun", SESSION, "--from", str(call), "--samples", str(count))
+    with home.screen(SESSION, showing=LAST_MARK) as terminal:
+        leave_box(terminal)
+        terminal.press("kk", "step")
+        terminal.press("s", "was it luck")
+        yield "The same on the screen", _press(terminal, f"{CTRL_E}{CTRL_U}{count}\r", "open a sample")
 
 
 def pinned_tests(home: Home, count: int) -> Costs:
     inputs.pinned_tests(home, count)
     yield "`test`", home.run("test")
     yield "`test --offline`", home.run("test", "--offline")
+    with home.screen() as terminal:
+        _from_palette(terminal, "Run the pinned", "runs of each")
+        yield "`test` on the screen", _press(terminal, "\r", "open a failure")
 
 
 def tools(home: Home, count: int) -> Costs:
