@@ -13,7 +13,7 @@ from benchmarks.texts import END_MARK, KEYS, LAST_MARK, SHORT_MARK
 
 Costs = Iterator[tuple[str, Cost]]
 
-CTRL_E, CTRL_O, CTRL_P, CTRL_U, ESCAPE, HOME = "\x05", "\x0f", "\x10", "\x15", "\x1b", "\x1b[H"
+CTRL_O, CTRL_P, ESCAPE, HOME = "\x0f", "\x10", "\x1b", "\x1b[H"
 
 
 def measure(rig: Rig) -> Table:
@@ -136,7 +136,9 @@ def samples(home: Home, count: int) -> Costs:
         leave_box(terminal)
         terminal.press("kk", "step")
         terminal.press("s", "was it luck")
-        yield "The same on the screen", _press(terminal, f"{CTRL_E}{CTRL_U}{count}\r", "open a sample")
+        terminal.settle()
+        terminal.press(str(count))
+        yield "The same on the screen", _press(terminal, "\r", "open a sample")
 
 
 def pinned_tests(home: Home, count: int) -> Costs:
