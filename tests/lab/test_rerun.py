@@ -102,6 +102,13 @@ async def test_watching_stops_at_its_budget(rig, api):
     assert len(api.requests) == 7 and "used up" in budget.used_up()
 
 
+async def test_watching_does_not_use_an_always(rig, api):
+    rig.bench.consent.allow_always(rig.exchanges[2].call, rig.trail)
+    api.say(call("issue_refund", order_id="ORD-2"))
+    assert (await rerun_within(rig.runner, Budget(calls=9))).reason == "approval"
+    assert (rig.ledger, rig.bench.consent.always) == (["ORD-1"], ["issue_refund"])
+
+
 async def test_a_budget_in_dollars_is_not_pretended_for_a_model_with_no_price(rig, api):
     rig.bench.use_model("claude-unpriced")
     await rerun_within(rig.runner, budget := Budget.parse("$5"))

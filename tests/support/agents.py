@@ -31,7 +31,11 @@ def issue_refund(order_id: str):
     return f"Refunded {order_id}."
 '''
 
-SHOP = {"prompts/system.md": "You help customers.", "skills/refunds/SKILL.md": REFUND_SKILL, "tools/shop.py": SHOP_TOOLS}
+SHOP = {
+    "prompts/system.md": "You help customers.",
+    "skills/refunds/SKILL.md": REFUND_SKILL,
+    "tools/shop.py": SHOP_TOOLS,
+}
 
 
 def write_files(folder, files):

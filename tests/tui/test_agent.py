@@ -33,7 +33,7 @@ async def test_a_saved_skill_shows_in_the_inspector_and_in_the_next_request(api,
 
         await seat.press("e")
         await seat.fill("Saving writes the file", "---\nname: refunds\nNo closing line")
-        await seat.rest("the frontmatter has no closing ---", "The last good version stays in force")
+        await seat.rest("the frontmatter has no closing ---", "The last good version")
         await seat.press("i")
         await seat.send("Again")
         await seat.rest("↻ skill refunds changed", "ready")

@@ -101,11 +101,24 @@ async def test_each_answer_to_an_approval(api, shop):
         await seat.press("c")
         await seat.answer('"order_id": "D"', "a")
         await seat.rest("All done.", "denied")
+        await seat.click("runs unasked: issue_refund")
+        await seat.until(lambda: not seat.desk.bench.consent.always)
 
         assert lines_of(ledger) == ["A", "D", "E"]
         assert "Once is enough" in results_in(api.requests[-1])[1]["content"]
         await seat.command("audit")
         await seat.see("allowed by user, once", "allowed by user, always", "Refunded E.")
+
+
+async def test_letters_typed_as_a_question_opens_do_not_answer_it(api, shop, monkeypatch):
+    monkeypatch.setattr("workbench.tui.dialogs.base._REST_SECONDS", 60)
+    api.say(refund())
+    async with seated(shop) as seat:
+        await seat.send("Refund it")
+        await seat.see("Run issue_refund?")
+        await seat.press(*"maybe", "escape")
+        await seat.rest("next: approve issue_refund")
+    assert lines_of(shop / "ledger.txt") == [] and not (shop / "workbench.toml").exists()
 
 
 async def test_a_dry_run_is_previewed_and_a_tool_can_be_marked_read_only(api, bare):
@@ -132,6 +145,7 @@ async def test_a_dry_run_is_previewed_and_a_tool_can_be_marked_read_only(api, ba
         await seat.press("escape", "c")
         await seat.answer("Would pay 5.")
         await seat.click("Mark it read-only")
+        await seat.answer("change nothing?", "y")
         await seat.rest("Done.")
         await seat.click("✓ pay")
         await seat.see("printed", "paying", within=seat.main.inspector)

@@ -54,7 +54,7 @@ def edit(
 
     Nothing runs, and the old branch stays. Go on with `resume`.
     """
-    from workbench.cli.sessions import changing
+    from workbench.cli.sessions import open_to_fork
     from workbench.lab.faults import inject
     from workbench.session import edits
 
@@ -64,19 +64,19 @@ def edit(
         raise click.UsageError("Name the call with either --call or --step.")
     if (text is not None and call_id) or (error and result is None) or (tell and arguments is None):
         raise click.UsageError("--text goes with --step, --error with --result, and --tell with --input.")
-    with changing(session_file, folder, save, branch) as session:
-        if text is not None:
-            _edit_text(session, number, options.text_or_stdin(text))
+    session = open_to_fork(session_file, folder, save, branch)
+    if text is not None:
+        _edit_text(session, number, options.text_or_stdin(text))
+    else:
+        exchange = (
+            edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
+        )
+        if result is not None:
+            edits.edit_result(session, exchange, options.text_or_stdin(result), is_error=error)
+        elif fault:
+            inject(session, exchange, fault)
         else:
-            exchange = (
-                edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
-            )
-            if result is not None:
-                edits.edit_result(session, exchange, options.text_or_stdin(result), is_error=error)
-            elif fault:
-                inject(session, exchange, fault)
-            else:
-                edits.edit_arguments(session, exchange.call, options.json_value(arguments or ""), tell=tell)
+            edits.edit_arguments(session, exchange.call, options.json_value(arguments or ""), tell=tell)
     _report(session, as_json)
 
 
@@ -116,17 +116,17 @@ def fork(
 
     Nothing runs. Go on with `resume`, which reuses what the old branch already answered.
     """
-    from workbench.cli.sessions import changing
+    from workbench.cli.sessions import open_to_fork
     from workbench.session import edits
     from workbench.session.steps import Fork
 
     if shorten == (after is not None):
         raise click.UsageError("Give either --after or --shorten.")
-    with changing(session_file, folder, save, branch) as session:
-        if after is None:
-            edits.shorten_oldest_results(session)
-        else:
-            edits.fork(session, session.numbered(after).id, Fork(label="take over"))
+    session = open_to_fork(session_file, folder, save, branch)
+    if after is None:
+        edits.shorten_oldest_results(session)
+    else:
+        edits.fork(session, session.numbered(after).id, Fork(label="take over"))
     _report(session, as_json)
 
 

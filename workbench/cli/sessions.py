@@ -1,8 +1,6 @@
 """Opening the session that a command was given."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -13,7 +11,7 @@ from workbench.formats.reading import read_session
 from workbench.loop.opening import make_writable
 from workbench.models.protocol import OFFLINE
 from workbench.session.paths import setup_in_force
-from workbench.session.tree import Session
+from workbench.session.tree import Branch, Session
 
 
 def open_session(path: Path, branch: int | None = None) -> Session:
@@ -29,13 +27,11 @@ def warn_of_damage(session: Session) -> None:
         say(f"Warning: {problem}", fg="yellow")
 
 
-@contextmanager
-def changing(path: Path, folder: Path, save: Path | None, branch: int | None) -> Iterator[Session]:
-    """Nothing is saved unless the change succeeds."""
-    session = open_session(path, branch)
-    with session.together():
-        make_writable(session, folder, save)
-        yield session
+def open_to_fork(path: Path, folder: Path, save: Path | None, branch: int | None) -> Session:
+    session = open_session(path)
+    make_writable(session, folder, save)
+    session.branch = _branch(session, branch)  # unsaved, so a change that fails leaves the file as it was
+    return session
 
 
 def resume_command(session: Session) -> str:
@@ -49,8 +45,11 @@ def resume_command(session: Session) -> str:
 
 
 def choose_branch(session: Session, number: int | None) -> None:
-    if number is None:
-        return
-    if number > len(session.branches):
+    if number is not None:
+        session.switch(_branch(session, number))
+
+
+def _branch(session: Session, number: int | None) -> Branch:
+    if number and number > len(session.branches):
         raise InputError(f"There is no branch {number}: this session has {len(session.branches)}.")
-    session.switch(session.branches[number - 1])
+    return session.branches[number - 1] if number else session.branch

@@ -54,4 +54,4 @@ FAULTS = {
 
 def inject(session: Session, exchange: Exchange, name: str) -> Result:
     fault = FAULTS[name]
-    return edit_result(session, exchange, fault.content(exchange), is_error=fault.is_error)
+    return edit_result(session, exchange, fault.content(exchange), is_error=fault.is_error, how=name)

@@ -54,10 +54,10 @@ def describe(action: Action) -> str:
         case Run():
             return f"run {', '.join(call.name for call in action.calls)}"
         case Approve():
-            return f"approve {action.call.name}"
+            return f"{action.call.name} may have run" if action.may_have_run else f"approve {action.call.name}"
         case Add():
             return action.summary
         case Pause():
-            return f"pause ({action.stop.reason.replace('_', ' ')})"
+            return f"pause ({action.stop.reason.replace('_', ' ').replace('mcp', 'MCP')})"
         case Wait():
             return "your message"

@@ -31,6 +31,13 @@ class Consent:
         self._always[trail.agent_in(call.scope), call.name] = trail.untrusted
         self.allow_once(call)
 
+    @property
+    def always(self) -> list[str]:
+        return sorted({tool for _, tool in self._always})
+
+    def revoke_always(self) -> None:
+        self._always.clear()
+
     def giver(self, call: Call, trail: Trail, *, may_have_run: bool) -> str | None:
         """Who has allowed this call, in words for the audit log."""
         if any(each.reply is call.reply and each.index == call.index for each in self._once):

@@ -69,7 +69,9 @@ def call_at(session: Session, step: Step) -> Exchange:
     return exchanges[0]
 
 
-def edit_result(session: Session, exchange: Exchange, content: Content, *, is_error: bool = False) -> Result:
+def edit_result(
+    session: Session, exchange: Exchange, content: Content, *, is_error: bool = False, how: str = "edit"
+) -> Result:
     """Replace a call's result or, where it has none, answer it by hand."""
     call, old = exchange.call, exchange.result
     tool = exchange.blueprint.tools_by_name.get(call.name)
@@ -83,7 +85,7 @@ def edit_result(session: Session, exchange: Exchange, content: Content, *, is_er
     )
     siblings = [each.result for each in session.branch.trail.by_step[call.reply.id] if each.result]
     with session.together():
-        result = _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"edit {call.name}")
+        result = _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"{how} {call.name}")
         for sibling in siblings:
             if old and sibling.id > old.id and sibling.outcome == "answered":
                 session.add(reused(sibling))

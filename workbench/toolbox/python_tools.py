@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -92,16 +93,19 @@ class PythonTools:
         return Tool(definition=declared.definition, kind=kind, path=path, line=line, version=version, **options)
 
     def _versions(self, declaring: set[str]) -> dict[str, str]:
-        """For each file, a hash of it, of what it imports, and of the helper files that declare no tool."""
+        """For each file, a hash of it and of what it imports, however indirectly."""
         digests = {path: hashlib.sha256(text.encode()).digest() for path, text in self.sources.items()}
-        by_stem = {Path(path).stem: path for path in declaring}
+        by_name: defaultdict[str, set[str]] = defaultdict(set)  # a file goes by its own name and its packages'
+        for path in self.sources:
+            for name in Path(path).with_suffix("").parts[1:]:
+                by_name[name].add(path)
         imported = {
-            path: {by_stem[word] for word in re.findall(r"\w+", " ".join(_IMPORT.findall(text))) if word in by_stem}
+            path: {each for word in re.findall(r"\w+", " ".join(_IMPORT.findall(text))) for each in by_name[word]}
             for path, text in self.sources.items()
         }
         versions = {}
         for path in declaring:
-            used, new = self.sources.keys() - declaring, {path}
+            used, new = set[str](), {path, *by_name["__init__"]}
             while new:
                 used |= new
                 new = set().union(*(imported[each] for each in new)) - used

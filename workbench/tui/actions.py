@@ -106,6 +106,7 @@ GROUPS = {
     ],
     "Agent": [
         Action("agent.switch_model", "Switch model", "", "M"),
+        Action("stops.ask_again", "Take back every 'always run it'"),
         Action("agent.skill_mode", "Switch a skill's mode: always, on demand, off", "", "m", own_loop=True),
         Action("agent.edit_file", "Edit a skill, the settings or another file of the agent", own_loop=True),
         Action("agent.init", "Copy the example agent into an empty folder", "ctrl+s", hint=hints.init, own_loop=True),

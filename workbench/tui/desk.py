@@ -286,7 +286,7 @@ class Desk:
         broken = sorted(problem for problem in problems if problem not in self._problems_told or problem.path in files)
         self._problems_told = problems
         if broken:
-            kept = " The last good version stays in force." if files else ""
+            kept = "\nThe last good version, if there was one, stays in force." if files else ""
             self.on_notice("\n".join(map(str, broken[:3])) + kept, True)
         if good := [path for path in files if all(path != problem.path for problem in broken)]:
             self.on_notice(f"Reloaded {', '.join(good[:3])}{f' and {len(good) - 3} more' * (len(good) > 3)}", False)

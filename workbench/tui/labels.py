@@ -91,7 +91,7 @@ def figures(step: Step) -> list[str]:
     """Its cost, time and tokens, the most telling first."""
     spend = spend_of([step])
     time = duration(step.seconds) if isinstance(step, Reply | Result) and step.seconds else ""
-    priced = spend.dollars if spend.cost or spend.unpriced else ""
+    priced = "cost unknown" if spend.unpriced and spend.tokens else spend.dollars if spend.cost else ""
     tokens = "" if not spend.tokens else compact(spend.tokens) if spend.tokens >= 1000 else f"{spend.tokens}tk"
     return [each for each in (priced, time, tokens) if each]
 

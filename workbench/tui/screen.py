@@ -200,4 +200,6 @@ class Main(Screen[None], inherit_bindings=False):
 
     def tell(self, message: str, *, problem: bool = False) -> None:
         shown = visible(message[:_TOAST_CHARS]) + "…" * (len(message) > _TOAST_CHARS)
+        if any(each.message == shown for each in self.app._notifications):
+            return
         self.notify(shown, severity="error" if problem else "information", timeout=8 if problem else 3, markup=False)

@@ -1,5 +1,6 @@
 """The frame that every dialog has, and the two that need no typing."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, TypeVar
 
@@ -20,6 +21,7 @@ from workbench.tui.panes.footer import key_hint
 
 T = TypeVar("T")
 Hint = tuple[str, str, str]  # a key, its word, and the action that a click on them runs
+_REST_SECONDS = 0.5
 
 
 class Dialog(ModalScreen[T | None]):
@@ -82,8 +84,18 @@ class Choice(Dialog[str]):
         Binding("pagedown", "page(1)", priority=True),
     ]
 
-    def __init__(self, title: str, body: Document, options: Sequence[tuple[str, str]], *, grave: bool = False) -> None:
+    def __init__(
+        self,
+        title: str,
+        body: Document,
+        options: Sequence[tuple[str, str]],
+        *,
+        grave: bool = False,
+        unasked: bool = False,
+    ) -> None:
+        """An `unasked` one may open under the user's fingers, so it hears no letter until the keys have rested."""
         super().__init__(title, "grave" * grave)
+        self._deaf_until = time.monotonic() + _REST_SECONDS * unasked
         self._keys = [key for key, _ in options]
         self._body = LineView([[BLANK], *body], id="body")
         self._options = LineView(
@@ -96,8 +108,14 @@ class Choice(Dialog[str]):
     def hints(self) -> list[Hint]:
         return [("esc", "not now", "close")]
 
+    @property
+    def listening(self) -> bool:
+        return time.monotonic() >= self._deaf_until
+
     def on_key(self, event: events.Key) -> None:
-        if event.key in self._keys:
+        if not self.listening:
+            self._deaf_until = time.monotonic() + _REST_SECONDS
+        elif event.key in self._keys:
             self.answer(event.key)
 
     def action_page(self, direction: int) -> None:

@@ -130,6 +130,8 @@ async def _edit_result(main: Main, exchange: Exchange, outside: bool) -> None:
 
     title = f"Edit the result of {name}" if old else f"Answer {name} by hand"
     note = _result_note(main.desk, exchange)
+    if old and old.is_error:
+        note = f"This was an error. It is sent as a success, unless you tick the box with ctrl+t. {note}"
     draft = Draft(title, text, ".json" if text.startswith(("{", "[")) else ".txt", note, "is an error", outside=outside)
     await _fork_with(main, draft, make, is_new=not old)
 

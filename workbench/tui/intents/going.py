@@ -37,7 +37,8 @@ def go(main: Main, reach: Reach) -> None:
         desk.steered.go(reach)
         return
     if not text.strip() and not rewound and isinstance(desk.next_action, Wait):
-        raise InputError("Nothing is waiting. Send a message, edit a step, or go on from an earlier one with g.")
+        first = "Edit" if desk.debuggee else "Send a message, edit"
+        raise InputError(f"Nothing is waiting. {first} a step, or go on from an earlier one with g.")
     if desk.agent_warning:
         main.do_intent("stops.go_if_accepted", reach)
         return

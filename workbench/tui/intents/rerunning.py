@@ -53,7 +53,9 @@ async def watch(main: Main) -> None:
         desk.on_change()
         main.tell("Saves start no more reruns.")
         return
-    about = "It reruns now and after every save, until the budget is used up or you press R. No write runs unasked."
+    approved = ", ".join(sorted(desk.bench.consent.approved))
+    writes = f"New writes run as --approve {approved} allows." if approved else "No write runs unasked."
+    about = f"It reruns now and after every save, until the budget is used up or you press R. {writes}"
     help = [[paragraph(about), BLANK, paragraph((BUDGET_HELP, MUTED))]]
     question = Prompt("Watch within a budget", Budget.parse, _WATCH_BUDGET, help)
     if await _ready(main) and (budget := await main.ask(question)):

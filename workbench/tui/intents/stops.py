@@ -64,16 +64,14 @@ async def _approval(main: Main, stop: Stop, reach: Reach) -> bool:
     desk, trail = main.desk, main.desk.timeline.trail
     exchange = trail.batches[stop.scope][stop.index or 0]
     call, consent = exchange.call, desk.bench.consent
-    answer = await main.ask(_approval_dialog(desk.session, call, stop))
+    answer = await main.ask(_approval_dialog(desk.session, call, stop, trail.agent_in(call.scope)))
     match answer:
         case "y":
             consent.allow_once(call)
         case "a":
             consent.allow_always(call, trail)
         case "m":
-            save_setting(
-                desk.bench.agent_named(exchange.blueprint.name).folder, ("tools", call.name, "read_only"), True
-            )
+            return await _mark_read_only(main, exchange.blueprint.name, call.name)
         case "d":
             why = [[paragraph(("The model is told that you denied the call, and this reason.", MUTED))]]
             reason = await main.ask(Prompt(f"Deny {call.name}", str, help=why)) if stop.reason == APPROVAL else ""
@@ -83,10 +81,21 @@ async def _approval(main: Main, stop: Stop, reach: Reach) -> bool:
         case "e":
             main.go_to(main.history)
             main.action_do("edit")
-    return answer in ("y", "a", "m")
+    return answer in ("y", "a")
 
 
-def _approval_dialog(session: Session, call: Call, stop: Stop) -> Choice:
+async def _mark_read_only(main: Main, agent: str, tool: str) -> bool:
+    warning = "From now on it runs unasked, and many times over in reruns, samples and tests."
+    question = Choice(
+        f"Does {tool} change nothing?", [[paragraph((warning, WARN))]], [("y", "It only reads")], unasked=True
+    )
+    if sure := bool(await main.ask(question)):
+        save_setting(main.desk.bench.agent_named(agent).folder, ("tools", tool, "read_only"), True)
+    return sure
+
+
+def _approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Choice:
+    name = f"{call.name} of {agent}" if agent else call.name
     doubtful = stop.reason == MAY_HAVE_RUN
     body: list[Section] = [[paragraph((stop.message, BAD if doubtful else WARN))]]
     body += [[heading("arguments")], data(as_json(call.input))]
@@ -103,7 +112,7 @@ def _approval_dialog(session: Session, call: Call, stop: Stop) -> Choice:
             ("d", "Tell the model that it was interrupted"),
             ("y", "Run it again, though it may have run"),
         ]
-        return Choice(f"{call.name} may have run", body, options, grave=True)
+        return Choice(f"{name} may have run", body, options, grave=True, unasked=True)
     options = [
         ("y", "Run it once"),
         ("a", "Always run it, until I quit"),
@@ -111,7 +120,13 @@ def _approval_dialog(session: Session, call: Call, stop: Stop) -> Choice:
         ("d", "Deny it, with a reason for the model"),
         by_hand,
     ]
-    return Choice(f"Run {call.name}?", body, options)
+    return Choice(f"Run {name}?", body, options, unasked=True)
+
+
+def ask_again(main: Main) -> None:
+    main.desk.bench.consent.revoke_always()
+    main.desk.changed()
+    main.tell("Each write asks again.")
 
 
 async def _server_consent(main: Main, stop: Stop, reach: Reach) -> bool:
@@ -126,7 +141,7 @@ async def _start_servers(main: Main) -> bool:
             tinted(str(server), TOOL),
         ]
         options = [("y", "Start it, now and from now on in this folder"), ("d", "Go on without it")]
-        answer = await main.ask(Choice(f"Start the MCP server {name}?", body, options))
+        answer = await main.ask(Choice(f"Start the MCP server {name}?", body, options, unasked=True))
         if answer is None:
             return False
         if answer == "y":
@@ -139,7 +154,7 @@ async def _start_servers(main: Main) -> bool:
 
 async def _too_long(main: Main, stop: Stop, reach: Reach) -> bool:
     options = [("s", "Fork with the oldest results shortened, and ask again")]
-    answer = await main.ask(Choice("The prompt is too long", [long_text(stop.message)], options))
+    answer = await main.ask(Choice("The prompt is too long", [long_text(stop.message)], options, unasked=True))
     if answer:
         going.shorten(main)
     return bool(answer)

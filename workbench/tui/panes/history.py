@@ -87,9 +87,10 @@ class History(Pane):
         scope = item.call.scope if isinstance(item, Exchange) else item.scope
         left = [_number(timeline, step, self._breaks_at(timeline.exchange(item))), *labels.nesting(scope)]
         left += labels.title(timeline, item)
-        if step is None:
-            return line(*left, right=[("waiting", MUTED)])
-        return Block(lambda width: [_with_figures(left, labels.marks(timeline, step), labels.figures(step), width)])
+        if isinstance(item, Exchange):
+            doubtful = not self.desk.busy and timeline.session.writes.may_have_run(item.call)
+            return line(*left, right=[("may have run", BAD) if doubtful else ("waiting", MUTED)])
+        return Block(lambda width: [_with_figures(left, labels.marks(timeline, item), labels.figures(item), width)])
 
     def _breaks_at(self, exchange: Exchange | None) -> bool:
         if exchange is None:

@@ -2,7 +2,7 @@
 
 from rich.style import Style
 
-from workbench.loop.actions import Ask, Wait
+from workbench.loop.actions import Add, Ask, Wait
 from workbench.models.protocol import OFFLINE
 from workbench.session.changes import blueprint_changes
 from workbench.session.display import one_line
@@ -35,7 +35,8 @@ def notices(desk: Desk) -> list[Spans]:
     if desk.missing_credentials:
         found.append([(desk.missing_credentials, WARN)])
     if desk.session.read_only:
-        found.append([("Following read-only. ", WARN + STRONG), (desk.session.read_only, WARN)])
+        reason = desk.session.read_only.replace(str(desk.session.file), "It")
+        found.append([("Following read-only. ", WARN + STRONG), (f"{reason} An edit or a message tries again.", WARN)])
     if problems := desk.bench.problems:
         count = f"{len(problems)} problems. " * (len(problems) > 1)
         found.append([(count + one_line(str(problems[0]), 300), BAD + link("show_tab", "Skills"))])
@@ -45,6 +46,7 @@ def notices(desk: Desk) -> list[Spans]:
 def status_line(desk: Desk, width: int, *, typing: bool) -> tuple[Spans, Spans]:
     spend = desk.timeline.trail.spend
     breakpoints = len(desk.bench.breakpoints)
+    unasked = [*sorted(desk.bench.consent.approved), *desk.bench.consent.always]
     stale = len(desk.timeline.stale)
     totals: list[Span] = [
         (_watching(desk), MODEL + link("watch")),
@@ -53,6 +55,7 @@ def status_line(desk: Desk, width: int, *, typing: bool) -> tuple[Spans, Spans]:
         (f"● {breakpoints}" if breakpoints else "", BAD + link("breakpoints")),
         (f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED),
         (spend.dollars.replace("unknown", "cost unknown") if spend.tokens else "", MUTED),
+        (f"runs unasked: {one_line(', '.join(unasked), 30)}" if unasked else "", BAD + link("ask_again")),
     ]
     state = _state(desk, typing)
     for dispensable in (4, 3, 5, 2, 1):  # what happens next matters more than any total
@@ -74,10 +77,14 @@ def _chip(word: str, style: Style, *parts: Span) -> Spans:
 
 def _state(desk: Desk, typing: bool) -> Spans:
     progress, timeline = desk.progress, desk.timeline
+    asking = labels.consequence(Ask("", desk.bench.blueprints[""]))
+    paid = desk.bench.model != OFFLINE
     if replay := desk.replay:
+        if typing:
+            return _chip("replay", MODEL, "enter takes over here and sends a message", asking)
         place = f"step {timeline.steps[replay.shown - 1].number} of {timeline.steps[-1].number}"
         pace = f"playing at {replay.speed:g}×" if replay.playing else f"paused at {replay.speed:g}×"
-        return _chip("replay", MODEL, place, pace, ("free: nothing runs", GOOD))
+        return _chip("replay", MODEL, place, pace, ("free: nothing runs", GOOD), ("c costs money" * paid, WARN))
     if desk.busy:
         doing = labels.next_title(progress.action) if progress.action else "loading the agent"
         if progress.retry:
@@ -88,7 +95,6 @@ def _state(desk: Desk, typing: bool) -> Spans:
     if desk.steered:
         return _chip(*desk.steered.state)
     action = desk.next_action
-    asking = labels.consequence(Ask("", desk.bench.blueprints[""]))
     if isinstance(action, Wait):
         if not typing and (start := desk.rerun_start):
             return _chip("ready", GOOD, f"r reruns from step {start.number}", asking)
@@ -99,7 +105,10 @@ def _state(desk: Desk, typing: bool) -> Spans:
     if timeline.stop and timeline.stop.failed:
         retry = f"{'ctrl+r' if typing else 'c'} retries: {labels.next_title(action)}"
         return _chip("failed", BAD, retry, labels.consequence(action))
-    return _chip("paused", WARN, f"next: {labels.next_title(action)}", labels.consequence(action), (size, MUTED))
+    forks = timeline.trail.forks
+    asks_later = paid and isinstance(action, Add) and not (forks and forks[-1].model == "recorded")
+    then = (f"{'ctrl+r' if typing else 'c'} then costs money", WARN) if asks_later else (size, MUTED)
+    return _chip("paused", WARN, f"next: {labels.next_title(action)}", labels.consequence(action), then)
 
 
 def _request_size(desk: Desk) -> str:
