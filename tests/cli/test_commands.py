@@ -236,3 +236,10 @@ def test_slips_are_pointed_out_and_a_failed_edit_changes_nothing(recorded):
     assert (recorded / "run.jsonl").read_text() == before
     assert "not finished" in workbench(recorded, "replay", "run.jsonl").stderr
     assert len(workbench_json(recorded, "search", "run.jsonl", "-is:edited")["steps"]) == 2
+
+
+def test_a_session_that_cannot_be_saved_is_rescued_and_goes_on(folder):
+    (folder / "blocked").write_text("a file, so nothing can be made inside it")
+    paused = workbench_json(folder, "run", "Where is order ORD-1?", "--save", "blocked/s.jsonl", *OFFLINE, status=3)
+    assert "blocked/s.jsonl" in paused["reason"] and "workbench-rescued" in paused["session"]
+    assert "lost" in workbench(folder, "resume", paused["session"], *OFFLINE).stdout

@@ -3,6 +3,7 @@ import itertools
 import threading
 
 import pytest
+from msgspec import structs
 
 from tests.support.agents import SHOP_TOOLS
 from tests.support.api import Say, call, error, results_in, text
@@ -10,7 +11,9 @@ from tests.support.rig import until
 from workbench.lab.rates import Rate, chance_of_luck
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
+from workbench.session.edits import fork, write_reply
 from workbench.session.query import Query
+from workbench.session.steps import Fork
 
 
 @pytest.fixture
@@ -111,3 +114,13 @@ async def test_calls_that_differ_only_late_in_a_long_argument_are_told_apart(rig
     api.model = lambda body: call("issue_refund", order_id="x" * 70 + body["system"][:3])
     await (sampling := sampling_of(rig, 2)).run()
     assert [(len(old), len(new)) for _, old, new in sampling.outcomes()] in ([(2, 0), (0, 2)], [(0, 2), (2, 0)])
+
+
+async def test_a_session_cannot_name_a_url_for_the_old_side_to_call(rig, api):
+    setup = rig.trail.setups[""]
+    options = setup.blueprint.options | {"mcp_servers": [{"type": "url", "url": "http://127.0.0.1:9", "name": "x"}]}
+    fork(rig.session, setup.parent, Fork())
+    rig.session.add(structs.replace(setup, blueprint=structs.replace(setup.blueprint, options=options)))
+    write_reply(rig.session, "Hello.")
+    await sampling_of(rig, 1).run()
+    assert [body.keys() for body in api.requests[-2:]] == [api.requests[0].keys()] * 2

@@ -1,8 +1,6 @@
 """Arguments in, exit codes out."""
 
 import importlib
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,15 +61,9 @@ class _Commands(click.Group):
         except BrokenPipeError:  # click ends quietly
             raise
         except (WorkbenchError, click.UsageError, OSError) as error:
-            from workbench.cli.output import emit_failure, say
+            from workbench.cli.failing import fail
 
-            if ctx.meta.get("json"):
-                with suppress(OSError):
-                    emit_failure(error.format_message() if isinstance(error, click.UsageError) else str(error))
-            if isinstance(error, click.UsageError):
-                raise
-            say(f"Error: {error}", fg="red")
-            sys.exit(error.exit_status if isinstance(error, WorkbenchError) else 1)
+            fail(error, ctx.meta.get("session"), as_json=ctx.meta.get("json", False))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

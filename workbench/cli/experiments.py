@@ -54,11 +54,10 @@ def rerun(
 ) -> None:
     """Run again with today's files and recorded results."""
     from workbench.cli import driving, findings
-    from workbench.cli.sessions import open_session
+    from workbench.cli.sessions import go_on_in, open_session
     from workbench.lab.budget import Budget
     from workbench.lab.rerun import Source, fork_to_rerun, starting_step
     from workbench.lab.samples import Sampling
-    from workbench.loop.opening import make_writable
     from workbench.session.query import Query
 
     replies: Source = "recorded" if model == "recorded" else "live"
@@ -72,7 +71,7 @@ def rerun(
         session = open_session(session_file, branch)
         live = replies == "live"
         async with driving.ready_bench(folder, model if live else "", approve, breaks, asks_model=live) as bench:
-            make_writable(session, bench.folder, save)
+            go_on_in(session, bench.folder, save)
             start = None if number is None else session.numbered(number)
             if samples:
                 driving.warn_of_other_agent(session, bench)

@@ -48,11 +48,6 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     click.echo("\n".join(lines[1:]))
 
 
-def emit_failure(reason: str) -> None:
-    """So that with --json, stdout is one document whatever went wrong."""
-    emit_json({"status": "failed", "reason": reason, "answer": "", "session": None, "calls": []})
-
-
 def write_file(path: Path, text: str) -> None:
     try:
         if path.is_file() and is_session_file(path):

@@ -80,14 +80,13 @@ def _go_on(
     branch: int | None = None,
 ) -> None:
     from workbench.cli.driving import exit_with, finish, narrated_runner, ready_bench
-    from workbench.cli.sessions import open_session
-    from workbench.loop.opening import make_writable
+    from workbench.cli.sessions import go_on_in, open_session
     from workbench.session.tree import Session
 
     async def work() -> int:
         session = open_session(session_file, branch) if session_file else Session()
         async with ready_bench(folder, model, approve, breaks, asks_model=prompt is not None) as bench:
-            make_writable(session, bench.folder, save)
+            go_on_in(session, bench.folder, save)
             runner = narrated_runner(session, bench)
             if deny is not None:
                 runner.deny(runner.waiting_call(), deny)
@@ -113,14 +112,14 @@ def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tu
     from workbench.cli.driving import exit_with, narrated_runner, ready_bench, tell_outcome
     from workbench.cli.narration import call_json
     from workbench.cli.output import emit, emit_json, say
-    from workbench.loop.opening import make_writable
+    from workbench.cli.sessions import go_on_in
     from workbench.session.edits import try_tool
     from workbench.session.tree import Session
 
     async def work() -> int:
         parsed, session = options.json_value(arguments), Session()
         async with ready_bench(folder, "", approve, asks_model=False) as bench:
-            make_writable(session, bench.folder, save)
+            go_on_in(session, bench.folder, save)
             try_tool(session, tool, parsed)
             runner = narrated_runner(session, bench)
             exchange = session.branch.trail.exchanges[0]

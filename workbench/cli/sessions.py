@@ -27,9 +27,15 @@ def warn_of_damage(session: Session) -> None:
         say(f"Warning: {problem}", fg="yellow")
 
 
+def go_on_in(session: Session, folder: Path, save: Path | None) -> None:
+    """Make a session writable, and note it, so that it can be rescued if a save fails."""
+    click.get_current_context().meta["session"] = session
+    make_writable(session, folder, save)
+
+
 def open_to_fork(path: Path, folder: Path, save: Path | None, branch: int | None) -> Session:
     session = open_session(path)
-    make_writable(session, folder, save)
+    go_on_in(session, folder, save)
     session.branch = _branch(session, branch)  # unsaved, so a change that fails leaves the file as it was
     return session
 

@@ -82,7 +82,7 @@ def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Sec
     yield from _argument_edit(desk, exchange)
     if result:
         yield from _result(desk, result)
-    elif call.key in desk.session.unfinished_writes and not desk.busy:
+    elif desk.session.writes.may_have_run(call) and not desk.busy:
         yield [heading("result", ("may have run", BAD)), paragraph(("It was started, and no result came.", BAD))]
     else:
         hint = "n goes on, e gives a result by hand, and a edits the arguments."
