@@ -28,6 +28,7 @@ class Claude:
                 base_url=environment.get("ANTHROPIC_BASE_URL") or None,
                 max_retries=0,  # ours are visible and can be cancelled
                 open_telemetry=False,
+                http_client=anthropic.DefaultAioHttpClient(),  # it parses a stream in C, and not a delta at a time
             )
         except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
             raise ModelError(f"Cannot set up the Anthropic client: {error}") from None
