@@ -1,4 +1,4 @@
-"""Pricing thousands of replies at once. A lookup takes 0.2 ms, so its rates are remembered."""
+"""What a reply cost. A lookup takes 0.2 ms, so its rates are remembered."""
 
 from collections.abc import Callable
 from functools import cache

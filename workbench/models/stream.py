@@ -6,9 +6,9 @@ from collections import defaultdict
 import jiter
 import msgspec
 
+from workbench.formats.prices import cost_of
 from workbench.models.protocol import ModelError, OnDelta
 from workbench.session.blueprint import Json
-from workbench.session.spend import price
 from workbench.session.steps import Reply
 from workbench.session.values import check_nesting
 
@@ -138,6 +138,6 @@ def reply_of(message: Json, requested_model: str = "") -> Reply:
         stop_details=details if isinstance(details, dict) else None,
         model=model,
         usage=usage,
-        cost=price(model, usage),
+        cost=cost_of(model, usage),
         container=str(container.get("id", "")) if isinstance(container, dict) else "",
     )
