@@ -1,5 +1,6 @@
 """A path, indexed as it grows, so that no question about it needs a walk from the root."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
 
 _NO_AGENT = Blueprint()
+_RECENT_STEPS = 200
 
 
 class Exchange(Struct, gc=False):
@@ -61,6 +63,16 @@ class Trail:
         self._turn_began = self._mark()
         for step in path:
             self.add(step)
+
+    def followed_by(self, steps: Iterable[Step]) -> "Trail":
+        """A longer copy. It shares our exchanges, so `steps` must answer none of them."""
+        twin = copy.copy(self)
+        vars(twin).update((name, copy.copy(value)) for name, value in vars(self).items() if name != "untrusted")
+        twin.by_key = defaultdict(list, {key: same.copy() for key, same in self.by_key.items()})
+        twin.replies = defaultdict(list, {place: replies.copy() for place, replies in self.replies.items()})
+        for step in steps:
+            twin.add(step)
+        return twin
 
     def blueprint(self, scope: str = "") -> Blueprint:
         setup = self.setups.get(scope)
@@ -155,3 +167,25 @@ class Trail:
 
     def _mark(self) -> Mark:
         return Mark(structs.replace(self.spend), self.seconds, len(self.exchanges))
+
+
+class Trails:
+    """Indexes the paths of one session. Branches mostly part near their end, so the last path's stem is kept."""
+
+    def __init__(self) -> None:
+        self._stem = Trail()
+
+    def of(self, path: list[Step]) -> Trail:
+        older = reversed(range(len(path) - _RECENT_STEPS))
+        cut = next((n for n in older if _is_main_reply(path[n])), 0)
+        stem, kept = self._stem, len(self._stem.steps)
+        leads_here = 0 < kept < len(path) and stem.steps[-1] is path[kept - 1] and _is_main_reply(path[kept])
+        stem = stem if leads_here else Trail()
+        if len(stem.steps) < cut:
+            stem = self._stem = stem.followed_by(path[len(stem.steps) : cut])
+        return stem.followed_by(path[len(stem.steps) :])
+
+
+def _is_main_reply(step: Step) -> bool:
+    """After one, no earlier call gets a result."""
+    return isinstance(step, Reply) and not step.scope

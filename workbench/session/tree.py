@@ -13,7 +13,7 @@ from workbench.errors import InputError, StorageError
 from workbench.session.blueprint import Blueprint
 from workbench.session.file import Head, SessionFile, refuse_existing
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
-from workbench.session.trail import Trail
+from workbench.session.trail import Trail, Trails
 from workbench.session.values import storable
 from workbench.session.writes import Writes
 
@@ -24,6 +24,7 @@ S = TypeVar("S", bound=Step)
 class Branch:
     """A chain of steps that only grows. Every branch but the trunk begins with a `Fork`."""
 
+    trails: Trails  # shared by all the branches of a session
     parent: "Branch | None" = None
     shared: int = 0  # how many of the parent's own steps come before it
     steps: list[Step] = field(default_factory=list)
@@ -33,7 +34,7 @@ class Branch:
     def trail(self) -> Trail:
         """Its whole path, indexed. Built on first use and kept up as the branch grows."""
         if self._trail is None:
-            self._trail = Trail(self.path())
+            self._trail = self.trails.of(self.path())
         return self._trail
 
     def append(self, step: Step) -> None:
@@ -66,7 +67,7 @@ class Session:
     def __init__(self) -> None:
         """An empty session in memory. `save_to` gives it a file."""
         self.steps: dict[int, Step] = {}
-        self.branches = [Branch()]
+        self.branches = [Branch(Trails())]
         self.branch = self.branches[0]  # the one in view
         self.setups: list[Setup] = []
         self.writes = Writes()
@@ -265,7 +266,7 @@ class Session:
     def _place(self, step: Step) -> None:
         branch, length = self._places[step.parent]
         if isinstance(step, Fork) or length < len(branch.steps):
-            branch = Branch(branch, length)
+            branch = Branch(branch.trails, branch, length)
             self.branches.append(branch)
         branch.append(step)
         self.steps[step.id] = step

@@ -11,7 +11,6 @@ from workbench.formats.reports.cards import Card, Part, cards, overview, title_o
 from workbench.session.changes import readable
 from workbench.session.diff import Diff, Entry, Row, diff
 from workbench.session.display import visible
-from workbench.session.trail import Trail
 from workbench.session.tree import Branch, Session
 
 MAX_MARKDOWN_CHARS = 50_000
@@ -75,7 +74,7 @@ def _section(session: Session, branch: Branch, names: dict[Branch, str], current
     yield f"<p>{_facts(overview(path))}</p>"
     if branch.fork and branch.parent:
         left = session.branch_of(branch.fork.left) if branch.fork.left in session.steps else branch.parent
-        yield from _comparison(diff(left.trail, Trail(path)), names[left], names[branch])
+        yield from _comparison(diff(left.trail, branch.trail), names[left], names[branch])
     if shared := next((step for step in reversed(path[:start]) if step.numbered), None):
         yield f'<p class="quiet">It goes on from <a href="#step-{shared.id}">step {shared.number}</a>.</p>'
     yield from map(_card, cards(session, path, start))
