@@ -20,6 +20,8 @@ from workbench.session.wire import betas_of, request_body, wire_of
 DEFAULT_MAX_TOKENS = 16_000
 ROOMIEST_MAX_TOKENS = 64_000
 THINKING_REJECTED = "thinking_rejected"  # a stop reason: no thinking before it is sent again
+# A history is kept without its last round, which can still grow, and without its last fifty, for looking back.
+_KEPT_WITHOUT_ROUNDS = (1, 50)
 _IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*')
 
 
@@ -49,8 +51,7 @@ class RequestBuilder:
         self.session = session
         self._key: object = None
         self._empty: MessageList
-        self._settled: MessageList
-        self._banned: set[str] = set()  # as it was for `_settled`
+        self._kept: dict[int, tuple[MessageList, set[str]]] = {}  # by rounds left out, each with what was banned
         self._preamble: Json = {}
 
     def sent_for(self, reply: Reply) -> Request:
@@ -103,25 +104,31 @@ class RequestBuilder:
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
         preamble = msgspec.json.encode(self._preamble)
         skills = SkillUpdates(earlier, blueprint)
-        self._empty = self._settled = MessageList(blueprint, preamble, skills, shorten, abandoned)
+        self._kept = {}
+        self._empty = MessageList(blueprint, preamble, skills, shorten, abandoned)
         self._empty.repairs += repairs
         self._key = key
 
     def _encode(self, steps: Steps, banned: set[str]) -> MessageList:
-        done = len(self._settled.steps)
-        reusable = (
-            done < len(steps)
-            and isinstance(steps[done], Reply)
-            and steps[:done] == self._settled.steps
-            and self._banned <= banned <= self._banned.union(self._settled.unsigned)
-        )
-        messages = (self._settled if reusable else self._empty).copy()
+        fitting = (kept for kept, then in self._kept.values() if _begins(steps, banned, kept, then))
+        messages = max(fitting, key=lambda kept: len(kept.steps), default=self._empty).copy()
         new_rounds = list(rounds(steps[len(messages.steps) :]))
-        for steps_of_round in new_rounds:
-            if steps_of_round is new_rounds[-1]:  # the only one that can still grow
-                self._settled, self._banned = messages.copy(), banned
+        for n, steps_of_round in enumerate(new_rounds):
+            if (left := len(new_rounds) - n) in _KEPT_WITHOUT_ROUNDS:
+                self._kept[left] = messages.copy(), banned
             messages.add_round(steps_of_round, banned)
         return messages
+
+
+def _begins(steps: Steps, banned: set[str], kept: MessageList, banned_then: set[str]) -> bool:
+    """Whether `kept` is how the encoding of `steps` begins."""
+    done = len(kept.steps)
+    return (
+        done < len(steps)
+        and isinstance(steps[done], Reply)
+        and steps[:done] == kept.steps
+        and banned_then <= banned <= banned_then.union(kept.unsigned)
+    )
 
 
 def _banned_thinking(steps: Steps) -> tuple[set[str], Reply | None]:
