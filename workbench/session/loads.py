@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill
 from workbench.session.steps import Call, Result
@@ -13,6 +14,11 @@ _SPELLINGS = [(ending, escaping) for ending in ("\n", "\r\n") for escaping in (N
 def _spell(text: str, ending: str, ascii_only: bool | None) -> str:
     text = text.replace("\n", ending)
     return text if ascii_only is None else json.dumps(text, ensure_ascii=ascii_only)[1:-1]
+
+
+@lru_cache(maxsize=4096)  # every result is searched for every skill
+def _spellings(text: str) -> frozenset[str]:
+    return frozenset(_spell(text, *how) for how in _SPELLINGS)
 
 
 def _versions(old: Skill, new: Skill | None) -> Iterator[tuple[str, str]]:
@@ -76,4 +82,4 @@ def skills_loaded(call: Call, result: Result | None, blueprint: Blueprint) -> li
 
 
 def holds_skill(text: str, skill: Skill) -> bool:
-    return 0 < len(skill.body) <= len(text) and any(_spell(skill.body, *how) in text for how in _SPELLINGS)
+    return 0 < len(skill.body) <= len(text) and any(spelling in text for spelling in _spellings(skill.body))
