@@ -39,6 +39,7 @@ class Sample:
 class Side:
     label: str
     policy: Policy
+    requests: RequestBuilder  # its samples begin alike, and that is encoded once
     samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -69,8 +70,8 @@ class Sampling:
         self.count = count
         self.query = query
         self.recorded = session.branch
-        self.old = Side("old", recorded_policy(bench, before, changed))
-        self.new = Side("new", today)
+        self.old = Side("old", recorded_policy(bench, before, changed), RequestBuilder(session))
+        self.new = Side("new", today, RequestBuilder(session))
         self._as_recorded = _outcome(self.recorded.trail, self.start.id)
 
     @property
@@ -115,7 +116,9 @@ class Sampling:
     async def _sample(self, number: int, side: Side) -> Sample:
         label = f"{side.label} sample {number}"
         branch = fork_to_rerun(self.session, self.start, label=label, beside=self.recorded)
-        stop = await Runner(self.session, self.bench, branch=branch, policy=side.policy).run()
+        runner = Runner(self.session, self.bench, branch=branch, policy=side.policy)
+        runner.requests = side.requests
+        stop = await runner.run()
         first = branch.steps[0].id
         if stop and stop.failed:
             sample = Sample(branch, "API error", hit=False, error=stop.message)

@@ -56,6 +56,7 @@ class Why:
         if not isinstance(step, Reply):
             raise InputError(f"Step {step.number} is not a reply of the model.")
         self.session = session
+        self._requests = RequestBuilder(session)
         self.bench = bench
         self.reply = step
         self.budget = budget
@@ -153,7 +154,7 @@ class Why:
 
     def _request(self, trial: Trial) -> Request:
         path, blueprint = trial.piece.removed() if trial.piece else self._context
-        return RequestBuilder(self.session).build(path, blueprint, self.reply.scope)
+        return self._requests.build(path, blueprint, self.reply.scope)
 
     # Findings
 

@@ -93,7 +93,7 @@ class RequestBuilder:
         # Any branch's version of a skill may sit in a reused result. Later setups cannot, so a past request stays put.
         newest = path[-1].id if path else 0
         same_agent = (s for s in self.session.setups if s.blueprint.name == blueprint.name)
-        earlier = [setup.blueprint for setup in same_agent if setup.id <= newest]
+        earlier = {id(setup.blueprint): setup.blueprint for setup in same_agent if setup.id <= newest}.values()
         shorten = max((step.shorten for step in path if type(step) is Fork), default=0)
         key = (blueprint, len(earlier), shorten, abandoned)
         if key == self._key:
