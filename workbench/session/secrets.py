@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -37,7 +38,7 @@ def word_start(prefix: str, word: str = _KEY) -> str:
 
 
 _SHAPES = [
-    (re.compile(pattern), f"[masked: {name}]")
+    (pattern, f"[masked: {name}]")
     for name, pattern in {
         "private key": (
             rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----(?={_NOT_DASHES}{{0,200}}?[A-Za-z0-9+/]{{40}})"
@@ -62,10 +63,15 @@ _SHAPES = [
     }.items()
 ] + [
     (
-        re.compile(rf"""(://[\w.%+-]*+:)(?!(?i:{_STAND_INS})@)[^\s/@"'\\<>{{}}\[\]$*,]++(?=@[\w\[])"""),
+        rf"""(://[\w.%+-]*+:)(?!(?i:{_STAND_INS})@)[^\s/@"'\\<>{{}}\[\]$*,]++(?=@[\w\[])""",
         r"\1[masked: password]",
     )
 ]
+
+
+@cache  # not on import, where it would delay the launch
+def _compiled_shapes() -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(pattern), label) for pattern, label in _SHAPES]
 
 
 class Masker:
@@ -81,7 +87,7 @@ class Masker:
     def text(self, text: str) -> str:
         for secret, label in self._longest_first:
             text = text.replace(secret, label)
-        for shape, label in _SHAPES:
+        for shape, label in _compiled_shapes():
             if shape.search(text):  # much cheaper than a `sub` that finds nothing
                 text = shape.sub(label, text)
         return text
