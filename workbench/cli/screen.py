@@ -31,6 +31,7 @@ def open_screen(
     gc.disable()  # all that is loaded here lasts, so collecting among it would only delay the first frame
     import asyncio
 
+    from workbench.cli.output import waiting
     from workbench.formats.reading import read_session
     from workbench.loop.bench import Bench
     from workbench.loop.opening import make_writable
@@ -42,7 +43,8 @@ def open_screen(
     bench = Bench(path if path and path.is_dir() else folder)
     bench.approve(approve)
     bench.breakpoints = [Query.parse(query) for query in breaks]
-    session = read_session(path) if path and not path.is_dir() else Session()
+    with waiting("Reading"):
+        session = read_session(path) if path and not path.is_dir() else Session()
     if save:
         make_writable(session, bench.folder, save)
     app = Workbench(Desk(bench, session, model))

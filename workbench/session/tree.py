@@ -192,6 +192,14 @@ class Session:
     def unfinished_writes(self) -> dict[bytes, Call]:
         return self.writes.unfinished
 
+    def snapshot(self) -> "Session":
+        """A copy in memory, for a thread to read while this one grows."""
+        twin = Session()
+        for step in self.steps.values():
+            twin._place(step)
+        twin.branch = twin.branch_of(self.head)
+        return twin
+
     def branch_of(self, step_id: int) -> Branch:
         return self._places[step_id][0]
 

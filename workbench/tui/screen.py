@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 FRAME_SECONDS = 1 / 15
 _TOAST_CHARS = 600
+_UNNOTICED_SECONDS = 0.4
 _THREE_PANES, _TWO_PANES = 120, 70  # columns
 
 
@@ -194,6 +195,13 @@ class Main(Screen[None], inherit_bindings=False):
             self.do_intent("sessions.rescue", error)
         except WorkbenchError as error:
             self.tell(str(error), problem=True)
+
+    async def in_thread(self, doing: str, work: Callable[[], T]) -> T:
+        """Slow work that leaves the screen alive. While it lasts, a toast says what it is."""
+        result = asyncio.ensure_future(asyncio.to_thread(work))
+        while result not in (await asyncio.wait([result], timeout=_UNNOTICED_SECONDS))[0]:
+            self.tell(doing)
+        return result.result()
 
     async def ask(self, dialog: Screen[T]) -> T:
         return await self.app.push_screen_wait(dialog)

@@ -1,16 +1,13 @@
 """Finding things: queries, breakpoints, branches and differences."""
 
-import asyncio
-
 from workbench.errors import InputError
-from workbench.formats.reading import read_session
 from workbench.session.diff import diff
 from workbench.session.query import Query, word_for
 from workbench.session.tree import Branch, Session
 from workbench.tui.dialogs.base import Page
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.dialogs.prompt import Prompt
-from workbench.tui.intents.sessions import pick_session
+from workbench.tui.intents.sessions import pick_session, read_file
 from workbench.tui.labels import branch_ending, branch_name, counted
 from workbench.tui.reports.diff import diff_page
 from workbench.tui.reports.help import QUERY_HELP
@@ -104,7 +101,7 @@ async def compare(main: Main) -> None:
     if isinstance(chosen, Branch):
         name, trail = branch_name(session, chosen), chosen.trail
     elif chosen and (path := await pick_session(main, "Diff against")):
-        name, trail = path.name, (await asyncio.to_thread(read_session, path)).branch.trail
+        name, trail = path.name, (await read_file(main, path)).branch.trail
     else:
         return
     await main.ask(Page("Diff", *diff_page(diff(trail, here.trail), name, branch_name(session, here))))

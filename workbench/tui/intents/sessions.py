@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from workbench.errors import InputError, StorageError
@@ -75,8 +76,12 @@ async def open(main: Main) -> None:
         await open_file(main, path)
 
 
+async def read_file(main: Main, path: Path) -> Session:
+    return await main.in_thread(f"Reading {path.name}…", lambda: read_session(path))
+
+
 async def open_file(main: Main, path: Path) -> None:
-    main.desk.open(await asyncio.to_thread(read_session, path))
+    main.desk.open(await read_file(main, path))
     greet(main)
 
 
@@ -128,20 +133,25 @@ async def export(main: Main) -> None:
         return
     kind, suffix, raw = chosen
 
-    def write(text: str) -> Path:
-        path, report = (
-            _path(text),
-            reports.export(session, kind, raw=raw, environment=main.desk.bench.agent.environment),
-        )
-        try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(report)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    def usable(text: str) -> Path:
+        _create(path := _path(text), "")
+        path.unlink()
         return path
 
-    if path := await main.ask(Prompt("Export to", write, (session.file.stem if session.file else "session") + suffix)):
+    if path := await main.ask(Prompt("Export to", usable, (session.file.stem if session.file else "session") + suffix)):
+        report = partial(
+            reports.export, session.snapshot(), kind, raw=raw, environment=main.desk.bench.agent.environment
+        )
+        _create(path, await main.in_thread("Exporting…", report))
         main.tell(f"Exported to {path}")
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def copy(main: Main) -> None:
