@@ -157,6 +157,7 @@ class Runner:
                 if isinstance(reply := action.step, Reply) and reply.scope not in self.branch.trail.setups:
                     self._put_in_force(self._todays_agent(reply.scope), reply.scope)  # or its calls would name no tool
                 self._add(action.step)
+                await asyncio.sleep(0)  # or thousands of reused steps in a row would freeze the screen
                 return None
             case Pause():
                 return self._stop(action.stop)
