@@ -6,6 +6,9 @@ from tests.support.agents import SHOP
 from tests.support.api import Api
 from tests.support.rig import Rig
 
+# Many containers turn bytecode off, and then each of the hundreds of processes that tests start compiles the SDK anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path_factory):
