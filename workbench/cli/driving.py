@@ -27,6 +27,7 @@ from workbench.session.paths import active_scope, is_answer, pending_calls, stat
 from workbench.session.query import Query
 from workbench.session.steps import Step, Stop, canonical
 from workbench.session.tree import Session
+from workbench.toolbox.checks import prepare_checks
 
 
 def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
@@ -67,7 +68,7 @@ async def ready_bench(
         bench.approve(approve)
         if asks_model:
             require_model(bench)
-        await bench.refresh()
+        await asyncio.gather(bench.refresh(), asyncio.to_thread(prepare_checks))
         refuse_broken(bench)
         for problem in bench.problems:
             say(f"Warning: {problem}", fg="yellow")

@@ -32,6 +32,7 @@ class Claude:
             )
         except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError) as error:
             raise ModelError(f"Cannot set up the Anthropic client: {error}") from None
+        self._url = f"{str(self._client.base_url).rstrip('/')}/v1/messages"
 
     async def answer(self, request: Request, on_delta: OnDelta | None) -> Json:
         headers = {"content-type": "application/json"}
@@ -40,7 +41,7 @@ class Claude:
         try:
             # The body is already encoded: `messages.create` would copy the whole history again.
             stream = await self._client.post(
-                "/v1/messages",
+                self._url,
                 cast_to=object,
                 content=request.body,
                 options={"headers": headers},

@@ -34,17 +34,21 @@ def sendable(steps: Steps) -> list[Step]:
     kept: list[Step] = []
     cut_off: Reply | None = None  # asked for again, unless the user went on from it
     for step in steps:
-        if isinstance(step, Reply):
-            cut_off = None if step.complete or step.stop_reason in DISCARDED_STOPS else step
-            if step.complete:
-                kept.append(step)
-        elif isinstance(step, User | Notice | Result):
-            if isinstance(step, Notice) and step.restarts:
-                kept.clear()
-            elif cut_off and isinstance(step, User):
-                kept.append(cut_off)
-            cut_off = None
+        if type(step) is Result:
             kept.append(step)
+        elif type(step) is Reply and step.complete:
+            kept.append(step)
+            cut_off = None
+        elif type(step) is Reply:
+            cut_off = None if step.stop_reason in DISCARDED_STOPS else step
+        elif type(step) is User:
+            kept += [cut_off, step] if cut_off else [step]
+            cut_off = None
+        elif type(step) is Notice:
+            if step.restarts:
+                kept.clear()
+            kept.append(step)
+            cut_off = None
     return kept
 
 
@@ -90,7 +94,8 @@ class MessageList:
         self.steps: list[Step] = []
         self.repairs: list[str] = []
         self.unsigned: list[str] = []  # prefixes of the replies whose thinking was left out
-        self._messages: list[tuple[str, bytes]] = []
+        self._messages: list[msgspec.Raw] = []
+        self._last_role = ""
         self._hash = hashlib.sha256(preamble)
         self._call_ids: set[str] = set()
         self._server_ids: set[str] = set()
@@ -108,7 +113,7 @@ class MessageList:
 
     @property
     def encoded(self) -> list[msgspec.Raw]:
-        return [msgspec.Raw(message) for _, message in self._messages]
+        return self._messages
 
     def add_round(self, steps: list[Step], banned: set[str]) -> None:
         """`banned` holds the prefixes of replies whose thinking must stay out even where it would fit."""
@@ -223,6 +228,7 @@ class MessageList:
             self._hash.update(role.encode())
             self._hash.update(block)
         opening = b'{"role":"%s","content":[' % role.encode()
-        if self._messages and self._messages[-1][0] == role:
-            opening = self._messages.pop()[1].removesuffix(b"]}") + b","
-        self._messages.append((role, opening + b",".join(encoded) + b"]}"))
+        if self._last_role == role:
+            opening = bytes(self._messages.pop()).removesuffix(b"]}") + b","
+        self._messages.append(msgspec.Raw(opening + b",".join(encoded) + b"]}"))
+        self._last_role = role

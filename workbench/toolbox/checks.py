@@ -83,6 +83,11 @@ def _parses(parse: Callable[[str], object], value: object) -> bool:
     return not isinstance(value, str) or bool(parse(value))
 
 
+def prepare_checks() -> None:
+    """Pay for the slow import ahead of the first call."""
+    _validator(b"{}")
+
+
 def schema_fault(schema: Json) -> str | None:
     """Why a schema cannot check anything, if it cannot."""
     from jsonschema import SchemaError
