@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.agent.files import Listing
 
-_RECHECK_MS = 1000  # for what events miss: a network drive, or a save made while the watch was being set up
+_RECHECK_MS = 2000  # for what events miss: a network drive, or a save made while the watch was being set up
 
 
 def _watched(listing: Listing) -> set[str]:

@@ -28,6 +28,7 @@ class _Comparison:
         self.everywhere = _preamble(old) != _preamble(new)
         self.changed = {skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)}
         self.changed_files = {file for file, _ in old.skill_files.items() ^ new.skill_files.items()}
+        self.in_loads = bool(self.changed or self.changed_files)
         self.old = old
 
     def outdates(self, load: Exchange) -> bool:
@@ -49,6 +50,13 @@ def _preamble(blueprint: Blueprint) -> object:
 
 def stale_replies(session: Session, trail: Trail, policy: Policy) -> list[Reply]:
     """The model calls that today's files would send something else."""
+    by_setup = {
+        step.id: _Comparison(step.blueprint, policy.blueprint(session, trail, step.blueprint.name, step.scope))
+        for step in trail.steps
+        if type(step) is Setup
+    }
+    if not any(each.everywhere or each.in_loads for each in by_setup.values()):
+        return []
     stale = []
     comparisons: dict[str, _Comparison] = {}
     results: defaultdict[str, list[Exchange]] = defaultdict(list)
@@ -56,10 +64,8 @@ def stale_replies(session: Session, trail: Trail, policy: Policy) -> list[Reply]
     for step in trail.steps:
         scope = step.scope
         if isinstance(step, Setup):
-            today = policy.blueprint(session, trail, step.blueprint.name, scope)
-            comparisons[scope] = _Comparison(step.blueprint, today)
-            changed = bool(comparisons[scope].changed or comparisons[scope].changed_files)
-            outdated[scope] = changed and any(map(comparisons[scope].outdates, results[scope]))
+            comparison = comparisons[scope] = by_setup[step.id]
+            outdated[scope] = comparison.in_loads and any(map(comparison.outdates, results[scope]))
         elif isinstance(step, User) and scope:
             results.pop(scope, None)
         elif scope not in comparisons:

@@ -3,6 +3,7 @@
 import operator
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from workbench.session.tree import Session
 KEYS = "tool: input.NAME: skill: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _MISSING = object()
+_SEARCHED = (User, Reply, Notice, Stop)
 
 
 class Subject(NamedTuple):
@@ -85,15 +87,19 @@ class Query:
     def search(self, session: Session, trail: Trail) -> list[Step]:
         """The steps that match. A call is found at its result or, while it has none, at its reply."""
         recording = Recording(session, trail)
-        found = []
+        waiting: defaultdict[int, list[Exchange]] = defaultdict(list)
+        for exchange in trail.exchanges:
+            if not exchange.result:
+                waiting[exchange.call.reply.id].append(exchange)
+        found: list[Step] = []
         for step in trail.steps:
-            exchanges = trail.by_step.get(step.id, ())
-            if isinstance(step, Result):
+            if type(step) is Result:
+                exchanges = trail.by_step.get(step.id)
                 matches = self.holds(Subject(step, exchanges[0] if exchanges else None, recording))
             else:
-                matches = isinstance(step, User | Reply | Notice | Stop) and (
+                matches = type(step) in _SEARCHED and (
                     self.holds(Subject(step, None, recording))
-                    or any(not each.result and self.holds(Subject(None, each, recording)) for each in exchanges)
+                    or (step.id in waiting and any(self.holds(Subject(None, e, recording)) for e in waiting[step.id]))
                 )
             if matches:
                 found.append(step)

@@ -96,7 +96,7 @@ class Reply(Step, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
-        return "".join(str(block.get("text", "")) for block in self.content if block.get("type") == "text")
+        return "".join([str(block.get("text", "")) for block in self.content if block.get("type") == "text"])
 
     @property
     def complete(self) -> bool:

@@ -25,11 +25,13 @@ async def search(main: Main) -> None:
         if desk.matches == []:
             desk.follow()
             raise InputError("No step of this branch matches.")
+        if query:  # before the dialog closes, so that the screen behind it is drawn only once
+            main.go_to(main.history)
+            desk.move(-desk.timeline.last)
+            main.repaint()
         return text
 
-    if await main.ask(Prompt("Search the history", find, desk.search.text if desk.search else "", QUERY_HELP)):
-        main.go_to(main.history)
-        desk.move(-desk.timeline.last)
+    await main.ask(Prompt("Search the history", find, desk.search.text if desk.search else "", QUERY_HELP))
 
 
 async def break_here(main: Main) -> None:
