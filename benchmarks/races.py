@@ -19,7 +19,7 @@ RACES = {
     "disk": ("Disk for that run", "MB", 4),
     "launch": ("Launch until a typed key shows", "ms", 1.5),
     "open": (f"Open {MESSAGES:,} messages", "ms", 5),
-    "memory": ("Memory there, all processes", "MB", 2),
+    "memory": ("Memory there before any message, all processes", "MB", 2),
     "burst": ("CPU for 5,000 deltas at once", "ms", 2),
     "paced": ("CPU for the same over 10 s", "ms", 1.5),
     "key": ("A key press in a new session", "ms", 0),

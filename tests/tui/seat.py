@@ -58,8 +58,8 @@ class Seat:
 
     async def answer(self, title, *keys):
         """Wait for a dialog, and press keys in it."""
-        await self.until(lambda: self.app.screen is not self.main and self.app.screen.focused and title in self.text())
-        await self.until(lambda: getattr(self.app.screen, "listening", True))
+        await self.until(lambda: self.app.screen is not self.main and title in self.text())
+        await self.until(lambda: getattr(self.app.screen, "listening", self.app.screen.focused))
         await self.press(*keys)
 
     async def fill(self, title, text, key="ctrl+s"):

@@ -85,12 +85,12 @@ async def test_each_answer_to_an_approval(api, shop):
     api.say(refund("A"), refund("A"), refund("C"), refund("D"), refund("E"), "All done.")
     async with seated(shop) as seat:
         await seat.send("Refund them")
-        await seat.answer("Run issue_refund?", "enter", "escape")
+        await seat.answer("Run issue_refund?", *"ok", "enter", "escape")
         await seat.rest("next: approve issue_refund")
         assert lines_of(ledger) == []
 
         await seat.press("ctrl+r")
-        await seat.answer("Run issue_refund?", "y")
+        await seat.answer("Run issue_refund?", "down", "enter")
         await seat.answer("already done in this session")
         await seat.see("the same arguments", "Refunded A.")
         await seat.press("d")
@@ -116,7 +116,7 @@ async def test_letters_typed_as_a_question_opens_do_not_answer_it(api, shop, mon
     async with seated(shop) as seat:
         await seat.send("Refund it")
         await seat.see("Run issue_refund?")
-        await seat.press(*"maybe", "escape")
+        await seat.press(*"maybe", *"ok", "enter", "down", "tab", "j", "enter", "escape")
         await seat.rest("next: approve issue_refund")
     assert lines_of(shop / "ledger.txt") == [] and not (shop / "workbench.toml").exists()
 

@@ -13,8 +13,8 @@ from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
 from workbench.cli.output import emit, emit_json, say
 from workbench.cli.sessions import resume_command
 from workbench.errors import InputError, WorkbenchError
+from workbench.loop.actions import UNIMPLEMENTED
 from workbench.loop.bench import MCP_CONSENT, Bench
-from workbench.loop.decide import UNIMPLEMENTED
 from workbench.loop.opening import other_agent_warning
 from workbench.loop.policy import EVERY_TOOL
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Observer, Runner

@@ -22,7 +22,7 @@ _METERS: dict[str, Callable[[int], Json]] = {
 
 
 def cost_of(model: str, usage: Json) -> float | None:
-    """What `spend.price` would say."""
+    """In dollars, at the rates that `price` gives. None where the model has no known price."""
     if not usage or not model or not model.isascii() or not has_price(model):
         return None
     written = as_count(usage.get("cache_creation_input_tokens"))

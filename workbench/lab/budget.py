@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from workbench.errors import InputError
+from workbench.formats.prices import cost_of
 from workbench.models.protocol import OFFLINE
-from workbench.session.spend import Spend, dollars, price
+from workbench.session.spend import Spend, dollars
 
 TYPICAL_OUTPUT_TOKENS = 300
 
@@ -42,5 +43,5 @@ class Budget:
 
 def estimate(model: str, input_tokens: int, calls: int) -> float | None:
     """What so many calls would cost with no help from the prompt cache."""
-    each = price(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
+    each = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
     return 0.0 if model == OFFLINE else None if each is None else each * calls

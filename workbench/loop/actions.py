@@ -5,6 +5,8 @@ from msgspec import Struct
 from workbench.session.blueprint import Blueprint
 from workbench.session.steps import Call, Step, Stop
 
+UNIMPLEMENTED = "unimplemented"  # a stop reason: the tool is known only from a transcript
+
 
 class Ask(Struct, frozen=True):
     """Ask the model. It costs money."""
@@ -57,6 +59,8 @@ def describe(action: Action) -> str:
             return f"{action.call.name} may have run" if action.may_have_run else f"approve {action.call.name}"
         case Add():
             return action.summary
+        case Pause() if action.stop.reason == UNIMPLEMENTED:
+            return "a result by hand: the tool is not here"
         case Pause():
             return f"pause ({action.stop.reason.replace('_', ' ').replace('mcp', 'MCP')})"
         case Wait():

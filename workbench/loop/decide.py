@@ -1,6 +1,6 @@
 """What happens next: a pure function of a branch, a policy and the time."""
 
-from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
+from workbench.loop.actions import UNIMPLEMENTED, Action, Add, Approve, Ask, Pause, Run, Wait
 from workbench.loop.guards import tripped_guard
 from workbench.loop.known import known_result, stale_notice
 from workbench.loop.policy import Policy
@@ -13,7 +13,6 @@ from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
 
 BREAKPOINT = "breakpoint"
-UNIMPLEMENTED = "unimplemented"
 RECORDING_ENDED = "recording_ended"
 
 _CUT_SHORT = {

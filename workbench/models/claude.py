@@ -7,13 +7,12 @@ import anthropic
 import httpx2
 
 from workbench.agent.environment import Environment
-from workbench.models.protocol import ModelError, OnDelta, status_error, unreachable
+from workbench.models.protocol import FRAME_SECONDS, ModelError, OnDelta, status_error, unreachable
 from workbench.models.stream import Assembler
 from workbench.session.blueprint import Json
 from workbench.session.request import Request
 from workbench.session.wire import MAX_BODY_BYTES
 
-FRAME_SECONDS = 1 / 15
 _PACED_AFTER_DELTAS = 50
 _WAITED_SECONDS = 0.0005
 

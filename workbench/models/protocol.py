@@ -6,6 +6,7 @@ from workbench.errors import WorkbenchError
 from workbench.session.blueprint import Json
 from workbench.session.request import THINKING_REJECTED, Request
 
+FRAME_SECONDS = 1 / 15  # how often a streaming reply is read and drawn
 OFFLINE = "offline"
 OPENAI_PREFIX = "openai:"
 API_ERROR = "api_error"

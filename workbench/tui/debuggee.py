@@ -9,6 +9,7 @@ from rich.style import Style
 from workbench.errors import InputError
 from workbench.loop.actions import Ask
 from workbench.loop.runner import Reach
+from workbench.models.protocol import FRAME_SECONDS
 from workbench.proxy.attachment import REPLAY_WARNING, Attachment
 from workbench.proxy.observer import Observer
 from workbench.proxy.options import AttachOptions
@@ -20,7 +21,6 @@ from workbench.session.tree import Branch
 from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import BLANK, Document, Span, Spans, heading, long_text, paragraph, tinted
 from workbench.tui.look import ACCENT, BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
-from workbench.tui.screen import FRAME_SECONDS
 
 KEPT_OUTPUT = 2_000_000  # characters
 _RUNS_TOOLS = "its own tools do run", WARN

@@ -128,8 +128,11 @@ def branch_name(session: Session, branch: Branch) -> str:
 
 
 def branch_ending(branch: Branch) -> str:
-    said = (one_line(step.text) for step in reversed(branch.steps) if isinstance(step, User | Reply | Result))
-    return next(filter(None, said), "")
+    for step in reversed(branch.steps):
+        calls = [f"→ {c.name} {brief_arguments(c.input)}" for c in step.calls] if isinstance(step, Reply) else []
+        if isinstance(step, User | Reply | Result) and (said := one_line(step.text or " ".join(calls))):
+            return said
+    return ""
 
 
 def consequence(action: Action) -> Span:

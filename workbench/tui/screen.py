@@ -15,6 +15,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from workbench.errors import InputError, StorageError, WorkbenchError
+from workbench.models.protocol import FRAME_SECONDS
 from workbench.session.display import visible
 from workbench.tui.actions import BY_NAME, LISTED
 from workbench.tui.desk import Desk
@@ -31,7 +32,6 @@ from workbench.tui.panes.status import notices, status_line, title_bar
 
 T = TypeVar("T")
 
-FRAME_SECONDS = 1 / 15
 _TOAST_CHARS = 600
 _UNNOTICED_SECONDS = 0.4
 _THREE_PANES, _TWO_PANES = 120, 70  # columns

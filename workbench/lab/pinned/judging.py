@@ -5,8 +5,9 @@ from dataclasses import replace
 from msgspec import structs
 
 from workbench.lab.pinned.case import Case, Expect
+from workbench.loop.actions import UNIMPLEMENTED
 from workbench.loop.bench import Bench
-from workbench.loop.decide import BREAKPOINT, UNIMPLEMENTED
+from workbench.loop.decide import BREAKPOINT
 from workbench.loop.policy import Policy
 from workbench.loop.runner import APPROVAL, Runner
 from workbench.session.display import one_line

@@ -78,7 +78,7 @@ class Page(Dialog[None]):
 class Choice(Dialog[str]):
     """A question whose answers have a key each. None is chosen at first, so a stray enter answers nothing."""
 
-    AUTO_FOCUS = "#options"
+    AUTO_FOCUS = ""  # a list with the focus would take j and k for moves, and then enter for an answer
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
@@ -93,7 +93,7 @@ class Choice(Dialog[str]):
         grave: bool = False,
         unasked: bool = False,
     ) -> None:
-        """An `unasked` one may open under the user's fingers, so it hears no letter until the keys have rested."""
+        """An `unasked` one may open under the user's fingers, so it hears nothing until the keys have rested."""
         super().__init__(title, "grave" * grave)
         self._deaf_until = time.monotonic() + _REST_SECONDS * unasked
         self._keys = [key for key, _ in options]
@@ -115,8 +115,13 @@ class Choice(Dialog[str]):
     def on_key(self, event: events.Key) -> None:
         if not self.listening:
             self._deaf_until = time.monotonic() + _REST_SECONDS
+            if event.key not in ("escape", "ctrl+c"):
+                event.stop()
         elif event.key in self._keys:
             self.answer(event.key)
+        elif event.key in ("up", "down") and not self.focused:
+            self._options.focus()
+            self._options.point_at(0)
 
     def action_page(self, direction: int) -> None:
         self._body.action_page(direction)

@@ -7,12 +7,13 @@ from workbench.errors import InputError
 from workbench.lab.budget import Budget
 from workbench.lab.rerun import Source, fork_to_rerun, starting_step
 from workbench.lab.watching import rerun_within
+from workbench.models.protocol import FRAME_SECONDS
 from workbench.session.diff import diff
 from workbench.tui.dialogs.prompt import Prompt
 from workbench.tui.intents import going, stops
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.look import MUTED
-from workbench.tui.screen import FRAME_SECONDS, Main
+from workbench.tui.screen import Main
 
 _WATCH_BUDGET = "40"
 BUDGET_HELP = "A budget is model calls, as in 40, or dollars, as in 0.50."

@@ -27,6 +27,11 @@ class MessageBox(Area):
             else:
                 self.replace("\n", *self.selection, maintain_selection_offset=False)
 
+    def on_text_area_changed(self) -> None:
+        """A second word means that a message is coming, so load the model's SDK while it is typed."""
+        if " " in self.document.get_line(0):
+            self.desk.bench.gateway.prepare(self.desk.bench.model)
+
     def take(self) -> None:
         """Its text has been sent."""
         self._sent.append(self.text)
