@@ -113,10 +113,13 @@ class Listing:
 
     def is_current(self) -> bool:
         """Whether a new look would find the same. It lists no directory while none has changed."""
-        changed = [path for path, stamp in self._seen.items() if _stamp_of(_status(path)) != stamp]
-        if any(path.removeprefix(self._root) in self.stamps for path in changed):
-            return False
-        if self._settled and not changed:
+        certain = self._settled
+        for path, stamp in self._seen.items():
+            if _stamp_of(_status(path)) != stamp:
+                if path.removeprefix(self._root) in self.stamps:
+                    return False
+                certain = False
+        if certain:
             return True
         now = Listing(self.folder)
         if (now.stamps, now.directories) != (self.stamps, self.directories):

@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench.agent.files import Listing
 
 _RECHECK_MS = 2000  # for what events miss: a network drive, or a save made while the watch was being set up
+_REST_SECONDS = 0.05  # setting up a watch on hundreds of directories would hold up the reload and its paint
 
 
 def _watched(listing: Listing) -> set[str]:
@@ -48,3 +49,4 @@ async def saves(folder: Path) -> AsyncIterator[None]:
         before, listing = listing, Listing(folder)
         if listing.stamps != before.stamps:
             yield
+            await asyncio.sleep(_REST_SECONDS)

@@ -54,8 +54,9 @@ class Bench:
 
     def use_model(self, model: str) -> None:
         """Have every agent use this model. With "", each uses the one in its settings."""
-        self._model = model
-        self._compose()
+        if model != self._model:
+            self._model = model
+            self._compose()
 
     def approve(self, options: Iterable[str]) -> None:
         """Take what `--approve` gave: tools, "all" or mcp:NAME, singly or with commas between."""
