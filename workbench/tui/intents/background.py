@@ -5,7 +5,7 @@ import asyncio
 from workbench.agent.files import Problem
 from workbench.agent.watch import saves
 from workbench.loop.bench import Bench
-from workbench.models.protocol import OFFLINE
+from workbench.models.protocol import FRAME_SECONDS, OFFLINE
 from workbench.tui.lines.markdown import warm_up
 from workbench.tui.screen import Main
 
@@ -26,6 +26,7 @@ def check(main: Main) -> None:
     desk = main.desk
 
     async def work() -> None:
+        await asyncio.sleep(FRAME_SECONDS)  # the reload is painted first
         desk.lint = await asyncio.to_thread(_lint, desk.bench)
         desk.on_change()
 
