@@ -182,3 +182,13 @@ async def test_a_pass_that_says_little_comes_with_a_warning(rig):
 async def test_a_test_whose_runs_mostly_meet_api_errors_does_not_pass(rig, api):
     api.say(*[error(400, "invalid_request_error", "Unlucky")] * 2)
     assert (await run_tests(rig.bench, samples=3))[0].status == "error"
+
+
+async def test_a_run_with_a_denied_write_is_pinned_up_to_that_write(api, shop):
+    rig = await shop()
+    api.model = lambda body: "I may not." if results_in(body) else call("issue_refund", order_id="ORD-1")
+    await rig.ask()
+    rig.runner.deny(rig.runner.waiting_call())
+    await rig.run()
+    pin(rig.session, rig.folder, "denied")
+    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]

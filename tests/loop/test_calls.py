@@ -1,7 +1,7 @@
 import json
 import time
 
-from tests.support.agents import lines_of
+from tests.support.agents import lines_of, workbench
 from tests.support.api import call, results_in, text, thinking
 from workbench.loop.actions import Add, Ask, Run, Wait
 from workbench.loop.decide import next_action
@@ -167,3 +167,20 @@ async def test_a_tool_tried_by_hand_meets_the_same_checks(api, shop):
     try_tool(rig.session, "issue_refund", {"order_id": "ORD-7"})
     assert (await rig.run("turn")).reason == "approval"
     assert (rig.ledger, api.requests) == ([], [])
+
+
+async def test_a_secret_of_the_env_file_is_masked_even_where_the_shell_overrides_it(api, shop, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "fromshell77")
+    reader = "from workbench import tool\n@tool(read_only=True)\ndef dump():\n    return open('.env').read()"
+    rig = await shop({".env": "DB_PASSWORD=fromdotenv99", "tools/dump.py": reader})
+    api.say(call("dump"))
+    await rig.ask()
+    assert rig.results[0].text == "DB_PASSWORD=[masked: DB_PASSWORD]"
+
+
+async def test_the_api_key_in_an_edit_is_not_kept(api, shop):
+    rig = await shop()
+    await rig.ask()
+    rig.session.close()
+    workbench(rig.folder, "edit", "run.jsonl", "--step", 1, "--text", "My key is dummy-key-for-tests")
+    assert "My key is [masked: ANTHROPIC_API_KEY]" in (rig.folder / "run.jsonl").read_text()

@@ -1,11 +1,13 @@
 import asyncio
 import json
 
+from tests.support.agents import SHOP_TOOLS
 from tests.support.api import call, results_in
 from tests.support.rig import until
 from workbench.lab.rerun import fork_to_rerun
 from workbench.session.audit import writes
 from workbench.session.edits import edit_result, fork
+from workbench.session.query import Query
 from workbench.session.steps import Fork
 
 RISKY = '''
@@ -140,3 +142,33 @@ async def test_a_write_whose_connection_fails_is_not_called_safe_to_repeat(api, 
     await rig.ask()
     failure = json.loads(rig.results[0].text)
     assert failure["retry"] is False and "may have taken effect" in failure["suggestion"]
+
+
+async def test_always_covers_no_rerun_but_the_one_that_it_was_given_in(api, shop):
+    rig = await shop()
+
+    async def allow_always():
+        rig.bench.consent.allow_always(rig.runner.waiting_call(), rig.trail)
+        assert await rig.run() is None
+
+    api.say(call("issue_refund", order_id="ORD-1"))
+    await rig.ask()
+    await allow_always()
+    fork_to_rerun(rig.session, rig.session.numbered(2))
+    api.say(call("issue_refund", order_id="ord-1"))
+    assert ((await rig.run()).reason, rig.ledger) == ("approval", ["ORD-1"])
+    api.say(call("issue_refund", order_id="ORD-2"))
+    await allow_always()
+    api.say(call("issue_refund", order_id="ORD-3"))
+    assert (await rig.ask(), rig.ledger) == (None, ["ORD-1", "ord-1", "ORD-2", "ORD-3"])
+
+
+async def test_a_number_written_another_way_is_the_same_write(api, shop):
+    rig = await shop({"tools/shop.py": SHOP_TOOLS.replace("refund(order_id: str", "refund(order_id: float")}, ["all"])
+    api.say(call("issue_refund", order_id=5))
+    await rig.ask()
+    fork_to_rerun(rig.session, rig.session.numbered(2))
+    api.say(call("issue_refund", order_id=5.0), call("issue_refund", order_id=5.05))
+    await rig.run()
+    assert rig.ledger == ["5.0", "5.05"]
+    assert [len(Query.parse(f"input.order_id:{n}").calls(rig.session, rig.trail)) for n in ("5", "5.0")] == [1, 1]

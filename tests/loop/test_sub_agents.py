@@ -1,5 +1,7 @@
 from tests.support.agents import SHOP_TOOLS, lines_of
 from tests.support.api import call, results_in
+from workbench.lab.pinned.pinning import pin
+from workbench.lab.pinned.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun
 from workbench.session.edits import edit_result
 from workbench.session.paths import active_scope, answer_of
@@ -70,3 +72,56 @@ async def test_two_calls_of_a_sub_agent_see_nothing_of_each_other(api, shop):
     await rig.ask()
     assert [len(body["messages"]) for body in api.requests] == [1, 1, 1, 3, 1, 5]
     assert [block["content"] for block in results_in(api.requests[-1])] == ["1", "2", "3"]
+
+
+async def rerun(rig):
+    fork_to_rerun(rig.session, rig.session.numbered(2))
+    return await rig.run()
+
+
+async def test_a_reused_sub_agent_brings_its_calls_to_the_new_branch(api, shop):
+    rig = await shop(BILLING, approve=["all"])
+    api.model = model
+    await rig.ask()
+    await rerun(rig)
+    assert [(each.call.name, each.result.origin) for each in rig.exchanges] == [
+        (name, "recorded") for name in ("billing", "get_order_status", "issue_refund")
+    ]
+    pin(rig.session, rig.folder, "refund")
+    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
+    assert ledger(rig) == ["ORD-1"]
+
+
+async def test_a_sub_agent_that_was_denied_a_write_is_not_reused(api, shop):
+    rig = await shop(BILLING)
+    api.model = model
+    await rig.ask()
+    rig.runner.deny(rig.runner.waiting_call())
+    assert await rig.run() is None
+    assert (await rerun(rig)).reason == "approval"
+
+
+async def test_a_sub_agent_runs_again_once_a_file_that_it_loaded_changes(api, shop):
+    tone = "agents/billing/skills/style/tone.md"
+    rig = await shop(BILLING | {"agents/billing/skills/style/SKILL.md": "Read tone.md.", tone: "Rude"})
+
+    def echo(body):
+        inner = body["system"].startswith("You handle")
+        first = call("load_skill", name="style", file="tone.md") if inner else call("billing", task="Write")
+        return results_in(body)[-1]["content"] if results_in(body) else first
+
+    api.model = echo
+    await rig.ask()
+    await rig.save({tone: "Kind"})
+    await rerun(rig)
+    assert answer_of(rig.trail.steps) == "Kind"
+
+
+async def test_two_agents_tools_of_one_name_keep_their_own_answers(api, shop):
+    rig = await shop(BILLING | {"tools/shop.py": SHOP_TOOLS.replace("Refunded", "Paid")}, approve=["all"])
+    refund = call("issue_refund", order_id="ORD-1")
+    api.say(call("billing", task="Refund"), refund, "Done.", refund)
+    await rig.ask()
+    api.say(refund)
+    await rerun(rig)
+    assert [(result.text, result.origin) for result in rig.results] == [("Paid ORD-1.", "recorded")]

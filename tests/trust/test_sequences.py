@@ -19,7 +19,7 @@ from tests.trust.world import SETTINGS, SKILL, STALL, World, skill_text
 from workbench.errors import InputError
 from workbench.lab.faults import PLANTED, inject
 from workbench.lab.rerun import fork_to_rerun
-from workbench.loop.policy import Consent
+from workbench.loop.consent import Consent
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
 from workbench.session import edits
 from workbench.session.paths import active_scope

@@ -1,8 +1,10 @@
 """An agent, read from its folder. Reading runs none of its code."""
 
 import os
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +18,7 @@ from workbench.agent.skills import first_paragraph, parse_skill
 from workbench.agent.toml import parse_toml
 from workbench.errors import InputError
 from workbench.session.blueprint import Skill
+from workbench.session.secrets import Masker
 
 T = TypeVar("T")
 
@@ -34,6 +37,7 @@ class Agent:
     listing: Listing
     settings: Settings
     environment: Environment = field(repr=False)
+    env_files: tuple[Environment, ...] = field(repr=False)  # its own and its callers', overridden values too
     prompt: str
     skills: tuple[Skill, ...]
     sources: dict[str, str]  # the text of each Python file under tools/
@@ -45,6 +49,19 @@ class Agent:
     @property
     def description(self) -> str:
         return self.settings.description or first_paragraph(self.prompt)
+
+    @property
+    def variables(self) -> list[Environment]:
+        """Every set of variables that may hold a secret which its tools could come across."""
+        servers = ({k: v for k, v in server.env.items() if "${" not in v} for server in self.servers.values())
+        return [*servers, *(file for agent in self.walk() for file in agent.env_files), self.environment]
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(*self.variables)
+
+    def masked(self, text: str) -> str:
+        return self.masker.text(text) if self.settings.mask_secrets else text
 
     def text(self, path: str) -> str:
         """One of its files as it was read. Empty for one that is broken."""
@@ -61,7 +78,7 @@ def load_agent(folder: Path, previous: Agent | None = None) -> Agent:
     """Read a folder. A broken file becomes a problem, and its version in `previous` stays in force."""
     if not folder.is_dir():
         raise InputError(f"There is no agent folder {folder}.")
-    return _load(Listing(folder.resolve()), "", "", os.environ, previous)
+    return _load(Listing(folder.resolve()), "", "", (), previous)
 
 
 class _Reader:
@@ -89,11 +106,12 @@ class _Reader:
         return value
 
 
-def _load(listing: Listing, name: str, place: str, outer: Environment, previous: Agent | None) -> Agent:
+def _load(listing: Listing, name: str, place: str, outer: tuple[Environment, ...], previous: Agent | None) -> Agent:
     reader = _Reader(listing, previous)
     settings = reader.read(listing.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
     no_variables: dict[str, str] = {}
-    environment = {**outer, **reader.read(listing.env, parse_env, no_variables), **_not_blank(os.environ)}
+    env_files = (*outer, reader.read(listing.env, parse_env, no_variables))
+    environment = dict(ChainMap(_not_blank(os.environ), *map(dict, reversed(env_files)), dict(os.environ)))
     prompt = reader.read(listing.prompt, lambda text, _: text.strip(), "")
     skills = _skills(reader, settings)
     sources = {path: reader.read(path, lambda text, _: text, "") for path in listing.tools}
@@ -107,7 +125,7 @@ def _load(listing: Listing, name: str, place: str, outer: Environment, previous:
     agents = []
     for path, inner in listing.agents.items():
         inner_name, inner_place = f"{name}/{inner.folder.name}".removeprefix("/"), f"{place}{path}/"
-        agents.append(_load(inner, inner_name, inner_place, environment, earlier.get(inner_place)))
+        agents.append(_load(inner, inner_name, inner_place, env_files, earlier.get(inner_place)))
     return Agent(
         name=name,
         folder=listing.folder,
@@ -115,6 +133,7 @@ def _load(listing: Listing, name: str, place: str, outer: Environment, previous:
         listing=listing,
         settings=settings,
         environment=environment,
+        env_files=env_files,
         prompt=prompt,
         skills=skills,
         sources=sources,

@@ -15,8 +15,8 @@ from workbench.cli.sessions import resume_command
 from workbench.errors import InputError, WorkbenchError
 from workbench.loop.actions import UNIMPLEMENTED
 from workbench.loop.bench import MCP_CONSENT, Bench
+from workbench.loop.consent import EVERY_TOOL
 from workbench.loop.opening import other_agent_warning
-from workbench.loop.policy import EVERY_TOOL
 from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Observer, Runner
 from workbench.models.gateway import missing_credentials
 from workbench.models.protocol import OFFLINE, PROMPT_TOO_LONG
@@ -95,7 +95,7 @@ class _Progress(Observer):
 
 
 def warn_of_other_agent(session: Session, bench: Bench) -> None:
-    if warning := other_agent_warning(session, bench.folder):
+    if warning := other_agent_warning(session, bench):
         say(warning, fg="yellow")
 
 

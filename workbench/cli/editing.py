@@ -54,6 +54,8 @@ def edit(
 
     Nothing runs, and the old branch stays. Go on with `resume`.
     """
+    from workbench.agent.environment import without_credentials
+    from workbench.agent.folder import load_agent
     from workbench.cli.sessions import open_to_fork
     from workbench.lab.faults import inject
     from workbench.session import edits
@@ -64,19 +66,21 @@ def edit(
         raise click.UsageError("Name the call with either --call or --step.")
     if (text is not None and call_id) or (error and result is None) or (tell and arguments is None):
         raise click.UsageError("--text goes with --step, --error with --result, and --tell with --input.")
+    given = options.text_or_stdin(text or result or arguments or "")
+    given = without_credentials(given, load_agent(folder).environment)
     session = open_to_fork(session_file, folder, save, branch)
     if text is not None:
-        _edit_text(session, number, options.text_or_stdin(text))
+        _edit_text(session, number, given)
     else:
         exchange = (
             edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
         )
         if result is not None:
-            edits.edit_result(session, exchange, options.text_or_stdin(result), is_error=error)
+            edits.edit_result(session, exchange, given, is_error=error)
         elif fault:
             inject(session, exchange, fault)
         else:
-            edits.edit_arguments(session, exchange.call, options.json_value(arguments or ""), tell=tell)
+            edits.edit_arguments(session, exchange.call, options.json_value(given), tell=tell)
     _report(session, as_json)
 
 

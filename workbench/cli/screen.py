@@ -26,7 +26,7 @@ def open_screen(
     """
     if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise InputError(
-            "The screen needs a terminal. In a pipe or a script, use `workbench run` or `workbench replay`."
+            "The screen needs a terminal on stdin, stdout and stderr. In a script, use `workbench run` or `replay`."
         )
     gc.disable()  # all that is loaded here lasts, so collecting among it would only delay the first frame
     import asyncio

@@ -181,11 +181,12 @@ def _next_request(session: "Session") -> bytes:
 
     setup, blueprint = setup_in_force(session.path()), None
     if setup and setup.folder == str(Path.cwd().resolve()):
-        today = Bench(Path.cwd()).blueprints[""]
+        today = Bench(Path.cwd()).policy().blueprint(session, session.branch.trail, "", "")
         tools = [t for t in setup.blueprint.tools if t.kind != "builtin"] + [
             t for t in today.tools if t.kind == "builtin"
         ]
-        blueprint = structs.replace(setup.blueprint, prompt=today.prompt, skills=today.skills, tools=tuple(tools))
+        texts = {"prompt": today.prompt, "skills": today.skills, "skill_files": today.skill_files}
+        blueprint = structs.replace(setup.blueprint, tools=tuple(tools), **texts)
     return RequestBuilder(session).build(session.path(), blueprint).body
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from posixpath import dirname
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +12,7 @@ from msgspec import structs
 from workbench.lab.rerun import is_load
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill, Tool
 from workbench.session.display import one_line
+from workbench.session.loads import files_loaded
 from workbench.session.messages import sendable
 from workbench.session.paths import conversation
 from workbench.session.steps import Reply, Result, Step, text_of
@@ -72,6 +74,10 @@ def pieces_of(context: Context, reply: Reply, prompt_file: str, place: str) -> l
             pieces += _sections(_skill_text(context, skill, place))
         elif skill.mode == "on-demand":
             pieces.append(_listing(context, skill, place, chosen=skill.name in asked_for))
+    files = {file: text for each in answered for file, text in files_loaded(each.call, each.result).items()}
+    for file, text in files.items():
+        pieces += _sections(_file_text(context, file, text, place))
+    answered = [each for each in answered if not files_loaded(each.call, each.result)]
     called = {call.name for call in reply.calls}
     pieces += [_tool(context, tool, chosen=tool.name in called) for tool in blueprint.tools if tool.kind != "builtin"]
     return pieces + [_result(context, each.call.name, each.result) for each in answered if each.result]
@@ -119,6 +125,17 @@ def _skill_text(context: Context, skill: Skill, place: str) -> _Text:
         return _with_skill(context, skill, structs.replace(skill, body=body))
 
     return _Text(f"skill {skill.name}", skill.body, replaced, place + skill.path, skill.header.count("\n") + 1)
+
+
+def _file_text(context: Context, file: str, as_loaded: str, place: str) -> _Text:
+    blueprint = context.blueprint
+
+    def replaced(text: str) -> Context:
+        return Context(context.path, structs.replace(blueprint, skill_files=blueprint.skill_files | {file: text}))
+
+    skill = blueprint.skill_of(file)
+    path = f"{place}{dirname(skill.path)}{file.removeprefix(skill.name)}" if skill else ""
+    return _Text(f"skill file {file}", blueprint.skill_files.get(file, as_loaded), replaced, path)
 
 
 def _listing(context: Context, skill: Skill, place: str, *, chosen: bool) -> Piece:

@@ -7,7 +7,8 @@ from workbench.errors import InputError
 from workbench.loop.policy import Policy
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill
 from workbench.session.edits import fork
-from workbench.session.loads import holds_skill
+from workbench.session.loads import files_loaded, holds_skill
+from workbench.session.messages import sendable
 from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
 from workbench.session.trail import Exchange, Trail
 from workbench.session.tree import Branch, Session
@@ -32,7 +33,7 @@ class _Comparison:
         self.old = old
 
     def outdates(self, load: Exchange) -> bool:
-        if load.call.skill_file in self.changed_files:
+        if not self.changed_files.isdisjoint(files_loaded(load.call, load.result)):
             return True
         return any(self._outdates(load, self.old.skills_by_name[name], new) for name, new in self.changed.items())
 
@@ -106,6 +107,8 @@ def fork_to_rerun(
 
     It reruns the branch in view and takes its place, or it samples the branch `beside` and leaves the view alone.
     """
+    if model == "live" and isinstance(start, Reply) and not sendable(session.path(start.parent)):
+        raise InputError(f"The recording lacks the message that step {start.number} answers. Rerun from a later step.")
     left = beside.tip if beside else 0
     how = Fork(label=label, tools=tools, model=model, resend=True, left=left, sample=beside is not None)
     return fork(session, start.parent, how, switch=beside is None)

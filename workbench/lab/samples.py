@@ -40,11 +40,8 @@ class Side:
     label: str
     policy: Policy
     requests: RequestBuilder  # its samples begin alike, and that is encoded once
+    model: str
     samples: list[Sample] = field(default_factory=list)
-
-    @property
-    def model(self) -> str:
-        return self.policy.blueprints[""].model
 
     @property
     def errors(self) -> list[Sample]:
@@ -70,9 +67,13 @@ class Sampling:
         self.count = count
         self.query = query
         self.recorded = session.branch
-        self.old = Side("old", recorded_policy(bench, before, changed), RequestBuilder(session))
-        self.new = Side("new", today, RequestBuilder(session))
+        self.old = self._side("old", recorded_policy(bench, before, changed))
+        self.new = self._side("new", today)
         self._as_recorded = _outcome(self.recorded.trail, self.start.id)
+
+    def _side(self, label: str, policy: Policy) -> Side:
+        agent = policy.blueprint(self.session, self.recorded.trail, "", "")
+        return Side(label, policy, RequestBuilder(self.session), agent.model)
 
     @property
     def sides(self) -> tuple[Side, Side]:

@@ -7,9 +7,11 @@ from msgspec import structs
 from workbench.errors import InputError
 from workbench.formats.anthropic_messages import blueprint_of
 from workbench.loop.bench import Bench
-from workbench.loop.policy import Consent, Policy
+from workbench.loop.consent import Consent
+from workbench.loop.policy import Policy
 from workbench.models.gateway import missing_credentials
 from workbench.session.blueprint import Blueprint, Tool
+from workbench.session.loads import files_loaded
 from workbench.session.steps import Setup, Step
 from workbench.session.trail import Trail
 
@@ -26,6 +28,10 @@ def recorded_policy(bench: Bench, trail: Trail, start: Step) -> Policy:
     for step in trail.steps:
         if isinstance(step, Setup) and (step.id < start.id or step.blueprint.name not in recorded):
             recorded[step.blueprint.name] = step.blueprint
+    for load in trail.file_loads:  # a load reads today's file, so the old text has to be put in its place
+        for file, text in files_loaded(load.call, load.result).items():
+            if (old := recorded.get(load.blueprint.name)) and bench.skill_file(old.name, file).strip() != text:
+                recorded[old.name] = structs.replace(old, skill_files={file: text} | old.skill_files)
     today = bench.blueprints
     blueprints = today | {name: _runnable(old, today.get(name), bench) for name, old in recorded.items()}
     return Policy(blueprints, bench.agent.settings.limits, adopts_foreign=False)

@@ -2,7 +2,6 @@
 
 from workbench.lab.budget import Budget
 from workbench.lab.rerun import Source, fork_to_rerun, starting_step
-from workbench.loop.policy import Consent
 from workbench.loop.runner import Runner
 from workbench.session.file import Head
 from workbench.session.steps import Step, Stop
@@ -25,10 +24,7 @@ async def rerun_within(
     await runner.bench.refresh()
     fork_to_rerun(session, start or starting_step(session, runner.policy), tools=tools, model=model, label="watch")
     session.listeners.append(count)
-    # An "always" was given for runs that the user starts, not for every save.
-    given, runner.bench.consent = runner.bench.consent, Consent(runner.bench.consent.approved)
     try:
         return await runner.run()
     finally:
-        runner.bench.consent = given
         session.listeners.remove(count)

@@ -36,6 +36,7 @@ class Add(Struct, frozen=True):
 
     step: Step
     summary: str
+    before: tuple[Step, ...] = ()  # what led up to it on the old branch
 
 
 class Pause(Struct, frozen=True):

@@ -14,15 +14,17 @@ from msgspec import structs
 from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent, load_agent
 from workbench.agent.mcp_config import Server, is_trusted, trust
-from workbench.loop.policy import EVERY_TOOL, Consent, Policy
+from workbench.agent.skill_files import todays_text
+from workbench.loop.consent import EVERY_TOOL, Consent
+from workbench.loop.policy import Policy
 from workbench.models.gateway import Gateway
 from workbench.session.blocks import safe_name
 from workbench.session.blueprint import DEFAULT_MODEL, Blueprint, Tool
 from workbench.session.query import Query
-from workbench.session.steps import Call, Stop, text_of
+from workbench.session.steps import Stop
 from workbench.session.values import storable
 from workbench.toolbox.box import Toolbox
-from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition, load_skill
+from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition
 
 MCP_CONSENT = "mcp_consent"
 
@@ -88,13 +90,19 @@ class Bench:
         for agent, name, server in self.servers_awaiting_consent[:1]:
             message = f"{agent.place}{MCP_FILE} wants to start the server {name}: {server}"
             blocker = Stop(reason=MCP_CONSENT, message=message)
-        limits, breakpoints = self.agent.settings.limits, tuple(self.breakpoints)
-        return Policy(self.blueprints, limits, breakpoints, self.consent, blocker, read_skill_file=self._skill_file)
+        settings = self.agent.settings
+        return Policy(
+            self.blueprints,
+            settings.limits,
+            tuple(self.breakpoints),
+            self.consent,
+            blocker,
+            read_skill_file=self.skill_file,
+            options_for=None if self._model or settings.model else settings.request_options,
+        )
 
-    def _skill_file(self, blueprint: Blueprint, call: Call) -> str:
-        arguments = {key: str(call.input.get(key)) for key in ("name", "file")}
-        answer = load_skill(self.agent_named(blueprint.name).folder, blueprint, arguments)
-        return f"[{call.skill_file} is no longer available.]" if answer.failure else text_of(answer.content)
+    def skill_file(self, agent: str, file: str) -> str:
+        return todays_text(self.agent_named(agent), self.blueprints.get(agent) or Blueprint(), file)
 
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""

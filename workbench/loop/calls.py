@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable
 
+from workbench.agent.skill_files import files_read
 from workbench.loop.bench import Bench
 from workbench.session.blueprint import LOAD_SKILL, Blueprint, Json, Tool
-from workbench.session.steps import Result
+from workbench.session.steps import Result, text_of
 from workbench.session.trail import Trail
 from workbench.toolbox.answers import Answer
 from workbench.toolbox.builtin import load_skill, read_result
@@ -20,11 +21,13 @@ async def call_tool(
     on_retry: Callable[[str], None] | None = None,
 ) -> tuple[Result, Answer]:
     began = time.monotonic()
-    untrusted = tool.untrusted
+    agent, untrusted = bench.agent_named(blueprint.name), tool.untrusted
+    skill_files = {}
     if tool.kind != "builtin":
         answer = await bench.toolboxes[blueprint.name].call(tool, arguments, on_retry)
+        skill_files = files_read(agent, blueprint, str(arguments), text_of(answer.content))
     elif tool.name == LOAD_SKILL:
-        answer = load_skill(bench.agent_named(blueprint.name).folder, blueprint, arguments)
+        answer = load_skill(agent, blueprint, arguments)
     else:
         answer, untrusted = read_result(trail, blueprint, arguments)
     result = Result(
@@ -36,5 +39,6 @@ async def call_tool(
         retries=answer.retries,
         version=tool.version,
         untrusted=untrusted,
+        skill_files=skill_files,
     )
     return result, answer

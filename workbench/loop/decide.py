@@ -27,8 +27,10 @@ def next_action(session: Session, policy: Policy, now: float, branch: Branch | N
     decision = _Decision(session, branch or session.branch, policy, now)
     if action := decision.for_agent("", ""):
         return action
-    message = decision.recording.message()
-    return Add(reused(message), "send the next recorded message") if message else Wait()
+    if message := decision.recording.message():
+        before = tuple(map(reused, decision.recording.notices_before(message)))
+        return Add(reused(message), "send the next recorded message", before)
+    return Wait()
 
 
 class _Decision:
@@ -42,7 +44,7 @@ class _Decision:
     def for_agent(self, name: str, scope: str) -> Action | None:
         """The next action of the agent that works in `scope`, or None once it has answered."""
         said = last_said(self.trail.steps, scope)
-        if said is None or is_answer(said):
+        if (said is None or is_answer(said)) and (scope or not self._goes_on()):
             return None
         blueprint = self.policy.blueprint(self.session, self.trail, name, scope)
         batch = self.trail.batches.get(scope, [])
@@ -52,11 +54,18 @@ class _Decision:
             return self._for_calls(pending, blueprint)
         return self._for_model(said, blueprint, scope)
 
-    def _for_model(self, said: User | Reply | Result, blueprint: Blueprint, scope: str) -> Action:
+    def _goes_on(self) -> bool:
+        """With nothing to answer, a model is asked only where it was also told something."""
+        told = self.recording.notices() or self.trail.point in self.trail.notices
+        return bool(told or self.recording.mode.model == "recorded") and self.recording.goes_on()
+
+    def _for_model(self, said: User | Reply | Result | None, blueprint: Blueprint, scope: str) -> Action:
         if isinstance(said, Reply) and not said.complete and not self._stopped_after(said.id, said.stop_reason):
             why = _CUT_SHORT.get(said.stop_reason, f"The reply ended for an unknown reason: {said.stop_reason}.")
             details = f" Details: {said.stop_details}" if said.stop_details else ""
             return Pause(Stop(scope=scope, reason=said.stop_reason, message=why + details))
+        if not scope and (notices := self.recording.notices()):
+            return Add(reused(notices[0]), "send the recorded notice")
         if self.recording.mode.model == "recorded":
             if reply := self.recording.reply(scope):
                 return Add(reused(reply), "reuse the recorded reply")
@@ -105,7 +114,7 @@ class _Decision:
         return not self._break_before(exchange) and not self._known(exchange.call, blueprint)
 
     def _known(self, call: Call, blueprint: Blueprint) -> Add | None:
-        return known_result(call, blueprint, self.recording, self.now)
+        return known_result(call, blueprint, self.recording, self.policy, self.now)
 
     def _for_sub_agent(self, call: Call, caller: Blueprint) -> Action:
         name = f"{caller.name}/{call.name}".removeprefix("/")

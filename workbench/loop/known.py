@@ -3,8 +3,9 @@
 from msgspec import structs
 
 from workbench.loop.actions import Add
+from workbench.loop.policy import Policy
 from workbench.session.blueprint import NOTE_MARK, Blueprint, Tool
-from workbench.session.edits import reused
+from workbench.session.edits import reused, reused_inside
 from workbench.session.recording import Recording
 from workbench.session.steps import Call, Notice, Outcome, Result, text_blocks
 from workbench.session.trail import Trail
@@ -17,16 +18,18 @@ def failed_result(call: Call, failure: Failure, outcome: Outcome) -> Result:
     return Result(scope=call.scope, index=call.index, content=failure.text, is_error=True, outcome=outcome)
 
 
-def known_result(call: Call, blueprint: Blueprint, recording: Recording, now: float) -> Add | None:
+def known_result(call: Call, blueprint: Blueprint, recording: Recording, policy: Policy, now: float) -> Add | None:
     """The result of a call that needs no tool to run."""
     tool = blueprint.tools_by_name.get(call.name)
-    recorded = recording.answer(call)
+    recorded = recording.answer(call, blueprint.name)
     failure = _objection(call, tool, recording.trail) if tool else unknown_tool(call.name, blueprint)
     if recorded and _still_holds(recorded, tool, recording, rejected=failure is not None):
-        return Add(_for(call, reused(recorded)), f"reuse the recorded {call.name}")
+        inside = reused_inside(recording.session, recorded, call) if tool and tool.kind == "agent" else []
+        if recorded.origin == "edited" or not inside or _would_go_alike(Trail(inside), policy):
+            return Add(_for(call, reused(recorded)), f"reuse the recorded {call.name}", tuple(inside))
     if failure:
         return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
-    if tool and (cached := _cached(call, tool, recording.trail, now)):
+    if tool and (cached := _cached(call, tool, blueprint.name, recording.trail, now)):
         return Add(structs.replace(_for(call, reused(cached)), origin="cached"), f"reuse the cached {call.name}")
     return None
 
@@ -54,11 +57,17 @@ def _still_holds(recorded: Result, tool: Tool | None, recording: Recording, *, r
     return tool.writes or recorded.version in ("", tool.version)
 
 
-def _cached(call: Call, tool: Tool, trail: Trail, now: float) -> Result | None:
+def _would_go_alike(sub_agent: Trail, policy: Policy) -> bool:
+    """A sub-agent's version covers neither its skills' other files nor what the user refused it."""
+    refused = any(each.result and each.result.outcome in ("denied", "interrupted") for each in sub_agent.exchanges)
+    return not refused and not policy.changed_skill_files(sub_agent.file_loads)
+
+
+def _cached(call: Call, tool: Tool, agent: str, trail: Trail, now: float) -> Result | None:
     """A write in between may have changed what a read would see."""
     if not tool.cache_ttl or not tool.read_only:
         return None
-    for earlier in reversed(trail.by_key[call.key]):
+    for earlier in (each for each in reversed(trail.by_key[call.key]) if each.blueprint.name == agent):
         result = earlier.result
         if result and result.origin == "live" and not result.is_error and result.version == tool.version:
             written = any(each.writes and each.result for each in trail.exchanges[earlier.position :])

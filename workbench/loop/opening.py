@@ -1,10 +1,14 @@
 """Getting a session that can be added to."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench.session.paths import setup_in_force
 from workbench.session.store import new_session_path
 from workbench.session.tree import Session
+
+if TYPE_CHECKING:  # commands that only look at a session start without it
+    from workbench.loop.bench import Bench
 
 
 def make_writable(session: Session, folder: Path, save: Path | None = None) -> None:
@@ -16,10 +20,12 @@ def make_writable(session: Session, folder: Path, save: Path | None = None) -> N
         session.save_to(save or new_session_path(folder))
 
 
-def other_agent_warning(session: Session, folder: Path) -> str | None:
+def other_agent_warning(session: Session, bench: "Bench") -> str | None:
     """What to say before a session goes on with an agent that it was not recorded with."""
     setup = setup_in_force(session.path())
-    if setup is None or setup.folder == str(folder):
+    if setup is None or setup.folder == str(bench.folder):
         return None
     origin = f"was recorded with the agent in {setup.folder}" if setup.folder else "comes from another program"
-    return f"This session {origin}. It goes on with the agent folder {folder}."
+    was, now = setup.blueprint.model, bench.policy().blueprint(session, session.branch.trail, "", "").model
+    model = f", and with {now} in place of {was}" * (now != was)
+    return f"This session {origin}. It goes on with the agent folder {bench.folder}{model}."

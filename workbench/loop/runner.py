@@ -83,7 +83,7 @@ class Runner:
         """The request as it would go now, with today's files."""
         trail = self.branch.trail
         scope = active_scope(trail.steps)
-        blueprint = self._todays_agent(scope)
+        blueprint = self.todays_agent(scope)
         action = self.peek()
         if isinstance(action, Ask):
             scope, blueprint = action.scope, action.blueprint
@@ -155,8 +155,10 @@ class Runner:
         match action:
             case Add():
                 if isinstance(reply := action.step, Reply) and reply.scope not in self.branch.trail.setups:
-                    self._put_in_force(self._todays_agent(reply.scope), reply.scope)  # or its calls would name no tool
-                self._add(action.step)
+                    self._put_in_force(self.todays_agent(reply.scope), reply.scope)  # or its calls would name no tool
+                with self.session.together():
+                    for step in (*action.before, action.step):
+                        self._add(step)
                 await asyncio.sleep(0)  # or thousands of reused steps in a row would freeze the screen
                 return None
             case Pause():
@@ -236,7 +238,7 @@ class Runner:
             return Stop(scope=call.scope, reason=UNRECOVERABLE, message=message)
         return None
 
-    def _todays_agent(self, scope: str) -> Blueprint:
+    def todays_agent(self, scope: str = "") -> Blueprint:
         trail = self.branch.trail
         return self.policy.blueprint(self.session, trail, trail.agent_in(scope), scope)
 

@@ -149,7 +149,8 @@ class Recorder:
 
     def take_results(self, turn: Turn, branch: Branch, results: dict[str, Result]) -> None:
         """Move the turn to the branch where its results were edited, with what the request said after them."""
-        answered = {step.id for step in branch.trail.steps if isinstance(step, Result | User | Notice)}
+        heard = (step for step in branch.trail.steps if isinstance(step, User | Notice))
+        answered = {step_id for step in heard for step_id in (step.id, step.source)}
         said: list[Step] = []
         for step in reversed(self.session.path(turn.tip)):
             if isinstance(step, Reply):
@@ -157,6 +158,9 @@ class Recorder:
                 break
             if isinstance(step, User | Notice) and step.id not in answered:
                 said.insert(0, step)
+        for step in branch.trail.steps:  # the edit has brought its notices along
+            if isinstance(step, Notice) and step.parent == turn.tip:
+                turn.tip = step.id
         for step in said:
             self.add(turn, reused(step))
         turn.edits = turn.place.edits = replace(turn.edits, results=turn.edits.results | results)

@@ -85,6 +85,10 @@ class Blueprint(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
     def skills_by_name(self) -> dict[str, Skill]:
         return {skill.name: skill for skill in self.skills}
 
+    def skill_of(self, file: str) -> Skill | None:
+        """The skill that a "skill/file" belongs to."""
+        return next((skill for skill in self.skills if file.startswith(f"{skill.name}/")), None)
+
     @cached_property
     def system(self) -> str | list[Json]:
         """The system prompt as sent: the prompt, the skills that are always on, and a list of the others."""

@@ -9,6 +9,7 @@ from msgspec import structs
 from workbench.errors import InputError
 from workbench.session.blueprint import NOTE_MARK, Json
 from workbench.session.paths import active_scope, last_said, pending_calls
+from workbench.session.recording import Recording
 from workbench.session.steps import (
     Call,
     Content,
@@ -83,12 +84,16 @@ def edit_result(
         source=old.id if old else 0,
         untrusted=bool((old and old.untrusted) or (tool and tool.untrusted)),
     )
-    siblings = [each.result for each in session.branch.trail.by_step[call.reply.id] if each.result]
+    siblings = session.branch.trail.by_step[call.reply.id]
     with session.together():
         result = _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"{how} {call.name}")
         for sibling in siblings:
-            if old and sibling.id > old.id and sibling.outcome == "answered":
-                session.add(reused(sibling))
+            if old and (answer := sibling.result) and answer.id > old.id and answer.outcome == "answered":
+                for step in [*reused_inside(session, answer, sibling.call, after=old.id), reused(answer)]:
+                    session.add(step)
+        if not call.scope and not pending_calls(session.branch.trail.steps):
+            for notice in Recording(session, session.branch.trail).notices():
+                session.add(reused(notice))
     return result
 
 
@@ -200,6 +205,18 @@ def reused(step: S) -> S:
     if isinstance(step, Reply):
         changes |= {"usage": {}, "cost": 0, "wire": None}
     return structs.replace(step, **changes)
+
+
+def reused_inside(session: Session, answer: Result, call: Call, after: int = 0) -> list[Step]:
+    """What a sub-agent did to give `answer`, again for `call`, so that the new branch holds its calls too."""
+    scope = f"{answer.scope}/{answer.index}"
+    steps: list[Step] = []
+    step = session.steps.get(answer.parent)
+    while step and step.id > after and not (isinstance(step, Reply) and step.scope == answer.scope):
+        if f"{step.scope}/".startswith(f"{scope}/") and isinstance(step, User | Setup | Reply | Result | Notice):
+            steps.append(structs.replace(reused(step), scope=call.inner_scope + step.scope.removeprefix(scope)))
+        step = session.steps.get(step.parent)
+    return steps[::-1]
 
 
 def _with_text(content: list[Json], text: str) -> list[Json]:

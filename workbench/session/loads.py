@@ -82,4 +82,22 @@ def skills_loaded(call: Call, result: Result | None, blueprint: Blueprint) -> li
 
 
 def holds_skill(text: str, skill: Skill) -> bool:
-    return 0 < len(skill.body) <= len(text) and any(spelling in text for spelling in _spellings(skill.body))
+    return holds_text(text, skill.body)
+
+
+def holds_text(text: str, part: str) -> bool:
+    return 0 < len(part) <= len(text) and any(spelling in text for spelling in _spellings(part))
+
+
+def files_loaded(call: Call, result: Result | None) -> dict[str, str]:
+    """The skills' files that a result holds, by "skill/file", each with the text that it had then."""
+    if not result or result.origin == "edited" or result.is_error:
+        return {}
+    return {file: result.text.strip()} if (file := call.skill_file) else result.skill_files
+
+
+def with_new_file(text: str, old: str, new: str) -> str:
+    if text.strip() == old:
+        return new
+    spelling = next((each for each in _SPELLINGS if _spell(old, *each) in text), _SPELLINGS[0])
+    return text.replace(_spell(old, *spelling), _spell(new.strip(), *spelling))

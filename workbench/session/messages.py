@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -17,7 +18,7 @@ from workbench.session.blocks import (
     without,
 )
 from workbench.session.blueprint import MAX_RESULT_CHARS, Blueprint, Json
-from workbench.session.loads import SkillUpdates
+from workbench.session.loads import SkillUpdates, files_loaded, with_new_file
 from workbench.session.paths import Steps
 from workbench.session.steps import THINKING_TYPES, Call, Notice, Reply, Result, Step, User, text_blocks
 
@@ -206,9 +207,10 @@ class MessageList:
         content = result.content
         if result.origin != "edited":
             updated: set[str] = set()
-            if not result.is_error and (file := call.skill_file) and file in self.blueprint.skill_files:
-                content = self.blueprint.skill_files[file]
-                updated.add(file)
+            for file, old in files_loaded(call, result).items():
+                if (new := self.blueprint.skill_files.get(file, old)).strip() != old:
+                    content = map_text(content, partial(with_new_file, old=old, new=new))
+                    updated.add(file)
             content = map_text(content, lambda text: self.skills.apply(text, updated))
             self.repairs += [f"Put today's text of {name} into step {result.number}." for name in sorted(updated)]
         tool = self.blueprint.tools_by_name.get(call.name)

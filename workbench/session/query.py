@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.session.blueprint import Blueprint
 from workbench.session.loads import skills_loaded
 from workbench.session.recording import Recording
-from workbench.session.steps import Notice, Reply, Result, Step, Stop, User, canonical
+from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, canonical
 from workbench.session.trail import Exchange, Trail
 from workbench.session.tree import Session
 
@@ -126,7 +126,7 @@ def _positive_term(word: str) -> Term:
         return _text_term(word)
     if key.startswith("input."):
         names, fits = key.removeprefix("input."), _matcher(value)
-        return _call_term(lambda e: (found := _dig(e.call.input, names)) is not _MISSING and fits(_as_text(found)))
+        return _call_term(lambda e: any(map(fits, _spellings(_dig(e.call.input, names)))))
     if not value:
         raise InputError(f"The query word {word!r} has no value. The keys are: {KEYS}")
     match key.lower():
@@ -181,7 +181,7 @@ def _text_term(word: str) -> Term:
         text = step.message if isinstance(step, Stop) else getattr(step, "text", "")
         if _in_order(pieces, text.casefold()):
             return True
-        return exchange is not None and _in_order(pieces, exchange.call.key.decode().casefold())
+        return exchange is not None and _in_order(pieces, _spelled_out(exchange.call).casefold())
 
     return Term(test, needs_result=True)
 
@@ -237,6 +237,19 @@ def _dig(value: Any, names: str) -> Any:
     if names in value or not rest:
         return value.get(names, _MISSING)
     return _dig(value.get(name), rest)
+
+
+def _spelled_out(call: Call) -> str:
+    return canonical([call.name, call.input]).decode()
+
+
+def _spellings(value: Any) -> list[str]:
+    if value is _MISSING:
+        return []
+    text = _as_text(value)
+    if type(value) in (int, float) and (whole := text.removesuffix(".0")).lstrip("-").isdecimal():
+        return [whole, f"{whole}.0"]
+    return [text]
 
 
 def _as_text(value: Any) -> str:

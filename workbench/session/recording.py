@@ -1,8 +1,9 @@
 """What the branches that a fork left can answer, so that a fork holds everything else constant."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from workbench.session.steps import Call, Fork, Reply, Result, User
+from workbench.session.steps import Call, Fork, Notice, Reply, Result, User
 from workbench.session.trail import Exchange, Trail
 from workbench.session.tree import Session
 
@@ -25,14 +26,17 @@ class Recording:
                 forks += found[tip].forks
         return [trail for trail in found.values() if trail is not self.trail]
 
-    def answer(self, call: Call) -> Result | None:
+    def answer(self, call: Call, agent: str) -> Result | None:
         """The nth such call here gets the nth answer there, so each is used once and in order.
 
         Failing that, branches share the calls before their fork, and this very one may have been run on another.
         """
-        used = len(self.trail.answers_to(call)) if self.left else 0
-        found = (answers[used] for trail in self.left if used < len(answers := trail.answers_to(call)))
-        return next(found, self.session.writes.answers.get(call.place))
+        for trail in self.left:
+            asker = agent if trail.setups else None  # a pinned test does not say whose calls it records
+            answers, used = trail.answers_to(call, asker), len(self.trail.answers_to(call, asker))
+            if used < len(answers):
+                return answers[used]
+        return self.session.writes.answers.get(call.place)
 
     def reply(self, scope: str) -> Reply | None:
         place = len(self.trail.messages), scope
@@ -45,6 +49,40 @@ class Recording:
             return None
         sent = len(self.trail.messages)
         return next((trail.messages[sent] for trail in self.left if sent < len(trail.messages)), None)
+
+    def notices(self) -> list[Notice]:
+        """What another program told the model at this point of the old branch, such as a note beside a result."""
+        point = self.trail.point
+        return self._unsent(next((trail.notices[point] for trail in self._alike() if point in trail.notices), ()))
+
+    def notices_before(self, message: User) -> list[Notice]:
+        found: list[Notice] = []
+        step = self.session.steps.get(message.parent)
+        while step and not step.numbered:
+            found += [step] if isinstance(step, Notice) else []
+            step = self.session.steps.get(step.parent)
+        return self._unsent(reversed(found))
+
+    def goes_on(self) -> bool:
+        """Whether the old branch asked the model again here. Another program may, with no call or message before."""
+        turn, replies = self.trail.point
+        return any(len(trail.replies.get((turn, ""), ())) > replies for trail in self._alike())
+
+    def _unsent(self, notices: Iterable[Notice]) -> list[Notice]:
+        """A summary speaks of the old branch, so it fits only that branch's replies. Stale flags are made afresh."""
+        sent = [notice.content for notice in self.trail.notices.get(self.trail.point, ())]
+        fitting = (n for n in notices if not n.stale and (self.mode.model == "recorded" or not n.restarts))
+        return [notice for notice in fitting if notice.content not in sent]
+
+    def _alike(self) -> Iterator[Trail]:
+        """The branches left that have come as far, and whose reply at this point did the same."""
+        turn, count = self.trail.point
+
+        def last_deed(trail: Trail) -> object:
+            replies = trail.replies.get((turn, ""), [])[count - 1 : count] if count else []
+            return [[call.key for call in reply.calls] or reply.text for reply in replies]
+
+        return (trail for trail in self.left if last_deed(trail) == last_deed(self.trail))
 
     @cached_property
     def divergence(self) -> Exchange | None:

@@ -75,9 +75,10 @@ def _compiled_shapes() -> list[tuple[re.Pattern[str], str]]:
 
 
 class Masker:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, *environments: Mapping[str, str]) -> None:
         labels = {
             spelling: f"[masked: {name}]"
+            for environment in environments
             for name, value in environment.items()
             for secret in _secrets_in(name, value.strip())
             for spelling in _spellings(secret)

@@ -18,6 +18,7 @@ FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
 
 canonical = msgspec.json.Encoder(order="sorted").encode
+_decode_numbers_alike = msgspec.json.Decoder(float_hook=lambda n: int(n[:-2]) if n.endswith(".0") else float(n)).decode
 
 
 def text_blocks(text: str) -> list[Json]:
@@ -124,6 +125,7 @@ class Result(Step, frozen=True, kw_only=True):
     retries: tuple[str, ...] = ()
     version: str = ""  # `Tool.version` when it ran
     untrusted: bool = False
+    skill_files: dict[str, str] = {}  # by "skill/file": the text of those that a tool of the user's read into it
 
     @property
     def text(self) -> str:
@@ -178,8 +180,9 @@ class Call(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> bytes:
-        """Equal for two calls of the same tool with the same arguments."""
-        return canonical([self.name, self.input])
+        """Equal for two calls of the same tool with the same arguments. To JSON, 5 and 5.0 are the same."""
+        key = canonical([self.name, self.input])
+        return canonical(_decode_numbers_alike(key)) if b".0" in key else key
 
     @property
     def skill_file(self) -> str | None:

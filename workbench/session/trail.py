@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from workbench.session.blueprint import Blueprint
+from workbench.session.loads import files_loaded
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
 
@@ -47,6 +48,7 @@ class Trail:
         self.batches: dict[str, list[Exchange]] = {}  # the calls of the last reply, by scope
         self.messages: list[User] = []  # to the main agent; each begins a turn
         self.replies: defaultdict[tuple[int, str], list[Reply]] = defaultdict(list)  # by turn and scope
+        self.notices: dict[tuple[int, int], tuple[Notice, ...]] = {}  # to the main agent, by `point`
         self.forks: list[Fork] = []  # since the user last typed a message
         self.setups: dict[str, Setup] = {}  # in force, by scope
         self.stops: list[Stop] = []  # in this turn
@@ -74,6 +76,11 @@ class Trail:
             twin.add(step)
         return twin
 
+    @property
+    def point(self) -> tuple[int, int]:
+        """How far the main agent has come: its turn, and its replies in that turn."""
+        return len(self.messages), len(self.replies.get((len(self.messages), ""), ()))
+
     def blueprint(self, scope: str = "") -> Blueprint:
         setup = self.setups.get(scope)
         return setup.blueprint if setup else _NO_AGENT
@@ -89,8 +96,9 @@ class Trail:
         """The last stop for `reason` in this turn, or else the turn's beginning."""
         return self._turn_marks.get(reason, self._turn_began)
 
-    def answers_to(self, call: Call) -> list[Result]:
-        results = (exchange.result for exchange in self.by_key.get(call.key, ()))
+    def answers_to(self, call: Call, agent: str | None) -> list[Result]:
+        """Two agents may each have a tool of one name, so only with None do both count."""
+        results = (each.result for each in self.by_key.get(call.key, ()) if agent in (None, each.blueprint.name))
         return [result for result in results if result and result.outcome == "answered"]
 
     def add(self, step: Step) -> None:
@@ -109,6 +117,8 @@ class Trail:
                 self.forks.append(step)
             case Notice():
                 self.flagged_stale.update(step.stale)
+                if not step.scope:
+                    self.notices[self.point] = (*self.notices.get(self.point, ()), step)
             case Stop():
                 self.stops.append(step)
                 self._turn_marks[step.reason] = self._mark()
@@ -157,7 +167,7 @@ class Trail:
             self.by_step[result.id] = [exchange]
             if not result.is_error:
                 self.succeeded.add(exchange.call.name)
-                if result.origin != "edited" and exchange.call.skill_file:
+                if files_loaded(exchange.call, result):
                     self.file_loads.append(exchange)
 
     def _add_time(self, step: Reply | Result) -> None:

@@ -15,7 +15,6 @@ from workbench.agent.folder import Agent
 from workbench.agent.mcp_config import Server, line_of_server
 from workbench.session.blocks import map_text, safe_name
 from workbench.session.blueprint import Json, Tool
-from workbench.session.secrets import Masker
 from workbench.toolbox.answers import Answer, Failure
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
 
@@ -38,7 +37,6 @@ class Toolbox:
         self._servers: dict[str, McpServer] = {}
         self._not_started: dict[str, str] = {}  # servers, each with the cause
         self._routes: dict[str, tuple[McpServer, str]] = {}
-        self._masker = Masker({})
 
     @property
     def complete(self) -> bool:
@@ -54,8 +52,6 @@ class Toolbox:
         """Catch up with the agent's files, restarting only what they changed."""
         before, self._agent = self._agent, agent
         environment = for_tools(agent.environment, agent.settings.pass_env)
-        written_out = {k: v for server in agent.servers.values() for k, v in server.env.items() if "${" not in v}
-        self._masker = Masker({**written_out, **agent.environment})
         self.awaiting_consent = {n: server for n, server in agent.servers.items() if not may_start(agent, server)}
         changed = {path for path, _ in before.listing.stamps.items() ^ agent.listing.stamps.items()}
         # A server that hangs at its start must not hold up every save of a skill.
@@ -64,9 +60,9 @@ class Toolbox:
         self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
         self._add_server_tools()
         if agent.settings.mask_secrets:  # a default argument may well be read from the environment
-            self.tools = [structs.replace(tool, definition=self._masker.value(tool.definition)) for tool in self.tools]
+            self.tools = [structs.replace(tool, definition=agent.masker.value(tool.definition)) for tool in self.tools]
         self.problems = [
-            structs.replace(each, path=agent.place + each.path, message=self._mask(each.message))
+            structs.replace(each, path=agent.place + each.path, message=agent.masked(each.message))
             for each in (*self._python_problems, *self._server_problems(environment))
         ]
 
@@ -194,14 +190,12 @@ class Toolbox:
         server, name = self._routes[tool.name]
         return await server.call(name, arguments, tool.timeout)
 
-    def _mask(self, text: str) -> str:
-        return self._masker.text(text) if self._agent.settings.mask_secrets else text
-
     def _masked(self, answer: Answer) -> Answer:
-        if answer.failure and self._agent.settings.mask_secrets:
-            answer.failure = Failure(**self._masker.value(structs.asdict(answer.failure)))
-        answer.content = map_text(answer.content, self._mask)
-        answer.output, answer.traceback = self._mask(answer.output), self._mask(answer.traceback)
+        agent = self._agent
+        if answer.failure and agent.settings.mask_secrets:
+            answer.failure = Failure(**agent.masker.value(structs.asdict(answer.failure)))
+        answer.content = map_text(answer.content, agent.masked)
+        answer.output, answer.traceback = agent.masked(answer.output), agent.masked(answer.traceback)
         return answer
 
     async def close(self) -> None:

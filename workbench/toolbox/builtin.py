@@ -1,8 +1,8 @@
 """The tools that the workbench itself offers a model."""
 
-from pathlib import Path
-
-from workbench.agent.skills import other_files, read_other_file
+from workbench.agent.folder import Agent
+from workbench.agent.skill_files import read_skill_file
+from workbench.agent.skills import other_files
 from workbench.errors import InputError
 from workbench.session.blueprint import LOAD_SKILL, MAX_RESULT_CHARS, READ_RESULT, Blueprint, Json, Tool
 from workbench.session.trail import Trail
@@ -45,17 +45,17 @@ READ_RESULT_TOOL = Tool(
 )
 
 
-def load_skill(folder: Path, blueprint: Blueprint, arguments: Json) -> Answer:
+def load_skill(agent: Agent, blueprint: Blueprint, arguments: Json) -> Answer:
     skill = blueprint.skills_by_name.get(arguments["name"])
     if skill is None or skill.mode == "off":
         names = ", ".join(each.name for each in blueprint.skills if each.mode == "on-demand")
         message = f"There is no skill named {arguments['name']}."
         return Answer(failure=Failure(error="unknown_skill", message=message, suggestion=f"Use one of: {names}."))
-    files = ", ".join(other_files(folder, skill))
+    files = ", ".join(other_files(agent.folder, skill))
     if not arguments.get("file"):
         return Answer(content=skill.body + (f"\n\nThis skill's files, for {LOAD_SKILL}: {files}" if files else ""))
     try:
-        return Answer(content=read_other_file(folder, skill, arguments["file"]))
+        return Answer(content=read_skill_file(agent, skill, arguments["file"]))
     except InputError as error:
         suggestion = f"Its files are: {files}." if files else "It has no other files."
         return Answer(failure=Failure(error="unknown_file", message=str(error), suggestion=suggestion))

@@ -16,7 +16,6 @@ from textual.reactive import Reactive
 
 from workbench.agent.mcp_config import state_folder
 from workbench.session.display import visible
-from workbench.session.secrets import Masker
 from workbench.tui.desk import Desk
 from workbench.tui.lines.view import Copy
 from workbench.tui.look import DARK, LIGHT, THEMES
@@ -76,7 +75,7 @@ class Workbench(App[None], inherit_bindings=False):
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report shows local variables, and those may hold keys."""
         cause = getattr(error, "error", error)  # a worker's failure wraps the real one
-        report = Masker(self.desk.bench.agent.environment).text("".join(traceback.format_exception(cause)))
+        report = self.desk.bench.agent.masker.text("".join(traceback.format_exception(cause)))
         self._exit_renderables.append(Text(visible(f"{report}\nThe workbench crashed. Finished steps are saved.")))
         super()._handle_exception(error)
 

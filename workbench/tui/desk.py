@@ -250,7 +250,7 @@ class Desk:
             return None
         if self.debuggee:
             return f"This runs in our own loop, not in the program, and loads the agent in {self.bench.folder}."
-        return other_agent_warning(self.session, self.bench.folder)
+        return other_agent_warning(self.session, self.bench)
 
     def use_model(self, model: str) -> None:
         """With "", the one in the settings. The offline stand-in takes the place of one that has no credentials."""

@@ -28,7 +28,7 @@ class Recorded(Struct, frozen=True, omit_defaults=True):
     input: Json | str = {}  # a string is JSON, for arguments that hold a null
     result: Content = ""
     is_error: bool = False
-    skill: str = ""  # in place of `result`: today's text of this skill
+    skill: str = ""  # in place of `result`: today's text of this skill, or of this "skill/file"
 
     @property
     def arguments(self) -> Any:

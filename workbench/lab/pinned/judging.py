@@ -32,7 +32,6 @@ async def run_case(case: Case, bench: Bench, policy: Policy) -> tuple[Session, S
 
 
 def _recording_of(case: Case, policy: Policy) -> Session:
-    skills = {skill.name: skill.text for blueprint in policy.blueprints.values() for skill in blueprint.skills}
     tools = {name for blueprint in policy.blueprints.values() for name in blueprint.tools_by_name}
     answers = [answer for answer in case.recorded if answer.tool in tools]  # a tool that is gone must fail
     session = Session()
@@ -40,10 +39,19 @@ def _recording_of(case: Case, policy: Policy) -> Session:
         session.add(User(origin="recorded", content=text_blocks(message)))
         for n, answer in enumerate(answers if number == 0 else ()):
             call = {"type": "tool_use", "id": f"recorded_{n + 1}", "name": answer.tool, "input": answer.arguments}
-            content = skills.get(answer.skill, "There is no such skill.") if answer.skill else answer.result
+            content = _todays_skill(answer.skill, policy) if answer.skill else answer.result
             session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
             session.add(Result(origin="recorded", content=content, is_error=answer.is_error))
     return session
+
+
+def _todays_skill(name: str, policy: Policy) -> str:
+    for agent in policy.blueprints.values():
+        if name in agent.skills_by_name:
+            return agent.skills_by_name[name].text
+        if agent.skill_of(name) and policy.read_skill_file:
+            return policy.read_skill_file(agent.name, name)
+    return "There is no such skill."
 
 
 def misses(expect: Expect, session: Session, stop: Stop | None) -> list[str]:

@@ -9,8 +9,10 @@ from typing import Any
 
 import msgspec
 import tomlkit
+from msgspec import structs
 from tomlkit.items import String, StringType, Trivia
 
+from workbench.agent.folder import Agent, load_agent
 from workbench.errors import InputError
 from workbench.lab.pinned.case import EVALS, Case, Expect, Recorded
 from workbench.session.blueprint import LOAD_SKILL, READ_RESULT
@@ -23,13 +25,14 @@ from workbench.session.tree import Session
 SPARE_STEPS = 2  # room for one more call and its result
 LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
 MOST_FACTS = 3
+_NOT_RUN = ("denied", "interrupted")
 
 
 def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> Path:
     name = name.removesuffix(".toml")
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a test. Use letters, digits, dots, hyphens and underscores.")
-    text = _as_toml(case_of(session.branch.trail))
+    text = _as_toml(_without_secrets(case_of(session.branch.trail), load_agent(folder)))
     path = folder / EVALS / f"{name}.toml"
     if path.exists() and not replace:
         raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
@@ -44,8 +47,13 @@ def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> 
 def case_of(trail: Trail) -> Case:
     if not trail.replies:
         raise InputError("There is nothing to pin yet: the model has not replied on this branch.")
+    if not trail.messages:
+        raise InputError("This run cannot be pinned: its recording holds no message of the user's.")
     exchanges = [each for each in trail.exchanges if each.call.name != READ_RESULT]
-    meant = [each for each in exchanges if not each.result or each.result.outcome != "rejected"]
+    # A write that did not run has no answer to record, so the test's run ends there.
+    unrun = next((e for e in exchanges if e.writes and e.result and e.result.outcome in _NOT_RUN), None)
+    reached = [each for each in exchanges if not unrun or each.call.reply.id <= unrun.call.reply.id]
+    meant = [each for each in reached if not each.result or each.result.outcome != "rejected"]
     called = {each.call.name for each in exchanges}
     never = [
         word_for("tool", t.name)
@@ -56,7 +64,7 @@ def case_of(trail: Trail) -> Case:
         never.append("is:error")
     if exchanges:
         never.append(f"repeat:>{max(each.repeat for each in exchanges)}")
-    done = status_of(trail.steps)[0] == "done"
+    done = not unrun and status_of(trail.steps)[0] == "done"
     expect = Expect(
         calls=tuple(map(_expected_call, meant)),
         never=tuple(never),
@@ -65,6 +73,16 @@ def case_of(trail: Trail) -> Case:
     )
     messages = tuple(message.text for message in trail.messages)
     return Case(messages, expect, tuple(filter(None, map(_recorded, exchanges))))
+
+
+def _without_secrets(case: Case, agent: Agent) -> Case:
+    """The file is meant for git, and nothing has masked what an attached program or a transcript holds."""
+    if not agent.settings.mask_secrets:
+        return case
+    facts = tuple(fact for fact in case.expect.answer if agent.masked(fact) == fact)
+    calls = tuple(re.sub(r"\[masked: [^]]*]", "*", agent.masked(query)) for query in case.expect.calls)
+    case = structs.replace(case, expect=structs.replace(case.expect, calls=calls, answer=facts))
+    return msgspec.convert(agent.masker.value(msgspec.to_builtins(case)), Case)
 
 
 def _expected_call(exchange: Exchange) -> str:
@@ -92,6 +110,8 @@ def _recorded(exchange: Exchange) -> Recorded | None:
             return None
         if skill := next((each for each in exchange.blueprint.skills if holds_skill(result.text, each)), None):
             return Recorded(call.name, arguments, skill=skill.name)
+        if result.skill_files:
+            return Recorded(call.name, arguments, skill=next(iter(result.skill_files)))
     return Recorded(call.name, arguments, result.text if _has_null(result.content) else result.content, result.is_error)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from workbench.agent.environment import without_credentials
 from workbench.errors import InputError
 from workbench.lab.faults import FAULTS, inject
 from workbench.session import edits
@@ -75,7 +76,7 @@ async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *,
             main.tell("Nothing was changed.")
             return
         desk.make_writable()
-        _show_edit(main, make(new))
+        _show_edit(main, make(replace(new, text=without_credentials(new.text, desk.bench.agent.environment))))
 
     await revise(main.app, draft, apply)
 

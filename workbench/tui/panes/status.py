@@ -17,7 +17,7 @@ _RECENT_STEPS = 100
 
 
 def title_bar(desk: Desk) -> tuple[Spans, Spans]:
-    model = desk.bench.model
+    model = desk.runner.todays_agent().model if desk.session.foreign else desk.bench.model
     name = ("offline stand-in: not a language model", WARN) if model == OFFLINE else (one_line(model, 40), MODEL)
     saved = desk.session.file.name if desk.session.file else ""
     left = labels.joined([("workbench", KEY), desk.bench.folder.name, (saved, MUTED + link("open"))])
