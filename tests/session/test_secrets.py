@@ -73,6 +73,10 @@ def test_a_secret_that_holds_another_is_masked_whole():
         ("sk-ant-api03-" + RANDOM, "Anthropic key"),
         ("sk-proj-" + RANDOM, "OpenAI key"),
         ("sk-" + RANDOM, "OpenAI key"),
+        ("rk_live_" + RANDOM, "Stripe restricted key"),
+        ("whsec_" + RANDOM, "webhook secret"),
+        ("xai-" + RANDOM, "xAI key"),
+        (f"lsv2_pt_{RANDOM}_0123456789", "LangSmith key"),
         ("AKIA" + RANDOM[:16].upper(), "AWS key"),
         ("ghp_" + RANDOM[:36], "GitHub token"),
         ("xoxb-" + "1234567890-" + RANDOM, "Slack token"),
@@ -105,6 +109,10 @@ def test_a_private_key_that_was_cut_off_is_masked_as_far_as_it_goes():
 )
 def test_ordinary_text_is_untouched(text):
     assert Masker({"API_KEY": "shop-1234-abcd"}).text(text) == text
+
+
+def test_a_label_alone_masks_nothing_that_a_model_is_to_read():
+    assert Masker({}).text("DB_PASSWORD=Tr0ub4dor-horse") == "DB_PASSWORD=Tr0ub4dor-horse"
 
 
 def test_text_that_keeps_almost_matching_is_read_once():

@@ -47,6 +47,10 @@ _SHAPES = [
         "Anthropic key": word_start("sk-ant-") + f"{_KEY}{{20,}}",
         "OpenAI key": word_start("sk-") + f"(?:(?:proj|svcacct|admin|or-v1)-{_KEY}{{20,}}|{_ALNUM}{{32,}})",
         "Stripe key": word_start("sk_") + f"(?:live|test)_{_ALNUM}{{20,}}",
+        "Stripe restricted key": word_start("rk_") + f"(?:live|test)_{_ALNUM}{{20,}}",
+        "webhook secret": word_start("whsec_") + "[A-Za-z0-9+/=]{24,}",
+        "xAI key": word_start("xai-") + f"{_ALNUM}{{40,}}",
+        "LangSmith key": word_start("lsv2_") + f"(?:pt|sk)_{_KEY}{{30,}}",
         "AWS key": word_start("A[KS]IA") + f"[A-Z0-9]{{16}}(?!{_ALNUM})",
         "GitHub token": word_start("gh[pousr]_") + f"{_ALNUM}{{30,}}",
         "GitHub access token": word_start("github_pat_") + f"{_KEY}{{30,}}",
@@ -107,16 +111,16 @@ class Masker:
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
     """A variable's value if it is a secret, and the credentials of any URL in it."""
-    if _is_secret(name, value):
+    if is_secret(name, value):
         yield value
     if "://" in value:
         logins = [("PASSWORD", password or token) for password, token in _URL_LOGIN.findall(value)]
         for part_name, part in logins + _URL_PARAMETER.findall(value):
-            if _is_secret(part_name, part):
+            if is_secret(part_name, part):
                 yield from (part, unquote(part))
 
 
-def _is_secret(name: str, value: str) -> bool:
+def is_secret(name: str, value: str) -> bool:
     name = name.upper().replace("-", "_")
     if not _SECRET_NAME.search(name) or _PLAIN_NAME.search(name) or _PATH.match(value):
         return False

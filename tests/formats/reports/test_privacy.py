@@ -12,8 +12,16 @@ from workbench.session.steps import Setup, Stop
 
 DETAILS = {
     "e-mail": ["ada.l+shop@mail.example.co.uk", "josé@example.com"],
-    "card": ["4111 1111 1111 1111", "5500-0000-0000-0004", "4111111111111111", "3782 822463 10005"],
+    "card": [
+        "4111\xa01111\xa01111\xa01111",
+        "4111.1111.1111.1111",
+        "4111 1111 1111 1111",
+        "5500-0000-0000-0004",
+        "4111111111111111",
+        "3782 822463 10005",
+    ],
     "phone": [
+        *["+1\xa0415\u202f555\xa00132", "415\u2011555\u20110132"],
         *["+1 415-555-0132", "+1 (415) 555-0132", "+821012345678", "+44 20 7946 0958", "(415) 555-0132"],
         *["555-123-4567", "415.555.0132", "1-800-555-0199", "010-1234-5678", "01012345678", "06 12 34 56 78"],
     ],
@@ -51,9 +59,67 @@ def test_bare_digits_are_a_phone_number_where_they_are_called_one():
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "detail", "kind"),
+    [
+        ("AWS_SECRET_ACCESS_KEY={}\nREGION=eu", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYzzzzzzzKEY", "secret"),
+        ("A=1\nDB_PASSWORD={}\nB=2", "Tr0ub4dor-horse", "secret"),
+        ("export PGPASSWORD={} && psql", "p&ss;word", "secret"),
+        ("SHOP_TOKEN={}", "plainlooking", "secret"),
+        ("curl -H 'Authorization: Bearer {}' x", "9f8e7d6c5b4a39281706f5e4d3c2b1a0", "secret"),
+        ("Authorization: Basic {}", "dXNlcjpwYXNz", "secret"),
+        ("Send the token Bearer {}.", "9f8e7d6c5b4a39281706", "secret"),
+        ("Cookie: {}\nHost: shop", "theme=dark; sid=81c2", "secret"),
+        ('{{"api_key": "{}", "page": 2}}', "a1b2c3d4e5f6" * 30, "secret"),
+        ('{{"name": "DB_PASSWORD", "value": "{}"}}', "swordfish", "secret"),
+        ("{{'clientSecret': '{}'}}", "swordfish", "secret"),
+        ('os.environ["API_KEY"] = "{}"', "swordfish", "secret"),
+        ('passphrase: str = "{}"', "correct horse battery", "secret"),
+        ("db:\n  password: {}\n  port: 1", "swordfish", "secret"),
+        ("<password>{}</password>", "swordfish", "secret"),
+        ("login --password {} --quiet", "hunter2", "secret"),
+        ("My password is {}.", "hunter2!", "secret"),
+        ("https://x.test/?key={}&page=2", "a1b2c3d4e5f60718", "secret"),
+        ("https://x.test/?email={}&page=2", "jane.doe%2Bshop%40example.com", "e-mail"),
+        ("To\n{} now", "김철수@example.com", "e-mail"),
+        ("card#{}", "4111111111111111", "card"),
+        ("Card-{}", "4111\xa01111\xa01111\xa01111", "card"),
+        ("phone #{}", "4155550132", "phone"),
+    ],
+)
+def test_a_value_is_masked_in_its_setting_and_inside_json(text, detail, kind):
+    given, wanted = text.format(detail), text.format(f"[masked: {kind} 1]")
+    assert PersonalMasker({}).text(given) == wanted
+    assert json.loads(PersonalMasker({}).text(json.dumps(given))) == wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["token = get_token()", "max_tokens: 1024", '"key": "status"', "password: str", "password: string"],
+        *["connect(password=db_password, api_key=settings.api_key_v2)", "secret = load_v2_secret(name)"],
+        *["password: Optional[str]", "password: SecretStr", "if password == expected2:", "API_KEY=$SHOP_KEY"],
+        *['API_KEY=os.environ["KEY"]', 'api_key="${SHOP_KEY}"', "API_KEY=your-key-here", '"api_key": "SHOP_API_KEY"'],
+        *['"key": "reports/2027/q1.csv"', '"sort_key": "a1b2c3d4e5f6"', '"eos_token": "<|endoftext|>"'],
+        *["The password is incorrect.", '"password": "Enter your password"', "Use Bearer authentication."],
+        *["Authorization: Bearer <token>", "PWD=/home/ada/shop", "author: ada1815x", "1\xa0000\xa0000 km"],
+    ],
+)
+def test_code_and_prose_about_secrets_stay(text):
+    assert PersonalMasker({}).text(text) == text
+
+
+def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
+    story = Story("Log in with hunter2hunter2.")
+    story.reply(call("login", password="hunter2hunter2", key="status", env=[{"name": "DB_PASS", "value": "swordfish"}]))
+    report = export(story, "markdown", raw=False, environment={})
+    assert ("hunter2" in report, "swordfish" in report, '"key": "status"' in report) == (False, False, True)
+    assert "Log in with [masked: secret" in report
+
+
 def test_text_that_keeps_almost_matching_is_read_once():
-    for piece in ("a", "a.", "1", "1 ", "a@", "\\n"):
-        text = "@" + piece * 30_000
+    for piece in ("a", "a.", "1", "1 ", "a@", "\\n", "key=", "key", "A_KEY=${", "%40", "김@", "1\xa0"):
+        text = "@" + piece * (30_000 // len(piece))
         assert PersonalMasker({}).text(text) == text
 
 

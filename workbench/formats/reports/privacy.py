@@ -4,21 +4,35 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from msgspec import Struct, structs
 
+from workbench.formats.reports.labels import is_labelled_secret, without_labelled
 from workbench.session.secrets import Masker, word_start
 from workbench.session.steps import Fork, Reply
 from workbench.session.tree import Session
 
+MAX_TRACED_SECRETS = 100  # each costs a pass over the text
+
 _LOCAL = "[A-Za-z0-9À-ɏ._%+-]"
-_EMAIL = re.compile(
-    # It begins where a run of such characters does, or after a JSON escape, of which it must not take the letter.
-    rf"(?={_LOCAL}{{1,64}}+@)(?:(?<!{_LOCAL})(?!(?<=\\)(?:[nrt]|u[0-9a-f]{{4}}))|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))"
-    rf"{_LOCAL}++@(?!\dx\.)(?:[A-Za-z0-9À-ɏ-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}}"
-)
+_DOMAIN = r"(?!\dx\.)(?:[A-Za-z0-9À-ɏ-]{1,63}+\.){1,8}[A-Za-z]{2,24}"
+_ESCAPE = r"\\u[0-9a-f]{4}"
+# Each pattern follows a quick sign that a text may hold it.
+_EMAILS = [
+    (re.compile(sign), re.compile(before + _DOMAIN))
+    for sign, before in {
+        # It begins where a run of such characters does, or after a JSON escape, of which it must not take the letter.
+        "@": rf"(?={_LOCAL}{{1,64}}+@)(?:(?<!{_LOCAL})(?!(?<=\\)(?:[nrt]|u[0-9a-f]{{4}}))|(?<=\\[nrt])|(?<={_ESCAPE}))"
+        rf"{_LOCAL}++@",
+        # In another script. Many put no space before a word, so this takes only what the first one leaves.
+        rf"@(?:(?<=[^\0-~]@)|(?<={_ESCAPE}@))": r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt]))"
+        rf"(?:[\w.+\u0300-\u1dff-]|{_ESCAPE}){{1,64}}+@",
+        "%40": rf"(?:(?<!{_LOCAL})|(?<=%[23][0-9A-F]))(?:[A-Za-z0-9._+-]|%2B){{1,64}}+%40",  # in a URL
+    }.items()
+]
 _CARD = (
-    r"(?:2[2-7]\d\d|[3-6]\d{3})(?P<gap>[ -]?)"
+    r"(?:2[2-7]\d\d|[3-6]\d{3})(?P<gap>[ .-]?)"
     r"(?:\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?:\d{3})?|\d{6}(?P=gap)\d{4,5})"
 )
 _PHONES = (
@@ -27,15 +41,19 @@ _PHONES = (
     r"(?:1[.-])?\d{3}[.-]\d{3}[.-]\d{4}|[2-9]\d\d [2-9]\d\d \d{4}",  # North America
     r"0\d{1,3}[ .-]\d{3,4}[ .-]\d{4}|0\d{4} \d{6}|0\d(?:[ .]\d\d){4}|01[016789]\d{7,8}",  # with a trunk prefix
 )
-# A number that is joined to a word or to more digits is an id, a date or a version.
-_ALONE = word_start("", "[A-Za-z0-9_#]") + r"(?<![A-Za-z0-9]-)(?<!\d\.)"
+# A number that is joined to a word or to more digits is an id, a date or a version, unless the word says otherwise.
+_CARD_LABELS = "|".join(f"(?<={word}.)" for word in ("card", "visa", "amex", r"\bcc"))
+_ALONE = "(?:" + word_start("", "[A-Za-z0-9_#]") + rf"(?<![A-Za-z0-9]-)(?<!\d\.)|(?i:{_CARD_LABELS}|(?<=card #)))"
 _NUMBER = re.compile(rf"(?=[\d+(]){_ALONE}(?:(?P<card>{_CARD})|{'|'.join(_PHONES)})(?![A-Za-z0-9_]|[.-]\d)", re.ASCII)
-_PHONE_LABEL = r"(?=[pmtcf])(?:phone|mobile|\b(?:tel|cell|fax))(?:[ _]?(?:number|no))?"
+_PHONE_LABEL = r"(?=[pmtcf])(?:phones?|mobile|\b(?:tel|cell|fax|call me (?:on|at)))(?:[ _]?(?:number|no|e164))?"
 _LABELLED_PHONE = re.compile(
-    rf"""(?i)({_PHONE_LABEL}(?: is|[\\"':=. ]){{1,8}})(?!\d{{4}}-\d\d-)(\d(?:[ -]?\d){{6,14}})\b"""
+    rf"""(?i)({_PHONE_LABEL}(?: is|[\\"':=.#\[ ]){{1,8}})(?!\d{{4}}-\d\d-)(\d(?:[ -]?\d){{6,14}})\b"""
 )
 _PHONE_FIELD = re.compile(rf"(?i){_PHONE_LABEL}$")
 _MANY_DIGITS = re.compile(r"\d(?:[ .()-]{0,2}\d){6}")
+# What typesetting puts between groups of digits, as it is or as a JSON escape.
+_FINE_GAP = re.compile(r"[\xa0\u2007\u2009\u202f]|\\u(?:00a0|200[79]|202f)|(?P<hyphen>[\u2010-\u2012]|\\u201[012])")
+_DIGITS_APART = re.compile(r"[\xa0\u2007-\u202f\\](?<=[\d)].)(?:u[0-9a-f]{4})?[\d(]")
 
 
 class PersonalMasker(Masker):
@@ -48,7 +66,8 @@ class PersonalMasker(Masker):
 
     def text(self, text: str) -> str:
         if text not in self._done:
-            self._done[text] = self._without_details(super().text(text))
+            unkeyed = without_labelled(super().text(text), self._secret)
+            self._done[text] = self._without_numbers(self._without_addresses(unkeyed))
         return self._done[text]
 
     def value(self, value: Any) -> Any:
@@ -59,18 +78,47 @@ class PersonalMasker(Masker):
         if isinstance(value, int) and value >= 10**13:  # a card number, sent as a number
             return value if (text := self.text(str(value))) == str(value) else text
         copy = super().value(value)
-        for key, item in copy.items() if isinstance(copy, dict) else ():
-            if isinstance(item, str | int) and _PHONE_FIELD.search(key) and _MANY_DIGITS.match(str(item)):
-                copy[key] = self._label("phone", str(item))
-        return copy
+        if not isinstance(copy, dict):
+            return copy
+        name = str(copy.get("name"))  # where this is a pair of a name and a value
+        return {key: self._field(name if key == "value" else key, item) for key, item in copy.items()}
 
-    def _without_details(self, text: str) -> str:
-        if "@" in text:
-            text = _EMAIL.sub(lambda found: self._label("e-mail", found[0]), text)
-        if _MANY_DIGITS.search(text):
-            text = _NUMBER.sub(self._number, text)
-            text = _LABELLED_PHONE.sub(lambda found: found[1] + self._label("phone", found[2]), text)
+    def trace_secrets(self) -> bool:
+        """From now on, mask each labelled secret where it has no label too. Returns whether it occurs like that."""
+        # One without a digit may be a word, and would take ordinary text with it.
+        secrets = [secret for secret in self._numbers["secret"] if any(map(str.isdigit, secret))][:MAX_TRACED_SECRETS]
+        before = self._done.copy()
+        for secret in sorted(secrets, key=len, reverse=True):
+            label = self._secret(secret)
+            self._done |= {text: done.replace(secret, label) for text, done in self._done.items() if secret in done}
+        return self._done != before
+
+    def _field(self, name: str, item: Any) -> Any:
+        if isinstance(item, list):
+            return [self._field(name, each) for each in item]
+        if isinstance(item, str | int):
+            if _PHONE_FIELD.search(name) and _MANY_DIGITS.match(str(item)):
+                return self._label("phone", str(item))
+            if is_labelled_secret(name, str(item)):
+                return self._secret(str(item))
+        return item
+
+    def _secret(self, secret: str) -> str:
+        return self._label("secret", secret)
+
+    def _without_addresses(self, text: str) -> str:
+        for sign, address in _EMAILS:
+            if sign.search(text):
+                text = address.sub(lambda found: self._label("e-mail", unquote(found[0])), text)
         return text
+
+    def _without_numbers(self, text: str) -> str:
+        plain = _FINE_GAP.sub(lambda gap: "-" if gap["hyphen"] else " ", text) if _DIGITS_APART.search(text) else text
+        if not _MANY_DIGITS.search(plain):
+            return text
+        done = _NUMBER.sub(self._number, plain)
+        done = _LABELLED_PHONE.sub(lambda found: found[1] + self._label("phone", found[2]), done)
+        return text if done == plain else done
 
     def _number(self, found: re.Match[str]) -> str:
         if not found["card"]:
@@ -90,9 +138,12 @@ def _passes_luhn(number: str) -> bool:
 def masked(session: Session, environment: Mapping[str, str]) -> Session:
     """Masking the steps, not the report, leaves nothing for a writer to forget, escape or cut in two."""
     masker, copy = PersonalMasker(environment), Session()
+    steps = [structs.replace(step, wire=None) if isinstance(step, Reply) else step for step in session.steps.values()]
+    cleaned = masker.value(steps)
+    if masker.trace_secrets():
+        cleaned = masker.value(steps)
     ids = {0: 0}
-    for step in session.steps.values():
-        clean = masker.value(structs.replace(step, wire=None) if isinstance(step, Reply) else step)
+    for step, clean in zip(steps, cleaned, strict=True):
         if isinstance(clean, Fork):
             clean = structs.replace(clean, left=ids.get(clean.left, 0))
         ids[step.id] = copy.add(structs.replace(clean, source=ids.get(step.source, 0)), ids[step.parent]).id
