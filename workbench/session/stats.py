@@ -12,7 +12,7 @@ from workbench.session.blueprint import Blueprint
 from workbench.session.loads import skills_loaded
 from workbench.session.request import THINKING_REJECTED
 from workbench.session.spend import Spend
-from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop, User
+from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
 from workbench.session.wire import RELEASED
 
@@ -83,23 +83,30 @@ def collect(sessions: Iterable[Session]) -> Stats:
 class _Place(Struct, frozen=True, gc=False):
     """What a step takes over from the path before it."""
 
-    mark: int = 0  # the same for a step and for its copy in another file
+    mark: int = 0  # the same for a step and for its copy in another file, wherever it lies there
     run: int = 0  # the mark of the message or fork that began the run
     depth: int = 0
     blueprints: dict[str, Blueprint] = {}
 
-    def after(self, step: Step) -> "_Place":
-        mark = hash((self.mark, step.id, step.at, getattr(step, "text", "")))
+    def after(self, step: Step, mark: int) -> "_Place":
         asked = isinstance(step, User) and not step.scope
         return _Place(
             mark,
-            mark if asked or isinstance(step, Fork) else self.run,
+            mark if asked or isinstance(step, Fork) or not self.run else self.run,
             0 if asked else self.depth + isinstance(step, Reply),
             self.blueprints | {step.scope: step.blueprint} if isinstance(step, Setup) else self.blueprints,
         )
 
 
+def _likeness(step: Step) -> int:
+    if isinstance(step, Reply):
+        return hash((step.at, step.model, step.origin, canonical((step.content, step.usage))))
+    return hash((step.at, type(step), step.origin, getattr(step, "text", ""), getattr(step, "is_error", False)))
+
+
 class _Run(Struct, gc=False):
+    date: str
+    first: int  # the mark of its first reply or stop, unless that is a sub-agent's
     depth: int = 0
     causes: frozenset[str] = frozenset()
 
@@ -114,6 +121,7 @@ class _Tally:
     def __init__(self) -> None:
         self.sessions = 0
         self.seen: set[int] = set()
+        self.nested: set[int] = set()  # the marks of sub-agents' steps, which are no run even in a file of their own
         self.runs: dict[int, _Run] = {}
         self.tools: defaultdict[str, ToolStats] = defaultdict(ToolStats)
         self.seconds: defaultdict[str, list[float]] = defaultdict(list)
@@ -126,17 +134,26 @@ class _Tally:
     def add(self, session: Session) -> None:
         self.sessions += 1
         places = {0: _Place()}
+        alike: dict[int, int] = {}  # within one session, steps that look the same still happened apart
         for step in session.steps.values():
-            place = places[step.id] = places[step.parent].after(step)
-            if not isinstance(step, Reply | Result | Stop) or place.mark in self.seen:
+            call = session.call_of(step) if isinstance(step, Result) else None
+            likeness = hash((_likeness(step), places[call.reply.id].mark, call.index)) if call else _likeness(step)
+            count = alike[likeness] = alike.get(likeness, 0) + 1
+            place = places[step.id] = places[step.parent].after(step, hash((likeness, count)))
+            if not isinstance(step, Reply | Result | Stop):
                 continue
+            is_new = place.mark not in self.seen
             self.seen.add(place.mark)
+            if step.scope:
+                self.nested.add(place.mark)
             if isinstance(step, Reply) and step.origin == "live":
-                self._add_reply(step, place)
+                self._run(step, place)
+                if is_new:
+                    self._add_reply(step)
             elif isinstance(step, Stop) and step.reason not in ORDINARY_STOPS:
-                self.aborts[step.reason] += 1
+                self.aborts[step.reason] += is_new
                 self._run(step, place).causes |= {step.reason}
-            elif isinstance(step, Result) and (call := session.call_of(step)):
+            elif isinstance(step, Result) and call and is_new:
                 self._add_loads(call, step, places[call.reply.id])
                 if step.origin in ("live", "cached"):
                     self._add_result(call, step)
@@ -146,14 +163,12 @@ class _Tally:
 
     def _run(self, step: Step, place: _Place) -> _Run:
         if place.run not in self.runs:
-            self.runs[place.run] = _Run()
-            self._day(step).runs.append(self.runs[place.run])
+            self.runs[place.run] = _Run(_date(step.at // 60), 0 if step.scope else place.mark)
         run = self.runs[place.run]
         run.depth = max(run.depth, place.depth)
         return run
 
-    def _add_reply(self, reply: Reply, place: _Place) -> None:
-        self._run(reply, place)
+    def _add_reply(self, reply: Reply) -> None:
         day = self._day(reply)
         for spend in (self.spend, day.spend, self.models[reply.model or "unknown"]):
             spend.add(reply)
@@ -179,7 +194,9 @@ class _Tally:
             self.loads[asked.mark, call.index] = names
 
     def stats(self) -> Stats:
-        runs = list(self.runs.values())
+        runs = [run for run in self.runs.values() if run.first not in self.nested]
+        for run in runs:
+            self.days[run.date].runs.append(run)
         met = Counter(cause for run in runs for cause in run.causes)
         most_called = sorted(self.tools, key=lambda name: (-self.tools[name].calls, name))
         return Stats(
