@@ -1,8 +1,9 @@
 """Arguments in, exit codes out."""
 
 import importlib
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -47,12 +48,13 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With no command, the arguments are those of `open`."""
         first = args[0] if args else ""
+        ctx.meta["json written"] = "--json" in takewhile("--".__ne__, args)
         is_ours = first in _MODULES or first in ("-h", "--help", "--version") or ctx.resilient_parsing
         if not is_ours and first.isalpha() and not Path(first).exists():
             from difflib import get_close_matches
 
             near = "".join(f" Did you mean {name}?" for name in get_close_matches(first, _MODULES, n=1))
-            ctx.fail(f"There is no command, folder or file named {first!r}.{near}")
+            _fail(ctx, click.UsageError(f"There is no command, folder or file named {first!r}.{near}", ctx))
         return super().parse_args(ctx, args if is_ours else ["open", *args])
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -61,9 +63,15 @@ class _Commands(click.Group):
         except BrokenPipeError:  # click ends quietly
             raise
         except (WorkbenchError, click.UsageError, OSError) as error:
-            from workbench.cli.failing import fail
+            _fail(ctx, error)
 
-            fail(error, ctx.meta.get("session"), as_json=ctx.meta.get("json", False))
+
+def _fail(ctx: click.Context, error: WorkbenchError | click.UsageError | OSError) -> NoReturn:
+    from workbench.cli.failing import fail
+
+    # Where the arguments could not be parsed, the option never got to say that it was given.
+    as_json = ctx.meta.get("json", isinstance(error, click.UsageError) and ctx.meta["json written"])
+    fail(error, ctx.meta.get("session"), as_json=as_json)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
