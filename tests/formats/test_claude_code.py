@@ -10,6 +10,7 @@ from workbench.formats.reading import claude_code_runs, read_session
 from workbench.formats.writer import MAX_AGENT_DEPTH
 from workbench.session.paths import blueprint_in_force, status_of
 from workbench.session.spend import spend_of
+from workbench.session.stats import collect
 from workbench.session.steps import Notice, Reply, Result, User
 
 
@@ -163,6 +164,30 @@ def test_only_what_a_person_typed_is_a_user_step(run):
     assert len(of_kind(session, Notice)) == 5
 
 
+def command(name, arguments=""):
+    return f"<command-name>/{name}</command-name>\n<command-args>{arguments}</command-args>"
+
+
+REVIEW = (
+    user("1", None, command("review", "PR 12")),
+    user("2", "1", "Review it.", isMeta=True),
+    claude("3", "2", "Ok."),
+)
+
+
+def test_a_slash_command_is_a_message_only_if_the_model_answers_it(run):
+    session = run(
+        *REVIEW,
+        user("4", "3", command("model")),
+        user("5", "4", "<local-command-stdout>Set.</local-command-stdout>"),
+        user("6", "5", "A task ended.", origin={"kind": "task-notification"}),
+        claude("7", "6", "Good."),
+        user("8", "7", command("exit")),
+    )
+    assert outline(session.path()) == "setup user notice reply notice notice notice reply notice"
+    assert session.path()[1].text == command("review", "PR 12")
+
+
 def test_the_setup_follows_the_shape_and_the_model(run):
     shape = {"system": [{"type": "text", "text": "You code."}], "tools": [{"name": "Bash", "input_schema": {}}]}
     found = [{"type": "tool_reference", "tool_name": "Deferred"}]
@@ -237,6 +262,9 @@ def test_a_subagent_file_opens_inside_its_caller_and_alone(run, tmp_path, folder
     session = run(*caller("" if by_meta else "x1"))
     assert outline(session.path()) == "setup user reply /0:user /0:setup /0:reply result"
     assert outline(read_session(file).path()) == "setup user reply"
+    for sessions in ([session, read_session(file)], [read_session(file), session]):
+        stats = collect(sessions)
+        assert (stats.usage.model_calls, stats.depths) == (2, {2: 1})
 
 
 def test_an_agent_id_cannot_lead_to_another_folder(run, tmp_path):
@@ -261,6 +289,15 @@ def test_the_output_of_claude_print_has_no_parent_links(run):
     ]
     session = run({"type": "system", "subtype": "init"}, *({k: v for k, v in r.items() if v is not None} for r in rows))
     assert outline(session.path()) == "setup reply /0:user /0:setup /0:reply result reply"
+
+
+def test_the_last_row_of_claude_print_gives_the_cost_and_the_failure(run):
+    ended = {"type": "result", "session_id": "s", "subtype": "success", "total_cost_usd": 0.2}
+    failed = ended | {"subtype": "error_max_turns", "is_error": True, "total_cost_usd": 0.5}
+    session = run(claude("c1", None, "One."), ended, claude("c2", "c1", use("a")), result("r", "c2", "a"), failed)
+    status, stop = status_of(session.path())
+    assert (status, stop.reason) == ("failed", "max_turns")
+    assert [reply.cost for reply in of_kind(session, Reply)] == pytest.approx([0.2, 0.3])
 
 
 @pytest.mark.parametrize("damage", [b'{"type": "assistant", "uu', b'{"type": "assistant"}', b"7", b'"\xff"'])
@@ -293,7 +330,9 @@ def test_a_projects_runs_are_listed_newest_first(tmp_path, monkeypatch, configur
     os.utime(old, (1, 1))
     write_lines(folder / "a.jsonl", [{"type": "summary"}, user("u", None, "New run")])
     write_lines(folder / "no-prompt.jsonl", [{"type": "summary"}])
+    os.utime(write_lines(folder / "command.jsonl", REVIEW), (2, 2))
+    write_lines(folder / "exit.jsonl", [user("u", None, command("exit"))])
     write_lines(folder / "empty.jsonl", [])
     write_lines(folder / "agent-x.jsonl", sidechain("s", "look"))
     write_lines(projects / "-other" / "c.jsonl", [user("u", None, "Elsewhere")])
-    assert [saved.title for saved in claude_code_runs(project)] == ["New run", "Old run"]
+    assert [saved.title for saved in claude_code_runs(project)] == ["New run", "/review PR 12", "Old run"]

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from tests.formats import test_atif as atif
 from tests.formats import test_claude_code as code
+from tests.formats import test_logs as logs
+from tests.formats import test_messages as messages
 from tests.formats.checks import check_every_branch, write_lines
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
@@ -36,6 +38,7 @@ SAMPLES = {
         *code.sidechain("x", "look", 2, agentId="x"),
         code.result("tr", "t", "b", [TEXT], toolUseResult={"agentId": "x"}),
         code.row("attachment", "q", "c1", attachment={"type": "queued_command", "prompt": "Stop"}),
+        {"type": "result", "subtype": "error_max_turns", "total_cost_usd": 1, "errors": ["Too long."]},
     ],
     "anthropic": [
         {
@@ -57,6 +60,10 @@ SAMPLES = {
         {"role": "tool", "tool_call_id": "a", "content": "ok"},
         {"lc": 1, "id": ["AIMessage"], "kwargs": {"content": "", "tool_calls": [{"id": "a", "name": "b", "args": {}}]}},
         {"type": "tool", "data": {"content": [TEXT], "tool_call_id": "a", "status": "error"}},
+    ],
+    "log": [
+        *(logs.request("a", logs.RUN[:1]), logs.openai(logs.RUN[1]), logs.request("b", logs.RUN[:3])),
+        *(logs.anthropic(logs.RUN[3]), messages.VERCEL, messages.BEDROCK),
     ],
     "atif": [
         {

@@ -9,7 +9,7 @@ from workbench.formats.anthropic_messages import add_messages, blueprint_of
 from workbench.formats.prices import cost_of
 from workbench.formats.reading import read_session
 from workbench.session.spend import price
-from workbench.session.steps import Notice, Reply, Result
+from workbench.session.steps import Notice, Reply, Result, text_of
 from workbench.session.tree import Session
 
 ASK = {"role": "user", "content": "Weather?"}
@@ -180,3 +180,61 @@ def test_remembered_rates_give_the_exact_price(model, prompt):
         "server_tool_use": {"web_search_requests": 2},
     }
     assert cost_of(model, usage) == pytest.approx(price(model, usage))
+
+
+def test_a_result_after_an_interposed_message_answers_its_call(tmp_path):
+    session = opened(tmp_path, [ASK, uses("a", "b"), results("a"), ASK, results("b"), ANSWER])
+    assert outline(session.path()) == "setup user reply result result user reply"
+    assert [exchange.result.text for exchange in session.branch.trail.exchanges] == ["a", "b"]
+
+
+def test_a_responses_body_keeps_its_instructions_and_built_in_tools(tmp_path):
+    items = [
+        ASK,
+        {"type": "custom_tool_call", "call_id": "a", "name": "sql", "input": "select 1"},
+        {"type": "local_shell_call", "call_id": "b", "action": {"command": ["ls"]}},
+        {"type": "custom_tool_call_output", "call_id": "a", "output": "1"},
+        {"type": "local_shell_call_output", "call_id": "b", "output": "x"},
+        {"type": "web_search_call", "id": "ws", "status": "completed"},
+        ANSWER,
+    ]
+    session = opened(tmp_path, {"instructions": "Be brief.", "input": items})
+    assert (session.problems, outline(session.path())) == ([], "setup user reply result result reply")
+    assert [call.name for call in session.path()[2].calls] == ["sql", "local_shell"]
+    assert (session.path()[-1].text, continued(session)["system"]) == ("Sunny.", "Be brief.")
+
+
+VERCEL = {
+    "system": "Be brief.",
+    "messages": [
+        ASK,
+        ANSWER | {"content": [{"type": "tool-call", "toolCallId": "a", "toolName": "look", "input": {"n": 1}}]},
+        {
+            "role": "tool",
+            "content": [{"type": "tool-result", "toolCallId": "a", "output": {"type": "error-text", "value": "No."}}],
+        },
+    ],
+}
+BEDROCK = {
+    "system": [{"text": "Be brief."}],
+    "toolConfig": {"tools": [{"toolSpec": {"name": "look", "inputSchema": {"json": {"type": "object"}}}}]},
+    "messages": [
+        ASK | {"content": [{"text": "Weather?"}, {"cachePoint": {"type": "default"}}]},
+        ANSWER | {"content": [{"toolUse": {"toolUseId": "a", "name": "look", "input": {"n": 1}}}]},
+        ASK | {"content": [{"toolResult": {"toolUseId": "a", "content": [{"text": "No."}], "status": "error"}}]},
+    ],
+}
+
+
+@pytest.mark.parametrize("body", [VERCEL, BEDROCK], ids=["vercel", "bedrock"])
+def test_parts_of_other_sdks_become_calls_and_results(tmp_path, body):
+    session = opened(tmp_path, body)
+    setup, asked, called, result = session.path()
+    assert (text_of(setup.blueprint.prompt), asked.text) == ("Be brief.", "Weather?")
+    assert (called.calls[0].name, called.calls[0].input, result.text, result.is_error) == (
+        "look",
+        {"n": 1},
+        "No.",
+        True,
+    )
+    check_every_branch(session)

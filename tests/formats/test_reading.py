@@ -9,6 +9,8 @@ from tests.formats.checks import outline
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
 from workbench.formats.records import MAX_DAMAGED_LINES, MAX_FILE_BYTES, MAX_NESTING
+from workbench.formats.reports import export
+from workbench.session.stats import collect
 from workbench.session.steps import User, text_blocks
 from workbench.session.tree import Session
 
@@ -64,11 +66,13 @@ def nested(depth):
         ('{"name": "package"}', "neither a workbench session nor a transcript"),
         ('[{"role": "user", "parts": ["Hi"]}]', "neither"),
         ("[]", "neither"),
+        (json.dumps(MESSAGES, indent=1) * 2, "a second value begins in line 10"),
+        ('[{"role": "assistant", "content": "", "toolInvocations": [{}]}]', "UI messages cannot be read"),
         (nested(MAX_NESTING), "nested more than"),
         (nested(100_000), "nested more than"),
         (LINES[0] + "\nx" * (MAX_DAMAGED_LINES + 1), "lines that are not JSON"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_reason(tmp_path, text, reason):
     (tmp_path / "run.json").write_text(text, encoding="utf-8")
@@ -83,3 +87,25 @@ def test_what_is_missing_too_large_or_no_file_is_refused(tmp_path):
     for name, reason in {"gone": "No such file", ".": "a folder", "pipe": "a pipe", "huge": "up to 500"}.items():
         with pytest.raises(InputError, match=reason):
             read_session(tmp_path / name)
+
+
+def test_lines_in_another_encoding_are_refused_with_the_reason(tmp_path):
+    (tmp_path / "run.jsonl").write_text("\n".join(LINES), encoding="utf-16")
+    with pytest.raises(InputError, match="must be UTF-8"):
+        read_session(tmp_path / "run.jsonl")
+
+
+def test_a_transcript_without_times_is_the_same_run_on_each_reading(tmp_path):
+    one, other = tmp_path / "one.json", tmp_path / "other.json"
+    for path in (one, other):
+        path.write_text(json.dumps(MESSAGES))
+        os.utime(path, (1e9, 1e9))
+    first, again, apart = (export(read_session(path), "otlp", raw=True) for path in (one, one, other))
+    assert first == again != apart
+
+    session = read_session(one)
+    assert {step.at // 1 for step in session.path()} == {1e9}
+    session.save_to(tmp_path / "next.jsonl")
+    session.add(User(content=text_blocks("More")))
+    session.close()
+    assert collect(map(read_session, [one, tmp_path / "next.jsonl", other])).usage.model_calls == 2

@@ -12,7 +12,6 @@ from workbench.formats.records import skipped
 from workbench.formats.writer import Writer
 from workbench.session.blueprint import Blueprint, Json
 from workbench.session.steps import Call, text_of
-from workbench.session.tree import Session
 
 
 def is_atif(value: object) -> bool:
@@ -20,18 +19,16 @@ def is_atif(value: object) -> bool:
     return as_text(document.get("schema_version")).upper().startswith("ATIF") and "steps" in document
 
 
-def add_trajectory(session: Session, document: Json, where: str) -> None:
+def add_trajectory(root: Writer, document: Json, where: str) -> None:
     """A branch from the root. A sub-agent that answers no call gets another."""
     unplaced: dict[str, Json] = {}
-    main = Writer(session)
-    main.fork(where)
+    main = root.branch(where)
     _Trajectory(main, document, where, unplaced).write()
     while unplaced:
         name = next(iter(unplaced))
-        writer = Writer(session)
-        writer.fork(f"sub-agent {name}")
+        writer = root.branch(f"sub-agent {name}")
         _Trajectory(writer, unplaced.pop(name), f"{where}, sub-agent {name}", unplaced).write()
-    session.switch(session.branch_of(main.tip))
+    root.session.switch(root.session.branch_of(main.tip))
 
 
 class _Trajectory:
@@ -59,15 +56,18 @@ class _Trajectory:
             self.writer.say([])
         for step in self.steps[len(opening) :]:
             at = as_time(step.get("timestamp"))
+            results = as_dicts(as_dict(step.get("observation")).get("results"))
             if step["source"] == "agent":
                 self.writer.reply(self._reply(step), at)
             elif step["source"] == "user":
+                while results and self.writer.waiting:  # a message would leave their calls unanswered
+                    self._observe(results.pop(0), at)
                 self.writer.say(_content(step.get("message")), at)
             else:
                 boundary = as_dict(as_dict(step.get("extra")).get("context_management")).get("boundary")
                 restarts = boundary == "replace" and step is not self.steps[-1]  # or the summary is in another file
                 self.writer.notice(_content(step.get("message")), at, restarts=restarts)
-            for result in as_dicts(as_dict(step.get("observation")).get("results")):
+            for result in results:
                 self._observe(result, at)
 
     def _blueprint(self, prompt: str) -> Blueprint:

@@ -38,6 +38,8 @@ def blocks_of(content: object, author: str) -> list[Json]:
 def _fits(block: object, author: str) -> bool:
     if not isinstance(block, dict) or not isinstance(kind := block.get("type"), str) or kind in _MISPLACED[author]:
         return False
+    if "-" in kind:  # another library's, which the API would reject
+        return False
     if kind.endswith("_tool_result"):  # a server tool's
         return author == "assistant" and isinstance(block.get("tool_use_id"), str)
     return all(isinstance(block.get(key), wanted) for key, wanted in _REQUIRED.get(kind, {}).items())

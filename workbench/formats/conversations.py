@@ -1,25 +1,19 @@
-"""Lists of Anthropic, OpenAI or LangChain messages, bare or anywhere inside a record."""
+"""Lists of messages, bare or anywhere inside a record, and logs of the requests and responses that they grew in."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
 
 from msgspec import structs
 
-from workbench.formats import langchain
-from workbench.formats.anthropic_messages import blueprint_of, joined, tools_named, with_tools
-from workbench.formats.fields import as_dict, as_dicts, as_time
-from workbench.formats.openai_chat import from_chat_message, from_chat_tool, from_response_item
+from workbench.formats.anthropic_messages import joined, tools_named, with_tools
+from workbench.formats.dialects import agent_of, message_of, response_of
+from workbench.formats.fields import as_dict, as_time
 from workbench.formats.records import Record, skipped
 from workbench.formats.writer import Writer
 from workbench.session.blocks import without
 from workbench.session.blueprint import Blueprint, Json
-from workbench.session.steps import text_of
-from workbench.session.tree import Session
-
-_SPEAKERS = ("user", "assistant")
-_CHAT_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
-_CHAT_PARTS = ("image_url", "input_audio", "file", "input_text", "input_image", "input_file", "output_text", "refusal")
+from workbench.session.steps import THINKING_TYPES, text_of
 
 
 @dataclass
@@ -27,28 +21,92 @@ class Conversation:
     where: str
     blueprint: Blueprint
     messages: list[Json]  # in the Messages API's form
-    problems: list[str]
+    problems: list[str] = field(default_factory=list)
+    # The setups of the requests that it grew from, each by the position of the reply to that request.
+    earlier: dict[int, Blueprint] = field(default_factory=dict)
+    answered: bool = False  # its last message is a logged response
 
-    def continues(self, earlier: "Conversation") -> bool:
-        """Whether it begins with all of `earlier`, as each request in a log begins with the one before."""
-        pairs = zip(earlier.messages, self.messages, strict=False)
-        return len(earlier.messages) <= len(self.messages) and all(_said(old) == _said(new) for old, new in pairs)
+    @property
+    def waits(self) -> bool:
+        return not self.messages or not _is_reply(self.messages[-1])
+
+    def continues(self, old: "Conversation") -> bool:
+        """Whether it is the request after `old` in a log, or a retry, and not another run that went the same way."""
+        same_setup = self.blueprint == old.blueprint
+        if len(self.messages) > len(old.messages):
+            may_follow = same_setup or old.waits or old.answered
+        else:
+            is_request = old.waits and (bool(old.earlier) or not any(map(_is_reply, old.messages)))
+            may_follow = same_setup and is_request and len(self.messages) == len(old.messages)
+        return may_follow and all(
+            a == b or _said(a) == _said(b) for a, b in zip(old.messages, self.messages, strict=False)
+        )
+
+    def go_on(self, later: "Conversation") -> None:
+        known = len(self.messages)
+        self.earlier[known if self.waits else known - 1] = self.blueprint
+        self.earlier |= {position: setup for position, setup in later.earlier.items() if position > known}
+        self.messages += later.messages[known:]
+        self.problems += later.problems
+        self.where, self.blueprint, self.answered = later.where, later.blueprint, later.answered
+
+    def setups(self) -> dict[int, Blueprint]:
+        """Each by the position of the first message that it holds for."""
+        starts = [0, *(position + 1 for position in self.earlier)]
+        return dict(zip(starts, [*self.earlier.values(), self.blueprint], strict=True))
+
+    def answer(self, response: list[Json]) -> None:
+        self.messages += response
+        self.answered = True
+
+
+def _is_reply(message: Json) -> bool:
+    return bool(message["role"] == "assistant")
 
 
 def _said(message: Json) -> list[object]:
-    return [message["role"], *(without(block, "cache_control") for block in message["content"])]
+    """Without what a program adds or drops when it sends a message again."""
+    blocks = (block for block in message["content"] if block["type"] not in THINKING_TYPES)
+    return [message["role"], *(without(b, "cache_control", "citations", "caller", "parsed_output") for b in blocks)]
 
 
 def conversations_in(records: list[Record], where: str, holder: Json) -> list[Conversation]:
     """The records as one conversation if they are messages, or else the conversations inside them."""
-    if any(message["role"] in _SPEAKERS for _, item in records if (message := _native(item))):
-        return [_conversation(records, where, holder)]
-    found: list[Conversation] = []
+    exchanges: list[_Exchange] = []
+    has_reply = False
     for place, item in records:
-        for conversation in _search(item, place, holder):
+        if (message := message_of(item)) and message["role"] == "user":
+            return [_conversation(records, where, holder)]
+        has_reply |= message is not None and _is_reply(message)
+        exchanges.append((place, [], response_of(item)) if message else _exchange(place, item, holder))
+    if has_reply and not any(requests for _, requests, _ in exchanges):
+        return [_conversation(records, where, holder)]
+    return _log(exchanges)
+
+
+_Exchange = tuple[str, list[Conversation], list[Json]]  # a record's place, its conversations and its response
+
+
+def _exchange(where: str, item: object, holder: Json) -> _Exchange:
+    record = as_dict(item)
+    if response := response_of(record.get("response")):
+        return where, _search(without(record, "response"), where, holder), response
+    response = response_of(record)
+    return where, _search(without(record, "output") if response else item, where, holder), response
+
+
+def _log(exchanges: list[_Exchange]) -> list[Conversation]:
+    found: list[Conversation] = []
+    for where, conversations, response in exchanges:
+        for conversation in conversations:
             if found and conversation.continues(found[-1]):
-                conversation.problems[:0] = found.pop().problems
-            found.append(conversation)
+                found[-1].go_on(conversation)
+            else:
+                found.append(conversation)
+        if response and found and found[-1].waits:
+            found[-1].answer(response)
+        elif response and not conversations:  # its request is missing
+            found.append(Conversation(where, agent_of(response[0]), response))
     return found
 
 
@@ -60,48 +118,45 @@ def _search(value: object, where: str, holder: Json) -> list[Conversation]:
     return max(found, key=lambda some: (max((len(one.messages) for one in some), default=0), -len(some)), default=[])
 
 
-def _native(item: object) -> Json | None:
-    """A message of any of the formats in the Messages API's form, or None for anything else."""
-    message = as_dict(item)
-    if fields := langchain.fields_of(message):
-        return langchain.from_langchain(fields)
-    if chat := from_response_item(message):
-        return from_chat_message(chat)
-    has_chat_fields = not _CHAT_FIELDS.isdisjoint(message)
-    if not isinstance(message.get("role"), str) or not (has_chat_fields or "content" in message):
-        return None
-    is_chat = (
-        has_chat_fields
-        or message["role"] not in _SPEAKERS
-        or "prompt_tokens" in as_dict(message.get("usage"))
-        or any(part.get("type") in _CHAT_PARTS for part in as_dicts(message["content"]))
-    )
-    return from_chat_message(message) if is_chat else message
-
-
 def _conversation(records: list[Record], where: str, holder: Json) -> Conversation:
-    converted = [(place, _native(item)) for place, item in records]
+    converted = [(place, message_of(item)) for place, item in records]
     problems = [skipped(place, "it is not a message") for place, message in converted if message is None]
     messages = joined(message for _, message in converted if message)
-    tools = as_dicts(holder.get("tools")) or as_dicts(holder.get("functions"))
     model = next((message["model"] for message in messages if message.get("model")), holder.get("model"))
-    blueprint = blueprint_of(holder | {"model": model, "tools": [from_chat_tool(tool) for tool in tools]})
+    blueprint = agent_of(holder | {"model": model})
     if opening := list(takewhile(lambda message: message["role"] == "system", messages)):
         prompts = [text_of(blueprint.prompt), *(text_of(message["content"]) for message in opening)]
         blueprint = structs.replace(blueprint, prompt="\n\n".join(filter(None, prompts)))
-    named = tools_named(block for message in messages for block in message["content"])
-    return Conversation(where, with_tools(blueprint, named), messages[len(opening) :], problems)
+    return Conversation(where, blueprint, messages[len(opening) :], problems)
 
 
-def add_conversations(session: Session, conversations: Iterable[Conversation]) -> None:
+def add_conversations(root: Writer, conversations: Iterable[Conversation]) -> None:
     """Each one is a branch from the root."""
     for conversation in conversations:
-        began = as_time(conversation.messages[0].get("timestamp")) if conversation.messages else 0
-        writer = Writer(session)
-        writer.fork(conversation.where, began)
-        writer.agent = conversation.blueprint
+        messages = list(_results_first(conversation.messages))
+        named = dict.fromkeys(tools_named(block for message in messages for block in message["content"]))
+        began = as_time(messages[0].get("timestamp")) if messages else 0
+        writer = root.branch(conversation.where, began)
+        setups = conversation.setups()
+        writer.agent = with_tools(setups.pop(0), named)
         writer.set_up(at=began)
-        for message in conversation.messages:
+        for position, message in enumerate(messages):
+            if position in setups:
+                writer.agent = with_tools(setups[position], named)
             writer.message(message)
-        session.problems += conversation.problems
-        session.switch(session.branch_of(writer.tip))
+        writer.set_up()  # that of a last request without a response
+        root.session.problems += conversation.problems
+        root.session.switch(root.session.branch_of(writer.tip))
+
+
+def _results_first(messages: list[Json]) -> Iterator[Json]:
+    """A message that was typed while tools ran goes after their results, where the API wants it."""
+    called = False
+    for from_model, run in groupby(messages, _is_reply):
+        turn = list(run)
+        yield from sorted(turn, key=lambda message: not _holds(message, "tool_result")) if called else turn
+        called = from_model and _holds(turn[-1], "tool_use")
+
+
+def _holds(message: Json, kind: str) -> bool:
+    return any(block["type"] == kind for block in message["content"])

@@ -19,6 +19,10 @@ _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
 # Gateways and frameworks mix Claude's own blocks into chat messages.
 _NATIVE_BLOCKS = ("thinking", "redacted_thinking", "search_result", "tool_use", "server_tool_use", "tool_result")
+_HOSTED_ITEMS = (
+    *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+    *("mcp_call", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"),
+)
 
 # From OpenAI
 
@@ -70,13 +74,18 @@ def from_chat_message(message: Json) -> Json:
 
 def from_response_item(item: Json) -> Json | None:
     """An item of the Responses API that has no role, as the chat message that says the same."""
-    match item.get("type"):
-        case "function_call" if "name" in item:
-            return {"role": "assistant", "tool_calls": [{"id": item.get("call_id"), "function": item}]}
-        case "function_call_output":
-            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
-        case "reasoning" if "summary" in item:
-            return {"role": "assistant", "content": [item]}
+    kind = as_text(item.get("type"))
+    if kind == "reasoning" and "summary" in item:
+        return {"role": "assistant", "content": [item]}
+    if kind.endswith("_call_output"):
+        return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
+    if kind in ("function_call", "custom_tool_call") and "name" in item:
+        return {"role": "assistant", "tool_calls": [{"id": item.get("call_id"), "function": item}]}
+    if kind.endswith("_call") and "call_id" in item:  # a tool that OpenAI defines and the client runs
+        function = {"name": kind.removesuffix("_call"), "arguments": item.get("action", item.get("operation"))}
+        return {"role": "assistant", "tool_calls": [{"id": item["call_id"], "function": function}]}
+    if kind in _HOSTED_ITEMS:  # like thinking, it is part of a reply that can be shown but not sent to Claude
+        return {"role": "assistant", "content": [_thinking(quoted(item)["text"])]}
     return None
 
 

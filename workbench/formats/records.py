@@ -26,22 +26,22 @@ def parse(data: bytes) -> object:
 
 
 def read_records(path: Path, problems: list[str]) -> Iterator[Record]:
-    """Each line's object, or each item of a document that is a list, or else the document."""
+    """Each line's value, or each item of a document that is a list, or else the document."""
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(f"{path} has {size // 10**6} MB, and a transcript may have up to {MAX_FILE_BYTES // 10**6}.")
     with path.open("rb") as file:
         first = next((line for line in file if not _is_blank(line)), None)
         if first is None:
             raise InputError(f"{path} is empty.")
-        if first.rstrip().endswith(b"}") and not all(map(_is_blank, file)) and _is_object(first):
+        if first.rstrip().endswith((b"}", b"]")) and not all(map(_is_blank, file)) and _is_record(first):
             yield from _lines(path, file, problems)
             return
         file.seek(0)
         try:
             document = parse(file.read())
         except ValueError as error:
-            if first.startswith(b"[") or not _has_whole_lines(file):
-                raise InputError(f"{path} cannot be read as JSON: {error}.") from None
+            if first.strip() == b"[" or not _has_whole_lines(file, b"[" if first.startswith(b"[") else b"{"):
+                raise InputError(f"{path} cannot be read as JSON: {_cause(error)}.") from None
             yield from _lines(path, file, problems)
             return
     if isinstance(document, list):
@@ -54,17 +54,23 @@ def _is_blank(line: bytes) -> bool:
     return line.isspace() or not line.removeprefix(b"\xef\xbb\xbf").strip()
 
 
-def _is_object(line: bytes) -> bool:
+def _cause(error: ValueError) -> object:
+    if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+        return f"a second value begins in line {error.lineno}. A file of several must be UTF-8, with one on each line"
+    return error
+
+
+def _is_record(line: bytes) -> bool:
     try:
-        return isinstance(parse(line), dict)
+        return isinstance(parse(line), dict | list)
     except ValueError:
         return False
 
 
-def _has_whole_lines(file: BinaryIO) -> bool:
+def _has_whole_lines(file: BinaryIO, opening: bytes) -> bool:
     """Whether a file that is no document is JSON Lines with a damaged start. A document's inner lines are indented."""
     file.seek(0)
-    return any(line.startswith(b"{") and _is_object(line) for line in islice(file, MAX_DAMAGED_LINES))
+    return any(line.startswith(opening) and _is_record(line) for line in islice(file, MAX_DAMAGED_LINES))
 
 
 def _lines(path: Path, file: BinaryIO, problems: list[str]) -> Iterator[Record]:

@@ -16,11 +16,12 @@ from workbench.session.tree import Session
 S = TypeVar("S", bound=Step)
 
 MAX_AGENT_DEPTH = 20
+_COMMAND = "<command-name>"
 # How Claude Code opens text that it adds to the user's turn.
 _INJECTED = (
     "<system-reminder>",
     "<local-command-",
-    "<command-name>",
+    _COMMAND,
     "<bash-",
     "<ide_",
     "<task-notification>",
@@ -34,30 +35,52 @@ def is_injected(block: Json) -> bool:
     return text.startswith(_INJECTED) and text.endswith((">", "]"))
 
 
+def command_for_model(newest_first: Iterable[Json]) -> Json | None:
+    """The last slash command among these blocks, unless Claude Code has answered it by itself."""
+    for block in newest_first:
+        text = as_text(block.get("text")).lstrip()
+        if text.startswith((_COMMAND, "<local-command-std")):
+            return block if text.startswith(_COMMAND) else None
+    return None
+
+
 class Writer:
     """The place where one agent's next step goes."""
 
-    def __init__(self, session: Session, tip: int = 0, scope: str = "", waiting: Iterable[Call] = ()) -> None:
+    def __init__(
+        self, session: Session, tip: int = 0, scope: str = "", waiting: Iterable[Call] = (), undated: float = 0
+    ) -> None:
         self.session = session
         self.tip = tip
         self.scope = scope
         self.waiting = list(waiting)  # the last reply's calls that have no result yet
+        self.undated = undated  # where given, a step without a time has that of the step before it, or else this
         self.agent: Blueprint | None = None  # where given, a setup of it precedes each reply that needs one
         self.in_force: Blueprint | None = None
 
     def add(self, step: S) -> S:
+        if self.undated and not step.at:
+            step = structs.replace(step, at=self.session.steps[self.tip].at if self.tip else self.undated)
         step = self.session.add(structs.replace(step, scope=self.scope) if self.scope else step, self.tip)
         self.tip = step.id
         if isinstance(step, Reply):
             self.waiting = step.calls
-        elif isinstance(step, User) and self.scope:
-            self.in_force = None  # a sub-agent's setup lasts until its next message
+        elif isinstance(step, User):
+            self.waiting = []
+            if self.scope:
+                self.in_force = None  # a sub-agent's setup lasts until its next message
         return step
 
     def fork(self, label: str, at: float = 0) -> None:
         """Begin a branch here, unless nothing follows yet."""
         if (left := self.session.branch_of(self.tip).tip) != self.tip:
             self.add(Fork(left=left, label=label, at=at))
+
+    def branch(self, label: str, at: float = 0) -> "Writer":
+        """A writer for another branch from the root."""
+        writer = Writer(self.session, undated=self.undated)
+        writer.fork(label, at)
+        return writer
 
     def set_up(self, model: str = "", at: float = 0) -> None:
         """Put `agent` in force, on `model` from now on if one is named."""
@@ -73,7 +96,7 @@ class Writer:
         if call.reply.depth >= MAX_AGENT_DEPTH:
             self.session.problems.append(f"Sub-agents nested more than {MAX_AGENT_DEPTH} deep were left out.")
             return None
-        return Writer(self.session, self.tip, call.inner_scope)
+        return Writer(self.session, self.tip, call.inner_scope, undated=self.undated)
 
     def message(self, message: Json) -> None:
         """A Messages API message, which may also hold what a response does, a `timestamp` and a `cost`."""
@@ -96,7 +119,8 @@ class Writer:
         if self.scope or not blocks:
             self.add(User(content=blocks, at=at))
             return
-        for injected, run in groupby(blocks, is_injected):
+        command = command_for_model(reversed(blocks)) if all(map(is_injected, blocks)) else None
+        for injected, run in groupby(blocks, lambda block: block is not command and is_injected(block)):
             kind = Notice if injected else User
             self.add(kind(content=list(run), at=at))
 

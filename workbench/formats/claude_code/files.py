@@ -7,15 +7,15 @@ from itertools import filterfalse
 from pathlib import Path
 
 from workbench.errors import InputError
-from workbench.formats.claude_code.rows import is_row, was_typed
-from workbench.formats.content import blocks_of
+from workbench.formats.claude_code.rows import Rows
 from workbench.formats.fields import as_dict, as_text
 from workbench.formats.records import parse, read_records
 from workbench.formats.writer import is_injected
-from workbench.session.steps import User
+from workbench.session.steps import User, text_blocks, text_of
 from workbench.session.store import Saved
 
 _LONGEST_NAME = 200  # past this, Claude Code cuts a project's folder name and adds a hash
+_COMMAND_PART = re.compile("<command-(?:name|args)>([^<]*)")
 
 
 def runs_of(project_folder: Path) -> list[Saved]:
@@ -33,14 +33,13 @@ def runs_of(project_folder: Path) -> list[Saved]:
 
 
 def _title(path: Path) -> str:
-    for _, value in read_records(path, problems=[]):
-        row = as_dict(value)
-        if is_row(row) and row["type"] == "user" and not row.get("isCompactSummary"):
-            blocks = [block for block in blocks_of(row["message"].get("content"), "user") if "content" not in block]
-            if was_typed(row, blocks):
-                headline = User(content=list(filterfalse(is_injected, blocks))).headline
-                return headline.encode(errors="backslashreplace").decode()
-    return ""
+    prompt = Rows(read_records(path, problems=[]), problems=[], only_opening=True).first_prompt
+    if prompt is None:
+        return ""
+    command = " ".join(_COMMAND_PART.findall(text_of(prompt.content)))
+    typed = list(filterfalse(is_injected, prompt.content))
+    shown = text_blocks(command) if command and (not typed or text_of(typed).startswith("<command-")) else typed
+    return User(content=shown).headline.encode(errors="backslashreplace").decode()
 
 
 class SubagentFiles:

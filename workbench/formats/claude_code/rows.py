@@ -4,16 +4,18 @@ The rows' own tree is not the conversation's: each block of a reply is a row, ea
 call, and bookkeeping rows are links in the chain. Among turns, two children mean a rewind.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from workbench.formats.anthropic_messages import blueprint_of, tools_named
 from workbench.formats.content import blocks_of
-from workbench.formats.fields import as_dict, as_dicts, as_list, as_text, as_time
+from workbench.formats.fields import as_amount, as_dict, as_dicts, as_list, as_text, as_time
+from workbench.formats.prices import cost_of
 from workbench.formats.records import Record, skipped
-from workbench.formats.writer import is_injected
+from workbench.formats.writer import command_for_model, is_injected
 from workbench.session.blueprint import Blueprint, Json
+from workbench.session.steps import text_blocks
 
 Kind = Literal["root", "prompt", "reply", "notice", "summary", "failure"]
 
@@ -28,8 +30,9 @@ class Turn:
     at: float = 0
     parent: "Turn | None" = None
     children: list["Turn"] = field(default_factory=list)
+    fields: Json = field(default_factory=dict)  # a reply's model, usage and the like, or a failure's reason
+    typed: bool = False  # by a person, as a prompt or as a command
     # Of a reply:
-    fields: Json = field(default_factory=dict)
     shape: Blueprint | None = None  # the system prompt and tools, where the file has them
     results: list[tuple[Json, float]] = field(default_factory=list)  # each with its time
     # Of a summary:
@@ -64,10 +67,13 @@ def is_row(value: object) -> bool:
 class Rows:
     """One file's rows."""
 
-    def __init__(self, records: Iterable[Record], problems: list[str]) -> None:
+    def __init__(self, records: Iterable[Record], problems: list[str], *, only_opening: bool = False) -> None:
         self.main = Chain()
         self.sidechains: list[Chain] = []
         self.agent_ids: dict[str, str] = {}  # by the id of the call that each answered
+        self.first_prompt: Turn | None = None
+        self._unbilled: list[Turn] = []  # the replies since the last `result` row
+        self._billed: dict[str, float] = {}  # by session id
         self._named: dict[str, Chain] = {}
         self._places: dict[str, tuple[Chain, Turn]] = {}  # by row id
         self._calls: dict[str, Turn] = {}
@@ -78,6 +84,8 @@ class Rows:
                 problems.append(skipped(where, reason))
             else:
                 self._take(as_dict(value))
+            if only_opening and self.first_prompt:
+                break
 
     def _take(self, row: Json) -> None:
         uuid = as_text(row.get("uuid"))
@@ -85,6 +93,8 @@ class Rows:
             shape = blueprint_of(as_dict(row.get("shape")))
             if shape.tools or not self._shape:  # a side call, such as the one for a title, has none
                 self._shape = shape
+        elif row.get("type") == "result":
+            self._result(row)
         elif (uuid or is_row(row)) and uuid not in self._places:
             chain, turn = self._before(row)
             match row.get("type"):
@@ -96,6 +106,8 @@ class Rows:
                     turn = self._attachment(row, chain, turn)
                 case "system":
                     turn = self._system(row, chain, turn)
+            if turn.kind == "prompt":
+                self.first_prompt = self.first_prompt or turn
             if uuid:
                 self._places[uuid] = chain, turn
 
@@ -118,6 +130,8 @@ class Rows:
     def _assistant(self, row: Json, chain: Chain, before: Turn) -> Turn:
         message = row["message"]
         blocks = blocks_of(message["content"], "assistant")
+        if row.get("isApiErrorMessage") or message.get("model") != _SYNTHETIC:
+            self._find_command(before)
         if row.get("isApiErrorMessage"):
             return _grow(chain, before, "failure", blocks, row)
         identity = message.get("id"), row.get("requestId")
@@ -127,6 +141,7 @@ class Rows:
         else:
             turn = _grow(chain, before, "reply", [], row)
             turn.shape = self._shape
+            self._unbilled.append(turn)
             chain.open_reply = identity, turn
         for block in blocks:
             if block["type"] == "tool_use":
@@ -141,6 +156,31 @@ class Rows:
             turn.fields |= {key: message[key] for key in _REPLY_FIELDS if message.get(key)}
         return turn
 
+    def _find_command(self, before: Turn) -> None:
+        """Only an answer from the model shows that a slash command was a prompt, and not one for Claude Code itself."""
+        if before.kind != "notice":
+            return
+        notices = list(_notices_up_from(before))
+        if command := command_for_model(block for turn in notices for block in reversed(turn.content)):
+            turn = next(turn for turn in notices if command in turn.content)
+            if turn.typed:
+                turn.kind = "prompt"
+                self.first_prompt = self.first_prompt or turn
+
+    def _result(self, row: Json) -> None:
+        """How `claude -p` ends a turn. Its cost is a running total."""
+        run, last = as_text(row.get("session_id")), self.main.turns[-1]
+        if (total := as_amount(row.get("total_cost_usd"))) is not None:
+            billed = self._billed.get(run, 0)
+            _share(total - billed if total >= billed else total, self._unbilled)
+            self._billed[run] = total
+        self._unbilled = []
+        subtype = as_text(row.get("subtype"))
+        if (subtype.startswith("error") or row.get("is_error") is True) and last.kind != "failure":
+            said = as_text(row.get("result")) or " ".join(map(as_text, as_list(row.get("errors"))))
+            failure = _grow(self.main, last, "failure", text_blocks(said or f"Claude Code ended with {subtype}."), row)
+            failure.fields = {"reason": subtype.removeprefix("error_")} if subtype.startswith("error_") else {}
+
     def _user(self, row: Json, chain: Chain, before: Turn) -> Turn:
         blocks = blocks_of(row["message"]["content"], "user")
         spoken = [block for block in blocks if block["type"] != "tool_result"]
@@ -153,15 +193,20 @@ class Rows:
                     self.agent_ids[call_id] = agent_id
         if row.get("isCompactSummary"):
             return self._summary(row, chain, before, spoken)
-        typed = len(spoken) == len(blocks) and was_typed(row, spoken)
-        return _grow(chain, before, "prompt" if typed else "notice", spoken, row) if spoken else before
+        if not spoken:
+            return before
+        typed = len(spoken) == len(blocks) and _was_typed(row)
+        turn = _grow(chain, before, "prompt" if typed and not all(map(is_injected, spoken)) else "notice", spoken, row)
+        turn.typed = typed
+        return turn
 
     def _attachment(self, row: Json, chain: Chain, before: Turn) -> Turn:
         """A message typed in mid-turn, or text that the model was shown. Other attachments only record state."""
         attachment = as_dict(row.get("attachment"))
         if attachment.get("type") == "queued_command":
             blocks = blocks_of(attachment.get("prompt"), "tool")
-            if attachment.get("commandMode", "prompt") == "prompt" and was_typed(attachment, blocks):
+            typed = attachment.get("commandMode", "prompt") == "prompt" and _was_typed(attachment)
+            if typed and not all(map(is_injected, blocks)):
                 return _grow(chain, before, "prompt", blocks, row)
         elif attachment.get("type") in ("hook_additional_context", "hook_success"):
             blocks = blocks_of(attachment.get("content"), "tool")
@@ -213,10 +258,23 @@ def _damage(value: object) -> str:
     return ""
 
 
-def was_typed(row: Json, blocks: list[Json]) -> bool:
-    """Whether a person wrote this, and not a hook, a command, a finished task or another agent."""
-    origin = as_dict(row.get("origin")).get("kind", "human")
-    return origin == "human" and not row.get("isMeta") and not all(map(is_injected, blocks))
+def _was_typed(row: Json) -> bool:
+    """Whether a person wrote this, and not a hook, a finished task or another agent."""
+    return as_dict(row.get("origin")).get("kind", "human") == "human" and not row.get("isMeta")
+
+
+def _notices_up_from(turn: Turn | None) -> Iterator[Turn]:
+    while turn and turn.kind == "notice":
+        yield turn
+        turn = turn.parent
+
+
+def _share(cost: float, replies: list[Turn]) -> None:
+    """Divide a cost among replies, by their prices where any is known."""
+    prices = [cost_of(as_text(turn.fields.get("model")), as_dict(turn.fields.get("usage"))) or 0 for turn in replies]
+    whole = sum(prices)
+    for turn, price in zip(replies, prices, strict=True):
+        turn.fields["cost"] = cost * (price / whole if whole else 1 / len(replies))
 
 
 def _grow(chain: Chain, before: Turn, kind: Kind, content: list[Json], row: Json) -> Turn:

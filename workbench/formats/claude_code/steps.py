@@ -16,19 +16,18 @@ from workbench.formats.records import Record, read_records
 from workbench.formats.writer import Writer
 from workbench.session.blueprint import DEFAULT_MODEL, Blueprint
 from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, text_of
-from workbench.session.tree import Session
 
 _AGENT_TOOLS = ("Task", "Agent")
 _NO_SHAPE = Blueprint(foreign=True)
 
 
-def add_run(session: Session, records: Iterable[Record], path: Path) -> None:
+def add_run(root: Writer, records: Iterable[Record], path: Path) -> None:
+    session = root.session
     rows = Rows(records, session.problems)
     subagents = _Subagents(rows, SubagentFiles(path), session.problems)
-    tips = [_Agent(rows.main, subagents).write_tree(Writer(session))]
+    tips = [_Agent(rows.main, subagents).write_tree(root)]
     while subagents.unplaced:  # a sub-agent's own file, or a sidechain that answers no call
-        writer = Writer(session)
-        writer.fork("sub-agent")
+        writer = root.branch("sub-agent")
         tips.append(_Agent(subagents.take(next(iter(subagents.unplaced))), subagents).write_tree(writer))
     session.switch(session.branch_of(next(filter(None, tips), 0)))
 
@@ -132,7 +131,8 @@ class _Agent:
             case "notice" | "summary":
                 writer.notice(turn.content, turn.at, restarts=turn.kind == "summary")
             case "failure":
-                writer.add(Stop(reason="api_error", message=text_of(turn.content), failed=True, at=turn.at))
+                reason = turn.fields.get("reason", "api_error")
+                writer.add(Stop(reason=reason, message=text_of(turn.content), failed=True, at=turn.at))
         for block, at in turn.results:
             if call := writer.call_for(as_id(block.get("tool_use_id"))):
                 self._delegate(writer, call, at)
