@@ -225,6 +225,7 @@ def test_secrets_stay_out_of_tool_definitions_sessions_and_exports(folder, monke
     workbench(folder, "run", "typed_5b4a3c2d pasted-key-0123456789", "--save", "s", *OFFLINE)
     assert not re.search("tok_9f8e7d6c|pasted-key", (folder / "s").read_text())
     assert "[masked: MAIL_SECRET]" in workbench(folder, "export", "s", "--format", "html").stdout
+    assert "[masked: MAIL_SECRET]" in workbench(folder / "tools", "export", "../s").stdout
 
 
 def test_slips_are_pointed_out_and_a_failed_edit_changes_nothing(recorded):

@@ -137,22 +137,24 @@ def export(
     from workbench.cli.output import emit, say, waiting, write_file
     from workbench.cli.sessions import open_session
     from workbench.formats import reports
+    from workbench.session.store import folder_of
 
     if endpoint and kind != "otlp":
         raise click.UsageError("--endpoint goes with --format otlp.")
     if output and output.exists() and output.samefile(session_file):
         raise InputError(f"{output} is the session itself. Choose another name.")
     session = open_session(session_file, branch)
-    environment = load_agent(folder or Path()).environment
+    folders = {(folder or Path()).resolve(), folder_of(session_file)}
+    variables = [each for place in folders for each in load_agent(place).variables]
     if endpoint:
         with waiting("Sending"):
-            sent = reports.send_otlp(session, endpoint, raw=raw, environment=environment)
+            sent = reports.send_otlp(session, endpoint, raw=raw, variables=variables)
         return say(f"Sent {sent} spans.")
     if kind == "request":
         text = _request(session, number, folder)
     else:
         with waiting("Exporting"):
-            text = reports.export(session, kind, raw=raw, environment=environment)
+            text = reports.export(session, kind, raw=raw, variables=variables)
     return write_file(output, text) if output else emit(text)
 
 

@@ -29,6 +29,12 @@ def sessions_folder(agent_folder: Path) -> Path:
     return agent_folder / ".workbench" / "sessions"
 
 
+def folder_of(session_file: Path) -> Path:
+    """The agent folder that a session belongs to, going only by where its file lies."""
+    folder = session_file.resolve().parent
+    return next((agent for agent in folder.parents if sessions_folder(agent) == folder), folder)
+
+
 def new_session_path(agent_folder: Path) -> Path:
     """An unused name in a folder that is private and that git ignores."""
     folder = sessions_folder(agent_folder)

@@ -112,7 +112,7 @@ def test_code_and_prose_about_secrets_stay(text):
 def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
     story = Story("Log in with hunter2hunter2.")
     story.reply(call("login", password="hunter2hunter2", key="status", env=[{"name": "DB_PASS", "value": "swordfish"}]))
-    report = export(story, "markdown", raw=False, environment={})
+    report = export(story, "markdown", raw=False, variables=())
     assert ("hunter2" in report, "swordfish" in report, '"key": "status"' in report) == (False, False, True)
     assert "Log in with [masked: secret" in report
 

@@ -1,6 +1,7 @@
 """A session in formats made for other people."""
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Literal
@@ -12,22 +13,22 @@ from workbench.session.tree import Session
 Format = Literal["markdown", "html", "otlp"]
 
 
-def export(session: Session, format: Format, *, raw: bool, environment: Environment = os.environ) -> str:
-    """Unless `raw`, keys, the secrets in `environment` and personal details are masked."""
-    report: str = _writer(format).render(_shareable(session, raw, environment))
+def export(session: Session, format: Format, *, raw: bool, variables: Sequence[Environment] = (os.environ,)) -> str:
+    """Unless `raw`, keys, the secrets in `variables` and personal details are masked."""
+    report: str = _writer(format).render(_shareable(session, raw, variables))
     return report
 
 
-def send_otlp(session: Session, endpoint: str, *, raw: bool, environment: Environment = os.environ) -> int:
+def send_otlp(session: Session, endpoint: str, *, raw: bool, variables: Sequence[Environment] = (os.environ,)) -> int:
     """Send the current branch to an OTLP/HTTP receiver. Returns how many spans it took."""
-    sent: int = _writer("otlp").send(_shareable(session, raw, environment), endpoint)
+    sent: int = _writer("otlp").send(_shareable(session, raw, variables), endpoint)
     return sent
 
 
-def _shareable(session: Session, raw: bool, environment: Environment) -> Session:
+def _shareable(session: Session, raw: bool, variables: Sequence[Environment]) -> Session:
     from workbench.formats.reports.privacy import masked
 
-    return session if raw else masked(session, environment)
+    return session if raw else masked(session, *variables)
 
 
 def _writer(format: Format) -> ModuleType:

@@ -59,8 +59,8 @@ _DIGITS_APART = re.compile(r"[\xa0\u2007-\u202f\\](?<=[\d)].)(?:u[0-9a-f]{4})?[\
 class PersonalMasker(Masker):
     """Each different address or number keeps a label of its own, so that a diff still shows where two differ."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        super().__init__(environment)
+    def __init__(self, *environments: Mapping[str, str]) -> None:
+        super().__init__(*environments)
         self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._done: dict[str, str] = {}  # branches repeat most of their text
 
@@ -135,9 +135,9 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def masked(session: Session, environment: Mapping[str, str]) -> Session:
+def masked(session: Session, *environments: Mapping[str, str]) -> Session:
     """Masking the steps, not the report, leaves nothing for a writer to forget, escape or cut in two."""
-    masker, copy = PersonalMasker(environment), Session()
+    masker, copy = PersonalMasker(*environments), Session()
     steps = [structs.replace(step, wire=None) if isinstance(step, Reply) else step for step in session.steps.values()]
     cleaned = masker.value(steps)
     if masker.trace_secrets():

@@ -139,9 +139,7 @@ async def export(main: Main) -> None:
         return path
 
     if path := await main.ask(Prompt("Export to", usable, (session.file.stem if session.file else "session") + suffix)):
-        report = partial(
-            reports.export, session.snapshot(), kind, raw=raw, environment=main.desk.bench.agent.environment
-        )
+        report = partial(reports.export, session.snapshot(), kind, raw=raw, variables=main.desk.bench.agent.variables)
         _create(path, await main.in_thread("Exporting…", report))
         main.tell(f"Exported to {path}")
 
