@@ -68,3 +68,10 @@ def test_responses_answer_the_request_before_them(log, respond, together):
 def test_a_response_without_a_request_is_a_branch(log):
     session = log(request("a", [ASK]), anthropic(ANSWER), anthropic(ANSWER))
     assert [outline(branch.path()) for branch in session.branches] == ["setup user reply", "fork setup reply"]
+
+
+def test_side_calls_between_its_requests_do_not_split_a_conversation(log):
+    title = request("small", [{"role": "user", "content": "Name this chat."}])
+    longer = [*RUN[:3], uses("b"), results("b")]
+    session = log(request("a", RUN[:1]), title, request("a", RUN[:3]), title, request("a", longer))
+    assert (len(session.branches), collect([session]).tools["look"].calls) == (2, 2)

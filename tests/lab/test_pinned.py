@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.support.agents import REFUND_SKILL, SHOP_TOOLS, write_files
 from tests.support.api import call, error, results_in
 from tests.support.story import Story
+from workbench.agent.folder import load_agent
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
 from workbench.lab.pinned.case import read_case
@@ -154,7 +155,7 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     story.reply(f"It says {result}")
     pin(story, folder, "x")
     case = read_case(folder, "evals/x.toml")
-    assert case == case_of(story.trail) and case.recorded[0].arguments == arguments
+    assert case == case_of(story.trail, load_agent(folder)) and case.recorded[0].arguments == arguments
     assert misses(case.expect, story, None) == []
 
 

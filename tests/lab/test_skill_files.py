@@ -67,7 +67,8 @@ async def test_a_rerun_a_pinned_test_and_why_go_by_todays_text(rig, api):
     why = Why(rig.session, rig.bench, rig.session.numbered(4), Budget.parse("200"))
     await why.run()
     assert why.cause.piece.place == f"{RULES}:3"
-    pin(rig.session, rig.folder, "look")
+    pinned = pin(rig.session, rig.folder, "look").read_text()
+    assert "kind" not in pinned and (f'"path": "./{RULES}"' in pinned) == ("fetch" in pinned.partition("[[")[2])
     assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
     await rig.save({RULES: OLD})
     assert [verdict.status for verdict in await run_tests(rig.bench)] == ["failed"]

@@ -172,3 +172,19 @@ async def test_a_number_written_another_way_is_the_same_write(api, shop):
     await rig.run()
     assert rig.ledger == ["5.0", "5.05"]
     assert [len(Query.parse(f"input.order_id:{n}").calls(rig.session, rig.trail)) for n in ("5", "5.0")] == [1, 1]
+
+
+async def test_always_holds_after_an_edit_unless_the_old_branch_went_on_to_write(api, shop):
+    rig = await shop()
+    api.say(call("get_order_status", order_id="ORD-1"), call("issue_refund", order_id="ORD-1"))
+    await rig.ask()
+    rig.bench.consent.allow_always(rig.runner.waiting_call(), rig.trail)
+    await rig.run()
+    edit_result(rig.session, rig.exchanges[0], "late")
+    api.say(call("issue_refund", order_id="ord-1"))
+    assert ((await rig.run()).reason, rig.ledger) == ("approval", ["ORD-1"])
+    api.say(call("get_order_status", order_id="ORD-2"))
+    await rig.ask()
+    edit_result(rig.session, rig.exchanges[-1], "late")
+    api.say(call("issue_refund", order_id="ORD-2"))
+    assert (await rig.run(), rig.ledger) == (None, ["ORD-1", "ORD-2"])

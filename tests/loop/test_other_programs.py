@@ -7,10 +7,14 @@ import pytest
 from tests.support.api import call, text
 from workbench.errors import InputError
 from workbench.formats.reading import read_session
+from workbench.formats.writer import Writer
 from workbench.lab.pinned.pinning import pin
 from workbench.lab.rerun import fork_to_rerun
+from workbench.lab.samples import Sampling
 from workbench.loop.runner import Runner
+from workbench.session.blueprint import Blueprint
 from workbench.session.edits import edit_result
+from workbench.session.steps import Reply, Result
 
 NOTE, SELECTION = "Never refund this order.", "<ide_selection>line 4</ide_selection>"
 
@@ -97,6 +101,31 @@ async def test_the_model_and_options_stay_unless_another_is_chosen_or_needed(api
 
 
 async def test_a_pinned_test_holds_no_secret_of_the_folder(opened):
-    rig = await opened(run_with_notes("zq81kd0a77")[:4], {".env": "SHOP_TOKEN=zq81kd0a77"})
+    messages = run_with_notes("zq81kd0a77")[:4]
+    messages[1]["content"][0]["input"] = {"command": "x" * 55 + " zq81kd0a77"}
+    rig = await opened(messages, {".env": "SHOP_TOKEN=zq81kd0a77"})
     pinned = pin(rig.session, rig.folder, "token").read_text()
-    assert "zq81kd0a77" not in pinned and pinned.count("[masked: SHOP_TOKEN]") == 1
+    assert "zq8" not in pinned and pinned.count("[masked: SHOP_TOKEN]") == 2
+
+
+async def test_a_thinking_budget_gives_way_to_adaptive_thinking_on_both_sides_of_samples(api, opened):
+    fields = {"model": "claude-opus-4-6", "max_tokens": 2000, "thinking": {"type": "enabled", "budget_tokens": 1024}}
+    rig = await opened(run_with_notes()[:4], **fields)
+    await Sampling(rig.session, rig.bench, rig.session.numbered(4), 1).run()
+    assert [body["thinking"]["type"] for body in api.requests] == ["adaptive"] * 2
+
+
+@pytest.mark.parametrize("start", [2, 4])
+async def test_a_transcripts_sub_agent_is_rerun_whole_from_outside_and_from_inside(opened, start):
+    rig = await opened([turn("user", text("Go."))])
+    inner = Blueprint(name="Explore", foreign=True)
+    rig.session.add(Reply(content=[call("Task")], stop_reason="tool_use"))
+    writer = Writer(rig.session, rig.session.head, "/0")
+    writer.agent = inner
+    for message in run_with_notes()[:4]:
+        writer.message(message)
+    rig.session.add(Result(content="It is lost."))
+    rig.session.add(Reply(content=[text("Done.")], stop_reason="end_turn"))
+    fork_to_rerun(rig.session, rig.session.numbered(start), model="recorded")
+    assert await rig.run() is None
+    assert [result.text for result in rig.results] == ["It is lost.", "lost"]

@@ -115,6 +115,23 @@ async def test_a_sub_agent_runs_again_once_a_file_that_it_loaded_changes(api, sh
     await rig.save({tone: "Kind"})
     await rerun(rig)
     assert answer_of(rig.trail.steps) == "Kind"
+    await rig.save({tone: "Brief"})
+    fork_to_rerun(rig.session, rig.session.numbered(6))  # after the load
+    await rig.run()
+    await rig.save({tone: "Kind"})
+    await rerun(rig)
+    assert answer_of(rig.trail.steps) == "Kind"
+
+
+async def test_a_changed_sub_agent_runs_again_beside_an_edited_sibling(api, shop):
+    rig = await shop(BILLING)
+    api.say([call("get_order_status", order_id="ORD-1"), call("billing", task="Go")], "Old")
+    await rig.ask()
+    await rig.save({"agents/billing/prompts/system.md": "You handle more."})
+    edit_result(rig.session, rig.exchanges[0], "found")
+    api.say("New")
+    await rig.run()
+    assert [result.text for result in rig.results] == ["found", "New"]
 
 
 async def test_two_agents_tools_of_one_name_keep_their_own_answers(api, shop):

@@ -15,6 +15,8 @@ from workbench.session.blocks import without
 from workbench.session.blueprint import Blueprint, Json
 from workbench.session.steps import THINKING_TYPES, text_of
 
+_CONCURRENT = 50  # how many side calls and other conversations may come between two requests of one
+
 
 @dataclass
 class Conversation:
@@ -99,10 +101,12 @@ def _log(exchanges: list[_Exchange]) -> list[Conversation]:
     found: list[Conversation] = []
     for where, conversations, response in exchanges:
         for conversation in conversations:
-            if found and conversation.continues(found[-1]):
-                found[-1].go_on(conversation)
-            else:
+            recent = reversed(range(len(found))[-_CONCURRENT:])
+            if (n := next((n for n in recent if conversation.continues(found[n])), None)) is None:
                 found.append(conversation)
+            else:
+                found.append(found.pop(n))
+                found[-1].go_on(conversation)
         if response and found and found[-1].waits:
             found[-1].answer(response)
         elif response and not conversations:  # its request is missing

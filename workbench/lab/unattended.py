@@ -5,9 +5,9 @@ from dataclasses import replace
 from msgspec import structs
 
 from workbench.errors import InputError
-from workbench.formats.anthropic_messages import blueprint_of
 from workbench.loop.bench import Bench
 from workbench.loop.consent import Consent
+from workbench.loop.foreign import usable_options
 from workbench.loop.policy import Policy
 from workbench.models.gateway import missing_credentials
 from workbench.session.blueprint import Blueprint, Tool
@@ -40,7 +40,7 @@ def recorded_policy(bench: Bench, trail: Trail, start: Step) -> Policy:
 def _runnable(old: Blueprint, today: Blueprint | None, bench: Bench) -> Blueprint:
     tools = tuple(_with_todays_code(tool, today.tools_by_name.get(tool.name) if today else None) for tool in old.tools)
     of_another_maker = old.foreign and "claude" not in old.model
-    options = blueprint_of(old.options).options  # the harmless ones: a file must not name a URL for the API to call
+    options = usable_options(old, bench.agent.settings.request_options(old.model))
     old = structs.replace(old, tools=tools, options=options, foreign=False)
     if of_another_maker or missing_credentials(old.model, bench.agent.environment):
         return structs.replace(old, model=bench.model, options=bench.blueprints[""].options)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from workbench.session.recording import Recording
 from workbench.session.steps import Call, Fork, Result
 from workbench.session.trail import Trail
 
@@ -11,15 +12,15 @@ EVERY_TOOL = "all"
 @dataclass
 class Consent:
     approved: set[str] = field(default_factory=set)  # tool names from --approve, or "all"
-    _always: dict[tuple[str, str], tuple[Result | None, Fork | None]] = field(default_factory=dict)
+    _always: dict[tuple[str, str], tuple[Result | None, list[Fork]]] = field(default_factory=dict)
     _once: list[Call] = field(default_factory=list)
 
     def allow_once(self, call: Call) -> None:
         self._once.append(call)
 
     def allow_always(self, call: Call, trail: Trail) -> None:
-        """Until the workbench quits. More untrusted output in the context asks again, and so does each rerun."""
-        self._always[trail.agent_in(call.scope), call.name] = trail.untrusted, _rerun_of(trail)
+        """Until the workbench quits. More untrusted output asks again, and so does a fork that might repeat a write."""
+        self._always[trail.agent_in(call.scope), call.name] = trail.untrusted, trail.forks[-1:]
         self.allow_once(call)
 
     @property
@@ -29,7 +30,7 @@ class Consent:
     def revoke_always(self) -> None:
         self._always.clear()
 
-    def giver(self, call: Call, trail: Trail, *, may_have_run: bool) -> str | None:
+    def giver(self, call: Call, recording: Recording, *, may_have_run: bool) -> str | None:
         """Who has allowed this call, in words for the audit log."""
         if any(each.reply is call.reply and each.index == call.index for each in self._once):
             return "user, once"
@@ -37,17 +38,13 @@ class Consent:
             return None
         if names := self.approved & {call.name, EVERY_TOOL}:
             return f"--approve {call.name if call.name in names else EVERY_TOOL}"
+        trail = recording.trail
         tool = trail.agent_in(call.scope), call.name
         if tool not in self._always:
             return None
-        untrusted, rerun = self._always[tool]
-        holds = trail.untrusted in (None, untrusted) and _rerun_of(trail) in (None, rerun)
+        untrusted, fork = self._always[tool]
+        holds = trail.untrusted in (None, untrusted) and (fork == trail.forks[-1:] or not recording.retraces(call))
         return "user, always" if holds else None
 
     def spend(self, call: Call) -> None:
         self._once = [each for each in self._once if each.place != call.place]
-
-
-def _rerun_of(trail: Trail) -> Fork | None:
-    """A rerun goes over ground where the writes have already happened, so a reworded one would happen twice."""
-    return next((fork for fork in reversed(trail.forks) if fork.resend), None)

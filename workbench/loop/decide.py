@@ -103,7 +103,7 @@ class _Decision:
             return Pause(Stop(scope=call.scope, reason=UNIMPLEMENTED, message=message, index=call.index))
         if tool.writes:
             may_have_run = self.session.writes.may_have_run(call)
-            consent = self.policy.consent.giver(call, self.trail, may_have_run=may_have_run)
+            consent = self.policy.consent.giver(call, self.recording, may_have_run=may_have_run)
             return Run((call,), blueprint, consent) if consent else Approve(call, blueprint, may_have_run)
         return Run((call, *(other.call for other in ready[1:] if self._reads_now(other, blueprint))), blueprint)
 

@@ -23,11 +23,21 @@ def adopt(foreign: Blueprint, today: Blueprint, options_for: Callable[[str], Jso
 
 
 def _options(foreign: Blueprint, today: Blueprint) -> Json:
-    theirs = blueprint_of(foreign.options).options  # the harmless ones
-    if today.model != foreign.model or not theirs:
-        return today.options | {name: theirs[name] for name in _PORTABLE if name in theirs}
-    budgeted = theirs.get("thinking", {}).get("type") == "enabled"  # which cannot survive an edited history
-    return without(theirs, "thinking") if budgeted else theirs
+    theirs = usable_options(foreign, today.options)
+    if today.model == foreign.model and theirs:
+        return theirs
+    return today.options | {name: theirs[name] for name in _PORTABLE if name in theirs}
+
+
+def usable_options(recorded: Blueprint, ours: Json) -> Json:
+    """The harmless ones: a file must not name a URL for the API to call.
+
+    A thinking budget wants back thinking that cannot be sent, so our own kind of thinking takes its place.
+    """
+    options = blueprint_of(recorded.options).options
+    if options.get("thinking", {}).get("type") != "enabled":
+        return options
+    return without(options, "thinking") | {name: ours[name] for name in ours.keys() & {"thinking"}}
 
 
 def _inert(tool: Tool) -> Tool:

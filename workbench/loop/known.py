@@ -7,7 +7,7 @@ from workbench.loop.policy import Policy
 from workbench.session.blueprint import NOTE_MARK, Blueprint, Tool
 from workbench.session.edits import reused, reused_inside
 from workbench.session.recording import Recording
-from workbench.session.steps import Call, Notice, Outcome, Result, text_blocks
+from workbench.session.steps import Call, Notice, Outcome, Result, Setup, text_blocks
 from workbench.session.trail import Trail
 from workbench.session.tree import Session
 from workbench.toolbox.answers import Failure
@@ -24,8 +24,8 @@ def known_result(call: Call, blueprint: Blueprint, recording: Recording, policy:
     recorded = recording.answer(call, blueprint.name)
     failure = _objection(call, tool, recording.trail) if tool else unknown_tool(call.name, blueprint)
     if recorded and _still_holds(recorded, tool, recording, rejected=failure is not None):
-        inside = reused_inside(recording.session, recorded, call) if tool and tool.kind == "agent" else []
-        if recorded.origin == "edited" or not inside or _would_go_alike(Trail(inside), policy):
+        inside = reused_inside(recording.session, recorded, call)
+        if recorded.origin == "edited" or not tool or tool.kind != "agent" or _would_go_alike(Trail(inside), policy):
             return Add(_for(call, reused(recorded)), f"reuse the recorded {call.name}", tuple(inside))
     if failure:
         return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
@@ -60,7 +60,9 @@ def _still_holds(recorded: Result, tool: Tool | None, recording: Recording, *, r
 def _would_go_alike(sub_agent: Trail, policy: Policy) -> bool:
     """A sub-agent's version covers neither its skills' other files nor what the user refused it."""
     refused = any(each.result and each.result.outcome in ("denied", "interrupted") for each in sub_agent.exchanges)
-    return not refused and not policy.changed_skill_files(sub_agent.file_loads)
+    setups = (step for step in sub_agent.steps if isinstance(step, Setup))
+    replaced = any(setup.blueprint.skill_files for setup in setups)  # it was sent other text than its loads hold
+    return not (refused or replaced or policy.changed_skill_files(sub_agent.file_loads))
 
 
 def _cached(call: Call, tool: Tool, agent: str, trail: Trail, now: float) -> Result | None:

@@ -84,13 +84,13 @@ def edit_result(
         source=old.id if old else 0,
         untrusted=bool((old and old.untrusted) or (tool and tool.untrusted)),
     )
-    siblings = session.branch.trail.by_step[call.reply.id]
+    agents = {tool.name for tool in exchange.blueprint.tools if tool.kind == "agent"}  # the loop checks their files
+    siblings = [each for each in session.branch.trail.by_step[call.reply.id] if each.call.name not in agents]
     with session.together():
         result = _add_edit(session, old.parent if old else _last_open_at(session, call), result, f"{how} {call.name}")
         for sibling in siblings:
             if old and (answer := sibling.result) and answer.id > old.id and answer.outcome == "answered":
-                for step in [*reused_inside(session, answer, sibling.call, after=old.id), reused(answer)]:
-                    session.add(step)
+                session.add(reused(answer))
         if not call.scope and not pending_calls(session.branch.trail.steps):
             for notice in Recording(session, session.branch.trail).notices():
                 session.add(reused(notice))
@@ -207,12 +207,12 @@ def reused(step: S) -> S:
     return structs.replace(step, **changes)
 
 
-def reused_inside(session: Session, answer: Result, call: Call, after: int = 0) -> list[Step]:
+def reused_inside(session: Session, answer: Result, call: Call) -> list[Step]:
     """What a sub-agent did to give `answer`, again for `call`, so that the new branch holds its calls too."""
     scope = f"{answer.scope}/{answer.index}"
     steps: list[Step] = []
     step = session.steps.get(answer.parent)
-    while step and step.id > after and not (isinstance(step, Reply) and step.scope == answer.scope):
+    while step and not (isinstance(step, Reply) and step.scope == answer.scope):
         if f"{step.scope}/".startswith(f"{scope}/") and isinstance(step, User | Setup | Reply | Result | Notice):
             steps.append(structs.replace(reused(step), scope=call.inner_scope + step.scope.removeprefix(scope)))
         step = session.steps.get(step.parent)

@@ -108,7 +108,7 @@ class Query:
 
 def word_for(key: str, value: Any) -> str:
     """The query word that matches exactly this value."""
-    text = _as_text(value).replace("\\", "\\\\").replace("*", "\\*")
+    text = as_text(value).replace("\\", "\\\\").replace("*", "\\*")
     word = f"{key}:{text}"
     return word if re.fullmatch(r"""[^\s'"\\]+""", word) else shlex.quote(word)
 
@@ -246,11 +246,11 @@ def _spelled_out(call: Call) -> str:
 def _spellings(value: Any) -> list[str]:
     if value is _MISSING:
         return []
-    text = _as_text(value)
+    text = as_text(value)
     if type(value) in (int, float) and (whole := text.removesuffix(".0")).lstrip("-").isdecimal():
         return [whole, f"{whole}.0"]
     return [text]
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else canonical(value).decode()

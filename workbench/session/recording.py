@@ -38,6 +38,12 @@ class Recording:
                 return answers[used]
         return self.session.writes.answers.get(call.place)
 
+    def retraces(self, call: Call) -> bool:
+        """Whether a new call may be an old one in other words: in a rerun, or where an old branch used its tool."""
+        theirs = (each for trail in self.left for each in trail.exchanges if each.call.name == call.name)
+        answers = (each.result for each in theirs if each.result and each.result.outcome == "answered")
+        return any(fork.resend for fork in self.trail.forks) or any(a.id not in self.trail.by_step for a in answers)
+
     def reply(self, scope: str) -> Reply | None:
         place = len(self.trail.messages), scope
         used = len(self.trail.replies.get(place, ()))

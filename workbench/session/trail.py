@@ -97,8 +97,12 @@ class Trail:
         return self._turn_marks.get(reason, self._turn_began)
 
     def answers_to(self, call: Call, agent: str | None) -> list[Result]:
-        """Two agents may each have a tool of one name, so only with None do both count."""
-        results = (each.result for each in self.by_key.get(call.key, ()) if agent in (None, each.blueprint.name))
+        """Two agents may each have a tool of one name, so these are one agent's, or with None anyone's.
+
+        Another program's agents go by names of its own, so theirs always count.
+        """
+        same = self.by_key.get(call.key, ())
+        results = (each.result for each in same if each.blueprint.foreign or agent in (None, each.blueprint.name))
         return [result for result in results if result and result.outcome == "answered"]
 
     def add(self, step: Step) -> None:

@@ -65,6 +65,9 @@ def test_bare_digits_are_a_phone_number_where_they_are_called_one():
         ("AWS_SECRET_ACCESS_KEY={}\nREGION=eu", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYzzzzzzzKEY", "secret"),
         ("A=1\nDB_PASSWORD={}\nB=2", "Tr0ub4dor-horse", "secret"),
         ("export PGPASSWORD={} && psql", "p&ss;word", "secret"),
+        ("password: {}\nuser: ada", "Tr0ub4dor&3xyz", "secret"),
+        ("password={} ok", "p@ss(w0rd)123abc", "secret"),
+        ("DB_PASSWORD={}", "yourDog2019isCute", "secret"),
         ("SHOP_TOKEN={}", "plainlooking", "secret"),
         ("curl -H 'Authorization: Bearer {}' x", "9f8e7d6c5b4a39281706f5e4d3c2b1a0", "secret"),
         ("Authorization: Basic {}", "dXNlcjpwYXNz", "secret"),
@@ -144,3 +147,8 @@ def test_branches_that_differ_only_in_an_address_still_differ():
     story.exchange("status", "ada@example.com")
     edit_result(story, story.trail.exchanges[0], "bob@example.com")
     assert "Differs from" in export(story, "html", raw=False)
+
+
+def test_a_longer_number_is_not_taken_for_a_secret_inside_it():
+    report = export(Story("password: 12345678, so 12345678 opens order 123456789"), "markdown", raw=False)
+    assert "so [masked: secret 1] opens order 123456789" in report

@@ -27,10 +27,11 @@ _SURELY_SECRET = re.compile(
 
 _BARE_VALUE = re.compile(r"""[^\s"'`\\,;&<>()\[\]{}]*(?<![.:])""")
 _SHELL_VALUE = re.compile(r"""[^\s"'`\\]*(?<![,;.])""")
+_WITH_SYMBOLS = re.compile(r"""[^\s"'`\\,;&<(]++[&(][^\s"'`\\=<]*+(?<![,;)])(?![=<])""")  # but no further field
 _COOKIES = re.compile(r"""[\w.-]+=[^\r\n"'\\]*|""")
 
 _PLACEHOLDER = re.compile(
-    r"[$%]?[{(<\[]|\$[A-Za-z_]+$|(.)\1+$|[A-Z]+(_[A-Z]+)+$|(?i:your|.*(\.\.\.|…|\*\*\*|xxxx|\[masked: ))"
+    r"[$%]?[{(<\[]|\$[A-Za-z_]+$|(.)\1+$|[A-Z]+(_[A-Z]+)+$|(?i:your\D*$|.*(\.\.\.|…|\*\*\*|xxxx|\[masked: ))"
 )
 _RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{12})[A-Za-z]*+\d++[A-Za-z]++\d|-[0-9a-f]{4}-[0-9a-f]{12}")
 _REFERENCE = re.compile(r"[*!]*[A-Za-z_]\w*[._][A-Za-z_][\w.]*!?$|[A-Za-z_-]+[!?]?$")
@@ -94,7 +95,13 @@ def _shape_of_value(name: str, label: re.Match[str]) -> re.Pattern[str]:
         return re.compile(rf"(?:(?!{re.escape(quote)})(?:\\.|[^\r\n]))*+")
     if name.lower().endswith("cookie") and ":" in label["sign"]:
         return _COOKIES
+    if _PASSWORD.search(_variable(name)) and _WITH_SYMBOLS.match(_ahead(label)):
+        return _SHELL_VALUE
     return _SHELL_VALUE if name.isupper() and label["sign"] == "=" else _BARE_VALUE
+
+
+def _ahead(label: re.Match[str]) -> str:
+    return label.string[label.end() : label.end() + _JUDGED_CHARS]
 
 
 def _read(shape: re.Pattern[str], text: str, start: int, end: int) -> str:
@@ -104,7 +111,7 @@ def _read(shape: re.Pattern[str], text: str, start: int, end: int) -> str:
 
 def _is_code(name: str, value: str, label: re.Match[str], shape: re.Pattern[str]) -> bool:
     """Whether an unquoted value is an expression, a type or a word of a sentence."""
-    ahead = label.string[label.end() : label.end() + _JUDGED_CHARS]
+    ahead = _ahead(label)
     if _CALL.match(ahead):
         return True
     if shape is _SHELL_VALUE:

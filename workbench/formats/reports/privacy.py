@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -89,8 +90,10 @@ class PersonalMasker(Masker):
         secrets = [secret for secret in self._numbers["secret"] if any(map(str.isdigit, secret))][:MAX_TRACED_SECRETS]
         before = self._done.copy()
         for secret in sorted(secrets, key=len, reverse=True):
-            label = self._secret(secret)
-            self._done |= {text: done.replace(secret, label) for text, done in self._done.items() if secret in done}
+            # A number is no secret where it is only part of a longer one.
+            pattern = rf"(?<!\d){secret}(?!\d)" if secret.isdecimal() else re.escape(secret)
+            mask = partial(re.compile(pattern).sub, self._secret(secret))
+            self._done |= {text: mask(done) for text, done in self._done.items() if secret in done}
         return self._done != before
 
     def _field(self, name: str, item: Any) -> Any:

@@ -1,6 +1,7 @@
 """evals/NAME.toml: messages, recorded tool answers, and what is expected of the run."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from workbench.session.query import Query
 from workbench.session.steps import Content
 
 EVALS = "evals"
+SKILL_MARK = re.compile(r"\{\{skill:([^{}]+)}}")  # in a result: today's text of this skill, or of this "skill/file"
 
 
 class Expect(Struct, frozen=True, omit_defaults=True):
@@ -28,7 +30,6 @@ class Recorded(Struct, frozen=True, omit_defaults=True):
     input: Json | str = {}  # a string is JSON, for arguments that hold a null
     result: Content = ""
     is_error: bool = False
-    skill: str = ""  # in place of `result`: today's text of this skill, or of this "skill/file"
 
     @property
     def arguments(self) -> Any:

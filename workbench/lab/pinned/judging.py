@@ -1,15 +1,17 @@
 """One run of a pinned test, and what it missed."""
 
 from dataclasses import replace
+from functools import partial
 
 from msgspec import structs
 
-from workbench.lab.pinned.case import Case, Expect
+from workbench.lab.pinned.case import SKILL_MARK, Case, Expect
 from workbench.loop.actions import UNIMPLEMENTED
 from workbench.loop.bench import Bench
 from workbench.loop.decide import BREAKPOINT
 from workbench.loop.policy import Policy
 from workbench.loop.runner import APPROVAL, Runner
+from workbench.session.blocks import map_text
 from workbench.session.display import one_line
 from workbench.session.edits import fork
 from workbench.session.paths import answer_of
@@ -34,12 +36,13 @@ async def run_case(case: Case, bench: Bench, policy: Policy) -> tuple[Session, S
 def _recording_of(case: Case, policy: Policy) -> Session:
     tools = {name for blueprint in policy.blueprints.values() for name in blueprint.tools_by_name}
     answers = [answer for answer in case.recorded if answer.tool in tools]  # a tool that is gone must fail
+    with_skills = partial(SKILL_MARK.sub, lambda mark: _todays_skill(mark[1], policy))
     session = Session()
     for number, message in enumerate(case.messages):
         session.add(User(origin="recorded", content=text_blocks(message)))
         for n, answer in enumerate(answers if number == 0 else ()):
             call = {"type": "tool_use", "id": f"recorded_{n + 1}", "name": answer.tool, "input": answer.arguments}
-            content = _todays_skill(answer.skill, policy) if answer.skill else answer.result
+            content = map_text(answer.result, with_skills)
             session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
             session.add(Result(origin="recorded", content=content, is_error=answer.is_error))
     return session

@@ -4,27 +4,29 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import tomlkit
-from msgspec import structs
 from tomlkit.items import String, StringType, Trivia
 
 from workbench.agent.folder import Agent, load_agent
 from workbench.errors import InputError
 from workbench.lab.pinned.case import EVALS, Case, Expect, Recorded
+from workbench.session.blocks import map_text
 from workbench.session.blueprint import LOAD_SKILL, READ_RESULT
-from workbench.session.loads import holds_skill
+from workbench.session.loads import holds_text, with_new_file
 from workbench.session.paths import answer_of, status_of
-from workbench.session.query import word_for
+from workbench.session.query import as_text, word_for
 from workbench.session.trail import Exchange, Trail
 from workbench.session.tree import Session
 
 SPARE_STEPS = 2  # room for one more call and its result
 LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
 MOST_FACTS = 3
+_MASK = re.compile(r"\[masked: [^]]*]")
 _NOT_RUN = ("denied", "interrupted")
 
 
@@ -32,7 +34,7 @@ def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> 
     name = name.removesuffix(".toml")
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a test. Use letters, digits, dots, hyphens and underscores.")
-    text = _as_toml(_without_secrets(case_of(session.branch.trail), load_agent(folder)))
+    text = _as_toml(case_of(session.branch.trail, load_agent(folder)))
     path = folder / EVALS / f"{name}.toml"
     if path.exists() and not replace:
         raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
@@ -44,7 +46,8 @@ def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> 
     return path
 
 
-def case_of(trail: Trail) -> Case:
+def case_of(trail: Trail, agent: Agent) -> Case:
+    """It is meant for git, and nothing has yet masked the secrets that an attached program or a transcript holds."""
     if not trail.replies:
         raise InputError("There is nothing to pin yet: the model has not replied on this branch.")
     if not trail.messages:
@@ -66,26 +69,17 @@ def case_of(trail: Trail) -> Case:
         never.append(f"repeat:>{max(each.repeat for each in exchanges)}")
     done = not unrun and status_of(trail.steps)[0] == "done"
     expect = Expect(
-        calls=tuple(map(_expected_call, meant)),
+        calls=tuple(_expected_call(each, agent) for each in meant),
         never=tuple(never),
-        answer=_facts(answer_of(trail.steps), exchanges) if done else (),
+        answer=_facts(_MASK.sub("", agent.masked(answer_of(trail.steps))), exchanges) if done else (),
         max_steps=trail.steps[-1].number + SPARE_STEPS if done else 0,
     )
     messages = tuple(message.text for message in trail.messages)
-    return Case(messages, expect, tuple(filter(None, map(_recorded, exchanges))))
+    case = Case(messages, expect, tuple(filter(None, map(_recorded, exchanges))))
+    return msgspec.convert(agent.masker.value(msgspec.to_builtins(case)), Case) if agent.settings.mask_secrets else case
 
 
-def _without_secrets(case: Case, agent: Agent) -> Case:
-    """The file is meant for git, and nothing has masked what an attached program or a transcript holds."""
-    if not agent.settings.mask_secrets:
-        return case
-    facts = tuple(fact for fact in case.expect.answer if agent.masked(fact) == fact)
-    calls = tuple(re.sub(r"\[masked: [^]]*]", "*", agent.masked(query)) for query in case.expect.calls)
-    case = structs.replace(case, expect=structs.replace(case.expect, calls=calls, answer=facts))
-    return msgspec.convert(agent.masker.value(msgspec.to_builtins(case)), Case)
-
-
-def _expected_call(exchange: Exchange) -> str:
+def _expected_call(exchange: Exchange, agent: Agent) -> str:
     call = exchange.call
     arguments = call.input if isinstance(call.input, dict) else {}
     if call.name == LOAD_SKILL and "file" not in arguments:
@@ -93,8 +87,10 @@ def _expected_call(exchange: Exchange) -> str:
     words = [word_for("tool", call.name)]
     for name, value in arguments.items():
         if ":" not in name:
-            long = isinstance(value, str) and len(value) > LONGEST_ARGUMENT
-            words.append(word_for(f"input.{name}", value[:LONGEST_ARGUMENT] if long else value) + "*" * long)
+            whole = as_text(value)
+            kept = _MASK.split(agent.masked(whole))[0]
+            kept = kept[:LONGEST_ARGUMENT] if isinstance(value, str) else kept
+            words.append(word_for(f"input.{name}", kept) + "*" * (kept != whole))
     return " ".join(words)
 
 
@@ -105,14 +101,15 @@ def _recorded(exchange: Exchange) -> Recorded | None:
     if not result or result.outcome != "answered":
         return None
     arguments = json.dumps(call.input, ensure_ascii=False) if _has_null(call.input) else call.input
+    content = result.text if _has_null(result.content) else result.content
     if result.origin != "edited":
         if tool and tool.kind in ("builtin", "agent"):
             return None
-        if skill := next((each for each in exchange.blueprint.skills if holds_skill(result.text, each)), None):
-            return Recorded(call.name, arguments, skill=skill.name)
-        if result.skill_files:
-            return Recorded(call.name, arguments, skill=next(iter(result.skill_files)))
-    return Recorded(call.name, arguments, result.text if _has_null(result.content) else result.content, result.is_error)
+        skills = [(skill.name, text) for skill in exchange.blueprint.skills for text in (skill.text, skill.body)]
+        for name, text in [*skills, *result.skill_files.items()]:
+            if holds_text(result.text, text):
+                content = map_text(content, partial(with_new_file, old=text, new=f"{{{{skill:{name}}}}}"))
+    return Recorded(call.name, arguments, content, result.is_error)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -31,7 +31,7 @@ def _asks_model(main: Main, what: str) -> Block:
 async def pin(main: Main) -> None:
     """A test that has never passed guards nothing, so it is run at once."""
     desk, folder = main.desk, main.desk.bench.folder
-    case = pinning.case_of(desk.timeline.trail)
+    case = pinning.case_of(desk.timeline.trail, desk.bench.agent)
     warned_of: set[str] = set()
 
     def write(name: str) -> Path:
