@@ -67,6 +67,7 @@ def test_bare_digits_are_a_phone_number_where_they_are_called_one():
         ("export PGPASSWORD={} && psql", "p&ss;word", "secret"),
         ("password: {}\nuser: ada", "Tr0ub4dor&3xyz", "secret"),
         ("password={} ok", "p@ss(w0rd)123abc", "secret"),
+        ("client_secret\t=\t{}", "a1b2c3d4e5f6g7", "secret"),
         ("DB_PASSWORD={}", "yourDog2019isCute", "secret"),
         ("SHOP_TOKEN={}", "plainlooking", "secret"),
         ("curl -H 'Authorization: Bearer {}' x", "9f8e7d6c5b4a39281706f5e4d3c2b1a0", "secret"),

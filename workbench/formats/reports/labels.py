@@ -13,7 +13,7 @@ _SIGN_OF_LABEL = re.compile(f"{_WORDS}|bearer ".encode())  # in lower case, whic
 _LABEL = re.compile(
     rf"(?:(?:{_WORDS})[\w-]{{0,40}}+"
     rf"(?:{_QUOTE}\]?)?(?P<sign>,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?: ?"  # a name and value pair
-    r"|(?:: str)? {0,40}+(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,40}+| is:? |>| (?!bearer ))|(?=bearer ))"
+    r"|(?:: str)?[ \t]{0,40}+(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,40}+| is:? |>| (?!bearer ))|(?=bearer ))"
     rf"(?P<quote>{_QUOTE})?(?P<scheme>(?:bearer|basic|token) )?",
     re.IGNORECASE | re.ASCII,
 )
