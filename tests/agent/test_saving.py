@@ -12,7 +12,7 @@ from tests.support.api import call
 from tests.toolbox.harness import agent_of
 from workbench.agent import files as agent_files
 from workbench.agent.files import Listing
-from workbench.agent.watch import saves
+from workbench.agent.watch import saves, stirrings
 from workbench.session.steps import Reply
 
 SKILL = "skills/a/SKILL.md"
@@ -140,3 +140,17 @@ async def test_the_last_good_version_stays_in_force(folder, api):
             assert (agent.bench.agent.environment["A"], len(agent.problems)) == ("1", 3)
         await agent.save(good)
         assert agent.problems == []
+
+
+async def test_a_cancelled_watch_does_not_wait_for_its_timeout(tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.agent.watch._RECHECK_MS", 3_600_000)
+    events = stirrings(tmp_path)
+    stirred = asyncio.ensure_future(anext(events))
+    while not stirred.done():
+        (tmp_path / "note").touch()
+        await asyncio.wait([stirred], timeout=0.2)
+    waiting = asyncio.ensure_future(anext(events))
+    await asyncio.sleep(0)
+    waiting.cancel()
+    await asyncio.get_running_loop().shutdown_default_executor()  # as leaving the program does
+    assert waiting.cancelled()

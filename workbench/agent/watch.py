@@ -1,7 +1,8 @@
 """Noticing saves, however an editor makes them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
@@ -17,22 +18,33 @@ def _watched(listing: Listing) -> set[str]:
     return {*listing.directories, *(str(link.resolve().parent) for link in links)}
 
 
+async def stirrings(*paths: str | Path) -> AsyncGenerator[None, None]:
+    """Yield whenever one of these files or directories may have changed."""
+    from watchfiles import watch  # kept out of the launch; cancelling its `awatch` takes until the next timeout
+
+    stop = threading.Event()
+    events = watch(
+        *paths,
+        watch_filter=None,
+        recursive=False,
+        step=15,  # it wakes this often even at rest
+        debounce=50,
+        rust_timeout=_RECHECK_MS,
+        yield_on_timeout=True,
+        stop_event=stop,
+    )
+    try:
+        while await asyncio.to_thread(next, events, None) is not None:
+            yield
+    finally:
+        stop.set()
+
+
 async def _until_changed(listing: Listing) -> None:
     """The watch is set up anew each time, since a directory that was replaced goes silent."""
-    from watchfiles import awatch  # kept out of the launch
-
     while listing.is_current():
         try:
-            events = awatch(
-                *_watched(listing),
-                watch_filter=None,
-                recursive=False,
-                step=15,  # it wakes this often even at rest
-                debounce=50,
-                rust_timeout=_RECHECK_MS,
-                yield_on_timeout=True,
-            )
-            async with aclosing(events):
+            async with aclosing(stirrings(*_watched(listing))) as events:
                 async for _ in events:
                     if not listing.is_current():
                         return

@@ -88,14 +88,17 @@ class Workbench(App[None], inherit_bindings=False):
     async def run_to_the_end(self) -> int:
         """Returns the exit status."""
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self.call_next, self._end_on, number)
+            asyncio.get_running_loop().add_signal_handler(number, self._end_on, number)
         await self.run_async()
         return self.return_code or 0
 
-    async def _end_on(self, number: int) -> None:
+    def _end_on(self, number: int) -> None:
         if not sys.__stdin__ or os.isatty(sys.__stdin__.fileno()):
-            self.exit(return_code=128 + number)
-            return
+            self.call_next(self.exit, return_code=128 + number)
+        else:  # in a task of its own, since an app that is already quitting takes no more messages
+            self._ending = asyncio.create_task(self._end_unseen(number))
+
+    async def _end_unseen(self, number: int) -> None:
         with self.batch_update():  # the terminal is gone, and Textual would wait for ever to write to it
             await self.desk.close()
             os._exit(128 + number)

@@ -3,7 +3,7 @@
 import asyncio
 
 from workbench.agent.files import Problem
-from workbench.agent.watch import saves
+from workbench.agent.watch import saves, stirrings
 from workbench.loop.bench import Bench
 from workbench.models.protocol import FRAME_SECONDS, OFFLINE
 from workbench.tui.lines.markdown import warm_up
@@ -64,10 +64,8 @@ async def _follow_file(main: Main) -> None:
     session = main.desk.session
     if not session.read_only or not session.file:
         return
-    from watchfiles import awatch  # kept out of the launch
-
     try:
-        async for _ in awatch(session.file, watch_filter=None, debounce=100, rust_timeout=1000, yield_on_timeout=True):
+        async for _ in stirrings(session.file):
             if not session.read_only:
                 return
             session.refresh()
