@@ -198,3 +198,11 @@ async def test_names_that_lead_nowhere_in_a_sub_agent(tmp_path):
 async def test_no_tool_is_called_missing_while_some_are_not_loaded(tmp_path, files, expected):
     naming = {"prompts/system.md": "Call get_time.", "workbench.toml": "[tools.get_time]\nread_only = true"}
     assert_begin(await findings(tmp_path, files | naming), expected)
+
+
+async def test_the_fields_of_a_result_and_load_skill_are_not_taken_for_tools(tmp_path):
+    tools = [definition(f"get_{part}", id={"enum": [1]}) for part in "abcdefghij"]
+    tools[0]["description"] += " It gives the issue_date."
+    skill = "---\nname: a\ndescription: Ages.\n---\nWork out the age from `issue_date`, after get_a."
+    found = await findings(tmp_path, listed(*tools) | {"skills/a/SKILL.md": skill})
+    assert [each for each in found if "no tool" in each or "tools, and" in each] == []

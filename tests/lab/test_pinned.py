@@ -14,6 +14,7 @@ from workbench.formats.reading import read_session
 from workbench.lab.pinned.case import read_case
 from workbench.lab.pinned.judging import misses
 from workbench.lab.pinned.junit import junit_xml
+from workbench.lab.pinned.locks import setup_hashes
 from workbench.lab.pinned.pinning import case_of, pin
 from workbench.lab.pinned.suite import check_locks, run_tests
 
@@ -193,3 +194,10 @@ async def test_a_run_with_a_denied_write_is_pinned_up_to_that_write(api, shop):
     await rig.run()
     pin(rig.session, rig.folder, "denied")
     assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
+
+
+async def test_an_editors_lock_file_is_no_part_of_the_setup(shop):
+    rig = await shop({"tools/more.py": "import tools.shop"})
+    before = setup_hashes(rig.bench)
+    (rig.folder / "tools/.#shop.py").symlink_to("ada@host.123")
+    assert setup_hashes(rig.bench) == before

@@ -184,3 +184,10 @@ async def test_the_api_key_in_an_edit_is_not_kept(api, shop):
     rig.session.close()
     workbench(rig.folder, "edit", "run.jsonl", "--step", 1, "--text", "My key is dummy-key-for-tests")
     assert "My key is [masked: ANTHROPIC_API_KEY]" in (rig.folder / "run.jsonl").read_text()
+
+
+async def test_a_tool_with_prerequisites_can_be_tried_by_hand(shop):
+    rig = await shop({"workbench.toml": '[tools.issue_refund]\nrequires = ["get_order_status"]'}, ["all"])
+    try_tool(rig.session, "issue_refund", {"order_id": "ORD-1"})
+    await rig.run("action")
+    assert rig.ledger == ["ORD-1"]

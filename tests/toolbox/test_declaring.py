@@ -1,6 +1,7 @@
 """Every way to declare a tool."""
 
 import shutil
+from typing import Annotated
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.support.api import call
 from tests.support.corpus import PLAIN_AGENT, needs_corpus
 from tests.toolbox.harness import agent_of
 from workbench import tool
+from workbench.toolbox.worker.signatures import definition_of
 
 TYPED = '''
 import asyncio, enum, functools
@@ -176,3 +178,71 @@ async def test_langchain_and_anthropic_tools_work_as_they_are(tmp_path, api):
         assert (await agent.result("blocks", city="Seoul")).content == [{"type": "text", "text": "Sun in Seoul."}]
         assert await agent.value("records") == [{"type": "person"}]
         assert (await agent.failure("multiply", a="six", b=7))["error"] == "invalid_arguments"
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Args:\n    n: How\n        many.",
+        ":param n: How many.\n:type n: int",
+        "Parameters\n----------\nn : int\n    How many.",
+    ],
+)
+def test_all_of_a_docstring_reaches_the_model(notes):
+    def pay(n: int, cents: Annotated[int, "The price."]): ...
+
+    rest = "Returns\n-------\nint" if "---" in notes else "Returns:\n    Cents.\n\nIMPORTANT: ask first."
+    pay.__doc__ = f"Pay.\n\n{notes}\n\n{rest}"
+    definition = definition_of(pay)
+    assert definition["description"] == f"Pay.\n\n{rest}"
+    assert [each["description"] for each in definition["input_schema"]["properties"].values()] == [
+        "How many.",
+        "The price.",
+    ]
+
+
+OBJECTS = """
+from langchain_core.tools import BaseTool, StructuredTool
+from workbench import tool
+
+def preview(order: str):
+    return f"Would pay {order}."
+
+class Shop:
+    @tool(dry_run=preview)
+    def pay(self, order: str, amount: int = 1):
+        return f"{order} {amount}"
+
+class Ping(BaseTool):
+    name: str = "ping"
+    description: str = "Ping."
+
+    def _run(self):
+        raise NotImplementedError
+
+    async def _arun(self):
+        return "pong"
+
+def inc(n: int):
+    "Add one."
+    return n + 1
+
+shop = Shop()
+TOOLS = [StructuredTool.from_function(inc), Ping()]
+"""
+
+
+async def test_methods_and_listed_objects_are_tools(tmp_path, api):
+    async with agent_of(tmp_path, {"tools/objects.py": OBJECTS}, api) as agent:
+        assert await agent.text("pay", order="A", amount=3) == "A 3"
+        assert (await agent.value("inc", n=1), await agent.text("ping"), agent.problems) == (2, "pong", [])
+
+
+async def test_a_definition_is_not_matched_to_one_of_two_functions_by_chance(tmp_path, api):
+    listed = 'TOOLS = [{"name": "refund", "input_schema": {"type": "object"}}]'
+    files = {f"tools/{name}.py": f"def refund(): return '{name}'" for name in ("api", "handlers")}
+    async with agent_of(tmp_path, files | {"tools/definitions.py": listed}, api) as agent:
+        assert "tools/api.py and tools/handlers.py each have a function refund" in agent.problems[0]
+        assert (await agent.run(call("refund"))).reason == "unimplemented"
+        await agent.save({"tools/definitions.py": f"from handlers import refund\n{listed}"})
+        assert await agent.text("refund") == "handlers"

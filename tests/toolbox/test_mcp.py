@@ -69,6 +69,12 @@ async def test_an_http_server_gets_its_headers_and_is_found_again(tmp_path, api)
                 assert await agent.value("pid") == restarted.pid
 
 
+async def test_a_refusal_over_http_is_reported_with_its_status(tmp_path):
+    with http_server() as (port, _):
+        async with agent_of(tmp_path, config(demo={"type": "http", "url": f"http://127.0.0.1:{port}/wrong"})) as agent:
+            assert "HTTP 404 Not Found" in agent.problems[0]
+
+
 async def test_a_command_starts_only_with_consent_to_that_very_entry(tmp_path, api):
     def entry(word):
         script = f"echo {word} >> started; echo out of order >&2"

@@ -12,16 +12,35 @@ from workbench.session.tree import Session
 from workbench.toolbox.checks import check_arguments
 
 EVALUATE = f"""{IMPORTS}
-import dataclasses, datetime, decimal, enum, pathlib
+import dataclasses, datetime, decimal, enum, pathlib, sqlite3, urllib.request, httpx2
 
 Point = dataclasses.make_dataclass("Point", ["x"])
 Colour = enum.Enum("Colour", {{"RED": "red"}})
+unused = __import__("socket").socket()
+unused.bind(("127.0.0.1", 0))
+CLOSED = "http://127.0.0.1:%d" % unused.getsockname()[1]
 cycle = []
 cycle.append(cycle)
 
 class Odd:
     def __repr__(self):
         return "<odd>"
+
+class Order:
+    def __init__(self):
+        self.id, self._cache = 7, None
+
+def rows():
+    database = sqlite3.connect(":memory:")
+    database.row_factory = sqlite3.Row
+    return database.execute("select 1 as n").fetchall()
+
+def halfway():
+    yield 1
+    raise ValueError("row 2")
+
+async def streamed():
+    yield 1
 
 class Unprintable:
     def __repr__(self):
@@ -58,6 +77,8 @@ VALUES = {
     "{datetime.date(2030, 1, 31): datetime.time(9)}": '{"2030-01-31": "09:00:00"}',
     "[Odd()]": '["<odd>"]',
     "cycle": '"[[...]]"',
+    "streamed()": "[1]",
+    "[rows(), Order()]": '[[{"n": 1}], {"id": 7}]',
 }
 
 
@@ -77,6 +98,10 @@ async def test_any_text_or_value_is_sent_and_stored_as_it_is(tmp_path, api):
 
 FAILURES = {
     "1 / 0": {"error": "exception", "message": "ZeroDivisionError: division by zero", "retry": False},
+    "halfway()": {"error": "exception", "message": "ValueError: row 2"},
+    "{'rows': halfway()}": {"error": "bad_result"},
+    "urllib.request.urlopen(CLOSED)": {"error": "unavailable", "retry": True},
+    "httpx2.get(CLOSED)": {"error": "unavailable", "retry": True},
     "sys.exit(3)": {"error": "exception", "message": "SystemExit: 3"},
     "fail(ConnectionResetError('reset'))": {"error": "unavailable", "retry": True},
     "fail(ToolError('No.', code='no', suggestion='Ask.'))": {"error": "no", "message": "No.", "suggestion": "Ask."},

@@ -41,7 +41,8 @@ def _for(call: Call, result: Result) -> Result:
 def _objection(call: Call, tool: Tool, trail: Trail) -> Failure | None:
     if failure := check_arguments(tool, call.input):
         return failure
-    missing = [name for name in tool.requires if name not in trail.succeeded]
+    by_hand = call.reply.origin == "edited" and not call.reply.source  # a tool that is tried has no calls before it
+    missing = [name for name in tool.requires if name not in trail.succeeded and not by_hand]
     return missing_prerequisite(call.name, missing) if missing else None
 
 

@@ -82,7 +82,13 @@ class McpServer:
         if config.type.lower() == "sse":
             return sse_client(config.url, headers=config.headers)
         http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS))
+        http.event_hooks["response"].append(self._note_refusal)
         return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        """The SDK's own error leaves the status out."""
+        if response.is_error and response.request.method == "POST":
+            print(f"HTTP {response.status_code} {response.reason_phrase}", file=self._log)
 
     async def call(self, name: str, arguments: Json, seconds: float) -> Answer:
         sent = False

@@ -8,12 +8,13 @@ from workbench.session.secrets import is_secret
 
 _JUDGED_CHARS = 200  # reading no further into a name or a value that stays keeps the scan linear
 _QUOTE = r"""\\{0,7}["'`]"""  # in JSON, perhaps inside JSON
+_GAP = r"(?:[ \t]|\\t){0,40}+"
 _WORDS = "key|token|secret|pass|pwd|pat(?![a-z])|credential|cookie|auth|webhook"
 _SIGN_OF_LABEL = re.compile(f"{_WORDS}|bearer ".encode())  # in lower case, which is far quicker to search
 _LABEL = re.compile(
     rf"(?:(?:{_WORDS})[\w-]{{0,40}}+"
     rf"(?:{_QUOTE}\]?)?(?P<sign>,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?: ?"  # a name and value pair
-    r"|(?:: str)?[ \t]{0,40}+(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,40}+| is:? |>| (?!bearer ))|(?=bearer ))"
+    rf"|(?:: str)?{_GAP}(?:=>|:=|=(?!=)|:(?!:)){_GAP}| is:? |>| (?!bearer ))|(?=bearer ))"
     rf"(?P<quote>{_QUOTE})?(?P<scheme>(?:bearer|basic|token) )?",
     re.IGNORECASE | re.ASCII,
 )

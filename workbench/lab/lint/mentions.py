@@ -88,7 +88,9 @@ def missing_tools(agent: Agent, blueprint: Blueprint, everyone: Iterable[Bluepri
     """A skill about programming is full of such names, so one that names no real tool is held to less."""
     tools = tuple(blueprint.tools_by_name)
     known = {LOAD_SKILL, *blueprint.skills_by_name}
+    described: set[str] = set()  # such as the fields of a result
     for tool in (tool for each in everyone for tool in each.tools):
+        described.update(_NAME.findall(tool.description))
         fields = tool.schema.get("properties") if isinstance(tool.schema, dict) else None
         known.update([tool.name, *(fields if isinstance(fields, dict) else ())])
     for path, text in _texts(agent):
@@ -96,7 +98,9 @@ def missing_tools(agent: Agent, blueprint: Blueprint, everyone: Iterable[Bluepri
         about_tools = not has_own_folder(path) or any(name.text in blueprint.tools_by_name for name in names)
         for name in (name for name in names if name.text not in known):
             acts = bool(_VERB.match(name.text))
-            meant = (name.called and (about_tools or acts)) or (name.used and about_tools and acts)
+            meant = (name.called and (about_tools or acts)) or (
+                name.used and about_tools and acts and name.text not in described
+            )
             if meant or _is_misspelling(name.text, tools):
                 yield Problem(path, name.line, f"there is no tool {name.text}{did_you_mean(name.text, tools)}")
 

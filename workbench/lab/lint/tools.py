@@ -21,9 +21,9 @@ _PROMISED_FORM = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?:,| or
 
 def tool_problems(agent: Agent, blueprint: Blueprint) -> Iterator[Problem]:
     own = [tool for tool in blueprint.tools if tool.kind not in ("builtin", "server")]
-    if len(blueprint.tools) > MOST_TOOLS:
+    if (count := sum(tool.kind != "builtin" for tool in blueprint.tools)) > MOST_TOOLS:
         message = (
-            f"{len(blueprint.tools)} tools, and models choose less well among more than {MOST_TOOLS}: "
+            f"{count} tools, and models choose less well among more than {MOST_TOOLS}: "
             "move some to a sub-agent, or set allow_tools"
         )
         place = own[: MOST_TOOLS + 1][-1] if own else None

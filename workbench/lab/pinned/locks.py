@@ -56,7 +56,7 @@ def _imported_files(agent: Agent) -> dict[str, str]:
         for name in re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE):
             for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
                 path = file.relative_to(agent.folder).as_posix()
-                if path not in found and path not in agent.sources:
+                if file.stem.isidentifier() and path not in found and path not in agent.sources:
                     found[path] = read_text(agent.folder, path)
                     unread.append(found[path])
     return found

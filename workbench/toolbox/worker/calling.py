@@ -3,7 +3,7 @@
 import inspect
 import json
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
 from workbench.toolbox.worker.discovery import OWN_PACKAGES, Catalogue, Found, name_of
-from workbench.toolbox.worker.signatures import Json, typed_arguments
+from workbench.toolbox.worker.signatures import Json, those_taken, typed_arguments
 
 if TYPE_CHECKING:
     import asyncio
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 MAX_RESULT_CHARS = 50_000_000
 MAX_MESSAGE_CHARS = 10_000
 _BLOCK_TYPES = ("text", "image", "document", "search_result")
+_NETWORK_ERRORS = {"ConnectionError", "TimeoutError", "gaierror", "TransportError", "ClientConnectionError"}
+_DEEPEST_CAUSE = 10
 _OUR_CODE = str(Path(__file__).parent)
 
 
@@ -29,9 +31,9 @@ def call(catalogue: Catalogue, name: str, arguments: Json, dry_run: str = "") ->
         invoke = _dry_run_of(catalogue, found, dry_run) if dry_run else found.invoke
         assert invoke
         value = invoke(arguments)
-        if inspect.isawaitable(value):
+        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
             value = _event_loop().run(_awaited(value))
-        return _reply_of(found, value)
+        return _reply_of(found, list(value) if isinstance(value, Iterator) else value)  # a generator runs only now
     except BaseException as error:  # sys.exit() in a tool is a failure like any other
         return {"failure": _failure_of(error), "traceback": _traceback_of(error)}
 
@@ -58,10 +60,14 @@ def _are_blocks(value: Any) -> bool:
 
 def _dry_run_of(catalogue: Catalogue, found: Found, name: str) -> Callable[[Json], Any]:
     declared = found.options.get("dry_run")
-    function = declared if callable(declared) and name_of(declared) == name else catalogue.function(name)
+    function = (
+        declared
+        if callable(declared) and name_of(declared) == name
+        else next(iter(catalogue.functions(name, found.code_path or found.path)), None)
+    )
     if function is None:
         raise ToolError(f"The dry run of {found.name} is {name}, but no file in tools/ has that function.")
-    return lambda arguments: function(**typed_arguments(function, arguments))
+    return lambda arguments: function(**typed_arguments(function, those_taken(function, arguments)))
 
 
 @cache
@@ -72,8 +78,9 @@ def _event_loop() -> "asyncio.Runner":
     return asyncio.Runner()
 
 
-async def _awaited(value: Awaitable[Any]) -> Any:
-    return await value
+async def _awaited(value: Awaitable[Any] | AsyncIterator[Any]) -> Any:
+    result = await value if isinstance(value, Awaitable) else value
+    return [item async for item in result] if isinstance(result, AsyncIterator) else result
 
 
 def _as_json(value: Any) -> str:
@@ -90,7 +97,22 @@ def _plain(value: Any) -> Any:
 
     if isinstance(value, bytes | bytearray):
         return repr(value)
-    return to_jsonable_python(value, fallback=lambda odd: odd.tolist() if hasattr(odd, "tolist") else repr(odd))
+    if isinstance(value, Iterator):
+        try:
+            return list(value)
+        except (TypeError, ValueError) as error:  # or it would be tried again, and found empty
+            raise RuntimeError(error) from error
+    return to_jsonable_python(value, fallback=_contents)
+
+
+def _contents(odd: Any) -> Any:
+    """Of an array, a database row or a plain object. The last two would print only their address."""
+    if hasattr(odd, "tolist"):
+        return odd.tolist()
+    if hasattr(odd, "keys") and hasattr(odd, "__getitem__") and repr(odd) == object.__repr__(odd):
+        return dict(odd)
+    public = {name: value for name, value in getattr(odd, "__dict__", {}).items() if not name.startswith("_")}
+    return public if public and repr(odd) == object.__repr__(odd) else repr(odd)
 
 
 def _failure_of(error: BaseException) -> Json:
@@ -105,11 +127,20 @@ def _failure_of(error: BaseException) -> Json:
             "unrecoverable": bool(error.unrecoverable),
         }
     message = "".join(traceback.format_exception_only(error)).strip()[:MAX_MESSAGE_CHARS]
-    if isinstance(error, ConnectionError | TimeoutError):
+    if _is_from_the_network(error):
         return {"error": "unavailable", "message": message, "suggestion": "Try again later.", "retry": True}
     if isinstance(error, ModuleNotFoundError):
         return {"error": "missing_package", "message": message, "suggestion": f"Tell the user: {OWN_PACKAGES}"}
     return {"error": "exception", "message": message, "suggestion": "Check the arguments, or try another way."}
+
+
+def _is_from_the_network(error: BaseException | None) -> bool:
+    """HTTP clients wrap the system's error in classes of their own."""
+    for _ in range(_DEEPEST_CAUSE):
+        if not _NETWORK_ERRORS.isdisjoint(kind.__name__ for kind in type(error).__mro__):
+            return True
+        error = error and (error.__cause__ or error.__context__)
+    return False
 
 
 def _traceback_of(error: BaseException) -> str:

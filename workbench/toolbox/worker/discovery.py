@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,11 +52,12 @@ class Catalogue:
             for path, module in self.modules.items():
                 scan(path, module)
 
-    def function(self, name: str) -> Callable[..., Any] | None:
-        """The function of that name, from the file of that name where there is one."""
-        nearest_first = sorted(self.modules, key=lambda path: Path(path).stem != name)
-        found = [f for path in nearest_first if callable(f := getattr(self.modules[path], name, None))]
-        return next((function for function in found if self._place(function)), found[0] if found else None)
+    def functions(self, name: str, near: str) -> list[Callable[..., Any]]:
+        """Those that a name may mean. Having it in the file `near`, or in a file of that name, settles it."""
+        found = {path: f for path, module in self.modules.items() if callable(f := getattr(module, name, None))}
+        own = {path: function for path, function in found.items() if self._place(function)}
+        nearest = [own[path] for path in (near, f"{Path(near).parent}/{name}.py") if path in own]
+        return nearest[:1] or list({id(function): function for function in (own or found).values()}.values())
 
     def describe(self) -> Json:
         tools = []
@@ -103,7 +104,12 @@ class Catalogue:
         named = re.search(rf"""name["']?\s*[:=]\s*["']{re.escape(name)}["']""", text)
         line = text.count("\n", 0, named.start() if named else max(text.find(name), 0)) + 1
         found = Found(name, path, line, lambda: definition, None)
-        if function := self.function(name):
+        functions = self.functions(name, path)
+        if len(functions) > 1:
+            files = " and ".join((self._place(function) or ("a package",))[0] for function in functions)
+            self._report(path, line, f"{files} each have a function {name}: import the tool's own into this file")
+        elif functions:
+            function = functions[0]
             found.invoke = lambda arguments: function(**arguments)
             found.options = getattr(function, OPTIONS_ATTRIBUTE, {})
             found.code_path = (self._place(function) or (path, 0))[0]
@@ -115,14 +121,24 @@ class Catalogue:
         self._add(found)
 
     def _scan_objects(self, path: str, module: ModuleType) -> None:
-        for value in list(vars(module).values()):
-            if id(value) not in self._adapted and (adapted := _adapt(value)):
-                self._adapted.add(id(value))  # another file may import it
+        for value in self._candidates(module):
+            identity = id(value.__func__ if inspect.ismethod(value) else value)
+            if identity not in self._adapted and (adapted := _adapt(value)):
+                self._adapted.add(identity)  # another file may import it
                 found, function = adapted
                 found.path, found.line = self._place(function) or (path, 1)
                 first = self.tools.get(found.name)
                 if not first or first.code_path != found.path:
                     self._add(found)
+
+    def _candidates(self, module: ModuleType) -> Iterator[Any]:
+        """A file's variables, the entries of its `TOOLS`, and the `@tool` methods of its objects."""
+        listed = getattr(module, "TOOLS", None)
+        for value in [*vars(module).values(), *(listed if isinstance(listed, list | tuple) else ())]:
+            yield value
+            if type(value).__module__ in {each.__name__ for each in self.modules.values()}:
+                methods = inspect.getmembers_static(type(value), lambda member: hasattr(member, OPTIONS_ATTRIBUTE))
+                yield from (getattr(value, name) for name, _ in methods)
 
     def _add(self, found: Found) -> None:
         if first := self.tools.get(found.name):
@@ -161,12 +177,14 @@ def _adapt(value: Any) -> tuple[Found, Any] | None:
     """A tool and its underlying function. Frameworks are known by their class names, so none is imported."""
     bases = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
     function: Any
-    if callable(value) and inspect.getattr_static(value, OPTIONS_ATTRIBUTE, None) is not None:
+    declared = value.__func__ if inspect.ismethod(value) else value
+    if callable(value) and inspect.getattr_static(declared, OPTIONS_ATTRIBUTE, None) is not None:
         found = Found(value.__name__, "", 0, lambda: definition_of(value), lambda a: value(**typed_arguments(value, a)))
         function = value
     elif "langchain_core.BaseTool" in bases:
         function = getattr(value, "func", None) or getattr(value, "coroutine", None)
-        invoke = value.ainvoke if inspect.iscoroutinefunction(function) else value.invoke
+        has_own_arun = not type(value)._arun.__module__.startswith("langchain_core")
+        invoke = value.ainvoke if has_own_arun or inspect.iscoroutinefunction(function) else value.invoke
         found = Found(value.name, "", 0, lambda: _langchain_definition(value), invoke)
     elif "anthropic.BaseFunctionTool" in bases:
         function = value.func

@@ -1,6 +1,7 @@
 """From a function's type hints and docstring to a schema, and from JSON arguments back to its types."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_INDENTED = r"(?:\n+[ \t].*)*\n*"
+# These go into the schema. All else in a docstring is for the model to read. Google's style, Sphinx's and NumPy's:
+_ARGUMENT_NOTES = re.compile(
+    rf"^(?:Args|Arguments|Params|Parameters):{_INDENTED}|^[:@](?:param|arg|type) .*{_INDENTED}"
+    rf"|^Parameters\n-+\n(?:[\w*, ]+(?: ?:.*)?$(?!\n-){_INDENTED})*",
+    re.MULTILINE,
+)
 
 
 def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -20,6 +28,11 @@ def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 def takes_any_keyword(function: Callable[..., Any]) -> bool:
     return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+
+
+def those_taken(function: Callable[..., Any], arguments: Json) -> Json:
+    names = {each.name for each in named_parameters(function)}
+    return {name: value for name, value in arguments.items() if name in names or takes_any_keyword(function)}
 
 
 @cache
@@ -32,7 +45,9 @@ def _model(function: Callable[..., Any]) -> "type[BaseModel]":
     # Fields go by position under an alias, since an argument may have a name that pydantic keeps for itself.
     for n, parameter in enumerate(named_parameters(function)):
         default = ... if parameter.default is parameter.empty else parameter.default
-        hint = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]
+        given = hints.get(parameter.name, Any)
+        words = [Field(description=note) for note in getattr(given, "__metadata__", ()) if isinstance(note, str)]
+        hint = Annotated[given, *words, Field(alias=parameter.name)]  # type: ignore[valid-type]
         fields[f"argument_{n}"] = (hint, default if isinstance(default, FieldInfo) else Field(default))
     config = ConfigDict(extra="allow" if takes_any_keyword(function) else "forbid")
     return create_model(function.__name__, __config__=config, **fields)
@@ -41,7 +56,8 @@ def _model(function: Callable[..., Any]) -> "type[BaseModel]":
 def definition_of(function: Callable[..., Any]) -> Json:
     import docstring_parser
 
-    documented = docstring_parser.parse(inspect.getdoc(function) or "")
+    docstring = inspect.getdoc(function) or ""
+    documented = docstring_parser.parse(docstring)
     schema = _model(function).model_json_schema()
     schema = _tidy(schema, schema.get("$defs", {}), ())
     if "#/$defs/" not in str({key: value for key, value in schema.items() if key != "$defs"}):
@@ -49,7 +65,8 @@ def definition_of(function: Callable[..., Any]) -> Json:
     for parameter in documented.params:
         if parameter.description and parameter.arg_name in schema["properties"]:
             schema["properties"][parameter.arg_name].setdefault("description", " ".join(parameter.description.split()))
-    return {"name": function.__name__, "description": (documented.description or "").strip(), "input_schema": schema}
+    description = _ARGUMENT_NOTES.sub("", docstring) if documented.params else docstring
+    return {"name": function.__name__, "description": description.strip(), "input_schema": schema}
 
 
 def _tidy(node: Any, shared: Json, expanding: tuple[str, ...]) -> Any:

@@ -73,7 +73,9 @@ async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *,
 
     def apply(new: Draft) -> None:
         if (new.text, new.switched) == (draft.text, draft.switched) and (draft.text or not is_new):
-            main.tell("Nothing was changed.")
+            main.tell(
+                "Nothing was changed." + " An editor with a window must wait, as `code --wait` does." * new.outside
+            )
             return
         desk.make_writable()
         _show_edit(main, make(replace(new, text=without_credentials(new.text, desk.bench.agent.environment))))
