@@ -89,7 +89,7 @@ def _saving_skills(home: Home) -> Timed:
         cpu_of_answer(terminal, "@@markdown=9@@", SHORT_MARK)
         times = []
         for n, path in enumerate(paths[:7], 1):
-            terminal.pass_time(1 + n / 470)  # spread over the 15 ms between the watcher's looks
+            terminal.pass_time(1 + n / 580)  # spread over the 12 ms between the watcher's looks
             times.append(terminal.time(partial(path.write_text, inputs.skill(path.parent.name, 1)), f"{n} skill"))
     yield f"Save one of {SKILLS} skills, until the screen shows it", median(times), 15
 

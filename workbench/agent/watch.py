@@ -27,7 +27,7 @@ async def stirrings(*paths: str | Path) -> AsyncGenerator[None, None]:
         *paths,
         watch_filter=None,
         recursive=False,
-        step=15,  # it wakes this often even at rest
+        step=12,  # it wakes this often even at rest
         debounce=50,
         rust_timeout=_RECHECK_MS,
         yield_on_timeout=True,
