@@ -5,9 +5,11 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
 from tests.formats.checks import check_every_branch, continued, of_kind, opened, outline, write_lines
-from workbench.formats.anthropic_messages import add_messages, blueprint_of
+from workbench.formats.anthropic_messages import blueprint_of
 from workbench.formats.prices import cost_of
 from workbench.formats.reading import read_session
+from workbench.formats.writer import Writer
+from workbench.session.paths import pending_calls
 from workbench.session.spend import price
 from workbench.session.steps import Notice, Reply, Result, text_of
 from workbench.session.tree import Session
@@ -37,6 +39,13 @@ def test_a_blueprint_keeps_what_a_later_request_may_hold():
     assert (blueprint.model, blueprint.prompt, blueprint.options, blueprint.foreign) == ("m", "Be brief.", kept, True)
     assert [tool.definition for tool in blueprint.tools] == tools[:3]
     assert [tool.kind for tool in blueprint.tools] == ["external", "server", "external"]
+
+
+def add_messages(session, messages, parent, scope):
+    writer = Writer(session, parent, scope, pending_calls(session.path(parent), scope))
+    for message in messages:
+        writer.message(message)
+    return writer.tip
 
 
 @pytest.mark.parametrize("scope", ["", "/0"])

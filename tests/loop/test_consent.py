@@ -124,7 +124,7 @@ async def test_a_result_typed_by_hand_settles_a_write_that_may_have_run(api, sho
     rig = await interrupted_payment(api, shop)
     edit_result(rig.session, rig.exchanges[0], "Paid.")
     assert await rig.run() is None
-    assert (rig.ledger, rig.session.unfinished_writes) == (["13"], {})
+    assert (rig.ledger, rig.session.writes.unfinished) == (["13"], {})
 
 
 async def test_a_write_that_times_out_pauses_and_is_not_retried(api, shop):

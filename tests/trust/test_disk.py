@@ -100,7 +100,7 @@ def test_what_is_unsaved_at_exit_goes_elsewhere_and_the_old_file_stays_safe(tmp_
         place = rescue(session)
     assert (place, place.parent, place.stat().st_mode & 0o777) == (session.file, Path.home(), 0o600)
     assert_all_saved(session)
-    assert Session.read(path).unfinished_writes and not Session.read(place).unfinished_writes
+    assert Session.read(path).writes.unfinished and not Session.read(place).writes.unfinished
 
 
 def test_with_no_room_anywhere_the_error_holds_the_steps(tmp_path):

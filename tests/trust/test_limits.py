@@ -116,7 +116,7 @@ async def test_a_write_whose_result_cannot_be_kept_is_known_to_have_run(api, sho
     api.say(call("big"))
     assert await rig.ask() is None
     assert "big ran. The result cannot be kept" in rig.results[0].text
-    assert not rig.session.unfinished_writes
+    assert not rig.session.writes.unfinished
 
 
 leaves = st.none() | st.booleans() | st.floats() | st.integers() | st.text(st.characters()) | st.binary() | st.dates()

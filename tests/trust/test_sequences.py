@@ -225,7 +225,7 @@ class Workbench(RuleBasedStateMachine):
         session, again = self.session, Session.read(self.world.file)
         assert (again.steps, again.head, again.problems) == (session.steps, session.head, [])
         assert [each.steps for each in again.branches] == [each.steps for each in session.branches]
-        assert again.unfinished_writes == session.unfinished_writes
+        assert again.writes.unfinished == session.writes.unfinished
         assert all(session.steps[n] == step for n, step in self.first_seen.items())
 
     def _each_payment_had_its_own_consent(self):

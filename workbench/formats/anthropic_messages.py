@@ -6,11 +6,8 @@ from msgspec import structs
 
 from workbench.formats.content import blocks_of
 from workbench.formats.fields import as_count, as_dict, as_dicts, as_text
-from workbench.formats.writer import Writer
 from workbench.session.blueprint import DEFAULT_MODEL, Blueprint, Json, Tool
-from workbench.session.paths import pending_calls
 from workbench.session.steps import THINKING_TYPES
-from workbench.session.tree import Session
 
 # Anthropic defines these tools, but the client runs them.
 _CLIENT_TYPES = ("bash_", "text_editor_", "computer_", "browser_", "memory_")
@@ -94,12 +91,3 @@ def joined(messages: Iterable[Json]) -> list[Json]:
 
 def _needs_more(blocks: list[Json]) -> bool:
     return blocks[-1]["type"] in THINKING_TYPES or any(block["type"] == "tool_use" for block in blocks)
-
-
-def add_messages(session: Session, messages: Iterable[Json], parent: int, scope: str = "") -> int:
-    """Append messages as steps after `parent`, and return the new tip. Results answer the last reply on that path."""
-    writer = Writer(session, parent, scope, pending_calls(session.path(parent), scope))
-    with session.together():
-        for message in joined(messages):
-            writer.message(message)
-    return writer.tip

@@ -60,7 +60,7 @@ def _still_holds(recorded: Result, tool: Tool | None, recording: Recording, *, r
 
 def _would_go_alike(sub_agent: Trail, policy: Policy) -> bool:
     """A sub-agent's version covers neither its skills' other files nor what the user refused it."""
-    refused = any(each.result and each.result.outcome in ("denied", "interrupted") for each in sub_agent.exchanges)
+    refused = any(each.called_off for each in sub_agent.exchanges)
     setups = (step for step in sub_agent.steps if isinstance(step, Setup))
     replaced = any(setup.blueprint.skill_files for setup in setups)  # it was sent other text than its loads hold
     return not (refused or replaced or policy.changed_skill_files(sub_agent.file_loads))

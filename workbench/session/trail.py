@@ -30,6 +30,10 @@ class Exchange(Struct, gc=False):
         tool = self.blueprint.tools_by_name.get(self.call.name)
         return tool is not None and tool.writes
 
+    @property
+    def called_off(self) -> bool:
+        return self.result is not None and self.result.outcome in ("denied", "interrupted")
+
 
 class Mark(Struct, frozen=True):
     """The totals at some moment. A limit counts from one."""

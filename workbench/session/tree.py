@@ -188,10 +188,6 @@ class Session:
         first = self.setups[0].blueprint if self.setups else None
         return first if first and first.foreign else None
 
-    @property
-    def unfinished_writes(self) -> dict[bytes, Call]:
-        return self.writes.unfinished
-
     def snapshot(self) -> "Session":
         """A copy in memory, for a thread to read while this one grows."""
         twin = Session()

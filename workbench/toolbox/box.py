@@ -169,9 +169,7 @@ class Toolbox:
                 on_retry(retries[-1])
             await asyncio.sleep(wait)
         answer.retries = tuple(retries)
-        if (
-            failure and tool.writes and failure.error == "unavailable"
-        ):  # the connection failed, perhaps after the effect
+        if failure and tool.writes and failure.error == "unavailable":  # perhaps only after the effect
             advice = "It may have taken effect. Find out whether it did before calling it again."
             answer.failure = structs.replace(failure, retry=False, suggestion=advice)
         return answer

@@ -27,7 +27,6 @@ SPARE_STEPS = 2  # room for one more call and its result
 LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
 MOST_FACTS = 3
 _MASK = re.compile(r"\[masked: [^]]*]")
-_NOT_RUN = ("denied", "interrupted")
 
 
 def pin(session: Session, folder: Path, name: str, *, replace: bool = False) -> Path:
@@ -54,7 +53,7 @@ def case_of(trail: Trail, agent: Agent) -> Case:
         raise InputError("This run cannot be pinned: its recording holds no message of the user's.")
     exchanges = [each for each in trail.exchanges if each.call.name != READ_RESULT]
     # A write that did not run has no answer to record, so the test's run ends there.
-    unrun = next((e for e in exchanges if e.writes and e.result and e.result.outcome in _NOT_RUN), None)
+    unrun = next((each for each in exchanges if each.writes and each.called_off), None)
     reached = [each for each in exchanges if not unrun or each.call.reply.id <= unrun.call.reply.id]
     meant = [each for each in reached if not each.result or each.result.outcome != "rejected"]
     called = {each.call.name for each in exchanges}
