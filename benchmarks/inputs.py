@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmarks.rig import MODEL, Home
 from benchmarks.texts import ENGLISH, KOREAN, LAST_MARK, tool_output, words
-from workbench.session.blueprint import Json
 from workbench.session.steps import Content, Fork, Reply, Result, User, text_blocks
 from workbench.session.store import sessions_folder
 from workbench.session.tree import Session
+from workbench.util.json_fields import Json
 
 SESSION = "session.jsonl"
 BRANCHES = 8

@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.report import Table, figure
 from benchmarks.rig import MODEL, Rig, connect
 from benchmarks.texts import tool_output
-from workbench.session.blueprint import Json
+from workbench.util.json_fields import Json
 
 TARGET_MS = 3
 REQUESTS = 25

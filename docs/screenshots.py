@@ -86,7 +86,7 @@ async def story(folder: Path, api: Api) -> None:
         await seat.press("y")
         await seat.rest("ready")
         await seat.press("escape", "up", "up", "up", "e")
-        await seat.fill("Edit the result", seat.desk.selected.text.replace("lost", "shipping"))
+        await seat.fill("Edit the result", seat.state.selected.text.replace("lost", "shipping"))
         await seat.rest("your edit")
         await seat.press("c")
         await seat.rest("Friday")
@@ -142,7 +142,7 @@ async def attach(folder: Path, api: Api) -> None:
     command = sys.executable, "agent.py", "Where is ORD-7?"
     debuggee = Debuggee(AttachOptions(command, folder / "run.jsonl", breaks=("lost",), folder=folder))
     with chdir(write_files(folder, {"agent.py": PROGRAM})):
-        async with attached(debuggee) as desk, seated_at(desk, (150, 20)) as seat:
+        async with attached(debuggee) as state, seated_at(state, (150, 20)) as seat:
             await seat.rest("held next: ask")
             await seat.press("e")
             await seat.fill("Edit the result", "ORD-7 arrives on Friday")

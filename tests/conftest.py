@@ -40,10 +40,10 @@ async def shop(api, tmp_path):
 
     async def make(files=None, approve=()):
         rigs.append(Rig(tmp_path / f"agent{len(rigs)}", SHOP | (files or {}), approve))
-        await rigs[-1].bench.refresh()
+        await rigs[-1].runtime.refresh()
         return rigs[-1]
 
     yield make
     for rig in rigs:
         rig.session.close()
-        await rig.bench.close()
+        await rig.runtime.close()

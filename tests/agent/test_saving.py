@@ -11,8 +11,8 @@ from tests.support.agents import write_files
 from tests.support.api import call
 from tests.toolbox.harness import agent_of
 from workbench.agent import files as agent_files
-from workbench.agent.files import Listing
-from workbench.agent.watch import saves, stirrings
+from workbench.agent.files import FolderScan
+from workbench.agent.watch import file_events, saves
 from workbench.session.steps import Reply
 
 SKILL = "skills/a/SKILL.md"
@@ -91,27 +91,27 @@ async def test_the_watcher_tells_of_each_save(folder, save):
         for text in ("Version 1.", "Version 2!!", "Version 3..."):
             asyncio.get_running_loop().call_later(0.03, save, folder / SKILL, text)
             await anext(watching)
-            assert await agent.bench.refresh() == [SKILL]
-            assert agent.bench.agent.skills[0].body == text
+            assert await agent.runtime.refresh() == [SKILL]
+            assert agent.runtime.agent.skills[0].body == text
 
 
 @pytest.mark.parametrize("save", WAYS)
 def test_a_folder_long_at_rest_still_shows_each_change(folder, save, monkeypatch):
     monkeypatch.setattr(agent_files, "_CLOCK_TICK_NS", -1)
     for text in ("Version 1.", "Version 2!!"):
-        listing = Listing(folder)
+        scan = FolderScan(folder)
         (folder / "notes.txt").write_text(text)
-        assert listing.is_current()
+        assert scan.is_current()
         save(folder / SKILL, text)
-        assert not listing.is_current()
+        assert not scan.is_current()
 
 
 def test_a_link_whose_target_comes_later_is_a_change(folder, monkeypatch):
     monkeypatch.setattr(agent_files, "_CLOCK_TICK_NS", -1)
     (folder / "skills/b").symlink_to(folder.parent / "later")
-    listing = Listing(folder)
+    scan = FolderScan(folder)
     write_files(folder.parent, {"later/SKILL.md": "Here."})
-    assert not listing.is_current()
+    assert not scan.is_current()
 
 
 async def test_the_next_request_has_the_new_text_and_past_ones_keep_theirs(folder, api):
@@ -137,14 +137,14 @@ async def test_the_last_good_version_stays_in_force(folder, api):
             await agent.save({"skills/b.md": f"---\n{attempt}", "workbench.toml": attempt, ".env": f"{attempt} y"})
             await agent.run()
             assert (api.requests[-1]["system"][:5], api.requests[-1]["max_tokens"]) == ("Good.", 99)
-            assert (agent.bench.agent.environment["A"], len(agent.problems)) == ("1", 3)
+            assert (agent.runtime.agent.environment["A"], len(agent.problems)) == ("1", 3)
         await agent.save(good)
         assert agent.problems == []
 
 
 async def test_a_cancelled_watch_does_not_wait_for_its_timeout(tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.agent.watch._RECHECK_MS", 3_600_000)
-    events = stirrings(tmp_path)
+    events = file_events(tmp_path)
     stirred = asyncio.ensure_future(anext(events))
     while not stirred.done():
         (tmp_path / "note").touch()

@@ -12,7 +12,7 @@ from tests.support.agents import write_files
 from workbench.agent.folder import load_agent
 from workbench.agent.settings import Limits, Settings, ToolSettings, save_setting
 from workbench.authoring import ToolOptions
-from workbench.session.blueprint import DEFAULT_MODEL, Tool
+from workbench.session.spec import DEFAULT_MODEL, Tool
 
 
 @pytest.mark.parametrize(

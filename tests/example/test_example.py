@@ -21,7 +21,7 @@ def folder(tmp_path):
 
 async def test_a_refund_is_previewed_checked_and_paid_once(folder, api):
     async with agent_of(folder, {}, api, approve=()) as agent:
-        assert lint(agent.bench) == []
+        assert lint(agent.runtime) == []
         assert {name for name, tool in agent.tools.items() if tool.writes} == {"issue_refund", "send_slack_notice"}
         stop = await agent.run(call("issue_refund", order_id="ORD-1042"))
         assert (stop.reason, stop.partial) == ("approval", "Pays 42,000 KRW back for ORD-1042.")
@@ -29,7 +29,7 @@ async def test_a_refund_is_previewed_checked_and_paid_once(folder, api):
         assert (await agent.failure("issue_refund", order_id="ORD-1"))["error"] == "not_found"
         assert (await agent.failure("issue_refund", order_id="1042"))["error"] == "invalid_arguments"
         assert not (folder / ".workbench").exists()
-        agent.bench.consent.approved.add("issue_refund")
+        agent.runtime.consent.approved.add("issue_refund")
         assert await agent.text("issue_refund", order_id="ORD-1042") == "Refunded ORD-1042: 42,000 KRW."
         assert (await agent.failure("issue_refund", order_id="ORD-1042"))["error"] == "already_refunded"
     assert [json.loads(line)["order_id"] for line in lines_of(folder / ".workbench/ledger.jsonl")] == ["ORD-1042"]
@@ -117,5 +117,5 @@ async def test_the_stand_in_answers_a_newcomers_first_questions(folder):
     async with agent_of(folder, {"workbench.toml": 'model = "offline"'}) as agent:
         for question, (calls, words) in FIRST_QUESTIONS.items():
             answer = await agent.ask(question)
-            assert " ".join(each.call.name for each in agent.runner.branch.trail.exchanges) == calls, question
+            assert " ".join(each.call.name for each in agent.runner.branch.history.invocations) == calls, question
             assert words in answer

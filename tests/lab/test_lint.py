@@ -9,7 +9,7 @@ from workbench.lab.lint import lint
 
 async def findings(folder, files):
     async with agent_of(folder, files, approve=()) as agent:
-        return [str(problem) for problem in lint(agent.bench)]
+        return [str(problem) for problem in lint(agent.runtime)]
 
 
 def assert_begin(found, beginnings):

@@ -10,13 +10,13 @@ from tests.support.api import call, error, results_in
 from tests.support.story import Story
 from workbench.agent.folder import load_agent
 from workbench.errors import InputError
-from workbench.formats.reading import read_session
-from workbench.lab.pinned.case import read_case
-from workbench.lab.pinned.judging import misses
-from workbench.lab.pinned.junit import junit_xml
-from workbench.lab.pinned.locks import setup_hashes
-from workbench.lab.pinned.pinning import case_of, pin
-from workbench.lab.pinned.suite import check_locks, run_tests
+from workbench.importers.reading import read_session
+from workbench.lab.evals.case import read_case
+from workbench.lab.evals.judging import misses
+from workbench.lab.evals.junit import junit_xml
+from workbench.lab.evals.locks import setup_hashes
+from workbench.lab.evals.pinning import case_of, pin
+from workbench.lab.evals.suite import check_locks, run_tests
 
 SKILL = "skills/refunds/SKILL.md"
 FIXED = REFUND_SKILL.replace("try the same call again", "refund it")
@@ -52,14 +52,14 @@ async def rig(api, shop):
 
 async def test_a_pinned_run_passes_and_then_fails_live_and_offline_once_the_bug_is_back(rig):
     await rig.ask("Refund order #1042")
-    text = pin(rig.session, rig.folder, "refund").read_text()
+    text = pin(rig.session.branch, rig.folder, "refund").read_text()
     assert "tool:issue_refund input.order_id:ORD-1042" in text and "refund it" not in text
     assert len(text.splitlines()) < 25
-    assert [verdict.status for verdict in check_locks(rig.bench)] == ["stale", "stale"]
-    assert [verdict.status for verdict in await run_tests(rig.bench) + check_locks(rig.bench)] == ["passed"] * 4
+    assert [verdict.status for verdict in check_locks(rig.runtime)] == ["stale", "stale"]
+    assert [verdict.status for verdict in await run_tests(rig.runtime) + check_locks(rig.runtime)] == ["passed"] * 4
 
     await rig.save({SKILL: REFUND_SKILL})
-    (live,), (offline,) = await run_tests(rig.bench, ("refund",)), check_locks(rig.bench, ("refund",))
+    (live,), (offline,) = await run_tests(rig.runtime, ("refund",)), check_locks(rig.runtime, ("refund",))
     assert live.status == "failed" and any("repeat:>1" in reason for reason in live.reasons)
     assert read_session(Path(live.sessions[0])).path()[-1].reason == "repeats"
     assert (offline.status, offline.reasons) == ("stale", [f"{SKILL} changed"])
@@ -80,9 +80,9 @@ async def test_a_pinned_run_passes_and_then_fails_live_and_offline_once_the_bug_
     ],
 )
 async def test_offline_names_the_file_that_changed(files, reasons, rig):
-    await run_tests(rig.bench)
+    await run_tests(rig.runtime)
     await rig.save(files)
-    assert check_locks(rig.bench)[0].reasons == reasons
+    assert check_locks(rig.runtime)[0].reasons == reasons
 
 
 @pytest.mark.parametrize(
@@ -98,21 +98,21 @@ async def test_offline_names_the_file_that_changed(files, reasons, rig):
 )
 async def test_a_write_with_no_recorded_answer_ends_the_run_and_counts_as_called(expect, missed, rig):
     write_files(rig.folder, {"evals/x.toml": f'messages = ["Go"]\n[expect]\n{expect}'})
-    (verdict,) = await run_tests(rig.bench, ("x",))
+    (verdict,) = await run_tests(rig.runtime, ("x",))
     assert [missed in reason for reason in verdict.reasons] == ([True] if missed else [])
     assert (rig.ledger, rig.lookups) == ([], ["ORD-1042"])
 
 
 async def test_a_trigger_test_ends_at_the_load(rig, api):
     write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.calls = ["skill:refunds"]'})
-    assert (await run_tests(rig.bench, ("evals/x.toml",)))[0].status == "passed"
+    assert (await run_tests(rig.runtime, ("evals/x.toml",)))[0].status == "passed"
     assert len(api.requests) == 1
 
 
 async def test_the_pass_rate_leaves_api_errors_out(rig, api):
     for pass_rate, status in [(0.8, "failed"), (0.75, "passed")]:
         api.say("No.", error(400, "invalid_request_error", "Unlucky"))
-        (verdict,) = await run_tests(rig.bench, samples=5, pass_rate=pass_rate)
+        (verdict,) = await run_tests(rig.runtime, samples=5, pass_rate=pass_rate)
         assert (str(verdict.rate), len(verdict.errors), verdict.status) == ("3/4", 1, status)
         assert (rig.folder / "evals/by-hand.lock").exists() == (status == "passed")
 
@@ -134,10 +134,10 @@ def test_a_bad_case_is_named(text, said, tmp_path):
 def test_pin_keeps_to_its_folder_and_overwrites_nothing(tmp_path):
     story = Story()
     story.reply("Hello.")
-    pin(story, tmp_path, "a")
+    pin(story.branch, tmp_path, "a")
     for name, said in [("a", "already exists"), ("../a", "cannot name")]:
         with pytest.raises(InputError, match=said):
-            pin(story, tmp_path, name)
+            pin(story.branch, tmp_path, name)
 
 
 VALUES = st.recursive(
@@ -154,36 +154,39 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     story.reply(call("status") | {"input": arguments})
     story.result(result)
     story.reply(f"It says {result}")
-    pin(story, folder, "x")
+    pin(story.branch, folder, "x")
     case = read_case(folder, "evals/x.toml")
-    assert case == case_of(story.trail, load_agent(folder)) and case.recorded[0].arguments == arguments
+    assert case == case_of(story.history, load_agent(folder)) and case.recorded[0].arguments == arguments
     assert misses(case.expect, story, None) == []
 
 
 async def test_offline_sees_a_module_that_a_tool_imports_and_a_live_failure(rig, api):
     await rig.save({"tools/shop.py": SHOP_TOOLS + "import prices\n", "prices.py": "BOOK = 700"})
-    await run_tests(rig.bench)
+    await run_tests(rig.runtime)
     write_files(rig.folder, {"prices.py": "BOOK = 800"})
-    assert check_locks(rig.bench)[0].reasons == ["prices.py changed"]
-    await run_tests(rig.bench)
+    assert check_locks(rig.runtime)[0].reasons == ["prices.py changed"]
+    await run_tests(rig.runtime)
     api.say("No.")
-    assert [verdict.status for verdict in await run_tests(rig.bench) + check_locks(rig.bench)] == ["failed", "stale"]
+    assert [verdict.status for verdict in await run_tests(rig.runtime) + check_locks(rig.runtime)] == [
+        "failed",
+        "stale",
+    ]
 
 
 async def test_a_recorded_answer_does_not_stand_in_for_a_tool_that_is_gone(rig):
     await rig.save({"workbench.toml": 'allow_tools = ["get_*"]'})
-    assert "is:error" in (await run_tests(rig.bench))[0].reasons[0]
+    assert "is:error" in (await run_tests(rig.runtime))[0].reasons[0]
 
 
 async def test_a_pass_that_says_little_comes_with_a_warning(rig):
     write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.never = ["tool:issue_refnud"]'})
-    typo, cut = (await run_tests(rig.bench, ("x",)))[0].warnings
+    typo, cut = (await run_tests(rig.runtime, ("x",)))[0].warnings
     assert "issue_refnud" in typo and "ended at issue_refund" in cut
 
 
 async def test_a_test_whose_runs_mostly_meet_api_errors_does_not_pass(rig, api):
     api.say(*[error(400, "invalid_request_error", "Unlucky")] * 2)
-    assert (await run_tests(rig.bench, samples=3))[0].status == "error"
+    assert (await run_tests(rig.runtime, samples=3))[0].status == "error"
 
 
 async def test_a_run_with_a_denied_write_is_pinned_up_to_that_write(api, shop):
@@ -192,12 +195,12 @@ async def test_a_run_with_a_denied_write_is_pinned_up_to_that_write(api, shop):
     await rig.ask()
     rig.runner.deny(rig.runner.waiting_call())
     await rig.run()
-    pin(rig.session, rig.folder, "denied")
-    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
+    pin(rig.session.branch, rig.folder, "denied")
+    assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]
 
 
 async def test_an_editors_lock_file_is_no_part_of_the_setup(shop):
     rig = await shop({"tools/more.py": "import tools.shop"})
-    before = setup_hashes(rig.bench)
+    before = setup_hashes(rig.runtime)
     (rig.folder / "tools/.#shop.py").symlink_to("ada@host.123")
-    assert setup_hashes(rig.bench) == before
+    assert setup_hashes(rig.runtime) == before

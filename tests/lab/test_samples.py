@@ -8,11 +8,11 @@ from msgspec import structs
 from tests.support.agents import SHOP_TOOLS
 from tests.support.api import Say, call, error, results_in, text
 from tests.support.rig import until
+from workbench.analysis.query import Query
 from workbench.lab.rates import Rate, chance_of_luck
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
 from workbench.session.edits import fork, write_reply
-from workbench.session.query import Query
 from workbench.session.steps import Fork
 
 
@@ -26,7 +26,14 @@ async def rig(api, shop):
 
 
 def sampling_of(rig, count, query=None):
-    return Sampling(rig.session, rig.bench, rig.session.numbered(2), count, query and Query.parse(query))
+    return Sampling(
+        rig.session,
+        rig.session.branch,
+        rig.runtime,
+        rig.session.branch.numbered(2),
+        count,
+        query and Query.parse(query),
+    )
 
 
 def checking(old, new):
@@ -103,9 +110,9 @@ def test_the_statistics_agree_with_the_textbook():
 
 async def test_after_a_rerun_the_old_side_is_still_the_setup_before_the_edit(rig, api):
     api.model = checking(0, 10)
-    fork_to_rerun(rig.session, rig.session.numbered(2))
+    fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(2))
     await rig.run()
-    sampling = Sampling(rig.session, rig.bench, None, 5)
+    sampling = Sampling(rig.session, rig.session.branch, rig.runtime, None, 5)
     await sampling.run()
     assert "0/5 -> 5/5" in sampling.headline and sampling.changes == "From old to new: prompt changed."
 
@@ -117,10 +124,10 @@ async def test_calls_that_differ_only_late_in_a_long_argument_are_told_apart(rig
 
 
 async def test_a_session_cannot_name_a_url_for_the_old_side_to_call(rig, api):
-    setup = rig.trail.setups[""]
-    options = setup.blueprint.options | {"mcp_servers": [{"type": "url", "url": "http://127.0.0.1:9", "name": "x"}]}
-    fork(rig.session, setup.parent, Fork())
-    rig.session.add(structs.replace(setup, blueprint=structs.replace(setup.blueprint, options=options)))
-    write_reply(rig.session, "Hello.")
+    setup = rig.history.setups[""]
+    options = setup.spec.options | {"mcp_servers": [{"type": "url", "url": "http://127.0.0.1:9", "name": "x"}]}
+    fork(rig.session, rig.session.branch, setup.parent, Fork())
+    rig.session.add(structs.replace(setup, spec=structs.replace(setup.spec, options=options)))
+    write_reply(rig.session, rig.session.branch, "Hello.")
     await sampling_of(rig, 1).run()
     assert [body.keys() for body in api.requests[-2:]] == [api.requests[0].keys()] * 2

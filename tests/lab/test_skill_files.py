@@ -6,13 +6,13 @@ import pytest
 
 from tests.support.agents import workbench
 from tests.support.api import call, results_in
+from workbench.analysis.query import Query
 from workbench.lab.budget import Budget
-from workbench.lab.pinned.pinning import pin
-from workbench.lab.pinned.suite import run_tests
+from workbench.lab.evals.pinning import pin
+from workbench.lab.evals.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
 from workbench.lab.why import Why
-from workbench.session.query import Query
 
 RULES = "skills/refunds/references/rules.md"
 OLD, NEW = 'Be "kind".\n\nPay at once.\n', 'Be "kind".\n\nLook the order up.\n'
@@ -55,23 +55,30 @@ async def rig(api, shop, request):
 
 
 async def test_samples_from_before_the_load_give_each_side_its_own_text(rig):
-    sampling = Sampling(rig.session, rig.bench, rig.session.numbered(2), 2, Query.parse("tool:get_order_status"))
+    sampling = Sampling(
+        rig.session,
+        rig.session.branch,
+        rig.runtime,
+        rig.session.branch.numbered(2),
+        2,
+        Query.parse("tool:get_order_status"),
+    )
     await sampling.run()
     assert "0/2 -> 2/2" in sampling.headline
 
 
 async def test_a_rerun_a_pinned_test_and_why_go_by_todays_text(rig, api):
-    fork_to_rerun(rig.session, rig.session.numbered(4))
+    fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(4))
     await rig.run()
     assert rig.lookups == ["ORD-1"] and "Pay at once" not in json.dumps(api.requests[-1])
-    why = Why(rig.session, rig.bench, rig.session.numbered(4), Budget.parse("200"))
+    why = Why(rig.session, rig.runtime, rig.session.branch.numbered(4), Budget.parse("200"))
     await why.run()
     assert why.cause.piece.place == f"{RULES}:3"
-    pinned = pin(rig.session, rig.folder, "look").read_text()
+    pinned = pin(rig.session.branch, rig.folder, "look").read_text()
     assert "kind" not in pinned and (f'"path": "./{RULES}"' in pinned) == ("fetch" in pinned.partition("[[")[2])
-    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
+    assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]
     await rig.save({RULES: OLD})
-    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["failed"]
+    assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["failed"]
 
 
 @pytest.mark.parametrize("rig", ["read_file"], indirect=True)

@@ -5,10 +5,10 @@ import pytest
 
 from tests.support.api import call, error, results_in
 from tests.support.rig import Rig
+from workbench.analysis.query import Query
 from workbench.errors import WorkbenchError
 from workbench.lab.budget import Budget
 from workbench.lab.why import Why
-from workbench.session.query import Query
 
 CAUSE = "Always escalate at once."
 NOISE = 0.1
@@ -43,11 +43,11 @@ async def test_why_finds_a_planted_cause_among_30_pieces_and_invents_none(plante
             return call("escalate") if escalates else "I will handle it."
 
         rig = Rig(tmp_path / str(seed), generated_agent(chance, planted))
-        async with rig.bench:
+        async with rig.runtime:
             api.say(call("load_skill", name="cases"), call("escalate"), "Done.")
             await rig.ask()
             api.model = model
-            why = Why(rig.session, rig.bench, rig.session.numbered(4), Budget(calls=200))
+            why = Why(rig.session, rig.runtime, rig.session.branch.numbered(4), Budget(calls=200))
             assert len(why.trials) == 30
             await why.run()
         calls.append(why.budget.spent.model_calls)
@@ -72,7 +72,7 @@ async def rig(api, shop):
 
 
 def why_of(rig, calls=200, query=None):
-    return Why(rig.session, rig.bench, rig.session.numbered(4), Budget(calls=calls), query)
+    return Why(rig.session, rig.runtime, rig.session.branch.numbered(4), Budget(calls=calls), query)
 
 
 async def test_an_earlier_result_can_be_the_cause_and_no_tool_runs(rig, api):

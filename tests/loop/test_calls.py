@@ -78,13 +78,13 @@ async def test_stepping_does_one_action_at_a_time(api, shop):
         await rig.run("action")
         assert (len(api.requests), len(rig.lookups)) == (requests, lookups)
         assert action is not Ask or api.raw_requests[-1][2] == coming.body
-    assert answer_of(rig.trail.steps) == "It is lost."
+    assert answer_of(rig.history.steps) == "It is lost."
 
 
 async def test_a_turn_is_one_model_call_and_its_tools(api, shop):
     rig = await shop()
     api.say(*(call("get_order_status", order_id=f"ORD-{n}") for n in (1, 2)))
-    await rig.ask(reach="turn")
+    await rig.ask(mode="turn")
     assert (len(api.requests), rig.lookups) == (1, ["ORD-1"])
     await rig.run("turn")
     assert (len(api.requests), rig.lookups) == (2, ["ORD-1", "ORD-2"])
@@ -122,9 +122,9 @@ async def test_reads_are_cached_until_their_time_is_up_or_something_is_written(a
     await rig.ask()
     assert [result.origin for result in rig.results] == ["live", "cached", "live", "live"]
     api.say(call("price", item="x"))
-    await rig.ask(reach="action")
+    await rig.ask(mode="action")
     assert isinstance(rig.runner.peek(), Add)
-    assert isinstance(next_action(rig.session, rig.runner.policy, time.time() + 61), Run)
+    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, time.time() + 61), Run)
 
 
 async def test_a_stale_result_is_flagged_once_without_rewriting_history(api, shop):
@@ -133,8 +133,8 @@ async def test_a_stale_result_is_flagged_once_without_rewriting_history(api, sho
     await rig.ask()
     rig.runner.send("Still?")
     later = time.time() + 101
-    rig.session.add(next_action(rig.session, rig.runner.policy, later).step)
-    assert isinstance(next_action(rig.session, rig.runner.policy, later), Ask)
+    rig.session.add(next_action(rig.session, rig.session.branch, rig.runner.policy, later).step)
+    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, later), Ask)
     await rig.run()
     before, after = (body["messages"] for body in api.requests[1:])
     assert after[: len(before)] == before and "stale" in after[-1]["content"][-1]["text"]
@@ -161,10 +161,10 @@ async def test_an_unrecoverable_error_pauses_for_the_user(api, shop):
 
 async def test_a_tool_tried_by_hand_meets_the_same_checks(api, shop):
     rig = await shop()
-    try_tool(rig.session, "issue_refund", {"order_id": 7})
+    try_tool(rig.session, rig.session.branch, "issue_refund", {"order_id": 7})
     await rig.run("turn")
     assert json.loads(rig.results[0].text)["error"] == "invalid_arguments"
-    try_tool(rig.session, "issue_refund", {"order_id": "ORD-7"})
+    try_tool(rig.session, rig.session.branch, "issue_refund", {"order_id": "ORD-7"})
     assert (await rig.run("turn")).reason == "approval"
     assert (rig.ledger, api.requests) == ([], [])
 
@@ -188,6 +188,6 @@ async def test_the_api_key_in_an_edit_is_not_kept(api, shop):
 
 async def test_a_tool_with_prerequisites_can_be_tried_by_hand(shop):
     rig = await shop({"workbench.toml": '[tools.issue_refund]\nrequires = ["get_order_status"]'}, ["all"])
-    try_tool(rig.session, "issue_refund", {"order_id": "ORD-1"})
+    try_tool(rig.session, rig.session.branch, "issue_refund", {"order_id": "ORD-1"})
     await rig.run("action")
     assert rig.ledger == ["ORD-1"]

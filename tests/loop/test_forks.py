@@ -47,8 +47,8 @@ async def test_an_edited_result_goes_on_with_no_new_message_and_the_old_branch_s
     api.say([thinking("a"), lookup(), thinking(""), lookup("ORD-2")], "Lost.", "Shipping.")
     await rig.ask()
     first = rig.session.branch
-    earliest = min(rig.exchanges, key=lambda each: each.result.id)
-    edits.edit_result(rig.session, earliest, "shipping")
+    earliest = min(rig.invocations, key=lambda each: each.result.id)
+    edits.edit_result(rig.session, rig.session.branch, earliest, "shipping")
     await rig.run()
     before, after = api.requests[1:]
     assert after["messages"][:2] == before["messages"][:2] and len(signatures(after)) == 2
@@ -56,7 +56,7 @@ async def test_an_edited_result_goes_on_with_no_new_message_and_the_old_branch_s
     assert sorted(result.origin for result in rig.results) == ["edited", "recorded"] and len(rig.lookups) == 2
     rig.session.switch(first)
     rig.reopen()
-    assert answer_of(rig.trail.steps) == "Lost."
+    assert answer_of(rig.history.steps) == "Lost."
 
 
 @pytest.mark.parametrize("is_error", [False, True])
@@ -64,7 +64,7 @@ async def test_a_result_edited_to_nothing_is_still_a_valid_request(is_error, api
     rig = await shop()
     api.say(lookup())
     await rig.ask()
-    edits.edit_result(rig.session, rig.exchanges[0], "", is_error=is_error)
+    edits.edit_result(rig.session, rig.session.branch, rig.invocations[0], "", is_error=is_error)
     assert await rig.run() is None
 
 
@@ -72,13 +72,15 @@ async def test_recorded_answers_are_used_once_in_order_until_the_user_types(api,
     rig = await shop(approve=["all"])
     api.say(lookup(), refund(), "Done.")
     await rig.ask()
-    rig.bench.consent.approved.clear()
-    edits.edit_result(rig.session, rig.exchanges[0], "first edit")
-    edits.edit_result(rig.session, rig.exchanges[0], "second edit")  # the refund is now two branches away
+    rig.runtime.consent.approved.clear()
+    edits.edit_result(rig.session, rig.session.branch, rig.invocations[0], "first edit")
+    edits.edit_result(
+        rig.session, rig.session.branch, rig.invocations[0], "second edit"
+    )  # the refund is now two branches away
     api.say(refund(), refund())
     assert (await rig.run()).reason == "approval"
     assert [result and result.origin for result in rig.results] == ["edited", "recorded", None]
-    edits.edit_result(rig.session, rig.exchanges[0], "third edit")
+    edits.edit_result(rig.session, rig.session.branch, rig.invocations[0], "third edit")
     api.say(refund())
     assert (await rig.ask("Refund it.")).reason == "approval"
     assert rig.ledger == ["ORD-1"]
@@ -89,7 +91,7 @@ async def test_only_reads_whose_files_changed_run_again(api, shop):
     api.say([lookup(), refund()])
     await rig.ask()
     await rig.save({"tools/shop.py": SHOP_TOOLS.replace('"lost"', '"found"')})
-    edits.edit_message(rig.session, rig.trail.messages[0], "Again.")
+    edits.edit_message(rig.session, rig.session.branch, rig.history.messages[0], "Again.")
     api.say([lookup(), refund()])
     await rig.run()
     assert [result.origin for result in rig.results] == ["live", "recorded"] and "found" in rig.results[0].text
@@ -99,13 +101,13 @@ async def test_only_reads_whose_files_changed_run_again(api, shop):
 async def test_edited_arguments_run_once_and_the_model_is_told_only_on_request(tell, api, shop):
     rig = await shop()
     api.say([thinking("a"), lookup("ORD-1"), thinking("b"), lookup("ORD-2")])
-    await rig.ask(reach="action")
-    edits.edit_arguments(rig.session, rig.exchanges[0].call, {"order_id": "ORD-9"}, tell=tell)
+    await rig.ask(mode="action")
+    edits.edit_arguments(rig.session, rig.session.branch, rig.invocations[0].call, {"order_id": "ORD-9"}, tell=tell)
     await rig.run()
     assert sorted(rig.lookups) == ["ORD-2", "ORD-9"]
     assert ("ORD-1" in json.dumps(api.requests[1])) == tell
     assert len(signatures(api.requests[1])) == 1
-    assert rig.session.branches[0].trail.exchanges[0].call.input == {"order_id": "ORD-1"}
+    assert rig.session.branches[0].history.invocations[0].call.input == {"order_id": "ORD-1"}
 
 
 async def test_a_person_can_answer_a_call_and_take_the_models_turn(api, shop):
@@ -113,11 +115,11 @@ async def test_a_person_can_answer_a_call_and_take_the_models_turn(api, shop):
     api.say(refund())
     await rig.ask()
     with pytest.raises(InputError, match="not the model's turn"):
-        edits.write_reply(rig.session, "Early.")
-    edits.edit_result(rig.session, rig.exchanges[0], "Pretend it was paid.")
-    edits.write_reply(rig.session, "Checking.", [("get_order_status", {"order_id": "ORD-5"})])
+        edits.write_reply(rig.session, rig.session.branch, "Early.")
+    edits.edit_result(rig.session, rig.session.branch, rig.invocations[0], "Pretend it was paid.")
+    edits.write_reply(rig.session, rig.session.branch, "Checking.", [("get_order_status", {"order_id": "ORD-5"})])
     await rig.run()
-    edits.edit_reply_text(rig.session, rig.trail.steps[-1], "Reworded.")
+    edits.edit_reply_text(rig.session, rig.session.branch, rig.history.steps[-1], "Reworded.")
     await rig.ask("Thanks.")
     assert (rig.ledger, rig.lookups) == ([], ["ORD-5"])
     assert api.requests[-1]["messages"][-2]["content"] == [text("Reworded.")]
@@ -160,7 +162,7 @@ async def test_a_skills_other_file_is_brought_up_to_date_too(api, shop):
     api.say(call("load_skill", name="refunds", file="policy.md"))
     await rig.ask()
     (rig.folder / "skills/refunds/policy.md").write_text(NEW)
-    assert [reply.number for reply in stale_replies(rig.session, rig.trail, rig.runner.policy)] == [4]
+    assert [reply.number for reply in stale_replies(rig.session, rig.history, rig.runner.policy)] == [4]
     await rig.ask()
     (rig.folder / "skills/refunds/policy.md").unlink()
     await rig.ask()
@@ -173,7 +175,7 @@ async def test_an_edited_load_is_the_users_word(api, shop):
     rig = await shop()
     api.say(call("load_skill", name="refunds"))
     await rig.ask()
-    edits.edit_result(rig.session, rig.exchanges[0], rig.results[0].text + " Mine.")
+    edits.edit_result(rig.session, rig.session.branch, rig.invocations[0], rig.results[0].text + " Mine.")
     await rig.save({"skills/refunds/SKILL.md": REFUND_SKILL.replace(OLD, NEW)})
     await rig.run()
     assert OLD in results_in(api.requests[-1])[0]["content"]

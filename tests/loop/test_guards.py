@@ -62,8 +62,8 @@ async def test_budgets_count_for_each_user_message(limits, reason, requests, api
 async def test_time_counts_only_while_working(api, shop, monkeypatch):
     rig = await shop({"tools/slow.py": SLOW, "workbench.toml": "[limits]\nseconds = 5"})
     api.model = lambda body: call("poll")
-    await rig.ask(reach="turn")
-    monkeypatch.setattr("time.time", itertools.count(rig.trail.steps[-1].at + 3600).__next__)
+    await rig.ask(mode="turn")
+    monkeypatch.setattr("time.time", itertools.count(rig.history.steps[-1].at + 3600).__next__)
     for _ in range(2):
         assert await rig.run("turn") is None
     await rig.save({"workbench.toml": "[limits]\nseconds = 0.1"})
@@ -97,7 +97,7 @@ async def test_going_on_passes_a_breakpoint_and_a_rewind_meets_it_again(api, sho
     assert ((await rig.ask()).index, rig.lookups) == (1, ["ORD-1"])
     assert await rig.run() is None
     old = rig.session.head
-    fork(rig.session, rig.session.numbered(2).id, Fork())
+    fork(rig.session, rig.session.branch, rig.session.branch.numbered(2).id, Fork())
     rig.reopen()
-    assert rig.trail.steps[-1].number == 2 and rig.session.path(old)[-1].text == "Done."
+    assert rig.history.steps[-1].number == 2 and rig.session.path(old)[-1].text == "Done."
     assert (await rig.run()).reason == "breakpoint"

@@ -1,7 +1,7 @@
 from tests.support.agents import SHOP_TOOLS, lines_of
 from tests.support.api import call, results_in
-from workbench.lab.pinned.pinning import pin
-from workbench.lab.pinned.suite import run_tests
+from workbench.lab.evals.pinning import pin
+from workbench.lab.evals.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun
 from workbench.session.edits import edit_result
 from workbench.session.paths import active_scope, answer_of
@@ -29,10 +29,10 @@ async def test_a_sub_agent_has_its_own_context_asks_for_its_writes_and_resumes(a
     assert (stop.reason, stop.depth) == ("approval", 1)
     assert api.requests[1]["messages"] == [{"role": "user", "content": [{"type": "text", "text": "Refund ORD-1"}]}]
     rig.reopen()
-    assert active_scope(rig.trail.steps) == stop.scope
-    rig.bench.consent.allow_once(rig.runner.waiting_call())
+    assert active_scope(rig.history.steps) == stop.scope
+    rig.runtime.consent.allow_once(rig.runner.waiting_call())
     assert await rig.run() is None
-    assert ledger(rig) == ["ORD-1"] and "lost" in answer_of(rig.trail.steps)
+    assert ledger(rig) == ["ORD-1"] and "lost" in answer_of(rig.history.steps)
     assert len(api.requests[-1]["messages"]) == 3
 
 
@@ -40,9 +40,9 @@ async def test_an_edit_inside_forks_the_parent_and_repeats_no_write(api, shop):
     rig = await shop(BILLING, approve=["all"])
     api.model = model
     await rig.ask()
-    edit_result(rig.session, rig.exchanges[1], "it came after all")
+    edit_result(rig.session, rig.session.branch, rig.invocations[1], "it came after all")
     await rig.run()
-    assert answer_of(rig.trail.steps) == "Billing says: it came after all"
+    assert answer_of(rig.history.steps) == "Billing says: it came after all"
     assert ledger(rig) == ["ORD-1"]
 
 
@@ -53,7 +53,7 @@ async def test_a_sub_agent_runs_again_only_once_its_files_change(api, shop):
     for files, requests in [({}, 2), ({"agents/billing/prompts/system.md": "You handle refunds kindly."}, 5)]:
         await rig.save(files)
         api.requests.clear()
-        fork_to_rerun(rig.session, rig.session.numbered(2))
+        fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(2))
         await rig.run()
         assert (len(api.requests), ledger(rig)) == (requests, ["ORD-1"])
 
@@ -75,7 +75,7 @@ async def test_two_calls_of_a_sub_agent_see_nothing_of_each_other(api, shop):
 
 
 async def rerun(rig):
-    fork_to_rerun(rig.session, rig.session.numbered(2))
+    fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(2))
     return await rig.run()
 
 
@@ -84,11 +84,11 @@ async def test_a_reused_sub_agent_brings_its_calls_to_the_new_branch(api, shop):
     api.model = model
     await rig.ask()
     await rerun(rig)
-    assert [(each.call.name, each.result.origin) for each in rig.exchanges] == [
+    assert [(each.call.name, each.result.origin) for each in rig.invocations] == [
         (name, "recorded") for name in ("billing", "get_order_status", "issue_refund")
     ]
-    pin(rig.session, rig.folder, "refund")
-    assert [verdict.status for verdict in await run_tests(rig.bench)] == ["passed"]
+    pin(rig.session.branch, rig.folder, "refund")
+    assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]
     assert ledger(rig) == ["ORD-1"]
 
 
@@ -114,13 +114,13 @@ async def test_a_sub_agent_runs_again_once_a_file_that_it_loaded_changes(api, sh
     await rig.ask()
     await rig.save({tone: "Kind"})
     await rerun(rig)
-    assert answer_of(rig.trail.steps) == "Kind"
+    assert answer_of(rig.history.steps) == "Kind"
     await rig.save({tone: "Brief"})
-    fork_to_rerun(rig.session, rig.session.numbered(6))  # after the load
+    fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(6))  # after the load
     await rig.run()
     await rig.save({tone: "Kind"})
     await rerun(rig)
-    assert answer_of(rig.trail.steps) == "Kind"
+    assert answer_of(rig.history.steps) == "Kind"
 
 
 async def test_a_changed_sub_agent_runs_again_beside_an_edited_sibling(api, shop):
@@ -128,7 +128,7 @@ async def test_a_changed_sub_agent_runs_again_beside_an_edited_sibling(api, shop
     api.say([call("get_order_status", order_id="ORD-1"), call("billing", task="Go")], "Old")
     await rig.ask()
     await rig.save({"agents/billing/prompts/system.md": "You handle more."})
-    edit_result(rig.session, rig.exchanges[0], "found")
+    edit_result(rig.session, rig.session.branch, rig.invocations[0], "found")
     api.say("New")
     await rig.run()
     assert [result.text for result in rig.results] == ["found", "New"]

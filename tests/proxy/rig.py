@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 
 import aiohttp
 
-from workbench.models.stream import Assembler
+from workbench.providers.anthropic.stream import StreamFolder
 from workbench.proxy.attachment import Attachment
-from workbench.proxy.observer import Observer
+from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
 from workbench.session.edits import edit_result
 
@@ -32,7 +32,7 @@ async def until(condition):
             await asyncio.sleep(0.002)
 
 
-class Rig(Observer):
+class Rig(ProxyObserver):
     def __init__(self, **options):
         self.deltas, self.notices, self.divergences, self.exits, self.output = [], [], [], [], ""
         self.attachment = Attachment(AttachOptions(**options), self)
@@ -79,7 +79,7 @@ class Rig(Observer):
         async with self.post(request, headers) as response:
             data = await response.read()
             assert response.status == 200, data
-        assembler = Assembler(response.content_type)
+        assembler = StreamFolder(response.content_type)
         assembler.feed(data)
         assert ("event-stream" in response.content_type) == request.get("stream", False)
         return assembler.message()
@@ -90,7 +90,9 @@ class Rig(Observer):
         return self.attachment.held
 
     def edit_result(self, content, position=-1, **how):
-        return edit_result(self.session, self.session.branch.trail.exchanges[position], content, **how)
+        return edit_result(
+            self.session, self.session.branch, self.session.branch.history.invocations[position], content, **how
+        )
 
     def run(self, question="Where is it?", **how):
         return asyncio.create_task(self._program(question, **how))

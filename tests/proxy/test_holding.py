@@ -8,9 +8,9 @@ import pytest
 from tests.proxy.rig import body, kinds, until
 from tests.proxy.test_recording import ADAPTIVE, like_claude_code, sent
 from tests.support.api import call, error, results_in, thinking
+from workbench.analysis.stats import collect
 from workbench.errors import InputError
 from workbench.session.edits import edit_arguments
-from workbench.session.stats import collect
 from workbench.session.tree import Session
 
 
@@ -53,7 +53,7 @@ async def test_an_edited_result_goes_up_now_and_in_every_later_request(shape, ap
     program = rig.run(shape=shape, thinking=ADAPTIVE)
     hold = await rig.held("request")
     assert hold.stop.message == 'Breakpoint "found 1": after look.'
-    earlier, latest = (each.result for each in rig.session.branch.trail.exchanges)
+    earlier, latest = (each.result for each in rig.session.branch.history.invocations)
     assert (rig.attachment.can_edit(earlier), rig.attachment.can_edit(latest)) == (False, True)
     assert rig.attachment.can_edit(rig.edit_result("first try"))
     rig.edit_result("lost", is_error=True)
@@ -65,7 +65,7 @@ async def test_an_edited_result_goes_up_now_and_in_every_later_request(shape, ap
     assert results_in(api.requests[-1])[1]["is_error"] is True
     assert thoughts_sent(api) == [0, 1, 2, 3]
     session = Session.read(rig.session.file)
-    assert [each.result.text for each in session.branch.trail.exchanges] == ["found 0", "lost", "found 2"]
+    assert [each.result.text for each in session.branch.history.invocations] == ["found 0", "lost", "found 2"]
     assert session.path()[-1].text == "Done."
     assert sent(session) == [raw for _, _, raw in api.raw_requests]
 
@@ -121,13 +121,13 @@ async def test_edited_arguments_reach_the_program_and_a_replay(stream, api, atta
     program = rig.run(stream=stream)
     hold = await rig.held("reply")
     assert rig.attachment.can_edit(hold.reply)
-    edit_arguments(rig.session, hold.reply.calls[0], {"n": "한"}, tell=True)
+    edit_arguments(rig.session, rig.session.branch, hold.reply.calls[0], {"n": "한"}, tell=True)
     assert rig.attachment.next_action == "give the program the edited reply; it runs look, look"
     rig.attachment.resume()
     outcome = await program
     assert outcome == ([{"n": "한"}, {"n": 2}, {"n": 3}], "Done.")
     assert all("changed the arguments" in each["messages"][2]["content"][-1]["text"] for each in api.requests[1:])
-    assert [each.result.text for each in rig.session.branch.trail.exchanges] == ["found 한", "found 2", "found 3"]
+    assert [each.result.text for each in rig.session.branch.history.invocations] == ["found 한", "found 2", "found 3"]
     assert not collect([rig.session]).aborts
     replay = await attach(replay=rig.session.file)
     assert await replay.run(stream=stream) == outcome
@@ -149,7 +149,7 @@ async def test_an_edited_prompt_drops_only_the_thinking_before_it(shape, api, at
     prompts = [each["system"] if shape is dict else each["system"][1]["text"] for each in api.requests]
     assert prompts == ["Be brief."] + ["Be kind."] * 3
     assert thoughts_sent(api) == [0, 0, 1, 2]
-    assert "Be kind." in str(rig.session.branch.trail.blueprint().prompt)
+    assert "Be kind." in str(rig.session.branch.history.spec().prompt)
     assert results_sent(api)[-1][0] == "lost"
 
 
@@ -225,7 +225,7 @@ async def test_concurrent_conversations_are_held_in_turn_and_edited_apart(api, a
         rig.attachment.turn()
         await until(lambda count=count: len(api.requests) == count and len(rig.attachment.holds) == 2)
     for name in "AB":
-        assert rig.session.branch.trail.messages[0].text == name
+        assert rig.session.branch.history.messages[0].text == name
         rig.edit_result(f"edited {name}")
         rig.attachment.turn()
     await asyncio.gather(*programs)

@@ -11,8 +11,8 @@ from msgspec import structs
 from tests.proxy.rig import TOOLS, body, kinds
 from tests.support.api import call, error, results_in, thinking
 from tests.support.rules import check_request
+from workbench.analysis.stats import collect
 from workbench.session.request import RequestBuilder
-from workbench.session.stats import collect
 from workbench.session.steps import Reply
 from workbench.session.tree import Session
 from workbench.session.wire import Body, Response, Wire, pieces_of, request_body
@@ -58,9 +58,9 @@ async def test_a_loop_is_one_branch_with_its_exact_requests(shape, api, attach):
     await rig.run(shape=shape, thinking=ADAPTIVE)
     session = Session.read(rig.session.file)
     assert kinds(session.steps.values()) == "User Setup Reply Result Result Reply Result Reply"
-    assert [each.result.text for each in session.branch.trail.exchanges] == ["found 1", "found 2", "found 한"]
-    assert session.foreign.tools[0].name == "look"
-    assert session.branch.trail.spend.cost > 0
+    assert [each.result.text for each in session.branch.history.invocations] == ["found 1", "found 2", "found 한"]
+    assert session.external.tools[0].name == "look"
+    assert session.branch.history.spend.cost > 0
     assert collect([session]).tools["look"].calls == 3
     assert sent(session) == [raw for _, _, raw in api.raw_requests]
     check_request(RequestBuilder(session).build(session.path()[:-1]).data)
@@ -85,7 +85,9 @@ async def test_side_calls_and_concurrent_conversations_are_branches(api, attach)
     await rig.ask(body("Name this chat."))
     await rig.close()
     session = Session.read(rig.session.file)
-    found = {b.trail.messages[0].text: (b.fork and b.fork.label, len(b.trail.exchanges)) for b in session.branches}
+    found = {
+        b.history.messages[0].text: (b.fork and b.fork.label, len(b.history.invocations)) for b in session.branches
+    }
     assert len(session.branches) == 5
     assert found == {
         "Is there quota?": (None, 0),
@@ -94,7 +96,7 @@ async def test_side_calls_and_concurrent_conversations_are_branches(api, attach)
         "5": ("sub-agent a1", 5),
         "Name this chat.": ("side call", 0),
     }
-    assert session.branch.trail.messages[0].text == "3"
+    assert session.branch.history.messages[0].text == "3"
     assert sorted(sent(session)) == sorted(raw for _, _, raw in api.raw_requests)
 
 
@@ -120,8 +122,8 @@ async def test_history_from_before_we_looked_is_shown_but_not_counted(api, attac
     rig = await attach()
     await rig.ask(body(*messages, {"role": "system", "content": "Hurry."}, tools=TOOLS))
     assert kinds(rig.session.path()) == "User Reply Result Notice Setup Reply"
-    assert rig.session.branch.trail.exchanges[0].result.is_error
-    assert rig.session.branch.trail.spend.model_calls == 1
+    assert rig.session.branch.history.invocations[0].result.is_error
+    assert rig.session.branch.history.spend.model_calls == 1
 
 
 @pytest.mark.parametrize("shape", [dict, like_claude_code])

@@ -28,7 +28,7 @@ async def test_a_replay_is_free_and_says_first_that_tools_run(recording, attach)
     assert "own tools do run" in replay.notices[0]
     assert await replay.run(stream=True) == ([{"n": 0}, {"n": 1}], "Done.")
     assert (replay.divergences, replay.attachment.replay.unused) == ([], [])
-    assert replay.session.branch.trail.spend.model_calls == 0
+    assert replay.session.branch.history.spend.model_calls == 0
     assert (replay.session.file, recording.read_bytes()) == (None, before)
 
 
@@ -77,7 +77,7 @@ async def test_a_held_request_of_a_replay_cannot_be_edited(recording, attach):
     replay = await attach(replay=recording, breaks=('"found 0"',))
     program = replay.run()
     await replay.held("request")
-    assert not replay.attachment.can_edit(replay.session.branch.trail.exchanges[0].result)
+    assert not replay.attachment.can_edit(replay.session.branch.history.invocations[0].result)
     assert (replay.attachment.system_prompt, replay.attachment.next_action) == ([], "reuse the recorded reply")
     replay.attachment.resume()
     await program

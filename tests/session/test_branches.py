@@ -4,8 +4,8 @@ import random
 
 from tests.support.api import call
 from tests.support.story import Story
+from workbench.session.history import History
 from workbench.session.request import RequestBuilder
-from workbench.session.trail import Trail
 
 
 def long_story():
@@ -27,9 +27,9 @@ def test_a_trail_is_the_same_whichever_was_made_before_it():
     story = long_story()
     for step in [*story.steps.values()][::7]:  # every kind of place that a path may end at
         path = story.path(step.id)
-        assert vars(story.branch.trails.of(path)) == vars(Trail(path))
+        assert vars(story.branch.histories.of(path)) == vars(History(path))
     for branch in story.branches:
-        assert vars(branch.trail) == vars(Trail(branch.path()))
+        assert vars(branch.history) == vars(History(branch.path()))
 
 
 def test_a_request_is_the_same_whichever_was_built_before_it():

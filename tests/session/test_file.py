@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from tests.support.api import text
 from tests.support.story import Story, skill
+from workbench.analysis.stats import collect
 from workbench.errors import InputError
-from workbench.formats.reading import read_session
-from workbench.session.blueprint import Blueprint
+from workbench.importers.reading import read_session
 from workbench.session.edits import edit_result
 from workbench.session.request import RequestBuilder
-from workbench.session.stats import collect
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import Setup, User
 from workbench.session.store import new_session_path, saved_sessions
 from workbench.session.tree import Session
@@ -21,9 +21,9 @@ from workbench.session.tree import Session
 def saved(path):
     story = Story()
     story.save_to(path)
-    story.exchange("status", "lost", id="ORD-7")
+    story.invocation("status", "lost", id="ORD-7")
     story.reply("It is lost.")
-    edit_result(story, story.trail.exchanges[0], "shipping")
+    edit_result(story, story.branch, story.history.invocations[0], "shipping")
     story.close()
     return story
 
@@ -102,9 +102,7 @@ def test_large_repeated_text_is_stored_once(tmp_path):
     session = Session()
     session.save_to(path := tmp_path / "s.jsonl")
     for n in range(10):
-        session.add(
-            Setup(blueprint=Blueprint(prompt="p" * 9000, skills=(skill("big", "b" * 9000), skill("n", str(n)))))
-        )
+        session.add(Setup(spec=AgentSpec(prompt="p" * 9000, skills=(skill("big", "b" * 9000), skill("n", str(n))))))
     assert path.stat().st_size < 25_000
     assert Session.read(path).steps == session.steps
 
@@ -138,5 +136,5 @@ def test_any_damage_is_a_clear_error_or_a_session_that_works(tmp_path_factory, d
         assert "s.jsonl" in str(error)
         return
     for branch in session.branches:
-        assert "messages" in RequestBuilder(session).build(branch.trail.steps).data
+        assert "messages" in RequestBuilder(session).build(branch.history.steps).data
     assert collect([session]).sessions == 1

@@ -3,9 +3,9 @@
 import asyncio
 
 from tests.support.agents import SHOP, lines_of, write_files
-from workbench.loop.bench import Bench
+from workbench.analysis.query import Query
 from workbench.loop.runner import Runner
-from workbench.session.query import Query
+from workbench.loop.runtime import AgentRuntime
 from workbench.session.tree import Session
 
 
@@ -18,9 +18,10 @@ async def until(condition, seconds=20):
 class Rig:
     def __init__(self, folder, files=SHOP, approve=()):
         self.folder = write_files(folder, files)
-        self.bench = Bench(folder)
-        self.bench.consent.approved = set(approve)
+        self.runtime = AgentRuntime(folder)
+        self.runtime.consent.approved = set(approve)
         self.session = Session()
+        self._runner = None
         self.start_over()
 
     def start_over(self):
@@ -28,40 +29,45 @@ class Rig:
         (self.folder / "run.jsonl").unlink(missing_ok=True)
         self.session = Session()
         self.session.save_to(self.folder / "run.jsonl")
-        self.runner = Runner(self.session, self.bench)
 
-    async def ask(self, message="Go.", reach="end"):
+    @property
+    def runner(self):
+        """The runner of the current branch."""
+        if not self._runner or self._runner.branch is not self.session.branch:
+            self._runner = Runner(self.session, self.runtime, self.session.branch)
+        return self._runner
+
+    async def ask(self, message="Go.", mode="end"):
         self.runner.send(message)
-        return await self.runner.run(reach)
+        return await self.runner.run(mode)
 
-    async def run(self, reach="end"):
-        return await self.runner.run(reach)
+    async def run(self, mode="end"):
+        return await self.runner.run(mode)
 
     def reopen(self):
         """As after quitting: only the file carries over."""
         self.session.close()
         self.session = Session.read(self.folder / "run.jsonl")
         self.session.take_over()
-        self.runner = Runner(self.session, self.bench)
 
     async def save(self, files):
         write_files(self.folder, files)
-        await self.bench.refresh()
+        await self.runtime.refresh()
 
     def break_on(self, *queries):
-        self.bench.breakpoints = [Query.parse(query) for query in queries]
+        self.runtime.breakpoints = [Query.parse(query) for query in queries]
 
     @property
-    def trail(self):
-        return self.session.branch.trail
+    def history(self):
+        return self.session.branch.history
 
     @property
-    def exchanges(self):
-        return self.trail.exchanges
+    def invocations(self):
+        return self.history.invocations
 
     @property
     def results(self):
-        return [exchange.result for exchange in self.exchanges]
+        return [invocation.result for invocation in self.invocations]
 
     @property
     def ledger(self):

@@ -1,8 +1,8 @@
 """Sessions written step by step, for tests of what reads them."""
 
 from tests.support.api import call, text
-from workbench.session.blueprint import Blueprint, Skill, Tool
 from workbench.session.edits import fork, reused
+from workbench.session.spec import AgentSpec, Skill, Tool
 from workbench.session.steps import Fork, Reply, Result, Setup, User
 from workbench.session.tree import Session
 
@@ -16,7 +16,7 @@ def tool(name, description="Does it.", **settings):
     return Tool(definition=definition, **{"path": f"tools/{name}.py"} | settings)
 
 
-SHOP = Blueprint(
+SHOP = AgentSpec(
     prompt="You help a shop.",
     skills=(skill("refunds", "Check the order.\nThen refund it."),),
     tools=(tool("status", read_only=True), tool("refund")),
@@ -26,14 +26,14 @@ SHOP = Blueprint(
 class Story(Session):
     """Each reply takes 100 tokens in and 20 out, and costs a cent."""
 
-    def __init__(self, message="Where is ORD-7?", blueprint=SHOP):
+    def __init__(self, message="Where is ORD-7?", spec=SHOP):
         super().__init__()
-        self.add(Setup(blueprint=blueprint))
+        self.add(Setup(spec=spec))
         self.user(message)
 
     @property
-    def trail(self):
-        return self.branch.trail
+    def history(self):
+        return self.branch.history
 
     def user(self, words, **fields):
         return self.add(User(content=[text(words)], **fields))
@@ -51,12 +51,12 @@ class Story(Session):
     def result(self, content, index=0, **fields):
         return self.add(Result(content=content, index=index, **fields))
 
-    def exchange(self, name, content="ok", scope="", **arguments):
+    def invocation(self, name, content="ok", scope="", **arguments):
         self.reply(call(name, **arguments), scope=scope)
         return self.result(content, scope=scope)
 
     def fork_after(self, step):
-        return fork(self, step.id, Fork(label="rerun"))
+        return fork(self, self.branch, step.id, Fork(label="rerun"))
 
     def rerun_recorded(self):
         """A branch that reuses all that the main agent did after the first message."""

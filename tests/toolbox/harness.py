@@ -8,8 +8,8 @@ import psutil
 
 from tests.support.agents import write_files
 from tests.support.api import call, results_in
-from workbench.loop.bench import Bench
 from workbench.loop.runner import Runner
+from workbench.loop.runtime import AgentRuntime
 from workbench.session.paths import answer_of
 from workbench.session.steps import Result, text_of
 from workbench.session.tree import Session
@@ -18,17 +18,17 @@ IMPORTS = "import asyncio, os, sys, time\nfrom workbench import ToolError, tool\
 
 
 class Driver:
-    def __init__(self, bench, api):
-        self.bench = bench
+    def __init__(self, runtime, api):
+        self.runtime = runtime
         self.api = api
 
     @property
     def tools(self):
-        return self.bench.blueprints[""].tools_by_name
+        return self.runtime.specs[""].tools_by_name
 
     @property
     def problems(self):
-        return [str(problem) for problem in self.bench.problems]
+        return [str(problem) for problem in self.runtime.problems]
 
     @property
     def results(self):
@@ -40,8 +40,8 @@ class Driver:
         return text_of(results_in(self.api.requests[-1])[-1].get("content", ""))
 
     async def save(self, files):
-        write_files(self.bench.folder, files)
-        return await self.bench.refresh()
+        write_files(self.runtime.folder, files)
+        return await self.runtime.refresh()
 
     async def run(self, *replies, question="Go."):
         """A new conversation in which the model says these things. Gives the stop that ended it."""
@@ -49,7 +49,7 @@ class Driver:
             self.api.script.clear()
             self.api.say(*replies)
         self.session = Session()
-        self.runner = Runner(self.session, self.bench)
+        self.runner = Runner(self.session, self.runtime, self.session.branch)
         self.runner.send(question)
         return await self.runner.run()
 
@@ -79,10 +79,10 @@ class Driver:
 
 @asynccontextmanager
 async def agent_of(folder, files, api=None, *, approve=("all",)):
-    async with Bench(write_files(folder, files)) as bench:
-        bench.consent.approved.update(approve)
-        await bench.refresh()
-        yield Driver(bench, api)
+    async with AgentRuntime(write_files(folder, files)) as runtime:
+        runtime.consent.approved.update(approve)
+        await runtime.refresh()
+        yield Driver(runtime, api)
 
 
 async def until(condition):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tests.support.api import call
 from tests.toolbox.harness import agent_of, is_gone, until
-from workbench.agent.mcp_config import trust
 
 DEMO = str(Path(__file__).with_name("mcp_demo.py"))
 SETTINGS = "[tools]\ndie.read_only = true\nhang = {read_only = true, timeout = 0.2, retries = 0}"
@@ -84,9 +83,9 @@ async def test_a_command_starts_only_with_consent_to_that_very_entry(tmp_path, a
         stop = await agent.run("Hello.")
         assert (stop.reason, "echo one" in stop.message) == ("mcp_consent", True)
         assert (api.requests, (tmp_path / "started").exists()) == ([], False)
-        [(owner, _, server)] = agent.bench.servers_awaiting_consent
-        trust(owner.folder, server)
-        await agent.bench.refresh(force=True)
+        [request] = agent.runtime.trust_requests
+        agent.runtime.answer_trust_request(request, agree=True)
+        await agent.runtime.refresh(force=True)
         assert await agent.run("Hello.") is None
         [problem] = agent.problems
         assert problem.startswith(".mcp.json:7: the server demo did not start")

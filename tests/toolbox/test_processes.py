@@ -104,12 +104,12 @@ async def test_cancelling_ends_the_tool(tmp_path, api):
 
 HOST = """
 import asyncio, pathlib
-from workbench.loop.bench import Bench
+from workbench.loop.runtime import AgentRuntime
 
 async def main():
-    bench = Bench(pathlib.Path())
-    await bench.refresh()
-    await bench.toolboxes[""].call(bench.blueprints[""].tools_by_name["hang"], {})
+    runtime = AgentRuntime(pathlib.Path())
+    await runtime.refresh()
+    await runtime.toolboxes[""].call(runtime.specs[""].tools_by_name["hang"], {})
 
 asyncio.run(main())
 """

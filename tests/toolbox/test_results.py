@@ -7,7 +7,7 @@ import pytest
 from tests.support.agents import lines_of
 from tests.support.api import call
 from tests.toolbox.harness import IMPORTS, agent_of
-from workbench.session.blueprint import Tool
+from workbench.session.spec import Tool
 from workbench.session.tree import Session
 from workbench.toolbox.checks import check_arguments
 
@@ -205,7 +205,7 @@ async def test_a_dry_run_previews_or_turns_down_and_the_allow_list_holds(tmp_pat
         stop = await agent.run(call("pay", amount=5))
         assert (stop.reason, stop.partial) == ("approval", "Pays 5.")
         assert (await agent.failure("pay", amount=500))["error"] == "over_limit"
-        agent.bench.consent.approved.add("all")
+        agent.runtime.consent.approved.add("all")
         assert (await agent.failure("pay", amount=500))["error"] == "over_limit"
         await agent.text("pay", amount=6)
         assert lines_of(tmp_path / "paid") == ["6"]

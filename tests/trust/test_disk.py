@@ -11,7 +11,6 @@ from tests.support.api import call, text, thinking
 from tests.support.story import Story
 from workbench.errors import StorageError
 from workbench.loop.opening import make_writable
-from workbench.loop.runner import MAY_HAVE_RUN
 from workbench.session.edits import edit_result
 from workbench.session.paths import answer_of
 from workbench.session.steps import Result, Start, User
@@ -60,10 +59,10 @@ async def test_the_disk_can_fill_inside_any_record(api, shop):
             assert list(rig.session.steps) == held
         failed_at.add(type(rig.session.unsaved[-1]).__name__)
         while stop := await rig.run():
-            if stop.reason == MAY_HAVE_RUN:  # its start was not saved, so it did not run, but no file can say so
+            if stop.reason == "may_have_run":  # its start was not saved, so it did not run, but no file can say so
                 assert len(rig.ledger) == paid
-                rig.bench.consent.allow_once(rig.runner.waiting_call())
-        assert (answer_of(rig.trail.steps), len(api.requests), len(rig.ledger)) == ("Paid.", 2, paid + 1)
+                rig.runtime.consent.allow_once(rig.runner.waiting_call())
+        assert (answer_of(rig.history.steps), len(api.requests), len(rig.ledger)) == ("Paid.", 2, paid + 1)
         assert_all_saved(rig.session)
     assert failed_at == {"User", "Setup", "Reply", "Result", "Stop", "Start"}
 
@@ -71,9 +70,9 @@ async def test_the_disk_can_fill_inside_any_record(api, shop):
 def test_an_edit_that_cannot_be_saved_waits_whole(tmp_path):
     story = Story()
     story.save_to(tmp_path / "s.jsonl")
-    story.exchange("status")
+    story.invocation("status")
     with files_limited_to(story.file.stat().st_size + 10), pytest.raises(StorageError):
-        edit_result(story, story.trail.exchanges[0], "Typed at length.")
+        edit_result(story, story.branch, story.history.invocations[0], "Typed at length.")
     assert rescue(story) is None
     assert story.path()[-1].text == "Typed at length."
     assert_all_saved(story)
@@ -153,8 +152,8 @@ def test_a_step_is_on_disk_before_anyone_is_told_of_it(tmp_path):
     story, on_disk = Story(), []
     story.save_to(tmp_path / "s.jsonl")
     story.listeners.append(lambda _: on_disk.append(Session.read(story.file).steps == story.steps))
-    story.exchange("status")
-    edit_result(story, story.trail.exchanges[0], "Edited.")
+    story.invocation("status")
+    edit_result(story, story.branch, story.history.invocations[0], "Edited.")
     assert on_disk == [True] * 5
 
 

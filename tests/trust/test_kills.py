@@ -80,21 +80,21 @@ def killed_mid_run(folder, arguments, delay):
     return "".join(shown)
 
 
-def numbers_of(exchanges):
-    return {str(each.call.input["number"]) for each in exchanges}
+def numbers_of(invocations):
+    return {str(each.call.input["number"]) for each in invocations}
 
 
 def check_and_settle(folder, shown):
     """Returns what the kill interrupted."""
     session = Session.read(folder / "run.jsonl")
     session.take_over()
-    trail, ledger = session.branch.trail, lines_of(folder / "ledger.txt")
+    history, ledger = session.branch.history, lines_of(folder / "ledger.txt")
     assert all("cut off" in problem for problem in session.problems)
-    assert {int(n) for n in re.findall(r"^ *(\d+) ", shown, re.MULTILINE)} <= {step.number for step in trail.steps}
+    assert {int(n) for n in re.findall(r"^ *(\d+) ", shown, re.MULTILINE)} <= {step.number for step in history.steps}
     assert len(ledger) == len(set(ledger))
-    waiting = [each for each in trail.exchanges if not each.result]
+    waiting = [each for each in history.invocations if not each.result]
     doubtful = [each for each in waiting if session.writes.may_have_run(each.call)]
-    answered = [each for each in trail.exchanges if each.result]
+    answered = [each for each in history.invocations if each.result]
     ran = [each for each in answered if each.result.origin == "live"]
     assert numbers_of(ran) <= set(ledger) <= numbers_of(answered + doubtful)
     moment = "between calls" if waiting else "asking the model"
@@ -105,7 +105,7 @@ def check_and_settle(folder, shown):
             assert "may have run" in resumed.stderr.read()
         assert (resumed.returncode, lines_of(folder / "ledger.txt")) == (3, ledger)
         session.take_over()
-        edit_result(session, each, "Checked by hand.")
+        edit_result(session, session.branch, each, "Checked by hand.")
     session.close()
     return moment
 
@@ -165,4 +165,4 @@ def test_a_signal_leaves_no_child_and_a_session_that_goes_on(number, tmp_path):
                     leftover.kill()
     session = Session.read(folder / "run.jsonl")
     assert (status_of(session.path())[1].reason, session.problems) == ("may_have_run", [])
-    assert session.writes.may_have_run(session.branch.trail.exchanges[0].call)
+    assert session.writes.may_have_run(session.branch.history.invocations[0].call)

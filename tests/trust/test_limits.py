@@ -14,7 +14,7 @@ from tests.support.agents import COMMAND
 from tests.support.api import Raw, Say, call, events_of, sse, text
 from tests.support.story import Story
 from workbench.errors import InputError, StorageError
-from workbench.models import claude
+from workbench.providers.anthropic import backend
 from workbench.session import file, values
 from workbench.session.edits import edit_arguments, shorten_oldest_results
 from workbench.session.request import RequestBuilder
@@ -64,7 +64,7 @@ async def test_a_tool_gets_the_models_very_arguments_or_is_not_run(api, shop):
     for value in ["NaN", "-Infinity", "1e999", "9" * 5000, nested(MAX_NESTING), nested(100_000)]:
         api.say(calling_echo_with(value))
         assert await rig.ask() is None
-        assert (rig.results[-1].outcome, rig.exchanges[-1].call.input) == ("rejected", f'{{"value": {value}}}')
+        assert (rig.results[-1].outcome, rig.invocations[-1].call.input) == ("rejected", f'{{"value": {value}}}')
     assert_reopens_equal(rig.session)
 
 
@@ -94,7 +94,7 @@ async def test_odd_usage_does_not_cost_the_reply(api, shop):
     for count in [10**400, -1, math.nan, "many", None, [], True]:
         api.say(Say([text("Fine.")], usage={"input_tokens": count, "output_tokens": 1}))
         assert await rig.ask() is None
-    assert math.isfinite(rig.trail.spend.cost) and 0 < rig.trail.spend.tokens < 100
+    assert math.isfinite(rig.history.spend.cost) and 0 < rig.history.spend.tokens < 100
     assert_reopens_equal(rig.session)
 
 
@@ -105,7 +105,7 @@ async def test_settings_that_json_lacks_are_recorded_once_and_sent_as_recorded(a
     assert await rig.ask() is None
     rig.reopen()
     assert (len(rig.session.setups), rig.session.problems) == (1, [])
-    assert rig.runner.requests.sent_for(rig.trail.steps[-1]).body == api.raw_requests[-1][2]
+    assert rig.runner.requests.sent_for(rig.history.steps[-1]).body == api.raw_requests[-1][2]
 
 
 async def test_a_write_whose_result_cannot_be_kept_is_known_to_have_run(api, shop, monkeypatch):
@@ -148,16 +148,18 @@ def test_a_step_is_refused_or_read_back_just_as_it_is_held(tmp_path_factory, val
 
 def test_numbers_that_json_lacks_are_spelled_out_and_never_null():
     story = Story()
-    story.exchange("status")
-    edited = edit_arguments(story, story.trail.exchanges[0].call, {"values": [math.nan, -math.inf, "\udc80"]})
+    story.invocation("status")
+    edited = edit_arguments(
+        story, story.branch, story.history.invocations[0].call, {"values": [math.nan, -math.inf, "\udc80"]}
+    )
     assert edited.calls[0].input == {"values": ["NaN", "-Infinity", "\\udc80"]}
 
 
 def test_an_edit_that_is_refused_leaves_no_branch():
     story = Story()
-    story.exchange("status")
+    story.invocation("status")
     with pytest.raises(InputError, match="nested more than"):
-        edit_arguments(story, story.trail.exchanges[0].call, {"value": json.loads(nested(200))})
+        edit_arguments(story, story.branch, story.history.invocations[0].call, {"value": json.loads(nested(200))})
     assert len(story.branches) == 1
 
 
@@ -176,16 +178,16 @@ def test_a_line_that_is_nested_too_deep_is_skipped_by_name(tmp_path):
 async def test_a_request_over_32_mb_is_not_sent_and_can_be_shortened(api, shop):
     rig = await shop({"workbench.toml": "[tools.get_order_status]\nmax_result_chars = 50_000_000"})
     api.say(call("get_order_status", order_id="A"))
-    await rig.ask(reach="action")
+    await rig.ask(mode="action")
     rig.session.add(Result(content="x" * 2**25))
     stop = await rig.run()
     assert (stop.reason, len(api.requests)) == ("prompt_too_long", 1) and "the API takes 32" in stop.message
-    shorten_oldest_results(rig.session)
+    shorten_oldest_results(rig.session, rig.session.branch)
     assert await rig.run() is None
 
 
 async def test_a_stream_without_end_is_cut_off(api, shop, monkeypatch):
-    monkeypatch.setattr(claude, "MAX_BODY_BYTES", 10_000)
+    monkeypatch.setattr(backend, "MAX_BODY_BYTES", 10_000)
     rig = await shop()
     api.say("word " * 2000)
     assert "went on past" in (await rig.ask()).message
@@ -194,7 +196,7 @@ async def test_a_stream_without_end_is_cut_off(api, shop, monkeypatch):
 async def test_a_full_session_begins_nothing_and_never_grows_past_what_can_be_opened(api, shop, monkeypatch):
     rig = await shop(approve=["all"])
     api.say(call("issue_refund", order_id="A"))
-    await rig.ask(reach="action")
+    await rig.ask(mode="action")
     monkeypatch.setattr(file, "FULL_BYTES", 100)
     monkeypatch.setattr(file, "MAX_FILE_BYTES", 10_000)
     with pytest.raises(InputError, match="is full"):

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import call, results_in
-from workbench.formats.reading import read_session
-from workbench.lab.pinned.suite import check_locks, run_tests
-from workbench.loop.bench import Bench
-from workbench.session.audit import writes
+from workbench.analysis.audit import writes
+from workbench.importers.reading import read_session
+from workbench.lab.evals.suite import check_locks, run_tests
+from workbench.loop.runtime import AgentRuntime
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Stop
 from workbench.session.wire import wire_of
@@ -58,9 +58,9 @@ async def test_a_pinned_test_passes_by_its_lock_and_live(api, tmp_path):
     folder = shutil.copytree(FORMAT_1 / "agent", tmp_path / "agent")
     api.say(call("load_skill", name="refunds"), call("get_order_status", order_id="ORD-1"))
     api.say(call("issue_refund", order_id="ORD-1"), "ORD-1 is refunded.")
-    async with Bench(folder) as bench:
-        verdicts = check_locks(bench)
-        await bench.refresh()
-        verdicts += await run_tests(bench)
+    async with AgentRuntime(folder) as runtime:
+        verdicts = check_locks(runtime)
+        await runtime.refresh()
+        verdicts += await run_tests(runtime)
     assert [(verdict.status, verdict.reasons) for verdict in verdicts] == [("passed", [])] * 2
     assert results_in(api.requests[-1])[-1]["content"] == "Refunded ORD-1."

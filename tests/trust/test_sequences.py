@@ -20,7 +20,7 @@ from workbench.errors import InputError
 from workbench.lab.faults import PLANTED, inject
 from workbench.lab.rerun import fork_to_rerun
 from workbench.loop.consent import Consent
-from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
+from workbench.loop.runner import Runner
 from workbench.session import edits
 from workbench.session.paths import active_scope
 from workbench.session.request import RequestBuilder
@@ -53,60 +53,69 @@ def picked(items, pick):
 class Workbench(RuleBasedStateMachine):
     def __init__(self, world):
         super().__init__()
-        self.world, self.bench = world, world.bench
+        self.world, self.runtime = world, world.runtime
         self.session = Session()
         self.first_seen = {}  # a copy of each step
         self.granted = set()  # the places of calls with an approval of their own that is still unused
         self.blanket = set()  # the agents whose payments need no question, by depth
         self.starts_used = set()
 
-    @initialize(model_seed=st.integers(0, 2**32), approve=st.booleans(), reach=reaches)
-    def begin(self, model_seed, approve, reach):
+    @initialize(model_seed=st.integers(0, 2**32), approve=st.booleans(), mode=reaches)
+    def begin(self, model_seed, approve, mode):
         self.world.reset(model_seed)
         self.whim = random.Random(model_seed + 1)
         self.world.seen["sequences"] += 1
         self.session.save_to(self.world.file)
         self._start_afresh(approve)
-        self.send(reach)
+        self.send(mode)
 
     def _start_afresh(self, approve):
-        self.bench.consent = Consent(approved={"all"} if approve else set())
+        self.runtime.consent = Consent(approved={"all"} if approve else set())
         self.granted, self.blanket = set(), {0, 1} if approve else set()
-        self.runner = Runner(self.session, self.bench)
 
     @property
-    def trail(self):
-        return self.session.branch.trail
+    def runner(self):
+        """One for the whole session, so that its request cache is put to the test across branches."""
+        if self._runner is None or self._runner.session is not self.session:
+            self._runner = Runner(self.session, self.runtime, self.session.branch)
+        self._runner.branch, self._runner.runtime = self.session.branch, self.runtime
+        return self._runner
 
-    def _go(self, reach):
-        stop = reach and self.world.loop.run(self.runner.run(reach))
-        if stop and stop.reason in (APPROVAL, MAY_HAVE_RUN):
+    _runner = None
+
+    @property
+    def history(self):
+        return self.session.branch.history
+
+    def _go(self, mode):
+        stop = mode and self.world.loop.run(self.runner.run(mode))
+        if stop and stop.reason in ("approval", "may_have_run"):
             self._answer(self.whim.choice(["once", "once", "always", "deny", None]))
-            self._go(self.whim.choice([reach, None]))
+            self._go(self.whim.choice([mode, None]))
 
     def _pick(self, kind, pick):
-        return picked([step for step in self.trail.steps if step.numbered and isinstance(step, kind)], pick)
+        return picked([step for step in self.history.steps if step.numbered and isinstance(step, kind)], pick)
 
     # Going on
 
-    @rule(reach=reaches)
-    def send(self, reach):
+    @rule(mode=reaches)
+    def send(self, mode):
         self.runner.send("Go.")
-        self._go(reach)
+        self._go(mode)
 
-    @rule(reach=reaches)
-    def go_on(self, reach):
-        self._go(reach)
+    @rule(mode=reaches)
+    def go_on(self, mode):
+        self._go(mode)
 
     def _answer(self, answer):
         call = self.runner.waiting_call()
         if answer == "deny":
             self.runner.deny(call, "No.")
         elif answer == "once":
-            self.bench.consent.allow_once(call)
+            self.runtime.consent.allow_once(call)
             self.granted.add(call.place)
         elif answer == "always":
-            self.bench.consent.allow_always(call, self.trail)
+            self.runtime.consent.allow_always(call, self.history)
             self.granted.add(call.place)
             self.blanket.add(call.reply.depth)
 
@@ -116,7 +125,9 @@ class Workbench(RuleBasedStateMachine):
         moment = self.whim.choices(["stream", "anywhere", "tool"], [12, 12, 1])[0]
         if moment == "tool":
             self.runner.send("Pay.")
-            edits.write_reply(self.session, "", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})])
+            edits.write_reply(
+                self.session, self.session.branch, "", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})]
+            )
             self._answer("once")
         self.world.loop.run(self._cancel(moment, ticks))
 
@@ -142,58 +153,64 @@ class Workbench(RuleBasedStateMachine):
 
     # Changing the past
 
-    @rule(what=st.sampled_from(["result", "error", "fault", "arguments", "tell"]), pick=picks, reach=then)
-    def edit_a_call(self, what, pick, reach):
+    @rule(what=st.sampled_from(["result", "error", "fault", "arguments", "tell"]), pick=picks, mode=then)
+    def edit_a_call(self, what, pick, mode):
         with suppress(InputError):
-            exchange = picked(self.trail.exchanges, pick)
+            invocation = picked(self.history.invocations, pick)
             if what in ("result", "error"):
                 content = ["", f"{PLANTED} {skill_text(0)}"][pick % 2]
-                edits.edit_result(self.session, exchange, content, is_error=what == "error")
+                edits.edit_result(self.session, self.session.branch, invocation, content, is_error=what == "error")
             elif what == "fault":
-                inject(self.session, exchange, ["timeout", "injection"][pick % 2])
+                inject(self.session, self.session.branch, invocation, ["timeout", "injection"][pick % 2])
             else:
-                edits.edit_arguments(self.session, exchange.call, {"amount": pick % 3}, tell=what == "tell")
-        self._go(reach)
+                edits.edit_arguments(
+                    self.session, self.session.branch, invocation.call, {"amount": pick % 3}, tell=what == "tell"
+                )
+        self._go(mode)
 
-    @rule(what=st.sampled_from(["message", "reply", "own text", "own call", "try"]), pick=picks, reach=then)
-    def edit_the_talk(self, what, pick, reach):
+    @rule(what=st.sampled_from(["message", "reply", "own text", "own call", "try"]), pick=picks, mode=then)
+    def edit_the_talk(self, what, pick, mode):
         with suppress(InputError):
             if what == "message":
-                edits.edit_message(self.session, self._pick(User, pick), "Go again.")
+                edits.edit_message(self.session, self.session.branch, self._pick(User, pick), "Go again.")
             elif what == "reply":
-                edits.edit_reply_text(self.session, self._pick(Reply, pick // 2), ["", "Other words. "][pick % 2])
+                edits.edit_reply_text(
+                    self.session, self.session.branch, self._pick(Reply, pick // 2), ["", "Other words. "][pick % 2]
+                )
             elif what == "try":
-                edits.try_tool(self.session, "pay", {"amount": 1})
+                edits.try_tool(self.session, self.session.branch, "pay", {"amount": 1})
             else:
-                edits.write_reply(self.session, "Mine.", [("pay", {"amount": 1})] * (what == "own call"))
-        self._go(reach)
+                edits.write_reply(
+                    self.session, self.session.branch, "Mine.", [("pay", {"amount": 1})] * (what == "own call")
+                )
+        self._go(mode)
 
-    @rule(pick=picks, shorten=st.booleans(), reach=then)
-    def fork(self, pick, shorten, reach):
+    @rule(pick=picks, shorten=st.booleans(), mode=then)
+    def fork(self, pick, shorten, mode):
         with suppress(InputError):
             if shorten:
-                edits.shorten_oldest_results(self.session)
+                edits.shorten_oldest_results(self.session, self.session.branch)
             else:
-                edits.fork(self.session, picked(self.trail.steps, pick).id, Fork())
-        self._go(reach)
+                edits.fork(self.session, self.session.branch, picked(self.history.steps, pick).id, Fork())
+        self._go(mode)
 
-    @rule(pick=picks, tools=sources, model=sources, reach=then)
-    def rerun(self, pick, tools, model, reach):
+    @rule(pick=picks, tools=sources, model=sources, mode=then)
+    def rerun(self, pick, tools, model, mode):
         with suppress(InputError):
-            fork_to_rerun(self.session, self._pick(object, pick), tools=tools, model=model)
-        self._go(reach)
+            fork_to_rerun(self.session, self.session.branch, self._pick(object, pick), tools=tools, model=model)
+        self._go(mode)
 
-    @rule(pick=picks, reach=then)
-    def switch(self, pick, reach):
+    @rule(pick=picks, mode=then)
+    def switch(self, pick, mode):
         self.session.switch(picked(self.session.branches, pick))
-        self._go(reach)
+        self._go(mode)
 
     # Outside the session
 
-    @rule(files=st.sampled_from(SAVES), reach=st.sampled_from(["turn", "end"]), speak=st.booleans())
-    def save(self, files, reach, speak):
+    @rule(files=st.sampled_from(SAVES), mode=st.sampled_from(["turn", "end"]), speak=st.booleans())
+    def save(self, files, mode, speak):
         self.world.save(files)
-        self.send(reach) if speak else self._go(reach)
+        self.send(mode) if speak else self._go(mode)
 
     @rule(approve=st.booleans(), look_at=st.none() | picks)
     def reopen(self, approve, look_at):
@@ -216,7 +233,7 @@ class Workbench(RuleBasedStateMachine):
             self.world.seen[f"stop {step.reason}" if isinstance(step, Stop) else _kind_of(step)] += 1
             if _was_asked_for(step):
                 self._no_old_skill_text(self.world.request_of(step))
-        steps, scope = self.trail.steps, active_scope(self.trail.steps)
+        steps, scope = self.history.steps, active_scope(self.history.steps)
         fresh = RequestBuilder(self.session).build(steps, scope=scope)
         assert self.runner.requests.build(steps, scope=scope) == fresh
         self.world.seen["moves"] += 1

@@ -8,7 +8,7 @@ from collections import Counter
 
 from tests.support.agents import lines_of, write_files
 from tests.support.api import Say, call, error, text, thinking
-from workbench.loop.bench import Bench
+from workbench.loop.runtime import AgentRuntime
 
 SKILL = "skills/rules/SKILL.md"
 STALL = "stall"  # while this file exists, every tool hangs
@@ -79,7 +79,7 @@ class World:
         self.seen = Counter()  # what the sequences have really reached
         self.loop = asyncio.Runner()
         self.reset(0)
-        self.bench = Bench(self.folder)
+        self.runtime = AgentRuntime(self.folder)
         api.model = self._answer
 
     def reset(self, seed):
@@ -123,7 +123,7 @@ class World:
         return self.api.raw_requests[reply.usage["input_tokens"]][2]
 
     def close(self):
-        self.loop.run(self.bench.close())
+        self.loop.run(self.runtime.close())
         self.loop.close()
 
     def _answer(self, body):

@@ -8,20 +8,20 @@ from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
 
-from workbench.loop.bench import Bench
+from workbench.loop.runtime import AgentRuntime
 from workbench.session.tree import Session
 from workbench.tui.app import Workbench
-from workbench.tui.desk import Desk
+from workbench.tui.view_state import ViewState
 
 
 class Seat:
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.main, self.desk = app, pilot, app.main, app.desk
+        self.app, self.pilot, self.main, self.state = app, pilot, app.main, app.state
         self.pressed = []
 
     @property
     def session(self):
-        return self.desk.session
+        return self.state.session
 
     @property
     def lines(self):
@@ -79,7 +79,7 @@ class Seat:
     async def rest(self, *texts):
         """Wait until the agent has stopped, and the main screen shows these."""
         await self.until(
-            lambda: not self.desk.busy and self.app.screen is self.main and all(t in self.text() for t in texts)
+            lambda: not self.state.busy and self.app.screen is self.main and all(t in self.text() for t in texts)
         )
 
     def place(self, words):
@@ -92,11 +92,11 @@ class Seat:
 
 
 @asynccontextmanager
-async def seated_at(desk, size=(160, 48)):
-    app = Workbench(desk)
+async def seated_at(state, size=(160, 48)):
+    app = Workbench(state)
     async with app.run_test(size=size, notifications=True) as pilot:
         yield Seat(app, pilot)
 
 
 def seated(folder, session=None, size=(160, 48), model=""):
-    return seated_at(Desk(Bench(folder), session or Session(), model), size)
+    return seated_at(ViewState(AgentRuntime(folder), session or Session(), model), size)

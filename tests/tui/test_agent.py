@@ -92,4 +92,4 @@ async def test_looking_at_a_session_starts_no_tool_even_after_a_save(shop):
         await seat.see("It has the recorded tools")
         write_files(shop, {"prompts/system.md": "A new prompt."})
         await seat.see("A new prompt.", within=seat.main.inspector)
-        assert seat.desk.bench.toolboxes == {}
+        assert seat.state.runtime.toolboxes == {}

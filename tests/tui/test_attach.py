@@ -48,7 +48,7 @@ def program(api, tmp_path):
 
 @asynccontextmanager
 async def attached_to(folder, *command, **options):
-    async with attached(Debuggee(AttachOptions(command, folder=folder, **options))) as desk, seated_at(desk) as seat:
+    async with attached(Debuggee(AttachOptions(command, folder=folder, **options))) as state, seated_at(state) as seat:
         yield seat
 
 
@@ -126,7 +126,7 @@ async def test_a_replay_warns_before_the_program_starts_and_tells_where_it_diver
         await seat.rest("ended with status 0")
     async with attached_to(tmp_path, *program, "Where was it?", replay=tmp_path / "run.jsonl") as seat:
         await seat.rest("The program's own tools do run.", "next: start the program")
-        assert seat.desk.debuggee.attachment.child is None
+        assert seat.state.debuggee.attachment.child is None
         await seat.press("c")
         await seat.rest("Diverged.", "ended with status 1")
         await seat.press("O")
@@ -139,7 +139,7 @@ async def test_with_no_command_it_gives_the_line_to_export_and_can_pause(api, tm
         await seat.see("Waiting for a program", "running wait for the program")
         await seat.press("y", "escape")
         await seat.see("what comes is held", "Copied")
-        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.desk.debuggee.attachment.url} ")
+        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.state.debuggee.attachment.url} ")
         await seat.press("N")
         await seat.see("for the workbench's own loop")
 

@@ -103,7 +103,7 @@ async def test_a_tool_tried_by_hand_meets_the_same_checks(api, shop):
 async def test_a_replay_runs_nothing_until_it_is_taken_over(api, shop, monkeypatch):
     monkeypatch.setattr(replaying, "STEP_SECONDS", 16)
     story = Story()
-    story.exchange("issue_refund", "Refunded once.", order_id="ORD-7")
+    story.invocation("issue_refund", "Refunded once.", order_id="ORD-7")
     story.reply("The old ending.")
     async with seated(shop, story) as seat:
         await seat.press("escape", "p", "space")
@@ -115,7 +115,7 @@ async def test_a_replay_runs_nothing_until_it_is_taken_over(api, shop, monkeypat
         assert "Refunded once." not in seat.text()
         await seat.press("-", *"+++++++", "p")
         await seat.see("step 4 of 4 · paused at 64×", "The old ending.")
-        assert (api.requests, seat.desk.bench.toolboxes) == ([], {})
+        assert (api.requests, seat.state.runtime.toolboxes) == ([], {})
 
         await seat.press("left", "left", "c")
         await seat.answer("Go on with this agent?", "y")

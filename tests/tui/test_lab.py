@@ -125,7 +125,7 @@ async def test_watch_reruns_on_saves_until_its_budget_is_used_up(api, bare):
         await seat.rest("Told: Be terse", "The rerun differs", "is used up")
         write_files(bare, {"prompts/system.md": "Be brief."})
         await seat.rest("1 step stale")
-        assert (len(api.requests), seat.desk.watch) == (3, None)
+        assert (len(api.requests), seat.state.watch) == (3, None)
 
 
 async def test_cancelled_samples_are_kept_open_as_branches_and_stay_out_of_the_way(api, bare):
@@ -145,7 +145,7 @@ async def test_cancelled_samples_are_kept_open_as_branches_and_stay_out_of_the_w
         await seat.see("100 of 120 finished", "esc close")
         gate.set()
         assert {request["model"] for request in api.requests} == {"claude-sonnet-5-6", "claude-haiku-5-5"}
-        assert seat.desk.bench.model == "claude-sonnet-5-6"
+        assert seat.state.runtime.model == "claude-sonnet-5-6"
         await seat.press("enter")
         await seat.fill("Open a sample", "old sample 3:", "enter")
         await seat.rest("a sample", "Again.")
@@ -184,9 +184,9 @@ async def test_lint_follows_saves_and_opens_the_editor_at_a_finding(bare, opened
 
 async def test_the_diff_shows_where_long_arguments_part(bare):
     story = Story()
-    story.exchange("status", note="word " * 200 + "left end")
-    story.fork_after(story.numbered(1))
-    story.exchange("status", note="word " * 200 + "right end")
+    story.invocation("status", note="word " * 200 + "left end")
+    story.fork_after(story.branch.numbered(1))
+    story.invocation("status", note="word " * 200 + "right end")
     async with seated(bare, story) as seat:
         await seat.press("escape", "d")
         await seat.answer("Diff against", "enter")

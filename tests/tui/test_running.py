@@ -102,7 +102,7 @@ async def test_each_answer_to_an_approval(api, shop):
         await seat.answer('"order_id": "D"', "a")
         await seat.rest("All done.", "denied")
         await seat.click("runs unasked: issue_refund")
-        await seat.until(lambda: not seat.desk.bench.consent.always)
+        await seat.until(lambda: not seat.state.runtime.consent.always)
 
         assert lines_of(ledger) == ["A", "D", "E"]
         assert "Once is enough" in results_in(api.requests[-1])[1]["content"]
@@ -157,7 +157,7 @@ async def test_a_write_that_may_have_run_gets_no_blanket_approval(api, shop):
     story.reply(refund())
     story.add(Start(consent="user, once"))
     async with seated(shop, story) as seat:
-        seat.desk.bench.approve(["all"])
+        seat.state.runtime.approve(["all"])
         await seat.press("ctrl+r")
         await seat.answer("comes from another program", "y")
         await seat.answer("issue_refund may have run", "a", "m")

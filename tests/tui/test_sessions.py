@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.support.agents import write_files
 from tests.support.story import Story
 from tests.tui.seat import seated
-from workbench.formats.reading import read_session
+from workbench.importers.reading import read_session
 from workbench.session.store import new_session_path, saved_sessions
 
 MESSAGES = [{"role": "user", "content": "From a transcript"}, {"role": "assistant", "content": "Mail me@example.com"}]
@@ -16,7 +16,7 @@ MESSAGES = [{"role": "user", "content": "From a transcript"}, {"role": "assistan
 def saved(folder, message):
     story = Story(message)
     story.save_to(new_session_path(folder))
-    story.exchange("status", "lost", order="ORD-7")
+    story.invocation("status", "lost", order="ORD-7")
     story.reply("It is lost.")
     return story
 
@@ -91,7 +91,7 @@ async def test_a_second_opener_follows_read_only(bare):
 
 async def test_a_search_filters_the_history(bare):
     story = Story()
-    story.exchange("status", "fine", order="ORD-1")
+    story.invocation("status", "fine", order="ORD-1")
     for order in ("ORD-2", "ORD-3"):
         story.reply({"type": "tool_use", "id": order, "name": "status", "input": {"order": order}})
         story.result(f"{order} failed", is_error=True)

@@ -16,7 +16,7 @@ from workbench.session.steps import Notice, Stop
 from workbench.tui.actions import BY_NAME, LISTED
 from workbench.tui.lines import blocks
 from workbench.tui.lines.markdown import Markdown
-from workbench.tui.look import LIGHT, THEMES
+from workbench.tui.theme import LIGHT, THEMES
 
 AWKWARD = "[/some/path] x [b + y <thinking> \x1b[2J 10%\r20% \u202e"
 SHOWN = "[/some/path] x [b + y <thinking> ␛[2J 10%␍20% <U+202E>"
@@ -87,7 +87,7 @@ async def test_text_from_anywhere_is_shown_literally(bare):
     story = Story(AWKWARD)
     story.reply(AWKWARD.replace("\r", ""), call("[/b]", value=AWKWARD))
     result = story.result(AWKWARD, is_error=True, output=AWKWARD)
-    story.add(Stop(reason="[/i]", message=AWKWARD, failed=True))
+    story.add(Stop.from_code("[/i]", message=AWKWARD, failed=True))
     async with seated(bare, story, size=(240, 40)) as seat:
         await seat.see(SHOWN, "✗ [/b]", "■ [/i]", "[b + y <thinking> ␛[2J 10%20%", within=seat.main.chat)
         await seat.see(SHOWN, within=seat.main.inspector)
@@ -118,7 +118,7 @@ async def test_only_what_is_visible_is_laid_out(bare, monkeypatch):
     for n in range(1000):
         story.reply(f"Answer {n}.")
         story.user(f"Question {n}?")
-    story.exchange("status", "x" * 10_000_000 + "THE END")
+    story.invocation("status", "x" * 10_000_000 + "THE END")
     layouts = []
     lines = blocks.Block.lines
     monkeypatch.setattr(blocks.Block, "lines", lambda block, width: layouts.append(block) or lines(block, width))

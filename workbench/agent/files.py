@@ -77,7 +77,7 @@ def _stamp_of(status: os.stat_result | None) -> Stamp | None:
     return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-class Listing:
+class FolderScan:
     """One look at an agent folder. Names match in any letter case, as they do on most desktops."""
 
     def __init__(self, folder: Path, depth: int = 0) -> None:
@@ -94,7 +94,7 @@ class Listing:
         self.prompt = self._file(PROMPT_FILE)
         self.skills = [path for name in SKILL_FOLDERS for path in self._skills(name)]
         self.tools = list(self._python_files(tools)) if (tools := self._find("tools")) else []
-        self.agents: dict[str, Listing] = {}
+        self.agents: dict[str, FolderScan] = {}
         self.too_deep: list[str] = []
         for path, entry in self._children(self._find("agents")):
             if not self._is_directory(path, entry):
@@ -102,7 +102,7 @@ class Listing:
             if depth >= MAX_AGENT_DEPTH:
                 self.too_deep.append(path)
             else:
-                self._add_agent(path, Listing(folder / path, depth + 1))
+                self._add_agent(path, FolderScan(folder / path, depth + 1))
         # A directory that changed within a tick of this look can change again and keep its stamp.
         stamps = (self._seen[path] for path in self.directories)
         self._settled = all(began - stamp[3] > _CLOCK_TICK_NS for stamp in stamps if stamp)
@@ -121,13 +121,13 @@ class Listing:
                 certain = False
         if certain:
             return True
-        now = Listing(self.folder)
+        now = FolderScan(self.folder)
         if (now.stamps, now.directories) != (self.stamps, self.directories):
             return False
         self._seen, self._settled = now._seen, now._settled
         return True
 
-    def _add_agent(self, path: str, inner: "Listing") -> None:
+    def _add_agent(self, path: str, inner: "FolderScan") -> None:
         self._seen |= inner._seen
         self.directories |= inner.directories
         if inner.has_agent or inner.too_deep:

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import structs
 
-from workbench.agent.environment import Environment, parse_env
-from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, Listing, Problem, Stamp, read_text
-from workbench.agent.mcp_config import Server, parse_servers
+from workbench.agent.environment import Environment, parse_env, without_credentials
+from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, FolderScan, Problem, Stamp, read_text
+from workbench.agent.mcp_config import ServerConfig, parse_servers
 from workbench.agent.settings import Settings
 from workbench.agent.skills import first_paragraph, parse_skill
 from workbench.agent.toml import parse_toml
 from workbench.errors import InputError
-from workbench.session.blueprint import Skill
-from workbench.session.secrets import Masker
+from workbench.session.spec import Skill
+from workbench.util.redaction import Masker
 
 T = TypeVar("T")
 
@@ -34,14 +34,14 @@ class Agent:
     name: str  # "" for the main agent; "billing/ledger" for a sub-agent's sub-agent
     folder: Path
     place: str  # its folder as seen from the main agent's, such as "agents/billing/"
-    listing: Listing
+    scan: FolderScan
     settings: Settings
     environment: Environment = field(repr=False)
     env_files: tuple[Environment, ...] = field(repr=False)  # its own and its callers', overridden values too
     prompt: str
     skills: tuple[Skill, ...]
     sources: dict[str, str]  # the text of each Python file under tools/
-    servers: dict[str, Server]
+    servers: dict[str, ServerConfig]
     agents: tuple["Agent", ...]
     problems: tuple[Problem, ...]  # in its own files, by their path from the main agent's folder
     parsed: dict[str, _Version] = field(repr=False)  # each file's last good version
@@ -63,10 +63,21 @@ class Agent:
     def masked(self, text: str) -> str:
         return self.masker.text(text) if self.settings.mask_secrets else text
 
+    def without_credentials(self, value: T) -> T:
+        """A copy of text or JSON that a person typed, with the models' own keys masked."""
+        masked: Any = value
+        if isinstance(value, str):
+            masked = without_credentials(value, self.environment)
+        elif isinstance(value, dict):
+            masked = {self.without_credentials(key): self.without_credentials(item) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            masked = [self.without_credentials(item) for item in value]
+        return cast(T, masked)
+
     def text(self, path: str) -> str:
         """One of its files as it was read. Empty for one that is broken."""
         version = self.parsed.get(path)
-        return version.text if version and version.stamp == self.listing.stamps[path] else ""
+        return version.text if version and version.stamp == self.scan.stamps[path] else ""
 
     def walk(self) -> Iterator["Agent"]:
         yield self
@@ -78,12 +89,12 @@ def load_agent(folder: Path, previous: Agent | None = None) -> Agent:
     """Read a folder. A broken file becomes a problem, and its version in `previous` stays in force."""
     if not folder.is_dir():
         raise InputError(f"There is no agent folder {folder}.")
-    return _load(Listing(folder.resolve()), "", "", (), previous)
+    return _load(FolderScan(folder.resolve()), "", "", (), previous)
 
 
 class _Reader:
-    def __init__(self, listing: Listing, previous: Agent | None) -> None:
-        self.listing = listing
+    def __init__(self, scan: FolderScan, previous: Agent | None) -> None:
+        self.scan = scan
         self.earlier = previous.parsed if previous else {}
         self.parsed: dict[str, _Version] = {}
         self.problems: list[Problem] = []
@@ -91,11 +102,11 @@ class _Reader:
     def read(self, path: str | None, parse: Callable[[str, str], T], default: T, *, fatal: bool = True) -> T:
         if path is None:
             return default
-        stamp = self.listing.stamps[path]
+        stamp = self.scan.stamps[path]
         entry = self.earlier.get(path)
         if entry is None or entry.stamp != stamp:
             try:
-                text = read_text(self.listing.folder, path)
+                text = read_text(self.scan.folder, path)
                 entry = _Version(stamp, text, parse(text, path))
             except BrokenFile as error:
                 self.problems.append(structs.replace(error.problem, fatal=fatal))
@@ -106,31 +117,29 @@ class _Reader:
         return value
 
 
-def _load(listing: Listing, name: str, place: str, outer: tuple[Environment, ...], previous: Agent | None) -> Agent:
-    reader = _Reader(listing, previous)
-    settings = reader.read(listing.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
+def _load(scan: FolderScan, name: str, place: str, outer: tuple[Environment, ...], previous: Agent | None) -> Agent:
+    reader = _Reader(scan, previous)
+    settings = reader.read(scan.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
     no_variables: dict[str, str] = {}
-    env_files = (*outer, reader.read(listing.env, parse_env, no_variables))
+    env_files = (*outer, reader.read(scan.env, parse_env, no_variables))
     environment = dict(ChainMap(_not_blank(os.environ), *map(dict, reversed(env_files)), dict(os.environ)))
-    prompt = reader.read(listing.prompt, lambda text, _: text.strip(), "")
+    prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
     skills = _skills(reader, settings)
-    sources = {path: reader.read(path, lambda text, _: text, "") for path in listing.tools}
-    no_servers: dict[str, Server] = {}
-    servers = reader.read(listing.mcp, parse_servers, no_servers)
-    reader.problems += [
-        Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in listing.too_deep
-    ]
+    sources = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools}
+    no_servers: dict[str, ServerConfig] = {}
+    servers = reader.read(scan.mcp, parse_servers, no_servers)
+    reader.problems += [Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in scan.too_deep]
 
     earlier = {agent.place: agent for agent in previous.agents} if previous else {}
     agents = []
-    for path, inner in listing.agents.items():
+    for path, inner in scan.agents.items():
         inner_name, inner_place = f"{name}/{inner.folder.name}".removeprefix("/"), f"{place}{path}/"
         agents.append(_load(inner, inner_name, inner_place, env_files, earlier.get(inner_place)))
     return Agent(
         name=name,
-        folder=listing.folder,
+        folder=scan.folder,
         place=place,
-        listing=listing,
+        scan=scan,
         settings=settings,
         environment=environment,
         env_files=env_files,
@@ -150,7 +159,7 @@ def _not_blank(environment: Environment) -> dict[str, str]:
 
 def _skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
     skills: dict[str, Skill] = {}
-    for path in reader.listing.skills:
+    for path in reader.scan.skills:
         skill: Skill | None = reader.read(path, lambda text, path: parse_skill(path, text), None, fatal=False)
         if skill is None:
             continue

@@ -1,24 +1,20 @@
-""".mcp.json: the MCP servers that an agent folder names, and whether the user has let them start."""
+""".mcp.json: the MCP servers that an agent folder names."""
 
-import hashlib
 import json
-import os
 import re
 import shlex
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from workbench.agent.environment import Environment
 from workbench.agent.files import BrokenFile, line_of
-from workbench.errors import WorkbenchError
-from workbench.session.secrets import Masker
+from workbench.util.redaction import Masker
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-class Server(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ServerConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     type: str = ""
     command: str = ""
     args: tuple[str, ...] = ()
@@ -39,7 +35,7 @@ class Server(Struct, frozen=True, kw_only=True, omit_defaults=True):
         found = _VARIABLE.finditer(str(self))
         return sorted({each[1] for each in found if each[1] not in environment and each[2] is None})
 
-    def expanded(self, environment: Environment) -> "Server":
+    def expanded(self, environment: Environment) -> "ServerConfig":
         def value_of(found: re.Match[str]) -> str:
             default = found[0] if found[2] is None else found[2]
             return environment.get(found[1], default) or found[2] or ""
@@ -47,7 +43,7 @@ class Server(Struct, frozen=True, kw_only=True, omit_defaults=True):
         def expand(text: str) -> str:
             return _VARIABLE.sub(value_of, text)
 
-        return Server(
+        return ServerConfig(
             type=self.type,
             command=expand(self.command),
             args=tuple(map(expand, self.args)),
@@ -65,7 +61,7 @@ def line_of_server(text: str, name: str) -> int:
     return line_of(text, re.compile(rf'"{re.escape(name)}"\s*:'))
 
 
-def parse_servers(text: str, path: str) -> dict[str, Server]:
+def parse_servers(text: str, path: str) -> dict[str, ServerConfig]:
     try:
         config = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
@@ -83,35 +79,10 @@ def parse_servers(text: str, path: str) -> dict[str, Server]:
     return {name: server for name, server in servers.items() if not server.disabled}
 
 
-def _server(entry: object) -> Server:
-    server = msgspec.convert(entry, Server)
+def _server(entry: object) -> ServerConfig:
+    server = msgspec.convert(entry, ServerConfig)
     if bool(server.command) == bool(server.url):
         raise ValueError("it needs either a command or a url")
     if server.type.lower() not in ("", "stdio", "http", "streamable-http", "sse"):
         raise ValueError(f"the type {server.type} is not stdio, http or sse")
     return server
-
-
-def state_folder() -> Path:
-    """Where the workbench remembers what belongs to the user, and not to an agent."""
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "workbench"
-
-
-def _trust_mark(folder: Path, server: Server) -> Path:
-    """Kept outside the agent folder, which could otherwise arrive already trusted."""
-    digest = hashlib.sha256(json.dumps([str(folder), msgspec.to_builtins(server)]).encode()).hexdigest()
-    return state_folder() / "trusted" / digest
-
-
-def is_trusted(folder: Path, server: Server) -> bool:
-    return _trust_mark(folder, server).exists()
-
-
-def trust(folder: Path, server: Server) -> None:
-    """Remember that this very entry may start in this folder."""
-    mark = _trust_mark(folder, server)
-    try:
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
-    except OSError as error:
-        raise WorkbenchError(f"Cannot remember that in {mark.parent}: {error.strerror}.") from error

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from workbench.agent.files import SETTINGS_FILE, Listing, read_text
+from workbench.agent.files import SETTINGS_FILE, FolderScan, read_text
 from workbench.errors import WorkbenchError
-from workbench.session.blueprint import Json, SkillMode
 from workbench.session.request import DEFAULT_MAX_TOKENS
+from workbench.session.spec import SkillMode
+from workbench.util.json_fields import Json
 
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -85,7 +86,7 @@ def save_setting(folder: Path, keys: tuple[str, ...], value: str | bool) -> None
     """Set one value in workbench.toml, keeping its comments and layout."""
     import tomlkit  # only this function needs it
 
-    existing = Listing(folder).settings
+    existing = FolderScan(folder).settings
     try:
         document = tomlkit.parse(read_text(folder, existing) if existing else "")
         table: Json = document

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from workbench.agent.folder import Agent
 from workbench.agent.skills import other_files, read_other_file
 from workbench.errors import InputError
-from workbench.session.blueprint import Blueprint, Skill
 from workbench.session.loads import holds_skill, holds_text
+from workbench.session.spec import AgentSpec, Skill
 
 
 def read_skill_file(agent: Agent, skill: Skill, name: str) -> str:
@@ -15,17 +15,17 @@ def read_skill_file(agent: Agent, skill: Skill, name: str) -> str:
     return agent.masked(skill.text if is_main else read_other_file(agent.folder, skill, name))
 
 
-def todays_text(agent: Agent, blueprint: Blueprint, file: str) -> str:
+def current_text(agent: Agent, spec: AgentSpec, file: str) -> str:
     with suppress(InputError):
-        if (skill := blueprint.skill_of(file)) and skill.mode != "off":
+        if (skill := spec.skill_of(file)) and skill.mode != "off":
             return read_skill_file(agent, skill, file.removeprefix(f"{skill.name}/"))
     return f"[{file} is no longer available.]"
 
 
-def files_read(agent: Agent, blueprint: Blueprint, arguments: str, result: str) -> dict[str, str]:
+def files_read(agent: Agent, spec: AgentSpec, arguments: str, result: str) -> dict[str, str]:
     """The files that a tool was asked for and gave back. A skill's own counts only where masking has changed it."""
     found = {}
-    for skill in blueprint.skills:
+    for skill in spec.skills:
         *_, folder, main = skill.path.split("/")
         if skill.name not in arguments and folder not in arguments:
             continue

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from workbench.agent.files import BrokenFile, read_text
 from workbench.agent.frontmatter import split_document
 from workbench.errors import InputError
-from workbench.session.blueprint import Skill, SkillMode
+from workbench.session.spec import Skill, SkillMode
 
 MAX_LISTED_FILES = 100
 

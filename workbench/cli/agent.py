@@ -35,14 +35,14 @@ def lint(path: Path | None, folder: Path, as_json: bool) -> None:
     from workbench.cli.output import emit_json, say, show
     from workbench.errors import InputError
     from workbench.lab.lint import lint as find_problems
-    from workbench.loop.bench import Bench
+    from workbench.loop.runtime import AgentRuntime
 
     async def work() -> int:
-        async with Bench(path or folder) as bench:
-            if not bench.agent.listing.has_agent and not bench.problems:
-                raise InputError(f"There is no agent in {bench.folder}: no prompts/system.md, skills or tools.")
-            await bench.refresh()
-            problems = find_problems(bench)
+        async with AgentRuntime(path or folder) as runtime:
+            if not runtime.agent.scan.has_agent and not runtime.problems:
+                raise InputError(f"There is no agent in {runtime.folder}: no prompts/system.md, skills or tools.")
+            await runtime.refresh()
+            problems = find_problems(runtime)
         if as_json:
             emit_json({"problems": problems})
         elif problems:

@@ -12,7 +12,7 @@ from workbench.cli.options import example
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.session.stats import Stats
+    from workbench.analysis.stats import Stats
     from workbench.session.tree import Session
 
 _files_argument = click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
@@ -35,9 +35,9 @@ def sessions(words: tuple[str, ...], folder: Path, claude_code: bool, as_json: b
     With WORDS, only those whose first message holds them all.
     """
     from workbench.cli.output import emit_json, say, show_table
-    from workbench.formats.reading import claude_code_runs
-    from workbench.session.display import one_line
+    from workbench.importers.reading import claude_code_runs
     from workbench.session.store import saved_sessions
+    from workbench.util.text import one_line
 
     every = claude_code_runs(folder.resolve()) if claude_code else saved_sessions(folder)
     found = [saved for saved in every if all(word.casefold() in saved.title.casefold() for word in words)]
@@ -55,7 +55,7 @@ def _each_session(files: tuple[Path, ...], folder: Path) -> Iterator[tuple[Path,
     """A file that was named must open. One that was only found in a folder may be passed over."""
     from workbench.cli.output import progress, say
     from workbench.cli.sessions import open_session, warn_of_damage
-    from workbench.formats.reading import read_session
+    from workbench.importers.reading import read_session
     from workbench.session.store import sessions_folder
 
     paths = []
@@ -86,8 +86,8 @@ def stats(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
 
     Over the given sessions, transcripts or folders of them, or else over all of the agent's sessions.
     """
+    from workbench.analysis.stats import collect
     from workbench.cli.output import emit_json
-    from workbench.session.stats import collect
 
     found = collect(session for _, session in _each_session(files, folder))
     if as_json:
@@ -142,10 +142,10 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
     """List every write that was started, and who allowed it."""
     from msgspec import structs
 
+    from workbench.analysis.audit import writes
     from workbench.cli.output import emit_json, say, show_table
-    from workbench.session.audit import writes
-    from workbench.session.display import one_line
     from workbench.session.steps import canonical
+    from workbench.util.text import one_line
 
     every = ((path, run) for path, session in _each_session(files, folder) for run in writes(session))
     found = list({(run.at, run.call_id): (path, run) for path, run in every}.values())  # a copy holds the same ones

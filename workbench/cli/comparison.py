@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from rich.cells import set_cell_size
 
+from workbench.analysis.diff import Diff, Entry, Row
 from workbench.cli.output import show
-from workbench.session.blueprint import Json
-from workbench.session.diff import Diff, Entry, Row
-from workbench.session.display import excerpt
+from workbench.util.json_fields import Json
+from workbench.util.text import excerpt
 
 CONTEXT_ROWS = 3
 

@@ -9,25 +9,24 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from workbench.analysis.audit import earlier_runs
+from workbench.analysis.query import Query
 from workbench.cli.narration import EXIT_STATUS, narrate, outcome, totals
 from workbench.cli.output import emit, emit_json, say
 from workbench.cli.sessions import resume_command
 from workbench.errors import InputError, WorkbenchError
-from workbench.loop.actions import UNIMPLEMENTED
-from workbench.loop.bench import MCP_CONSENT, Bench
 from workbench.loop.consent import EVERY_TOOL
 from workbench.loop.opening import other_agent_warning
-from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Observer, Runner
-from workbench.models.gateway import missing_credentials
-from workbench.models.protocol import OFFLINE, PROMPT_TOO_LONG
-from workbench.session.audit import earlier_runs
-from workbench.session.display import one_line
-from workbench.session.file import Head
+from workbench.loop.runner import Runner, RunObserver
+from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import OFFLINE
+from workbench.providers.client import missing_credentials
+from workbench.session.file import HeadRecord
 from workbench.session.paths import active_scope, is_answer, pending_calls, status_of
-from workbench.session.query import Query
 from workbench.session.steps import Step, Stop, canonical
 from workbench.session.tree import Session
 from workbench.toolbox.checks import prepare_checks
+from workbench.util.text import one_line
 
 
 def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
@@ -45,45 +44,45 @@ def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
         sys.exit(128 + signal.SIGINT)
 
 
-def refuse_broken(bench: Bench) -> None:
-    if fatal := [str(problem) for problem in bench.problems if problem.fatal]:
+def refuse_broken(runtime: AgentRuntime) -> None:
+    if fatal := [str(problem) for problem in runtime.problems if problem.fatal]:
         raise InputError("\n".join(fatal))
 
 
-def require_model(bench: Bench) -> None:
-    if missing := missing_credentials(bench.model, bench.agent.environment):
+def require_model(runtime: AgentRuntime) -> None:
+    if missing := missing_credentials(runtime.model, runtime.agent.environment):
         raise WorkbenchError(f"There are no credentials. {missing} To try tools without a model, add --model offline.")
-    if bench.model == OFFLINE:
+    if runtime.model == OFFLINE:
         say("Using the offline stand-in, which is not a language model.", fg="yellow")
-    bench.gateway.prepare(bench.model)
+    runtime.model_client.prepare(runtime.model)
 
 
 @asynccontextmanager
-async def ready_bench(
+async def ready_runtime(
     folder: Path, model: str, approve: Iterable[str] = (), breaks: Iterable[str] = (), *, asks_model: bool = True
-) -> AsyncIterator[Bench]:
-    async with Bench(folder, model) as bench:
-        refuse_broken(bench)
-        bench.breakpoints = [Query.parse(query) for query in breaks]
-        bench.approve(approve)
+) -> AsyncIterator[AgentRuntime]:
+    async with AgentRuntime(folder, model) as runtime:
+        refuse_broken(runtime)
+        runtime.breakpoints = [Query.parse(query) for query in breaks]
+        runtime.approve(approve)
         if asks_model:
-            require_model(bench)
-        await asyncio.gather(bench.refresh(), asyncio.to_thread(prepare_checks))
-        refuse_broken(bench)
-        for problem in bench.problems:
+            require_model(runtime)
+        await asyncio.gather(runtime.refresh(), asyncio.to_thread(prepare_checks))
+        refuse_broken(runtime)
+        for problem in runtime.problems:
             say(f"Warning: {problem}", fg="yellow")
-        for query in bench.breakpoints:
-            for word in query.unknown_names(bench.blueprints.values()):
+        for query in runtime.breakpoints:
+            for word in query.unknown_names(runtime.specs.values()):
                 say(f"Warning: in --break, {word} names nothing that the agent has.", fg="yellow")
-        yield bench
+        yield runtime
 
 
-class _Progress(Observer):
+class _Progress(RunObserver):
     def __init__(self, session: Session) -> None:
         self.session = session
 
-    def on_step(self, record: Step | Head) -> None:
-        said_at_the_end = isinstance(record, Head | Stop) or (not record.scope and is_answer(record))
+    def on_step(self, record: Step | HeadRecord) -> None:
+        said_at_the_end = isinstance(record, HeadRecord | Stop) or (not record.scope and is_answer(record))
         if isinstance(record, Step) and not said_at_the_end and (line := narrate(self.session, record)):
             say(line, dim=True)
 
@@ -94,27 +93,27 @@ class _Progress(Observer):
         say(f"     reloaded {', '.join(changed)}", dim=True)
 
 
-def warn_of_other_agent(session: Session, bench: Bench) -> None:
-    if warning := other_agent_warning(session, bench):
+def warn_of_other_agent(session: Session, runtime: AgentRuntime) -> None:
+    if warning := other_agent_warning(session, session.branch, runtime):
         say(warning, fg="yellow")
 
 
-def narrated_runner(session: Session, bench: Bench) -> Runner:
-    warn_of_other_agent(session, bench)
-    _approve_calls(session, bench)
+def narrated_runner(session: Session, runtime: AgentRuntime) -> Runner:
+    warn_of_other_agent(session, runtime)
+    _approve_calls(session, runtime)
     progress = _Progress(session)
     session.listeners.append(progress.on_step)
-    return Runner(session, bench, progress)
+    return Runner(session, runtime, session.branch, progress)
 
 
-def _approve_calls(session: Session, bench: Bench) -> None:
+def _approve_calls(session: Session, runtime: AgentRuntime) -> None:
     """What `--approve` names that is no tool is the id of a waiting call, or a slip."""
-    steps = session.branch.trail.steps
+    steps = session.branch.history.steps
     waiting = {call.id: call for call in pending_calls(steps, active_scope(steps))}
-    tools = {name for blueprint in bench.blueprints.values() for name in blueprint.tools_by_name}
-    for name in sorted(bench.consent.approved - tools - {EVERY_TOOL}):
+    tools = {name for spec in runtime.specs.values() for name in spec.tools_by_name}
+    for name in sorted(runtime.consent.approved - tools - {EVERY_TOOL}):
         if name in waiting:
-            bench.consent.allow_once(waiting[name])
+            runtime.consent.allow_once(waiting[name])
         elif not name.startswith("mcp:"):
             say(f"Warning: --approve {name} names no tool and no waiting call.", fg="yellow")
 
@@ -128,13 +127,13 @@ async def finish(session: Session, running: Coroutine[Any, Any, object], *, as_j
 def tell_outcome(session: Session, *, as_json: bool, way_on: str = "") -> int:
     """Returns the exit status."""
     document = outcome(session)
-    status, stop = status_of(session.branch.trail.steps)
+    status, stop = status_of(session.branch.history.steps)
     if stop:
         say(f"{status.capitalize()}: {stop.message}", fg="red" if stop.failed else "yellow")
     if status != "done":
-        if stop and stop.reason == APPROVAL and stop.partial:
+        if stop and stop.reason == "approval" and stop.partial:
             say(f"Preview: {stop.partial}")
-        say(way_on if way_on and stop and stop.reason == APPROVAL else _way_on(session, stop))
+        say(way_on if way_on and stop and stop.reason == "approval" else _way_on(session, stop))
     if as_json:
         emit_json(document)
     elif status == "done":
@@ -146,22 +145,22 @@ def tell_outcome(session: Session, *, as_json: bool, way_on: str = "") -> int:
 def _way_on(session: Session, stop: Stop | None) -> str:
     file = shlex.quote(str(session.file))
     resume = resume_command(session)
-    waiting = pending_calls(session.branch.trail.steps, stop.scope) if stop else []
+    waiting = pending_calls(session.branch.history.steps, stop.scope) if stop else []
     call = next((each for each in waiting if stop and each.index == stop.index), None)
-    if stop and call and stop.reason in (APPROVAL, MAY_HAVE_RUN, UNIMPLEMENTED):
+    if stop and call and stop.reason in ("approval", "may_have_run", "unimplemented"):
         lines = [f"Call: {call.name} {one_line(canonical(call.input).decode(), 500)}"]
-        lines += [f"Output: {stop.partial}"] * bool(stop.partial and stop.reason == MAY_HAVE_RUN)
+        lines += [f"Output: {stop.partial}"] * bool(stop.partial and stop.reason == "may_have_run")
         for run in earlier_runs(session, call.name)[-5:]:
             lines.append(f"Earlier, on branch {run.branch + 1}: {canonical(run.input).decode()} {run.status}")
-        if stop.reason != UNIMPLEMENTED:
+        if stop.reason != "unimplemented":
             lines.append(
-                f"To run it: {resume} --approve {shlex.quote(call.name if stop.reason == APPROVAL else call.id)}"
+                f"To run it: {resume} --approve {shlex.quote(call.name if stop.reason == 'approval' else call.id)}"
             )
         return "\n".join(
             [*lines, f"To answer by hand: workbench edit {file} --call {shlex.quote(call.id)} --result TEXT"]
         )
-    if stop and stop.reason == MCP_CONSENT:
+    if stop and stop.reason == "mcp_consent":
         return f"To allow it: {resume} --approve mcp:NAME"
-    if stop and stop.reason == PROMPT_TOO_LONG:
+    if stop and stop.reason == "prompt_too_long":
         return f"To send the oldest results shortened: workbench fork {file} --shorten && {resume}"
     return f"To go on: {resume}"

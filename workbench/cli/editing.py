@@ -72,15 +72,17 @@ def edit(
     if text is not None:
         _edit_text(session, number, given)
     else:
-        exchange = (
-            edits.find_call(session, call_id) if call_id else edits.call_at(session, session.numbered(number or 0))
+        invocation = (
+            edits.find_call(session.branch, call_id)
+            if call_id
+            else edits.call_at(session.branch, session.branch.numbered(number or 0))
         )
         if result is not None:
-            edits.edit_result(session, exchange, given, is_error=error)
+            edits.edit_result(session, session.branch, invocation, given, is_error=error)
         elif fault:
-            inject(session, exchange, fault)
+            inject(session, session.branch, invocation, fault)
         else:
-            edits.edit_arguments(session, exchange.call, options.json_value(given), tell=tell)
+            edits.edit_arguments(session, session.branch, invocation.call, options.json_value(given), tell=tell)
     _report(session, as_json)
 
 
@@ -88,13 +90,13 @@ def _edit_text(session: "Session", number: int | None, text: str) -> None:
     from workbench.session import edits
     from workbench.session.steps import Reply, User
 
-    match None if number is None else session.numbered(number):
+    match None if number is None else session.branch.numbered(number):
         case None:
-            edits.write_reply(session, text)
+            edits.write_reply(session, session.branch, text)
         case User() as message:
-            edits.edit_message(session, message, text)
+            edits.edit_message(session, session.branch, message, text)
         case Reply() as reply:
-            edits.edit_reply_text(session, reply, text)
+            edits.edit_reply_text(session, session.branch, reply, text)
         case _:
             raise InputError(f"Step {number} is a tool's result. Change it with --result.")
 
@@ -128,9 +130,9 @@ def fork(
         raise click.UsageError("Give either --after or --shorten.")
     session = open_to_fork(session_file, folder, save, branch)
     if after is None:
-        edits.shorten_oldest_results(session)
+        edits.shorten_oldest_results(session, session.branch)
     else:
-        edits.fork(session, session.numbered(after).id, Fork(label="take over"))
+        edits.fork(session, session.branch, session.branch.numbered(after).id, Fork(label="take over"))
     _report(session, as_json)
 
 

@@ -53,14 +53,14 @@ def rerun(
     as_json: bool,
 ) -> None:
     """Run again with today's files and recorded results."""
+    from workbench.analysis.query import Query
     from workbench.cli import driving, findings
     from workbench.cli.sessions import go_on_in, open_session
     from workbench.lab.budget import Budget
-    from workbench.lab.rerun import Source, fork_to_rerun, starting_step
+    from workbench.lab.rerun import AnswerSource, fork_to_rerun, starting_step
     from workbench.lab.samples import Sampling
-    from workbench.session.query import Query
 
-    replies: Source = "recorded" if model == "recorded" else "live"
+    replies: AnswerSource = "recorded" if model == "recorded" else "live"
     if samples and (watch or tools == "live" or replies == "recorded"):
         raise click.UsageError("--samples asks the model and uses recorded tools, and does not go with --watch.")
     if query and not samples:
@@ -70,17 +70,25 @@ def rerun(
     async def work() -> int:
         session = open_session(session_file, branch)
         live = replies == "live"
-        async with driving.ready_bench(folder, model if live else "", approve, breaks, asks_model=live) as bench:
-            go_on_in(session, bench.folder, save)
-            start = None if number is None else session.numbered(number)
+        async with driving.ready_runtime(folder, model if live else "", approve, breaks, asks_model=live) as runtime:
+            go_on_in(session, runtime.folder, save)
+            start = None if number is None else session.branch.numbered(number)
             if samples:
-                driving.warn_of_other_agent(session, bench)
-                return await findings.sample(Sampling(session, bench, start, samples, counted), as_json=as_json)
-            runner = driving.narrated_runner(session, bench)
+                driving.warn_of_other_agent(session, runtime)
+                return await findings.sample(
+                    Sampling(session, session.branch, runtime, start, samples, counted), as_json=as_json
+                )
+            runner = driving.narrated_runner(session, runtime)
             if budget:
                 watching = findings.watch(runner, budget, start, tools, replies)
                 return await driving.finish(session, watching, as_json=as_json)
-            fork_to_rerun(session, start or starting_step(session, runner.policy), tools=tools, model=replies)
+            runner.branch = fork_to_rerun(
+                session,
+                session.branch,
+                start or starting_step(session, session.branch, runner.policy),
+                tools=tools,
+                model=replies,
+            )
             return await driving.finish(session, runner.run(), as_json=as_json)
 
     driving.exit_with(work())
@@ -112,16 +120,18 @@ def why(
     as_json: bool,
 ) -> None:
     """Find the piece of context that made the model do what it did."""
+    from workbench.analysis.query import Query
     from workbench.cli import driving, findings
     from workbench.cli.sessions import open_session
     from workbench.lab.budget import Budget
     from workbench.lab.why import Why, reply_to_explain
-    from workbench.session.query import Query
 
     async def work() -> int:
         session, counted = open_session(session_file, branch), Query.parse(query) if query else None
-        step = reply_to_explain(session, counted) if number is None else session.numbered(number)
-        async with driving.ready_bench(folder, "", asks_model=False) as bench:
-            return await findings.explain(Why(session, bench, step, Budget.parse(budget), counted), in_editor, as_json)
+        step = reply_to_explain(session, session.branch, counted) if number is None else session.branch.numbered(number)
+        async with driving.ready_runtime(folder, "", asks_model=False) as runtime:
+            return await findings.explain(
+                Why(session, runtime, step, Budget.parse(budget), counted), in_editor, as_json
+            )
 
     driving.exit_with(work())

@@ -3,21 +3,21 @@
 import asyncio
 from contextlib import suppress
 
-from workbench.agent.editor import open_in_editor
 from workbench.agent.watch import saves
+from workbench.analysis.diff import diff
 from workbench.cli.comparison import show_diff
 from workbench.cli.narration import outcome
 from workbench.cli.output import emit_json, progress, say, show, show_table
 from workbench.lab.budget import Budget
-from workbench.lab.rerun import Source
+from workbench.lab.rerun import AnswerSource, fork_to_rerun, starting_step
 from workbench.lab.samples import Sampling, Side
-from workbench.lab.watching import rerun_within
+from workbench.lab.watch import run_within
 from workbench.lab.why import Trial, Why
 from workbench.loop.runner import Runner
-from workbench.session.blueprint import Json
-from workbench.session.diff import diff
 from workbench.session.spend import dollars
 from workbench.session.steps import Step
+from workbench.util.editor import open_in_editor
+from workbench.util.json_fields import Json
 
 SHOWN_PIECES = 10
 
@@ -63,16 +63,18 @@ def _side_json(side: Side) -> Json:
     }
 
 
-async def watch(runner: Runner, budget: Budget, start: Step | None, tools: Source, model: Source) -> None:
-    say(f"Watching {runner.bench.folder}, with a budget of {budget}. Ctrl+C ends it.")
-    async for _ in saves(runner.bench.folder):
-        await runner.bench.refresh()
-        if broken := [problem for problem in runner.bench.problems if problem.fatal]:
+async def watch(runner: Runner, budget: Budget, start: Step | None, tools: AnswerSource, model: AnswerSource) -> None:
+    say(f"Watching {runner.runtime.folder}, with a budget of {budget}. Ctrl+C ends it.")
+    async for _ in saves(runner.runtime.folder):
+        await runner.runtime.refresh()
+        if broken := [problem for problem in runner.runtime.problems if problem.fatal]:
             say(f"Not rerun: {broken[0]}", fg="yellow")
             continue
         before = runner.session.branch
-        stop = await rerun_within(runner, budget, start=start, tools=tools, model=model)
-        show_diff(diff(before.trail, runner.session.branch.trail), write=say)
+        first = start or starting_step(runner.session, before, runner.policy)
+        runner.branch = fork_to_rerun(runner.session, before, first, tools=tools, model=model, label="watch")
+        stop = await run_within(runner, budget)
+        show_diff(diff(before.history, runner.session.branch.history), write=say)
         if stop:
             say(stop.message, fg="yellow")
         if reason := budget.used_up():
@@ -111,7 +113,7 @@ async def explain(why: Why, in_editor: bool, as_json: bool) -> int:
             show("\n".join(f"  │ {line}" for line in piece.text.splitlines()[:20]))
     say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
     if in_editor and piece and piece.file:
-        await open_in_editor(why.bench.folder, piece.file, piece.line)
+        await open_in_editor(why.runtime.folder, piece.file, piece.line)
     return 0
 
 

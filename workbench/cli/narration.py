@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from workbench.session.blueprint import Json
-from workbench.session.display import one_line
+from workbench.session.history import ToolInvocation
 from workbench.session.paths import answer_of, status_of
 from workbench.session.spend import compact
 from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, User, canonical
-from workbench.session.trail import Exchange
 from workbench.session.tree import Session
-from workbench.session.wire import RELEASED
+from workbench.util.json_fields import Json
+from workbench.util.text import one_line
 
 EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
@@ -31,7 +30,7 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             line = f"{'✗' if step.is_error else '✓'} {call.name if call else '?'}: {text(step.text)}"
         case Notice():
             line = f"{'summary' if step.restarts else 'note'}: {text(step.text)}"
-        case Stop() if step.reason == RELEASED:
+        case Stop() if step.reason == "released":
             line = step.message
         case Stop():
             line = f"{'failed' if step.failed else 'paused'}: {text(step.message)}"
@@ -44,32 +43,32 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
 
 
 def totals(session: Session) -> str:
-    spend = session.branch.trail.spend
+    spend = session.branch.history.spend
     return f"{spend.model_calls} model calls · {compact(spend.tokens)} tokens · cost {spend.dollars}"
 
 
 def outcome(session: Session, source: Path | None = None) -> Json:
     """The JSON document of `run`, `resume`, `replay` and `rerun`."""
-    trail = session.branch.trail
-    status, stop = status_of(trail.steps)
+    history = session.branch.history
+    status, stop = status_of(history.steps)
     file = session.file or source
     return {
         "status": status,
-        "reason": f"{stop.reason}: {stop.message}" if stop else None if status == "done" else "stepped",
-        "stop": stop.reason if stop else None,
-        "answer": answer_of(trail.steps) if status == "done" else "",
+        "reason": f"{stop.code}: {stop.message}" if stop else None if status == "done" else "stepped",
+        "stop": stop.code if stop else None,
+        "answer": answer_of(history.steps) if status == "done" else "",
         "session": str(file.absolute()) if file else None,
         "branch": session.branches.index(session.branch) + 1,
         "branches": len(session.branches),
-        "calls": [call_json(exchange) for exchange in trail.exchanges],
-        "tokens": {"input": trail.spend.input_tokens, "output": trail.spend.output_tokens},
-        "cost": None if trail.spend.unpriced else trail.spend.cost,
+        "calls": [call_json(invocation) for invocation in history.invocations],
+        "tokens": {"input": history.spend.input_tokens, "output": history.spend.output_tokens},
+        "cost": None if history.spend.unpriced else history.spend.cost,
         "problems": session.problems,
     }
 
 
-def call_json(exchange: Exchange) -> Json:
-    call, result = exchange.call, exchange.result
+def call_json(invocation: ToolInvocation) -> Json:
+    call, result = invocation.call, invocation.result
     return {
         "id": call.id,
         "name": call.name,
@@ -78,5 +77,5 @@ def call_json(exchange: Exchange) -> Json:
         "is_error": result.is_error if result else False,
         "origin": (result or call.reply).origin,
         "step": (result or call.reply).number,
-        "agent": exchange.blueprint.name,
+        "agent": invocation.spec.name,
     }

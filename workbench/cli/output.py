@@ -12,8 +12,8 @@ import click
 import msgspec
 
 from workbench.errors import InputError
-from workbench.session.display import visible
 from workbench.session.file import is_session_file
+from workbench.util.text import visible
 
 _UNNOTICED_SECONDS = 0.4
 

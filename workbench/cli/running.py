@@ -79,15 +79,15 @@ def _go_on(
     deny: str | None = None,
     branch: int | None = None,
 ) -> None:
-    from workbench.cli.driving import exit_with, finish, narrated_runner, ready_bench
+    from workbench.cli.driving import exit_with, finish, narrated_runner, ready_runtime
     from workbench.cli.sessions import go_on_in, open_session
     from workbench.session.tree import Session
 
     async def work() -> int:
         session = open_session(session_file, branch) if session_file else Session()
-        async with ready_bench(folder, model, approve, breaks, asks_model=prompt is not None) as bench:
-            go_on_in(session, bench.folder, save)
-            runner = narrated_runner(session, bench)
+        async with ready_runtime(folder, model, approve, breaks, asks_model=prompt is not None) as runtime:
+            go_on_in(session, runtime.folder, save)
+            runner = narrated_runner(session, runtime)
             if deny is not None:
                 runner.deny(runner.waiting_call(), deny)
             if prompt is not None:
@@ -109,7 +109,7 @@ def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tu
 
     ARGUMENTS is a JSON object. The call meets the same checks as a model's.
     """
-    from workbench.cli.driving import exit_with, narrated_runner, ready_bench, tell_outcome
+    from workbench.cli.driving import exit_with, narrated_runner, ready_runtime, tell_outcome
     from workbench.cli.narration import call_json
     from workbench.cli.output import emit, emit_json, say
     from workbench.cli.sessions import go_on_in
@@ -118,22 +118,22 @@ def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tu
 
     async def work() -> int:
         parsed, session = options.json_value(arguments), Session()
-        async with ready_bench(folder, "", approve, asks_model=False) as bench:
-            go_on_in(session, bench.folder, save)
-            try_tool(session, tool, parsed)
-            runner = narrated_runner(session, bench)
-            exchange = session.branch.trail.exchanges[0]
+        async with ready_runtime(folder, "", approve, asks_model=False) as runtime:
+            go_on_in(session, runtime.folder, save)
+            try_tool(session, session.branch, tool, parsed)
+            runner = narrated_runner(session, runtime)
+            invocation = session.branch.history.invocations[0]
             stop = None
-            while exchange.result is None and stop is None:
+            while invocation.result is None and stop is None:
                 stop = await runner.run("action")
-        if exchange.result is None:
+        if invocation.result is None:
             return tell_outcome(session, as_json=as_json, way_on=f"To run it, add --approve {tool}")
-        if printed := exchange.result.output + exchange.result.traceback:
+        if printed := invocation.result.output + invocation.result.traceback:
             say(printed.rstrip(), dim=True)
         if as_json:
-            emit_json(call_json(exchange))
+            emit_json(call_json(invocation))
         else:
-            emit(exchange.result.text)
-        return int(exchange.result.is_error)
+            emit(invocation.result.text)
+        return int(invocation.result.is_error)
 
     exit_with(work())

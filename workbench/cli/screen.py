@@ -31,23 +31,23 @@ def open_screen(
     gc.disable()  # all that is loaded here lasts, so collecting among it would only delay the first frame
     import asyncio
 
+    from workbench.analysis.query import Query
     from workbench.cli.output import waiting
-    from workbench.formats.reading import read_session
-    from workbench.loop.bench import Bench
+    from workbench.importers.reading import read_session
     from workbench.loop.opening import make_writable
-    from workbench.session.query import Query
+    from workbench.loop.runtime import AgentRuntime
     from workbench.session.tree import Session
     from workbench.tui.app import Workbench
-    from workbench.tui.desk import Desk
+    from workbench.tui.view_state import ViewState
 
-    bench = Bench(path if path and path.is_dir() else folder)
-    bench.approve(approve)
-    bench.breakpoints = [Query.parse(query) for query in breaks]
+    runtime = AgentRuntime(path if path and path.is_dir() else folder)
+    runtime.approve(approve)
+    runtime.breakpoints = [Query.parse(query) for query in breaks]
     with waiting("Reading"):
         session = read_session(path) if path and not path.is_dir() else Session()
     if save:
-        make_writable(session, bench.folder, save)
-    app = Workbench(Desk(bench, session, model))
+        make_writable(session, runtime.folder, save)
+    app = Workbench(ViewState(runtime, session, model))
     gc.freeze()
     gc.enable()
     sys.exit(asyncio.run(app.run_to_the_end()))

@@ -7,9 +7,9 @@ import click
 
 from workbench.cli.output import say, waiting
 from workbench.errors import InputError
-from workbench.formats.reading import read_session
+from workbench.importers.reading import read_session
 from workbench.loop.opening import make_writable
-from workbench.models.protocol import OFFLINE
+from workbench.providers.backend import OFFLINE
 from workbench.session.paths import setup_in_force
 from workbench.session.tree import Branch, Session
 
@@ -44,7 +44,7 @@ def resume_command(session: Session) -> str:
     """The command that goes on with the same agent and model."""
     given = click.get_current_context().params
     setup = setup_in_force(session.path())
-    stand_in = OFFLINE if setup and setup.blueprint.model == OFFLINE else ""
+    stand_in = OFFLINE if setup and setup.spec.model == OFFLINE else ""
     again = {"--agent": str(given.get("folder", ".")), "--model": given.get("model") or stand_in}
     kept = [word for flag, value in again.items() if value not in ("", ".", "recorded") for word in (flag, value)]
     return shlex.join(["workbench", "resume", str(session.file), *kept])

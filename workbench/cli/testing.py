@@ -10,7 +10,7 @@ from workbench.cli import options
 from workbench.cli.options import example
 
 if TYPE_CHECKING:
-    from workbench.lab.pinned.suite import Verdict
+    from workbench.lab.evals.suite import Verdict
 
 
 @click.command(epilog=example("workbench pin run.jsonl refund-lost-order"))
@@ -24,9 +24,9 @@ def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | 
     """Keep a run as the test evals/NAME.toml."""
     from workbench.cli.output import emit, emit_json
     from workbench.cli.sessions import open_session
-    from workbench.lab.pinned import pinning
+    from workbench.lab.evals import pinning
 
-    path = pinning.pin(open_session(session_file, branch), folder, name, replace=force)
+    path = pinning.pin(open_session(session_file, branch).branch, folder, name, replace=force)
     if as_json:
         emit_json({"test": path})
     else:
@@ -59,9 +59,9 @@ def test(
     """Run the pinned tests against today's files. Exits 1 if one fails."""
     from workbench.cli import driving
     from workbench.cli.output import emit_json, say, show, write_file
-    from workbench.lab.pinned.junit import junit_xml
-    from workbench.lab.pinned.suite import check_locks, run_tests
-    from workbench.loop.bench import Bench
+    from workbench.lab.evals.junit import junit_xml
+    from workbench.lab.evals.suite import check_locks, run_tests
+    from workbench.loop.runtime import AgentRuntime
 
     write = say if as_json else show
 
@@ -79,14 +79,14 @@ def test(
 
     async def work() -> int:
         if offline:
-            bench = Bench(folder, model)
-            driving.refuse_broken(bench)
-            verdicts = check_locks(bench, names)
+            runtime = AgentRuntime(folder, model)
+            driving.refuse_broken(runtime)
+            verdicts = check_locks(runtime, names)
             for verdict in verdicts:
                 tell(verdict)
         else:
-            async with driving.ready_bench(folder, model, approve) as bench:
-                verdicts = await run_tests(bench, names, samples=samples, pass_rate=pass_rate, on_verdict=tell)
+            async with driving.ready_runtime(folder, model, approve) as runtime:
+                verdicts = await run_tests(runtime, names, samples=samples, pass_rate=pass_rate, on_verdict=tell)
         counts = Counter(verdict.status for verdict in verdicts)
         write(", ".join(f"{count} {status}" for status, count in counts.items()), bold=True)
         passed = counts.keys() == {"passed"}

@@ -58,13 +58,13 @@ def replay(session_file: Path, speed: float | None, branch: int | None, as_json:
 @options.json_option
 def search(session_file: Path, query: str, branch: int | None, as_json: bool) -> None:
     """List the steps that match a query."""
+    from workbench.analysis.query import Query
     from workbench.cli.narration import narrate
     from workbench.cli.output import emit_json, say, show
     from workbench.cli.sessions import open_session
-    from workbench.session.query import Query
 
     parsed, session = Query.parse(query), open_session(session_file, branch)
-    found = [(step.number, narrate(session, step) or "") for step in parsed.search(session, session.branch.trail)]
+    found = [(step.number, narrate(session, step) or "") for step in parsed.search(session, session.branch.history)]
     if as_json:
         emit_json({"steps": [{"step": number, "line": line.strip()} for number, line in found]})
     elif found:
@@ -83,23 +83,23 @@ def diff(session_file: Path, other_file: Path | None, branches: tuple[int, int] 
 
     With one SESSION, its current branch is compared with the branch that it left.
     """
+    from workbench.analysis.diff import diff as compare
     from workbench.cli.comparison import diff_json, show_diff
     from workbench.cli.output import emit_json
     from workbench.cli.sessions import choose_branch, open_session
-    from workbench.session.diff import diff as compare
 
     left = open_session(session_file)
     right = open_session(other_file) if other_file else left
     if branches or other_file:
-        trails = []
+        histories = []
         for session, number in zip((left, right), branches or (None, None), strict=True):
             choose_branch(session, number)
-            trails.append(session.branch.trail)
+            histories.append(session.branch.history)
     elif (fork := left.branch.fork) and fork.left in left.steps:
-        trails = [left.branch_of(fork.left).trail, left.branch.trail]
+        histories = [left.branch_of(fork.left).history, left.branch.history]
     else:
         raise InputError("The current branch left no other. Name a second session, or two --branches.")
-    found = compare(*trails)
+    found = compare(*histories)
     if as_json:
         emit_json(diff_json(found))
     else:
@@ -133,10 +133,10 @@ def export(
     branch: int | None,
 ) -> None:
     """Write a session as a report, spans or an API request."""
+    from workbench import exporters
     from workbench.agent.folder import load_agent
     from workbench.cli.output import emit, say, waiting, write_file
     from workbench.cli.sessions import open_session
-    from workbench.formats import reports
     from workbench.session.store import folder_of
 
     if endpoint and kind != "otlp":
@@ -148,13 +148,13 @@ def export(
     variables = [each for place in folders for each in load_agent(place).variables]
     if endpoint:
         with waiting("Sending"):
-            sent = reports.send_otlp(session, endpoint, raw=raw, variables=variables)
+            sent = exporters.send_otlp(session, endpoint, raw=raw, variables=variables)
         return say(f"Sent {sent} spans.")
     if kind == "request":
         text = _request(session, number, folder)
     else:
         with waiting("Exporting"):
-            text = reports.export(session, kind, raw=raw, variables=variables)
+            text = exporters.export(session, kind, raw=raw, variables=variables)
     return write_file(output, text) if output else emit(text)
 
 
@@ -166,7 +166,7 @@ def _request(session: "Session", number: int | None, folder: Path | None) -> str
 
     if number is None:
         body = _todays_request(session, folder) if folder else _next_request(session)
-    elif isinstance(reply := session.numbered(number), Reply):
+    elif isinstance(reply := session.branch.numbered(number), Reply):
         body = RequestBuilder(session).sent_for(reply).body
     else:
         raise InputError(f"Step {number} is not a reply of the model.")
@@ -177,29 +177,28 @@ def _next_request(session: "Session") -> bytes:
     """In the folder where it was recorded, a session gets today's prompt and skills, which need no code to be run."""
     from msgspec import structs
 
-    from workbench.loop.bench import Bench
+    from workbench.loop.runner import Runner
+    from workbench.loop.runtime import AgentRuntime
     from workbench.session.paths import setup_in_force
     from workbench.session.request import RequestBuilder
 
-    setup, blueprint = setup_in_force(session.path()), None
+    setup, spec = setup_in_force(session.path()), None
     if setup and setup.folder == str(Path.cwd().resolve()):
-        today = Bench(Path.cwd()).policy().blueprint(session, session.branch.trail, "", "")
-        tools = [t for t in setup.blueprint.tools if t.kind != "builtin"] + [
-            t for t in today.tools if t.kind == "builtin"
-        ]
-        texts = {"prompt": today.prompt, "skills": today.skills, "skill_files": today.skill_files}
-        blueprint = structs.replace(setup.blueprint, tools=tuple(tools), **texts)
-    return RequestBuilder(session).build(session.path(), blueprint).body
+        current = Runner(session, AgentRuntime(Path.cwd()), session.branch).current_spec()
+        tools = [t for t in setup.spec.tools if t.kind != "builtin"] + [t for t in current.tools if t.kind == "builtin"]
+        texts = {"prompt": current.prompt, "skills": current.skills, "skill_files": current.skill_files}
+        spec = structs.replace(setup.spec, tools=tuple(tools), **texts)
+    return RequestBuilder(session).build(session.path(), spec).body
 
 
 def _todays_request(session: "Session", folder: Path) -> bytes:
     import asyncio
 
-    from workbench.cli.driving import ready_bench
+    from workbench.cli.driving import ready_runtime
     from workbench.loop.runner import Runner
 
     async def build() -> bytes:
-        async with ready_bench(folder, "", asks_model=False) as bench:
-            return Runner(session, bench).next_request()[0].body
+        async with ready_runtime(folder, "", asks_model=False) as runtime:
+            return Runner(session, runtime, session.branch).next_request()[0].body
 
     return asyncio.run(build())

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from workbench.errors import InputError
-from workbench.formats.prices import cost_of
-from workbench.models.protocol import OFFLINE
+from workbench.providers.backend import OFFLINE
+from workbench.providers.prices import cost_of
 from workbench.session.spend import Spend, dollars
 
 TYPICAL_OUTPUT_TOKENS = 300

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from workbench.lab.rerun import is_load
-from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill, Tool
-from workbench.session.display import one_line
+from workbench.session.history import History
 from workbench.session.loads import files_loaded
 from workbench.session.messages import sendable
 from workbench.session.paths import conversation
+from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill, Tool
 from workbench.session.steps import Reply, Result, Step, text_of
-from workbench.session.trail import Trail
+from workbench.util.text import one_line
 
 _HEADING = re.compile(r"^(```|~~~)(?s:.*?)^\1|^(?P<start>)#{1,6} ", re.MULTILINE)  # a comment in code is no heading
 _PARAGRAPH = re.compile(r"\n[ \t]*\n\s*(?P<start>)")
@@ -25,7 +25,7 @@ _LINE = re.compile(r"\n\s*(?P<start>)")
 
 class Context(NamedTuple):
     path: list[Step]
-    blueprint: Blueprint
+    spec: AgentSpec
 
 
 class _Text(NamedTuple):
@@ -56,18 +56,18 @@ class Piece:
 
 def pieces_of(context: Context, reply: Reply, prompt_file: str, place: str) -> list[Piece]:
     """`place` is the agent's folder as seen from the main agent's."""
-    blueprint = context.blueprint
+    spec = context.spec
     heard = {step.id for step in sendable(conversation(context.path, reply.scope))}
-    answered = [each for each in Trail(context.path).exchanges if each.result and each.result.id in heard]
+    answered = [each for each in History(context.path).invocations if each.result and each.result.id in heard]
 
     def with_prompt(text: str) -> Context:
-        return Context(context.path, structs.replace(blueprint, prompt=text))
+        return Context(context.path, structs.replace(spec, prompt=text))
 
-    pieces = list(_sections(_Text("prompt", text_of(blueprint.prompt), with_prompt, prompt_file)))
+    pieces = list(_sections(_Text("prompt", text_of(spec.prompt), with_prompt, prompt_file)))
     asked_for = [
         call.input.get("name") for call in reply.calls if call.name == LOAD_SKILL and isinstance(call.input, dict)
     ]
-    for skill in blueprint.skills:
+    for skill in spec.skills:
         loads = [each for each in answered if is_load(each, skill)]
         answered = [each for each in answered if not any(each is load for load in loads)]
         if skill.mode == "always" or loads:
@@ -79,7 +79,7 @@ def pieces_of(context: Context, reply: Reply, prompt_file: str, place: str) -> l
         pieces += _sections(_file_text(context, file, text, place))
     answered = [each for each in answered if not files_loaded(each.call, each.result)]
     called = {call.name for call in reply.calls}
-    pieces += [_tool(context, tool, chosen=tool.name in called) for tool in blueprint.tools if tool.kind != "builtin"]
+    pieces += [_tool(context, tool, chosen=tool.name in called) for tool in spec.tools if tool.kind != "builtin"]
     return pieces + [_result(context, each.call.name, each.result) for each in answered if each.result]
 
 
@@ -116,8 +116,8 @@ def _span(text: _Text, start: int, end: int) -> Piece:
 
 
 def _with_skill(context: Context, old: Skill, new: Skill) -> Context:
-    skills = tuple(new if skill is old else skill for skill in context.blueprint.skills)
-    return Context(context.path, structs.replace(context.blueprint, skills=skills))
+    skills = tuple(new if skill is old else skill for skill in context.spec.skills)
+    return Context(context.path, structs.replace(context.spec, skills=skills))
 
 
 def _skill_text(context: Context, skill: Skill, place: str) -> _Text:
@@ -128,14 +128,14 @@ def _skill_text(context: Context, skill: Skill, place: str) -> _Text:
 
 
 def _file_text(context: Context, file: str, as_loaded: str, place: str) -> _Text:
-    blueprint = context.blueprint
+    spec = context.spec
 
     def replaced(text: str) -> Context:
-        return Context(context.path, structs.replace(blueprint, skill_files=blueprint.skill_files | {file: text}))
+        return Context(context.path, structs.replace(spec, skill_files=spec.skill_files | {file: text}))
 
-    skill = blueprint.skill_of(file)
+    skill = spec.skill_of(file)
     path = f"{place}{dirname(skill.path)}{file.removeprefix(skill.name)}" if skill else ""
-    return _Text(f"skill file {file}", blueprint.skill_files.get(file, as_loaded), replaced, path)
+    return _Text(f"skill file {file}", spec.skill_files.get(file, as_loaded), replaced, path)
 
 
 def _listing(context: Context, skill: Skill, place: str, *, chosen: bool) -> Piece:
@@ -149,8 +149,8 @@ def _listing(context: Context, skill: Skill, place: str, *, chosen: bool) -> Pie
 def _tool(context: Context, tool: Tool, *, chosen: bool) -> Piece:
     def removed() -> Context:
         bare = structs.replace(tool, definition=tool.definition | {"description": ""})
-        tools = (bare if each is tool else each for each in context.blueprint.tools if chosen or each is not tool)
-        return Context(context.path, structs.replace(context.blueprint, tools=tuple(tools)))
+        tools = (bare if each is tool else each for each in context.spec.tools if chosen or each is not tool)
+        return Context(context.path, structs.replace(context.spec, tools=tuple(tools)))
 
     title = f"description of tool {tool.name}" if chosen else f"tool {tool.name}"
     return Piece(title, tool.description, removed, tool.path, tool.line or 1)
@@ -159,6 +159,6 @@ def _tool(context: Context, tool: Tool, *, chosen: bool) -> Piece:
 def _result(context: Context, name: str, result: Result) -> Piece:
     def replaced(text: str) -> Context:
         other = structs.replace(result, content=text, is_error=result.is_error and bool(text))
-        return Context([other if step is result else step for step in context.path], context.blueprint)
+        return Context([other if step is result else step for step in context.path], context.spec)
 
     return _span(_Text(f"result of {name}", result.text, replaced, step=result.number), 0, len(result.text))

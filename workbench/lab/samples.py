@@ -6,25 +6,25 @@ from dataclasses import dataclass, field
 from itertools import groupby, product
 from zlib import crc32
 
+from workbench.analysis.changes import spec_changes
+from workbench.analysis.query import Query
 from workbench.errors import InputError
 from workbench.lab.budget import estimate
 from workbench.lab.concurrency import for_each
 from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
 from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
-from workbench.lab.unattended import recorded_policy, todays_policy
-from workbench.loop.bench import Bench
+from workbench.lab.unattended import current_policy, recorded_policy
 from workbench.loop.policy import Policy
-from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Runner
-from workbench.session.changes import blueprint_changes
-from workbench.session.display import one_line
+from workbench.loop.runner import Runner
+from workbench.loop.runtime import AgentRuntime
+from workbench.session.cassette import Cassette
+from workbench.session.history import History
 from workbench.session.paths import status_of
-from workbench.session.query import Query
-from workbench.session.recording import Recording
 from workbench.session.request import RequestBuilder
 from workbench.session.spend import Spend, spend_of
 from workbench.session.steps import Call, Reply, Step, User, canonical
-from workbench.session.trail import Trail
 from workbench.session.tree import Branch, Session
+from workbench.util.text import one_line
 
 
 @dataclass(frozen=True)
@@ -56,23 +56,29 @@ class Sampling:
     """Samples gather on `old` and `new` as they finish, so cancelling `run` keeps them."""
 
     def __init__(
-        self, session: Session, bench: Bench, start: Step | None, count: int, query: Query | None = None
+        self,
+        session: Session,
+        branch: Branch,
+        runtime: AgentRuntime,
+        start: Step | None,
+        count: int,
+        query: Query | None = None,
     ) -> None:
         """With no `start`, samples begin at the first model call that the two setups send differently."""
-        today = todays_policy(bench)
-        before, changed = _last_run_with_old_files(session, today)
+        current = runtime.with_skill_files(current_policy(runtime), session, branch.history)
+        before, changed = _last_run_with_old_files(session, branch, current)
         self.session = session
-        self.bench = bench
-        self.start = start or _reply_at(session, changed.number)
+        self.runtime = runtime
+        self.start = start or _reply_at(branch, changed.number)
         self.count = count
         self.query = query
-        self.recorded = session.branch
-        self.old = self._side("old", recorded_policy(bench, before, changed))
-        self.new = self._side("new", today)
-        self._as_recorded = _outcome(self.recorded.trail, self.start.id)
+        self.recorded = branch
+        self.old = self._side("old", recorded_policy(runtime, before, changed))
+        self.new = self._side("new", current)
+        self._as_recorded = _outcome(self.recorded.history, self.start.id)
 
     def _side(self, label: str, policy: Policy) -> Side:
-        agent = policy.blueprint(self.session, self.recorded.trail, "", "")
+        agent = policy.spec(self.session, self.recorded.history, "", "")
         return Side(label, policy, RequestBuilder(self.session), agent.model)
 
     @property
@@ -82,9 +88,9 @@ class Sampling:
     @property
     def changes(self) -> str:
         """What sets the two sides apart, in a sentence."""
-        old, new = (side.policy.blueprints for side in self.sides)
-        new = new | {"": self.new.policy.blueprint(self.session, self.recorded.trail, "", "")}
-        titles = [change.title for name in new for change in blueprint_changes(old[name], new[name])]
+        old, new = (side.policy.specs for side in self.sides)
+        new = new | {"": self.new.policy.spec(self.session, self.recorded.history, "", "")}
+        titles = [change.title for name in new for change in spec_changes(old[name], new[name])]
         return f"From old to new: {', '.join(titles)}." if titles else "The old and the new setup are the same."
 
     @property
@@ -101,9 +107,9 @@ class Sampling:
 
     def estimated_cost(self) -> float | None:
         """If each sample takes as many model calls as the recording did."""
-        trail = self.recorded.trail
-        calls = max(1, sum(isinstance(step, Reply) and step.id >= self.start.id for step in trail.steps))
-        tokens = RequestBuilder(self.session).build(trail.steps).tokens
+        history = self.recorded.history
+        calls = max(1, sum(isinstance(step, Reply) and step.id >= self.start.id for step in history.steps))
+        tokens = RequestBuilder(self.session).build(history.steps).tokens
         old, new = (estimate(side.model, tokens, calls * self.count) for side in self.sides)
         return None if old is None or new is None else old + new
 
@@ -112,20 +118,19 @@ class Sampling:
             on_sample(await self._sample(*turn))
 
         # The sides take turns, so that a cancel leaves them about level.
-        await for_each(product(range(1, self.count + 1), self.sides), take, self.bench.agent.settings.concurrency)
+        await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.agent.settings.concurrency)
 
     async def _sample(self, number: int, side: Side) -> Sample:
         label = f"{side.label} sample {number}"
-        branch = fork_to_rerun(self.session, self.start, label=label, beside=self.recorded)
-        runner = Runner(self.session, self.bench, branch=branch, policy=side.policy)
-        runner.requests = side.requests
+        branch = fork_to_rerun(self.session, self.recorded, self.start, label=label, sample=True)
+        runner = Runner(self.session, self.runtime, branch, policy=side.policy, requests=side.requests)
         stop = await runner.run()
         first = branch.steps[0].id
         if stop and stop.failed:
             sample = Sample(branch, "API error", hit=False, error=stop.message)
         else:
-            outcome = _outcome(branch.trail, first)
-            found = self.query.search(self.session, branch.trail) if self.query else []
+            outcome = _outcome(branch.history, first)
+            found = self.query.search(self.session, branch.history) if self.query else []
             matched = any(step.id > first and not isinstance(step, User) for step in found)
             sample = Sample(branch, outcome, hit=matched if self.query else outcome == self._as_recorded)
         side.samples.append(sample)
@@ -158,34 +163,36 @@ class Sampling:
         return f"Too few samples to tell: a difference this large could be luck (p = {luck:.2g})."
 
 
-def _last_run_with_old_files(session: Session, today: Policy) -> tuple[Trail, Step]:
+def _last_run_with_old_files(session: Session, branch: Branch, current: Policy) -> tuple[History, Step]:
     """A branch and its first stale reply. After a rerun, that is not the branch in view but one that it left."""
-    in_view = session.branch.trail
-    for trail in (in_view, *Recording(session, in_view).left):
-        if stale := stale_replies(session, trail, today):
-            return trail, stale[0]
-    return in_view, starting_step(session, today)
+    in_view = branch.history
+    for history in (in_view, *Cassette(session, in_view).left):
+        if stale := stale_replies(session, history, current):
+            return history, stale[0]
+    return in_view, starting_step(session, branch, current)
 
 
-def _reply_at(session: Session, number: int) -> Step:
-    path = session.path()
+def _reply_at(branch: Branch, number: int) -> Step:
+    path = branch.path()
     earlier = [step for step in path if step.numbered and step.number <= number]
     if not earlier:
         raise InputError("This branch has nothing to sample from yet.")
     return next((step for step in reversed(earlier) if isinstance(step, Reply)), earlier[-1])
 
 
-def _outcome(trail: Trail, first_id: int) -> str:
+def _outcome(history: History, first_id: int) -> str:
     calls = (
-        exchange.call for exchange in trail.exchanges if exchange.call.reply.id >= first_id and not exchange.call.scope
+        invocation.call
+        for invocation in history.invocations
+        if invocation.call.reply.id >= first_id and not invocation.call.scope
     )
     done = []
     for text, same in groupby(map(_brief, calls)):
         done.append(f"{text} ×{times}" if (times := len(list(same))) > 1 else text)
-    status, stop = status_of(trail.steps)
-    if stop and stop.reason in (APPROVAL, MAY_HAVE_RUN):
+    status, stop = status_of(history.steps)
+    if stop and stop.reason in ("approval", "may_have_run"):
         return " → ".join([*done, "(a new write: not run)"])
-    return " → ".join([*done, f"stopped ({stop.reason})" if stop else "answer" if status == "done" else "paused"])
+    return " → ".join([*done, f"stopped ({stop.code})" if stop else "answer" if status == "done" else "paused"])
 
 
 def _brief(call: Call) -> str:

@@ -5,51 +5,53 @@ from dataclasses import replace
 from msgspec import structs
 
 from workbench.errors import InputError
-from workbench.loop.bench import Bench
 from workbench.loop.consent import Consent
-from workbench.loop.foreign import usable_options
+from workbench.loop.external import usable_options
 from workbench.loop.policy import Policy
-from workbench.models.gateway import missing_credentials
-from workbench.session.blueprint import Blueprint, Tool
+from workbench.loop.runtime import AgentRuntime
+from workbench.providers.client import missing_credentials
+from workbench.session.history import History
 from workbench.session.loads import files_loaded
+from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import Setup, Step
-from workbench.session.trail import Trail
 
 
-def todays_policy(bench: Bench) -> Policy:
-    if blocker := bench.policy().blocker:
-        raise InputError(f"{blocker.message} Allow it first, with --approve mcp:NAME.")
-    return replace(bench.policy(), breakpoints=(), consent=Consent())
+def current_policy(runtime: AgentRuntime) -> Policy:
+    if requests := runtime.trust_requests:
+        raise InputError(f"{requests[0].message} Allow it first, with --approve {requests[0].token}.")
+    return replace(runtime.policy(), breakpoints=(), consent=Consent())
 
 
-def recorded_policy(bench: Bench, trail: Trail, start: Step) -> Policy:
+def recorded_policy(runtime: AgentRuntime, history: History, start: Step) -> Policy:
     """The agent as it was when `start` happened."""
-    recorded: dict[str, Blueprint] = {}
-    for step in trail.steps:
-        if isinstance(step, Setup) and (step.id < start.id or step.blueprint.name not in recorded):
-            recorded[step.blueprint.name] = step.blueprint
-    for load in trail.file_loads:  # a load reads today's file, so the old text has to be put in its place
+    recorded: dict[str, AgentSpec] = {}
+    for step in history.steps:
+        if isinstance(step, Setup) and (step.id < start.id or step.spec.name not in recorded):
+            recorded[step.spec.name] = step.spec
+    for load in history.file_loads:  # a load reads today's file, so the old text has to be put in its place
         for file, text in files_loaded(load.call, load.result).items():
-            if (old := recorded.get(load.blueprint.name)) and bench.skill_file(old.name, file).strip() != text:
+            if (old := recorded.get(load.spec.name)) and runtime.skill_file(old.name, file).strip() != text:
                 recorded[old.name] = structs.replace(old, skill_files={file: text} | old.skill_files)
-    today = bench.blueprints
-    blueprints = today | {name: _runnable(old, today.get(name), bench) for name, old in recorded.items()}
-    return Policy(blueprints, bench.agent.settings.limits, adopts_foreign=False)
+    current = runtime.specs
+    specs = current | {name: _runnable(old, current.get(name), runtime) for name, old in recorded.items()}
+    return Policy(specs, runtime.agent.settings.limits, merges_external=False)
 
 
-def _runnable(old: Blueprint, today: Blueprint | None, bench: Bench) -> Blueprint:
-    tools = tuple(_with_todays_code(tool, today.tools_by_name.get(tool.name) if today else None) for tool in old.tools)
-    of_another_maker = old.foreign and "claude" not in old.model
-    options = usable_options(old, bench.agent.settings.request_options(old.model))
-    old = structs.replace(old, tools=tools, options=options, foreign=False)
-    if of_another_maker or missing_credentials(old.model, bench.agent.environment):
-        return structs.replace(old, model=bench.model, options=bench.blueprints[""].options)
+def _runnable(old: AgentSpec, current: AgentSpec | None, runtime: AgentRuntime) -> AgentSpec:
+    tools = tuple(
+        _with_todays_code(tool, current.tools_by_name.get(tool.name) if current else None) for tool in old.tools
+    )
+    of_another_maker = old.external and "claude" not in old.model
+    options = usable_options(old, runtime.agent.settings.request_options(old.model))
+    old = structs.replace(old, tools=tools, options=options, external=False)
+    if of_another_maker or missing_credentials(old.model, runtime.agent.environment):
+        return structs.replace(old, model=runtime.model, options=runtime.specs[""].options)
     return old
 
 
-def _with_todays_code(old: Tool, today: Tool | None) -> Tool:
+def _with_todays_code(old: Tool, current: Tool | None) -> Tool:
     """What the model is told comes from the session. Whether a tool may run comes only from today's files."""
-    if today is None:
+    if current is None:
         return old if old.kind in ("builtin", "server") else structs.replace(old, kind="external")
     sent = {"definition": old.definition, "max_result_chars": old.max_result_chars, "untrusted": old.untrusted}
-    return structs.replace(today, version=old.version or today.version, **sent)
+    return structs.replace(current, version=old.version or current.version, **sent)

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from workbench.agent.files import BrokenFile, read_text
+from workbench.analysis.query import Query
 from workbench.errors import InputError, WorkbenchError
 from workbench.lab.budget import Budget, estimate
 from workbench.lab.concurrency import for_each
 from workbench.lab.pieces import Context, Piece, pieces_of
 from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
 from workbench.lab.unattended import recorded_policy
-from workbench.loop.bench import Bench
-from workbench.models.protocol import ModelError
-from workbench.session.paths import blueprint_in_force
-from workbench.session.query import Query
+from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import ModelError
+from workbench.session.history import History
+from workbench.session.paths import spec_in_force
 from workbench.session.request import Request, RequestBuilder
 from workbench.session.steps import Reply, Step
-from workbench.session.trail import Trail
-from workbench.session.tree import Session
+from workbench.session.tree import Branch, Session
 
 BASELINE_SAMPLES = (8, 20)  # at first, and once some piece looks likely
 MOST_SAMPLES = 20  # of one piece
@@ -52,21 +52,23 @@ class Decision:
 class Why:
     """Findings gather on the object as replies come, so cancelling `run` keeps them. The session is not changed."""
 
-    def __init__(self, session: Session, bench: Bench, step: Step, budget: Budget, query: Query | None = None) -> None:
+    def __init__(
+        self, session: Session, runtime: AgentRuntime, step: Step, budget: Budget, query: Query | None = None
+    ) -> None:
         if not isinstance(step, Reply):
             raise InputError(f"Step {step.number} is not a reply of the model.")
         self.session = session
         self._requests = RequestBuilder(session)
-        self.bench = bench
+        self.runtime = runtime
         self.reply = step
         self.budget = budget
         # Any removal invalidates earlier thinking, so the baseline goes without it too.
         path = [structs.replace(s, prefix="") if isinstance(s, Reply) else s for s in session.path(step.parent)]
-        name = blueprint_in_force(path, step.scope).name
-        blueprint = recorded_policy(bench, session.branch_of(step.id).trail, step).blueprints[name]
-        self._context = Context(path, blueprint)
-        agent = bench.agent_named(name)
-        prompt_file = agent.place + agent.listing.prompt if agent.listing.prompt else ""
+        name = spec_in_force(path, step.scope).name
+        spec = recorded_policy(runtime, session.branch_of(step.id).history, step).specs[name]
+        self._context = Context(path, spec)
+        agent = runtime.agent_named(name)
+        prompt_file = agent.place + agent.scan.prompt if agent.scan.prompt else ""
         self.baseline = Trial(None)
         self.trials = [Trial(piece) for piece in pieces_of(self._context, step, prompt_file, agent.place)]
         self.narrowed: list[Trial] = []  # the winner's paragraphs
@@ -79,7 +81,7 @@ class Why:
     def _matching(self, query: Query) -> Decision:
         def made_by(reply: Reply) -> bool:
             reply = structs.replace(reply, id=self.reply.id, scope=self.reply.scope)
-            return reply in query.search(self.session, Trail([*self._context.path, reply]))
+            return reply in query.search(self.session, History([*self._context.path, reply]))
 
         return Decision(f"matches {query.text}", made_by)
 
@@ -89,7 +91,7 @@ class Why:
         return min(calls, self.budget.calls or calls)
 
     def estimated_cost(self) -> float | None:
-        return estimate(self._context.blueprint.model, self._request(self.baseline).tokens, self.expected_calls)
+        return estimate(self._context.spec.model, self._request(self.baseline).tokens, self.expected_calls)
 
     async def run(self, on_reply: Callable[[], None] = lambda: None) -> None:
         self._on_reply = on_reply
@@ -130,14 +132,14 @@ class Why:
         return float(CAUSE_KEEPS**trial.rate.hits * ((1 - usual * CAUSE_KEEPS) / (1 - usual)) ** changed)
 
     async def _sample(self, trials: list[Trial]) -> None:
-        await for_each(trials, self._ask, self.bench.agent.settings.concurrency)
+        await for_each(trials, self._ask, self.runtime.agent.settings.concurrency)
 
     async def _ask(self, trial: Trial) -> None:
         if self.budget.used_up(self._under_way):
             return
         self._under_way += 1
         try:
-            reply = await self.bench.gateway.ask(self._request(trial))
+            reply = await self.runtime.model_client.ask(self._request(trial))
         except ModelError as error:
             trial.errors += 1
             self._errors_in_a_row += 1
@@ -153,8 +155,8 @@ class Why:
         self._on_reply()
 
     def _request(self, trial: Trial) -> Request:
-        path, blueprint = trial.piece.removed() if trial.piece else self._context
-        return self._requests.build(path, blueprint, self.reply.scope)
+        path, spec = trial.piece.removed() if trial.piece else self._context
+        return self._requests.build(path, spec, self.reply.scope)
 
     # Findings
 
@@ -179,7 +181,7 @@ class Why:
         """With the line that its text is on today, where the file still holds it."""
         with suppress(BrokenFile, ValueError):
             if piece.file and piece.text:
-                text = read_text(self.bench.folder, piece.file)
+                text = read_text(self.runtime.folder, piece.file)
                 lines = [text.count("\n", 0, found.start()) + 1 for found in re.finditer(re.escape(piece.text), text)]
                 return replace(piece, line=min(lines, key=lambda line: abs(line - piece.line)))
         return piece
@@ -196,14 +198,14 @@ class Why:
         return f"No piece stands out{' yet. ' + unfinished if unfinished else '.'}"
 
 
-def reply_to_explain(session: Session, query: Query | None) -> Reply:
+def reply_to_explain(session: Session, branch: Branch, query: Query | None) -> Reply:
     """The first reply that a query is about. With none, the last reply that made a call, or else the last."""
-    trail = session.branch.trail
-    replies = [step for step in trail.steps if isinstance(step, Reply)]
+    history = branch.history
+    replies = [step for step in history.steps if isinstance(step, Reply)]
     if query:
-        calls = query.calls(session, trail)
+        calls = query.calls(session, history)
         replies = (
-            [calls[0].call.reply] if calls else [s for s in query.search(session, trail) if isinstance(s, Reply)][:1]
+            [calls[0].call.reply] if calls else [s for s in query.search(session, history) if isinstance(s, Reply)][:1]
         )
     if not replies:
         raise InputError(f"No reply of the model {f'matches {query.text}' if query else 'is there to explain'}.")

@@ -2,24 +2,22 @@
 
 from msgspec import Struct
 
-from workbench.session.blueprint import Blueprint
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Step, Stop
-
-UNIMPLEMENTED = "unimplemented"  # a stop reason: the tool is known only from a transcript
 
 
 class Ask(Struct, frozen=True):
     """Ask the model. It costs money."""
 
     scope: str
-    blueprint: Blueprint
+    spec: AgentSpec
 
 
 class Run(Struct, frozen=True):
     """Run real tools: any number of reads together, or one write."""
 
     calls: tuple[Call, ...]
-    blueprint: Blueprint
+    spec: AgentSpec
     consent: str = ""  # who allowed the write
 
 
@@ -27,7 +25,7 @@ class Approve(Struct, frozen=True):
     """A write needs consent. Its dry run comes first, and may spare the user the question."""
 
     call: Call
-    blueprint: Blueprint
+    spec: AgentSpec
     may_have_run: bool = False
 
 
@@ -53,16 +51,16 @@ Action = Ask | Run | Approve | Add | Pause | Wait
 def describe(action: Action) -> str:
     match action:
         case Ask():
-            return f"ask {action.blueprint.model}"
+            return f"ask {action.spec.model}"
         case Run():
             return f"run {', '.join(call.name for call in action.calls)}"
         case Approve():
             return f"{action.call.name} may have run" if action.may_have_run else f"approve {action.call.name}"
         case Add():
             return action.summary
-        case Pause() if action.stop.reason == UNIMPLEMENTED:
+        case Pause() if action.stop.reason == "unimplemented":
             return "a result by hand: the tool is not here"
         case Pause():
-            return f"pause ({action.stop.reason.replace('_', ' ').replace('mcp', 'MCP')})"
+            return f"pause ({action.stop.code.replace('_', ' ').replace('mcp', 'MCP')})"
         case Wait():
             return "your message"

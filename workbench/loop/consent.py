@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from workbench.session.recording import Recording
+from workbench.session.cassette import Cassette
+from workbench.session.history import History
 from workbench.session.steps import Call, Fork, Result
-from workbench.session.trail import Trail
 
 EVERY_TOOL = "all"
 
@@ -18,9 +18,9 @@ class Consent:
     def allow_once(self, call: Call) -> None:
         self._once.append(call)
 
-    def allow_always(self, call: Call, trail: Trail) -> None:
+    def allow_always(self, call: Call, history: History) -> None:
         """Until the workbench quits. More untrusted output asks again, and so does a fork that might repeat a write."""
-        self._always[trail.agent_in(call.scope), call.name] = trail.untrusted, trail.forks[-1:]
+        self._always[history.agent_in(call.scope), call.name] = history.untrusted, history.forks[-1:]
         self.allow_once(call)
 
     @property
@@ -30,7 +30,7 @@ class Consent:
     def revoke_always(self) -> None:
         self._always.clear()
 
-    def giver(self, call: Call, recording: Recording, *, may_have_run: bool) -> str | None:
+    def giver(self, call: Call, cassette: Cassette, *, may_have_run: bool) -> str | None:
         """Who has allowed this call, in words for the audit log."""
         if any(each.reply is call.reply and each.index == call.index for each in self._once):
             return "user, once"
@@ -38,12 +38,12 @@ class Consent:
             return None
         if names := self.approved & {call.name, EVERY_TOOL}:
             return f"--approve {call.name if call.name in names else EVERY_TOOL}"
-        trail = recording.trail
-        tool = trail.agent_in(call.scope), call.name
+        history = cassette.history
+        tool = history.agent_in(call.scope), call.name
         if tool not in self._always:
             return None
         untrusted, fork = self._always[tool]
-        holds = trail.untrusted in (None, untrusted) and (fork == trail.forks[-1:] or not recording.retraces(call))
+        holds = history.untrusted in (None, untrusted) and (fork == history.forks[-1:] or not cassette.retraces(call))
         return "user, always" if holds else None
 
     def spend(self, call: Call) -> None:

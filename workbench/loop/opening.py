@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from workbench.session.paths import setup_in_force
 from workbench.session.store import new_session_path
-from workbench.session.tree import Session
+from workbench.session.tree import Branch, Session
 
 if TYPE_CHECKING:  # commands that only look at a session start without it
-    from workbench.loop.bench import Bench
+    from workbench.loop.runtime import AgentRuntime
 
 
 def make_writable(session: Session, folder: Path, save: Path | None = None) -> None:
@@ -20,12 +20,12 @@ def make_writable(session: Session, folder: Path, save: Path | None = None) -> N
         session.save_to(save or new_session_path(folder))
 
 
-def other_agent_warning(session: Session, bench: "Bench") -> str | None:
+def other_agent_warning(session: Session, branch: Branch, runtime: "AgentRuntime") -> str | None:
     """What to say before a session goes on with an agent that it was not recorded with."""
-    setup = setup_in_force(session.path())
-    if setup is None or setup.folder == str(bench.folder):
+    setup = setup_in_force(branch.path())
+    if setup is None or setup.folder == str(runtime.folder):
         return None
     origin = f"was recorded with the agent in {setup.folder}" if setup.folder else "comes from another program"
-    was, now = setup.blueprint.model, bench.policy().blueprint(session, session.branch.trail, "", "").model
+    was, now = setup.spec.model, runtime.policy().spec(session, branch.history, "", "").model
     model = f", and with {now} in place of {was}" * (now != was)
-    return f"This session {origin}. It goes on with the agent folder {bench.folder}{model}."
+    return f"This session {origin}. It goes on with the agent folder {runtime.folder}{model}."

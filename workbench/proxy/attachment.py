@@ -8,23 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from workbench.analysis.query import Query
 from workbench.errors import InputError
-from workbench.formats.reading import read_session
+from workbench.importers.reading import read_session
+from workbench.providers.prices import has_price
 from workbench.proxy.child import Child
 from workbench.proxy.environment import upstream_of, variables_for
-from workbench.proxy.flight import Flight, Shared
-from workbench.proxy.holds import EVERYTHING, Hold, Holds
-from workbench.proxy.observer import Observer
+from workbench.proxy.flow import Flow, Shared
+from workbench.proxy.intercepts import EVERYTHING, Intercept, Intercepts
+from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
 from workbench.proxy.recorder import Recorder
 from workbench.proxy.replay import Replay
 from workbench.proxy.rewriting import PromptEdit
-from workbench.proxy.server import Server
+from workbench.proxy.server import ProxyServer
 from workbench.proxy.upstream import Upstream
 from workbench.proxy.view import View
-from workbench.session.blueprint import DEFAULT_MODEL
-from workbench.session.query import Query
-from workbench.session.spend import has_price, spend_of
+from workbench.session.spec import DEFAULT_MODEL
+from workbench.session.spend import spend_of
 from workbench.session.steps import Step
 from workbench.session.store import new_session_path
 from workbench.session.tree import Session
@@ -43,20 +44,20 @@ class Attachment:
     Everything here is to be called on the event loop that entered it.
     """
 
-    def __init__(self, options: AttachOptions, observer: Observer | None = None) -> None:
+    def __init__(self, options: AttachOptions, observer: ProxyObserver | None = None) -> None:
         self.options = options
         self.session = Session()
         self.child: Child | None = None
         self.replay: Replay | None = None
         self.upstream = "" if options.replay else upstream_of(os.environ)
-        self._observer = observer or Observer()
+        self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
         self._view = View(self._recorder)
-        self._holds = Holds(self._recorder, self._view, self._observer.on_hold)
+        self._holds = Intercepts(self._recorder, self._view, self._observer.on_hold)
         self._holds.breakpoints += map(Query.parse, options.breaks)
         self._holds.stops_at = EVERYTHING if options.paused else frozenset()
         self._exits = AsyncExitStack()
-        self._server: Server | None = None
+        self._server: ProxyServer | None = None
         if options.replay:
             recording = read_session(options.replay)
             self.session.problems += recording.problems
@@ -70,7 +71,7 @@ class Attachment:
             exits.callback(self.session.flush, sync=True)
             exits.callback(self._view.return_to_main)
             shared = Shared(self._recorder, self._view, self._holds, self._observer, bool(self.replay))
-            self._server = Server(shared, self.replay or Upstream(self.upstream))
+            self._server = ProxyServer(shared, self.replay or Upstream(self.upstream))
             exits.push_async_callback(self._server.close)
             await self._server.start(self.options.port)
             # Loading prices takes long enough to be felt in the first reply, so it overlaps the program's own start.
@@ -105,8 +106,8 @@ class Attachment:
             self._exits.push_async_callback(self.child.end)
 
     def _on_exit(self, exited: asyncio.Task[int]) -> None:
-        for flight in self._flights:  # nobody is left to retry them
-            flight.task.cancel()
+        for flow in self._flows:  # nobody is left to retry them
+            flow.task.cancel()
         if not exited.cancelled():
             self._observer.on_exit(exited.result())
 
@@ -136,12 +137,12 @@ class Attachment:
         return self._holds.breakpoints
 
     @property
-    def held(self) -> Hold | None:
+    def held(self) -> Intercept | None:
         """What `step` lets go: the oldest, where concurrent conversations have several. Its branch is put in view."""
         return self._holds.waiting[0] if self._holds.waiting else None
 
     @property
-    def holds(self) -> list[Hold]:
+    def holds(self) -> list[Intercept]:
         return list(self._holds.waiting)
 
     @property
@@ -152,16 +153,16 @@ class Attachment:
             return b""
         turn = hold.turn
         edits = replace(turn.edits, results=turn.edits.results | ({} if self.replay else hold.edited_results))
-        return turn.keys.hidden(rewriter.body(turn.asked, edits, rewriter.prompt(turn.asked)))
+        return turn.keys.hidden(rewriter.body(turn.parsed, edits, rewriter.prompt(turn.parsed)))
 
     @property
     def abandoned(self) -> bool:
         """Whether the program has stopped waiting for what is held. Once let go, that waits for the program's retry."""
-        return any(flight.abandoned and flight.turn is hold.turn for flight in self._flights for hold in self.holds[:1])
+        return any(flow.abandoned and flow.turn is hold.turn for flow in self._flows for hold in self.holds[:1])
 
     @property
-    def _flights(self) -> list[Flight]:
-        return self._server.flights if self._server else []
+    def _flows(self) -> list[Flow]:
+        return self._server.flows if self._server else []
 
     @property
     def paused(self) -> bool:
@@ -174,13 +175,13 @@ class Attachment:
             return self._describe(hold)
         if self.child and self.child.exited.done():
             return f"nothing: the program ended with status {self.child.exited.result()}"
-        asking = any(not flight.abandoned for flight in self._flights)
+        asking = any(not flow.abandoned for flow in self._flows)
         return "wait for the model" if asking else "wait for the program"
 
-    def _describe(self, hold: Hold) -> str:
+    def _describe(self, hold: Intercept) -> str:
         if hold.kind == "request":
-            edited = hold.edited_results or self._recorder.rewriter.prompt(hold.turn.asked) != hold.turn.prompt
-            ask = f"ask {hold.turn.asked.field('model')}{' with the edit' * bool(edited)}"
+            edited = hold.edited_results or self._recorder.rewriter.prompt(hold.turn.parsed) != hold.turn.prompt
+            ask = f"ask {hold.turn.parsed.field('model')}{' with the edit' * bool(edited)}"
             return "reuse the recorded reply" if self.replay else ask
         reply = hold.edited_reply or hold.reply
         names = ", ".join(call.name for call in reply.calls) if reply else ""
@@ -219,7 +220,7 @@ class Attachment:
         """The held request's system prompt, a text for each of its blocks. Empty where it cannot be edited."""
         hold = self.held
         editable = hold and hold.kind == "request" and not self.replay
-        return self._recorder.rewriter.prompt(hold.turn.asked).texts if hold and editable else []
+        return self._recorder.rewriter.prompt(hold.turn.parsed).texts if hold and editable else []
 
     def edit_system_prompt(self, text: str, block: int = -1) -> None:
         """Replace one of `system_prompt`, in the held request and in every later one that has it."""
@@ -227,9 +228,9 @@ class Attachment:
         if not hold or not texts:
             raise InputError("The system prompt can be edited only while a request to the model is held.")
         if text != texts[block]:
-            rewriter, asked = self._recorder.rewriter, hold.turn.asked
-            rewriter.prompt_edits.append(PromptEdit(texts[block], text, asked.settings.get("tools")))
-            self.session.add(self._recorder.setup(hold.turn, rewriter.prompt(asked)), hold.branch.tip)
+            rewriter, parsed = self._recorder.rewriter, hold.turn.parsed
+            rewriter.prompt_edits.append(PromptEdit(texts[block], text, parsed.settings.get("tools")))
+            self.session.add(self._recorder.setup(hold.turn, rewriter.prompt(parsed)), hold.branch.tip)
 
 
 def _writable(path: Path) -> Path:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from workbench.proxy.attachment import Attachment
-from workbench.proxy.observer import Observer
+from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
 
 
-class _Reporter(Observer):
+class _Reporter(ProxyObserver):
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
 
@@ -33,7 +33,7 @@ def run_headless(options: AttachOptions, say: Callable[[str], None]) -> int:
     return status
 
 
-async def _run(attachment: Attachment, reporter: Observer) -> int:
+async def _run(attachment: Attachment, reporter: ProxyObserver) -> int:
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[int] = loop.create_future()
 

@@ -1,7 +1,7 @@
 """How an attachment reports."""
 
 
-class Observer:
+class ProxyObserver:
     """Hears of work in progress, on the event loop. Finished steps come through `Session.listeners`."""
 
     def on_delta(self, kind: str, text: str, /) -> None:

@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from workbench.formats.fields import as_dict, as_dicts, as_id, as_text
-from workbench.proxy.asked import Asked, Message, signature_of
-from workbench.session.align import gaps
+from workbench.proxy.requests import Message, ParsedRequest, signature_of
 from workbench.session.blocks import is_blank, result_block, without
-from workbench.session.blueprint import Json
 from workbench.session.steps import Result, text_blocks
+from workbench.util.align import gaps
+from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
 
 _WORD = re.compile(r"\s*\S+|\s+")
 _MOST_DRIFT = 0.25
@@ -34,10 +33,10 @@ class PromptEdit:
     new: str
     tools: bytes | None  # tells apart the agents that have no prompt
 
-    def applied(self, text: str, asked: Asked) -> str:
+    def applied(self, text: str, parsed: ParsedRequest) -> str:
         """A prompt that has drifted a little, as one with the time in it does, gets the same words replaced."""
         if text == self.old:
-            return self.new if text or asked.settings.get("tools") == self.tools else text
+            return self.new if text or parsed.settings.get("tools") == self.tools else text
         old, new, words = (_WORD.findall(each) for each in (self.old, self.new, text))
         drift = list(gaps(old, words))
         if sum(max(len(was), len(now)) for was, now in drift) > _MOST_DRIFT * len(old):
@@ -52,7 +51,7 @@ class PromptEdit:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class SystemPrompt:
     """A request's system prompt after the edits."""
 
     value: Any = None
@@ -74,33 +73,33 @@ class Rewriter:
         self.prompt_edits: list[PromptEdit] = []  # they hold for every conversation that has the prompt
         self._signed_under: dict[str, tuple[int, ...]] = {}  # the prompt edits that each thinking block is bound to
 
-    def prompt(self, asked: Asked) -> Prompt:
-        prompt = Prompt(asked.field("system"))
+    def prompt(self, parsed: ParsedRequest) -> SystemPrompt:
+        prompt = SystemPrompt(parsed.field("system"))
         for number, edit in enumerate(self.prompt_edits):
-            if (texts := [edit.applied(text, asked) for text in prompt.texts]) != prompt.texts:
-                prompt = Prompt(prompt.with_texts(texts), (*prompt.edits, number))
+            if (texts := [edit.applied(text, parsed) for text in prompt.texts]) != prompt.texts:
+                prompt = SystemPrompt(prompt.with_texts(texts), (*prompt.edits, number))
         return prompt
 
-    def note_thinking(self, reply: Message, prompt: Prompt) -> None:
+    def note_thinking(self, reply: Message, prompt: SystemPrompt) -> None:
         if prompt.edits:
             self._signed_under |= dict.fromkeys(reply.signatures, prompt.edits)
 
-    def body(self, asked: Asked, edits: Edits, prompt: Prompt) -> bytes:
+    def body(self, parsed: ParsedRequest, edits: Edits, prompt: SystemPrompt) -> bytes:
         """The request to send: the program's own bytes, unless an edit touches it.
 
         A result is edited only in the request that first carries it, so all thinking after it is bound to the edit.
         A prompt edit unbinds the thinking that came before it, which then stays out.
         """
         if not (edits.results or edits.notes or self.prompt_edits):
-            return asked.body
+            return parsed.body
         # Models that take a thinking budget do not check the binding, and want their last thinking back.
-        checked = as_dict(asked.field("thinking")).get("type") != "enabled"
-        signatures = (signature for message in asked.messages for signature in message.signatures if checked)
+        checked = as_dict(parsed.field("thinking")).get("type") != "enabled"
+        signatures = (signature for message in parsed.messages for signature in message.signatures if checked)
         unbound = {signature for signature in signatures if self._signed_under.get(signature, ()) != prompt.edits}
-        messages = [_rewritten(message, edits, unbound) for message in asked.messages]
-        if not prompt.edits and messages == [message.raw for message in asked.messages]:
-            return asked.body
-        fields = asked.fields | {"messages": msgspec.Raw(b"[%s]" % b",".join(filter(None, messages)))}
+        messages = [_rewritten(message, edits, unbound) for message in parsed.messages]
+        if not prompt.edits and messages == [message.raw for message in parsed.messages]:
+            return parsed.body
+        fields = parsed.fields | {"messages": msgspec.Raw(b"[%s]" % b",".join(filter(None, messages)))}
         if prompt.edits:
             fields["system"] = msgspec.Raw(json.dumps(prompt.value))
         return msgspec.json.encode(without(fields, "system") if prompt.edits and not prompt.value else fields)

@@ -10,22 +10,22 @@ from os import strerror
 from aiohttp import web
 
 from workbench.errors import InputError
-from workbench.proxy.answers import Dropped, Head, Parts, refusal
-from workbench.proxy.asked import Keys, Reader
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
-from workbench.proxy.flight import Flight, Shared
-from workbench.proxy.recorder import Turn
+from workbench.proxy.flow import Flow, Shared
+from workbench.proxy.recorder import RoundTrip
 from workbench.proxy.replay import Replay
+from workbench.proxy.requests import Keys, Reader
+from workbench.proxy.responses import Dropped, Parts, ResponseHead, refusal
 from workbench.proxy.upstream import Upstream, for_recording
 from workbench.session.wire import MAX_BODY_BYTES
 
 _TOO_LARGE = refusal(413, "request_too_large", f"a request may have at most {MAX_BODY_BYTES >> 20} MiB.")
 
 
-class Server:
+class ProxyServer:
     def __init__(self, shared: Shared, source: Upstream | Replay) -> None:
         self.url = ""
-        self.flights: list[Flight] = []
+        self.flows: list[Flow] = []
         self._shared = shared
         self._source = source
         self._reader = Reader()
@@ -53,9 +53,9 @@ class Server:
     async def close(self) -> None:
         for site in self._runner.sites:
             await site.stop()
-        for flight in self.flights:
-            flight.task.cancel()
-        await asyncio.gather(*(flight.task for flight in self.flights), return_exceptions=True)
+        for flow in self.flows:
+            flow.task.cancel()
+        await asyncio.gather(*(flow.task for flow in self.flows), return_exceptions=True)
         await self._runner.cleanup()
         if isinstance(self._source, Upstream):
             await self._source.close()
@@ -65,7 +65,7 @@ class Server:
         try:
             async with aclosing(await self._answer(request)) as parts:
                 async for part in parts:
-                    if isinstance(part, Head):
+                    if isinstance(part, ResponseHead):
                         response.set_status(part.status, part.reason)
                         response.headers.extend(part.headers)
                         await response.prepare(request)
@@ -88,25 +88,25 @@ class Server:
             raw = await request.read()
         except web.HTTPRequestEntityTooLarge:
             return self._too_large()
-        asked = self._reader.read(_unpacked(raw) if "content-encoding" in request.headers else raw)
-        if not asked:
+        parsed = self._reader.read(_unpacked(raw) if "content-encoding" in request.headers else raw)
+        if not parsed:
             self._say_once("The program sent a request that cannot be read as messages. It is not recorded.")
             return self._pass_on(request, raw)
         keys, count = Keys(request.headers), request.headers.get("x-stainless-retry-count", "")
         attempt = int(count) if count.isdecimal() else 0
-        flight = next((each for each in self.flights if each.is_retried_by(asked, keys, attempt)), None)
-        if not flight:
-            turn = self._shared.recorder.begin(asked, keys, request.headers)
+        flow = next((each for each in self.flows if each.is_retried_by(parsed, keys, attempt)), None)
+        if not flow:
+            turn = self._shared.recorder.begin(parsed, keys, request.headers)
             self._shared.view.notice(turn)
-            flight = Flight(self._shared, turn, partial(self._fetch, request, raw, turn))
-            flight.task.add_done_callback(partial(self._landed, flight))
-            self.flights.append(flight)
-        return flight.answer(asked, attempt)
+            flow = Flow(self._shared, turn, partial(self._fetch, request, raw, turn))
+            flow.task.add_done_callback(partial(self._landed, flow))
+            self.flows.append(flow)
+        return flow.answer(parsed, attempt)
 
-    def _fetch(self, request: web.Request, raw: bytes, turn: Turn, body: bytes) -> Parts:
+    def _fetch(self, request: web.Request, raw: bytes, turn: RoundTrip, body: bytes) -> Parts:
         if isinstance(self._source, Replay):
-            return self._source.answer(turn.keys.hidden(turn.asked.body)).parts()
-        rewritten = body is not turn.asked.body
+            return self._source.answer(turn.keys.hidden(turn.parsed.body)).parts()
+        rewritten = body is not turn.parsed.body
         headers = list(for_recording(list(request.headers.items()), rewritten=rewritten))
         return self._source.fetch("POST", request.raw_path, headers, body if rewritten else raw)
 
@@ -124,8 +124,8 @@ class Server:
         self._say_once(f"A request of more than {MAX_BODY_BYTES >> 20} MiB was refused.")
         return _TOO_LARGE.parts()
 
-    def _landed(self, flight: Flight, task: asyncio.Task[None]) -> None:
-        self.flights.remove(flight)
+    def _landed(self, flow: Flow, task: asyncio.Task[None]) -> None:
+        self.flows.remove(flow)
         self._shared.observer.on_hold()
         if not task.cancelled() and (error := task.exception()):
             self._say_once(f"A request could not be recorded: {type(error).__name__}: {error}")

@@ -6,8 +6,8 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from workbench.proxy.answers import READABLE_ENCODINGS, Dropped, Head, Parts, refusal
 from workbench.proxy.environment import LOOPBACK_NAMES
+from workbench.proxy.responses import READABLE_ENCODINGS, Dropped, Parts, ResponseHead, refusal
 
 CONNECT_SECONDS = 30
 
@@ -49,7 +49,7 @@ class Upstream:
             yield answer.body
             return
         async with response:
-            yield Head(response.status, _end_to_end(response.headers.items()), response.reason)
+            yield ResponseHead(response.status, _end_to_end(response.headers.items()), response.reason)
             try:
                 async for chunk in response.content.iter_any():
                     yield chunk

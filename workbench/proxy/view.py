@@ -1,6 +1,6 @@
 """Which branch is in view while a program runs."""
 
-from workbench.proxy.recorder import Recorder, Turn
+from workbench.proxy.recorder import Recorder, RoundTrip
 from workbench.session.tree import Branch
 
 
@@ -12,7 +12,7 @@ class View:
         self._recorder = recorder
         self._session = recorder.session
         self._shown = self._session.branch
-        self._main: Turn | None = None
+        self._main: RoundTrip | None = None
         self._rank = (False, False, 0, 0)
 
     def show(self, branch: Branch) -> None:
@@ -20,9 +20,9 @@ class View:
         with self._recorder.saving():
             self._session.switch(branch)
 
-    def notice(self, turn: Turn) -> None:
+    def notice(self, turn: RoundTrip) -> None:
         """A turn has grown."""
-        rank = (not turn.sub_agent, turn.asked.has_tools, self._session.steps[turn.tip].number, len(turn.asked.body))
+        rank = (not turn.sub_agent, turn.parsed.has_tools, self._session.steps[turn.tip].number, len(turn.parsed.body))
         if not self._main or rank >= self._rank or self._recorder.branch(turn) is self._recorder.branch(self._main):
             self._main, self._rank = turn, max(rank, self._rank)
             self.return_to_main()

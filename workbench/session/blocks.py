@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
-from workbench.session.blueprint import READ_RESULT, Blueprint, Json
+from workbench.session.spec import READ_RESULT, AgentSpec
 from workbench.session.steps import Content, text_blocks, text_of
+from workbench.util.json_fields import Json
 
 _COMBINATORS = ("oneOf", "anyOf", "allOf")
 _UNTRUSTED_TAG = re.compile(r"<(?=\s*/?\s*untrusted_data)", re.IGNORECASE)
@@ -32,9 +33,9 @@ def user_blocks(content: list[Json]) -> list[Json]:
     ]
 
 
-def tool_definitions(blueprint: Blueprint, repairs: list[str]) -> list[Json]:
+def tool_definitions(spec: AgentSpec, repairs: list[str]) -> list[Json]:
     definitions: dict[str, Json] = {}
-    for tool in blueprint.tools:
+    for tool in spec.tools:
         definition = without(tool.definition, "cache_control")
         if "name" in definition:
             definition = definition | {"name": safe_name(tool.name)}
@@ -52,15 +53,13 @@ def map_text(content: Content, change: Callable[[str], str]) -> Content:
     return [b | {"text": change(str(b.get("text", "")))} if b.get("type") == "text" else b for b in content]
 
 
-def shortened(content: Content, limit: int, call_id: str, blueprint: Blueprint) -> Content:
+def shortened(content: Content, limit: int, call_id: str, spec: AgentSpec) -> Content:
     """At most `limit` characters of text, and a line that says so."""
     texts = content if isinstance(content, str) else text_of([b for b in content if b.get("type") == "text"])
     if len(texts) <= limit:
         return content
     hint = f' Call {READ_RESULT} with call_id "{call_id}" and offset {limit} for more.'
-    note = (
-        f"[Shortened: the first {limit} of {len(texts)} characters.{hint * (READ_RESULT in blueprint.tools_by_name)}]"
-    )
+    note = f"[Shortened: the first {limit} of {len(texts)} characters.{hint * (READ_RESULT in spec.tools_by_name)}]"
     text = f"{texts[:limit]}\n{note}"
     return text if isinstance(content, str) else text_blocks(text) + [b for b in content if b.get("type") != "text"]
 

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct, structs
 
 from workbench.errors import InputError, StorageError
-from workbench.session.blueprint import Json
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
 from workbench.session.values import MAX_RECORD_BYTES, MAX_RECORD_NESTING, check_nesting
+from workbench.util.json_fields import Json
 
 FORMAT = "workbench-session"
 VERSION = 1
@@ -27,7 +27,7 @@ class Header(Struct):
     version: int
 
 
-class Head(Struct, tag_field="kind", tag="head"):
+class HeadRecord(Struct, tag_field="kind", tag="head"):
     """The user moved to the branch that holds this step."""
 
     at: int
@@ -41,13 +41,17 @@ class _Blob(Struct, tag_field="kind", tag="blob"):
 
 
 class _StoredSetup(Step, frozen=True, kw_only=True, tag="setup"):
-    blueprint: Json  # with hashes in place of its prompt, skills and tools
+    spec: Json = msgspec.field(name="blueprint")  # with hashes in place of its prompt, skills and tools
     folder: str = ""
+
+
+class _StoredStop(Stop, frozen=True, kw_only=True, tag="stop"):
+    reason: Any  # a file may name a cause that is not in `StopReason`
 
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(
-    User | Notice | Reply | Result | Start | Stop | Fork | Head | _Blob | _StoredSetup
+    User | Notice | Reply | Result | Start | _StoredStop | Fork | HeadRecord | _Blob | _StoredSetup
 ).decode
 
 
@@ -124,7 +128,7 @@ class SessionFile:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def read(self, *, growing: bool = False) -> Iterator[Step | Head]:
+    def read(self, *, growing: bool = False) -> Iterator[Step | HeadRecord]:
         """Yield the new records. In a `growing` file a last line without its end is still being written."""
         with self.path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
@@ -154,13 +158,16 @@ class SessionFile:
                 "Upgrade agent-workbench-tui to open it."
             )
 
-    def _parse(self, line: bytes) -> Step | Head | None:
+    def _parse(self, line: bytes) -> Step | HeadRecord | None:
         try:
-            record: Step | Head | _Blob = _decode(line)
+            record: Step | HeadRecord | _Blob = _decode(line)
             check_nesting(line, record, MAX_RECORD_NESTING)
             if isinstance(record, _Blob):
                 self._blobs[record.hash] = record.value
                 return None
+            if isinstance(record, _StoredStop):
+                fields = structs.asdict(record)
+                return Stop.from_code(str(fields.pop("reason")), **fields)
             return self._unpack(record) if isinstance(record, _StoredSetup) else record
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             self._skip(self._lines, error)
@@ -170,18 +177,18 @@ class SessionFile:
         self.problems.append(f"{self.path.name}, line {number} is damaged and was skipped: {cause}")
 
     def _unpack(self, stored: _StoredSetup) -> Setup:
-        fields = dict(stored.blueprint)
+        fields = dict(stored.spec)
         fields["prompt"] = self._blobs[fields["prompt"]]
         for name in ("skills", "tools"):
             fields[name] = [self._blobs[digest] for digest in fields[name]]
         return msgspec.convert(structs.asdict(stored) | {"blueprint": fields}, Setup)
 
     def _pack(self, setup: Setup) -> _StoredSetup:
-        fields = msgspec.to_builtins(setup.blueprint)
-        fields["prompt"] = self._share(setup.blueprint.prompt)
+        fields = msgspec.to_builtins(setup.spec)
+        fields["prompt"] = self._share(setup.spec.prompt)
         for name in ("skills", "tools"):
             fields[name] = [self._share(part) for part in fields.get(name, ())]
-        return _StoredSetup(**structs.asdict(setup) | {"blueprint": fields})
+        return _StoredSetup(**structs.asdict(setup) | {"spec": fields})
 
     def _share(self, value: Any) -> str:
         digest = hashlib.sha256(_encode(value)).hexdigest()[:20]
@@ -190,7 +197,7 @@ class SessionFile:
             self._unsaved += _encode(_Blob(digest, value)) + b"\n"
         return digest
 
-    def queue(self, record: Step | Head) -> None:
+    def queue(self, record: Step | HeadRecord) -> None:
         if self._lines == 0:
             self._unsaved += _encode(Header(FORMAT, VERSION)) + b"\n"
             self._lines = 1

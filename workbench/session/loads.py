@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from workbench.session.blueprint import LOAD_SKILL, Blueprint, Skill
+from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
 from workbench.session.steps import Call, Result
 
 # The ways a tool may hand a file back: as it is or inside JSON, with either kind of line end.
@@ -31,9 +31,9 @@ def _versions(old: Skill, new: Skill | None) -> Iterator[tuple[str, str]]:
 class SkillUpdates:
     """Replaces every earlier version of a skill with the one in force."""
 
-    def __init__(self, earlier: Iterable[Blueprint], current: Blueprint) -> None:
+    def __init__(self, earlier: Iterable[AgentSpec], current: AgentSpec) -> None:
         self._replacements: dict[str, tuple[str, str]] = {}
-        seen = {skill for blueprint in earlier for skill in blueprint.skills}
+        seen = {skill for spec in earlier for skill in spec.skills}
         outdated = False
         for old in sorted(seen.difference(current.skills), key=lambda skill: (skill.name, skill.text)):
             new = self._successor(old, current)
@@ -49,7 +49,7 @@ class SkillUpdates:
         self._longest_first = sorted(self._replacements, key=len, reverse=True)
 
     @staticmethod
-    def _successor(old: Skill, current: Blueprint) -> Skill | None:
+    def _successor(old: Skill, current: AgentSpec) -> Skill | None:
         new = current.skills_by_name.get(old.name) or next((s for s in current.skills if s.path == old.path), None)
         return new if new and new.mode != "off" else None
 
@@ -67,7 +67,7 @@ class SkillUpdates:
         return text
 
 
-def skills_loaded(call: Call, result: Result | None, blueprint: Blueprint) -> list[str]:
+def skills_loaded(call: Call, result: Result | None, spec: AgentSpec) -> list[str]:
     """The skills that a call loads: by asking for one, by naming its file, or by returning its text."""
     arguments = call.input if isinstance(call.input, dict) else {}
     if call.name == LOAD_SKILL:
@@ -76,7 +76,7 @@ def skills_loaded(call: Call, result: Result | None, blueprint: Blueprint) -> li
     text = result.text if result and result.origin != "edited" else ""
     return [
         skill.name
-        for skill in blueprint.skills
+        for skill in spec.skills
         if any(value.endswith(skill.path) for value in named) or holds_skill(text, skill)
     ]
 

@@ -17,10 +17,11 @@ from workbench.session.blocks import (
     user_blocks,
     without,
 )
-from workbench.session.blueprint import MAX_RESULT_CHARS, Blueprint, Json
 from workbench.session.loads import SkillUpdates, files_loaded, with_new_file
 from workbench.session.paths import Steps
+from workbench.session.spec import MAX_RESULT_CHARS, AgentSpec
 from workbench.session.steps import THINKING_TYPES, Call, Notice, Reply, Result, Step, User, text_blocks
+from workbench.util.json_fields import Json
 
 DISCARDED_STOPS = frozenset({"refusal", "schema_enforcement_failed"})
 SHORTENED_CHARS = 500
@@ -86,9 +87,9 @@ class MessageList:
     """A valid history, encoded a round at a time."""
 
     def __init__(
-        self, blueprint: Blueprint, preamble: bytes, skills: SkillUpdates, shorten: int, abandoned: frozenset[str]
+        self, spec: AgentSpec, preamble: bytes, skills: SkillUpdates, shorten: int, abandoned: frozenset[str]
     ) -> None:
-        self.blueprint = blueprint
+        self.spec = spec
         self.skills = skills
         self.shorten = shorten
         self.abandoned = abandoned
@@ -208,16 +209,16 @@ class MessageList:
         if result.origin != "edited":
             updated: set[str] = set()
             for file, old in files_loaded(call, result).items():
-                if (new := self.blueprint.skill_files.get(file, old)).strip() != old:
+                if (new := self.spec.skill_files.get(file, old)).strip() != old:
                     content = map_text(content, partial(with_new_file, old=old, new=new))
                     updated.add(file)
             content = map_text(content, lambda text: self.skills.apply(text, updated))
             self.repairs += [f"Put today's text of {name} into step {result.number}." for name in sorted(updated)]
-        tool = self.blueprint.tools_by_name.get(call.name)
+        tool = self.spec.tools_by_name.get(call.name)
         limit = tool.max_result_chars if tool else MAX_RESULT_CHARS
         if result.number <= self.shorten:
             limit = min(limit, SHORTENED_CHARS)
-        if (short := shortened(content, limit, call.id, self.blueprint)) is not content:
+        if (short := shortened(content, limit, call.id, self.spec)) is not content:
             self.repairs.append(f"Shortened step {result.number} to {limit} characters.")
         untrusted = result.untrusted or (tool and tool.untrusted and result.outcome == "answered")
         return result_block(call_id, map_text(short, delimited) if untrusted else short, result.is_error)

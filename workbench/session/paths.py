@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from workbench.session.blueprint import Blueprint
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import CONTINUING_STOPS, Call, Notice, Reply, Result, Setup, Step, Stop, User
 
 Steps = Sequence[Step]
@@ -28,9 +28,9 @@ def setup_in_force(path: Steps, scope: str = "") -> Setup | None:
     return next((step for step in reversed(steps) if isinstance(step, Setup) and step.scope == scope), None)
 
 
-def blueprint_in_force(path: Steps, scope: str = "") -> Blueprint:
+def spec_in_force(path: Steps, scope: str = "") -> AgentSpec:
     setup = setup_in_force(path, scope)
-    return setup.blueprint if setup else Blueprint()
+    return setup.spec if setup else AgentSpec()
 
 
 def pending_calls(path: Steps, scope: str = "") -> list[Call]:

@@ -8,18 +8,18 @@ import msgspec
 
 from workbench.errors import InputError
 from workbench.session.blocks import tool_definitions, user_blocks
-from workbench.session.blueprint import Blueprint, Json
 from workbench.session.loads import SkillUpdates
 from workbench.session.messages import MessageList, abandoned_server_calls, rounds, sendable
-from workbench.session.paths import Steps, blueprint_in_force, conversation
+from workbench.session.paths import Steps, conversation, spec_in_force
+from workbench.session.spec import AgentSpec
 from workbench.session.spend import IMAGE_TOKENS, estimate_tokens
 from workbench.session.steps import Fork, Reply, Stop
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, request_body, wire_of
+from workbench.util.json_fields import Json
 
 DEFAULT_MAX_TOKENS = 16_000
 ROOMIEST_MAX_TOKENS = 64_000
-THINKING_REJECTED = "thinking_rejected"  # a stop reason: no thinking before it is sent again
 # A history is kept without its last round, which can still grow, and without its last fifty, for looking back.
 _KEPT_WITHOUT_ROUNDS = (1, 50)
 _IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*')
@@ -60,52 +60,52 @@ class RequestBuilder:
         try:
             if wire := wire_of(reply):
                 body = request_body(self.session.steps, reply.id)
-                return Request(blueprint_in_force(path).model, body, betas_of(wire.headers))
+                return Request(spec_in_force(path).model, body, betas_of(wire.headers))
         except InputError as error:
             return replace(self.build(path), repairs=(f"{error} This one is built from the steps.",))
         return self.build(path, scope=reply.scope)
 
-    def build(self, path: Steps, blueprint: Blueprint | None = None, scope: str = "") -> Request:
+    def build(self, path: Steps, spec: AgentSpec | None = None, scope: str = "") -> Request:
         """The request that follows `path`, with `blueprint` in place of the setup in force."""
-        blueprint = blueprint or blueprint_in_force(path, scope)
+        spec = spec or spec_in_force(path, scope)
         steps = conversation(path, scope)
         heard = sendable(steps)
-        self._prepare(path, blueprint, abandoned_server_calls(heard))
+        self._prepare(path, spec, abandoned_server_calls(heard))
         banned, last_reply = _banned_thinking(steps)
         messages = self._encode(heard, banned)
 
-        options = {"max_tokens": DEFAULT_MAX_TOKENS} | blueprint.options
+        options = {"max_tokens": DEFAULT_MAX_TOKENS} | spec.options
         options["max_tokens"] = _with_more_room(options["max_tokens"], steps)
         if last_reply and last_reply.container:
             options["container"] = last_reply.container
-        body = {"model": blueprint.model} | options | self._preamble | {"messages": messages.encoded, "stream": True}
+        body = {"model": spec.model} | options | self._preamble | {"messages": messages.encoded, "stream": True}
         return Request(
-            model=blueprint.model,
+            model=spec.model,
             body=msgspec.json.encode(body),
-            betas=blueprint.betas,
+            betas=spec.betas,
             repairs=tuple(messages.repairs),
             prefix=messages.prefix,
             dropped=tuple(prefix for prefix in messages.unsigned if prefix and prefix not in banned),
         )
 
-    def _prepare(self, path: Steps, blueprint: Blueprint, abandoned: frozenset[str]) -> None:
+    def _prepare(self, path: Steps, spec: AgentSpec, abandoned: frozenset[str]) -> None:
         """Start afresh if anything that reaches into earlier messages has changed."""
         # Any branch's version of a skill may sit in a reused result. Later setups cannot, so a past request stays put.
         newest = path[-1].id if path else 0
-        same_agent = (s for s in self.session.setups if s.blueprint.name == blueprint.name)
-        earlier = {id(setup.blueprint): setup.blueprint for setup in same_agent if setup.id <= newest}.values()
+        same_agent = (s for s in self.session.setups if s.spec.name == spec.name)
+        earlier = {id(setup.spec): setup.spec for setup in same_agent if setup.id <= newest}.values()
         shorten = max((step.shorten for step in path if type(step) is Fork), default=0)
-        key = (blueprint, len(earlier), shorten, abandoned)
+        key = (spec, len(earlier), shorten, abandoned)
         if key == self._key:
             return
         repairs: list[str] = []
-        system = blueprint.system if isinstance(blueprint.system, str) else user_blocks(blueprint.system)
-        parts = {"system": system, "tools": tool_definitions(blueprint, repairs)}
+        system = spec.system if isinstance(spec.system, str) else user_blocks(spec.system)
+        parts = {"system": system, "tools": tool_definitions(spec, repairs)}
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
         preamble = msgspec.json.encode(self._preamble)
-        skills = SkillUpdates(earlier, blueprint)
+        skills = SkillUpdates(earlier, spec)
         self._kept = {}
-        self._empty = MessageList(blueprint, preamble, skills, shorten, abandoned)
+        self._empty = MessageList(spec, preamble, skills, shorten, abandoned)
         self._empty.repairs += repairs
         self._key = key
 
@@ -139,7 +139,7 @@ def _banned_thinking(steps: Steps) -> tuple[set[str], Reply | None]:
         if type(step) is Reply:
             replies.append(step)
             banned.update(step.dropped)
-        elif type(step) is Stop and step.reason == THINKING_REJECTED:
+        elif type(step) is Stop and step.reason == "thinking_rejected":
             banned.update(reply.prefix for reply in replies if reply.prefix)
     return banned, replies[-1] if replies else None
 

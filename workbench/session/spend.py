@@ -1,13 +1,11 @@
 """Tokens and dollars."""
 
-import math
 from collections.abc import Iterable
-from functools import cache
 
 from msgspec import Struct
 
-from workbench.session.blueprint import Json
 from workbench.session.steps import Reply, Step
+from workbench.util.json_fields import Json
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
@@ -71,28 +69,3 @@ def compact(count: float) -> str:
 def estimate_tokens(size: int) -> int:
     """Roughly how many tokens so many bytes of UTF-8 make."""
     return -(-size // CHARS_PER_TOKEN)
-
-
-@cache
-def has_price(model: str) -> bool:
-    from genai_prices import Usage, calc_price  # slow to import
-
-    try:
-        calc_price(Usage(), model)
-    except LookupError:
-        return False
-    return True
-
-
-def price(model: str, usage: Json) -> float | None:
-    """What a reply cost, from usage in the Messages API's form. None where the model has no known price."""
-    if not usage or not has_price(model):
-        return None
-    from genai_prices import calc_price, extract_usage
-
-    try:
-        counted = extract_usage({"model": "claude-sonnet-5-6", "usage": usage}, provider_id="anthropic").usage
-        cost = float(calc_price(counted, model).total_price)
-    except (LookupError, ValueError):
-        return None
-    return cost if math.isfinite(cost) else None

@@ -1,16 +1,46 @@
 """The immutable steps that a session is made of. Their fields are the file format."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field, structs
 
-from workbench.session.blueprint import LOAD_SKILL, Blueprint, Json
+from workbench.session.spec import LOAD_SKILL, AgentSpec
+from workbench.util.json_fields import Json
 
 Origin = Literal["live", "recorded", "edited", "cached"]
 # How a call came by its result. Only "answered" says anything about the tool, so only that is reused.
 Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
+
+GuardName = Literal["model_calls", "repeats", "cycles", "seconds", "tokens", "cost"]
+StopReason = Literal[
+    GuardName,
+    # The run waits for the user.
+    "breakpoint",
+    "approval",
+    "may_have_run",  # a write was started, and no result came
+    "unimplemented",  # the tool is known only from a transcript
+    "unrecoverable",  # a tool asked for a person's help
+    "mcp_consent",
+    "trust",  # the folder asks for something that the user has not agreed to
+    "recording_ended",
+    "cancelled",
+    # The model's reply was cut short.
+    "max_tokens",
+    "refusal",
+    "model_context_window_exceeded",
+    "schema_enforcement_failed",
+    # The request failed.
+    "api_error",
+    "prompt_too_long",
+    "thinking_rejected",  # no thinking from before this stop is sent again
+    # Under attach: the program was given the edited reply before this stop.
+    "released",
+    # A cause that only the API or another program knows. `Stop.detail` has its name.
+    "other",
+]
+_STOP_REASONS: dict[str, StopReason] = {reason: reason for reason in get_args(StopReason)}
 
 LATEST_TIME = 2**33  # the year 2242; clocks and span formats give out soon after
 THINKING_TYPES = ("thinking", "redacted_thinking")  # no set, since a damaged block's type may have no hash
@@ -135,7 +165,7 @@ class Result(Step, frozen=True, kw_only=True):
 class Setup(Step, frozen=True, kw_only=True):
     """The agent in force from here on, in this scope."""
 
-    blueprint: Blueprint
+    spec: AgentSpec = field(name="blueprint")
     folder: str = ""  # only ever compared and shown, never opened
 
 
@@ -149,12 +179,25 @@ class Start(Step, frozen=True, kw_only=True):
 class Stop(Step, frozen=True, kw_only=True):
     """The run halted here. Going on from a stop acknowledges it."""
 
-    reason: str
+    reason: StopReason
+    detail: str = ""  # the name of an "other" reason
     message: str
     failed: bool = False
     index: int | None = None  # the call that it stopped before
     partial: str = ""  # what a cut stream or an ended tool had produced
     wire: Json | None = None  # as on a reply, for an exchange that failed or was edited
+
+    @classmethod
+    def from_code(cls, code: str, **fields: Any) -> "Stop":
+        """Make a stop for a cause that was named elsewhere, and that may be none of ours."""
+        if code in _STOP_REASONS:
+            return cls(reason=_STOP_REASONS[code], **fields)
+        return structs.replace(cls(reason="other", **fields), detail=code)
+
+    @property
+    def code(self) -> str:
+        """The name of the cause, to show and to count by."""
+        return self.detail or self.reason
 
 
 class Fork(Step, frozen=True, kw_only=True):

@@ -10,10 +10,10 @@ from typing import TypeVar
 from msgspec import structs
 
 from workbench.errors import InputError, StorageError
-from workbench.session.blueprint import Blueprint
-from workbench.session.file import Head, SessionFile, refuse_existing
+from workbench.session.file import HeadRecord, SessionFile, refuse_existing
+from workbench.session.history import History, HistoryCache
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
-from workbench.session.trail import Trail, Trails
 from workbench.session.values import storable
 from workbench.session.writes import Writes
 
@@ -24,23 +24,23 @@ S = TypeVar("S", bound=Step)
 class Branch:
     """A chain of steps that only grows. Every branch but the trunk begins with a `Fork`."""
 
-    trails: Trails  # shared by all the branches of a session
+    histories: HistoryCache  # shared by all the branches of a session
     parent: "Branch | None" = None
     shared: int = 0  # how many of the parent's own steps come before it
     steps: list[Step] = field(default_factory=list)
-    _trail: Trail | None = None
+    _history: History | None = None
 
     @property
-    def trail(self) -> Trail:
+    def history(self) -> History:
         """Its whole path, indexed. Built on first use and kept up as the branch grows."""
-        if self._trail is None:
-            self._trail = self.trails.of(self.path())
-        return self._trail
+        if self._history is None:
+            self._history = self.histories.of(self.path())
+        return self._history
 
     def append(self, step: Step) -> None:
         self.steps.append(step)
-        if self._trail:
-            self._trail.add(step)
+        if self._history:
+            self._history.add(step)
 
     @property
     def fork(self) -> Fork | None:
@@ -62,23 +62,31 @@ class Branch:
             path += pieces.pop()
         return path
 
+    def numbered(self, number: int) -> Step:
+        """The step that the history shows with this number."""
+        path = self.path()
+        for step in path:
+            if step.numbered and step.number == number:
+                return step
+        raise InputError(f"There is no step {number}: this branch has {path[-1].number if path else 0}.")
+
 
 class Session:
     def __init__(self) -> None:
         """An empty session in memory. `save_to` gives it a file."""
         self.steps: dict[int, Step] = {}
-        self.branches = [Branch(Trails())]
+        self.branches = [Branch(HistoryCache())]
         self.branch = self.branches[0]  # the one in view
         self.setups: list[Setup] = []
         self.writes = Writes()
         self.problems: list[str] = []  # damage found while reading
-        self.listeners: list[Callable[[Step | Head], None]] = []  # told of each record after it is written
+        self.listeners: list[Callable[[Step | HeadRecord], None]] = []  # told of each record after it is written
         self.read_only = ""  # why nothing can be added
         self._file: SessionFile | None = None
         self._places: dict[int, tuple[Branch, int]] = {0: (self.branch, 0)}
         self._last_id = 0
         self._batching = False
-        self._untold: list[Step | Head] = []
+        self._untold: list[Step | HeadRecord] = []
         self._looked_around = False  # the view was switched while read-only, so the file does not know
 
     # The file
@@ -120,7 +128,7 @@ class Session:
         self.refresh(growing=False)
         self.read_only = ""
         if self._looked_around:
-            self._file.queue(Head(self.head))
+            self._file.queue(HeadRecord(self.head))
             self.flush()
 
     def save_to(self, path: Path) -> None:
@@ -132,7 +140,7 @@ class Session:
         for step in self.steps.values():
             self._file.queue(step)
         if len(self.branches) > 1:
-            self._file.queue(Head(self.head))
+            self._file.queue(HeadRecord(self.head))
 
     @property
     def unsaved(self) -> list[Step]:
@@ -183,17 +191,17 @@ class Session:
         return next((step.headline for step in self.steps.values() if isinstance(step, User)), "")
 
     @property
-    def foreign(self) -> Blueprint | None:
+    def external(self) -> AgentSpec | None:
         """The agent of the other program that this session began in, if it did."""
-        first = self.setups[0].blueprint if self.setups else None
-        return first if first and first.foreign else None
+        first = self.setups[0].spec if self.setups else None
+        return first if first and first.external else None
 
-    def snapshot(self) -> "Session":
-        """A copy in memory, for a thread to read while this one grows."""
+    def snapshot(self, branch: Branch) -> "Session":
+        """A copy in memory with `branch` as its current one, for a thread to read while this one grows."""
         twin = Session()
         for step in self.steps.values():
             twin._place(step)
-        twin.branch = twin.branch_of(self.head)
+        twin.branch = twin.branch_of(branch.tip)
         return twin
 
     def branch_of(self, step_id: int) -> Branch:
@@ -203,14 +211,6 @@ class Session:
         """The steps from the root to `tip`, by default to the head."""
         branch, length = self._places[self.head if tip is None else tip]
         return branch.path(length)
-
-    def numbered(self, number: int) -> Step:
-        """The step that the history shows with this number on the current branch."""
-        path = self.path()
-        for step in path:
-            if step.numbered and step.number == number:
-                return step
-        raise InputError(f"There is no step {number}: this branch has {path[-1].number if path else 0}.")
 
     def call_of(self, step: Result | Start) -> Call | None:
         """The call that a step answers. Only a damaged file has a result without one."""
@@ -237,13 +237,13 @@ class Session:
     def switch(self, branch: Branch) -> None:
         if self.read_only:
             self._looked_around = True
-            self._apply(Head(branch.tip))
+            self._apply(HeadRecord(branch.tip))
             self._tell_listeners()
         elif branch is not self.branch:
-            self._record(Head(branch.tip))
+            self._record(HeadRecord(branch.tip))
             self.flush()
 
-    def _record(self, record: Step | Head) -> None:
+    def _record(self, record: Step | HeadRecord) -> None:
         if self.read_only:
             raise InputError(self.read_only)
         if self._file:
@@ -260,8 +260,8 @@ class Session:
             step = structs.replace(step, parent=self._last_id)
         self._apply(step)
 
-    def _apply(self, record: Step | Head) -> None:
-        if isinstance(record, Head):
+    def _apply(self, record: Step | HeadRecord) -> None:
+        if isinstance(record, HeadRecord):
             self.branch = self.branch_of(record.at)
         else:
             self._place(record)
@@ -270,7 +270,7 @@ class Session:
     def _place(self, step: Step) -> None:
         branch, length = self._places[step.parent]
         if isinstance(step, Fork) or length < len(branch.steps):
-            branch = Branch(branch.trails, branch, length)
+            branch = Branch(branch.histories, branch, length)
             self.branches.append(branch)
         branch.append(step)
         self.steps[step.id] = step

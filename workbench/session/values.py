@@ -35,6 +35,15 @@ def check_nesting(encoded: bytes, value: object, limit: int = MAX_NESTING) -> No
     raise ValueError(f"it is nested more than {limit} levels deep")
 
 
+def parse_json(data: bytes) -> object:
+    """JSON, or a ValueError. Unlike msgspec, `json` takes the half emoji that JavaScript leaves in a cut string."""
+    with suppress(RecursionError):
+        value = json.loads(data)
+        check_nesting(data, value)
+        return value
+    raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+
+
 def storable(value: T) -> T:
     """`value` as it will be read back. What JSON in UTF-8 has no form for is spelled out as text."""
     with suppress(*_UNFIT):

@@ -12,12 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from workbench.errors import InputError
-from workbench.session.align import common_start
-from workbench.session.blueprint import Json
 from workbench.session.steps import Step
+from workbench.util.align import common_start
+from workbench.util.json_fields import Json
 
 MAX_BODY_BYTES = 64 * 2**20  # twice what the API takes
-RELEASED = "released"  # a stop reason: the program was given the edited reply before it
 
 _CUT = b'",'  # ends most JSON strings, and is never inside a character
 _SHORTEST_COPY = 32

@@ -4,14 +4,16 @@ from collections import defaultdict
 
 from workbench.session.steps import Call, Result
 
-Place = tuple[int, int]
+CallAddress = tuple[int, int]
 
 
 class Writes:
     def __init__(self) -> None:
         self.unfinished: dict[bytes, Call] = {}  # by `Call.key`: the last such call was started, and no result came
-        self.answers: dict[Place, Result] = {}  # what came of each call that was started
-        self._open_on: defaultdict[Place, set[object]] = defaultdict(set)  # branches that hold a start and no result
+        self.answers: dict[CallAddress, Result] = {}  # what came of each call that was started
+        self._open_on: defaultdict[CallAddress, set[object]] = defaultdict(
+            set
+        )  # branches that hold a start and no result
 
     def may_have_run(self, call: Call) -> bool:
         """Whether this very call, or the last one like it, was started and never answered."""

@@ -12,11 +12,12 @@ from msgspec import structs
 from workbench.agent.environment import Environment, for_tools
 from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent
-from workbench.agent.mcp_config import Server, line_of_server
+from workbench.agent.mcp_config import ServerConfig, line_of_server
 from workbench.session.blocks import map_text, safe_name
-from workbench.session.blueprint import Json, Tool
-from workbench.toolbox.answers import Answer, Failure
+from workbench.session.spec import Tool
+from workbench.toolbox.outputs import Failure, ToolOutput
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
+from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
     from workbench.toolbox.mcp_server import McpServer
@@ -29,7 +30,7 @@ class Toolbox:
     def __init__(self, agent: Agent) -> None:
         self.tools: list[Tool] = []  # as declared, before workbench.toml has its say
         self.problems: list[Problem] = []
-        self.awaiting_consent: dict[str, Server] = {}
+        self.awaiting_consent: dict[str, ServerConfig] = {}
         self._agent = agent
         self._python = PythonTools(agent.folder, {}, {})
         self._tried: object = None
@@ -48,14 +49,14 @@ class Toolbox:
     def functions(self) -> frozenset[str]:
         return self._python.functions
 
-    async def load(self, agent: Agent, may_start: Callable[[Agent, Server], bool]) -> None:
+    async def load(self, agent: Agent, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
         """Catch up with the agent's files, restarting only what they changed."""
         before, self._agent = self._agent, agent
         environment = for_tools(agent.environment, agent.settings.pass_env)
         self.awaiting_consent = {n: server for n, server in agent.servers.items() if not may_start(agent, server)}
-        changed = {path for path, _ in before.listing.stamps.items() ^ agent.listing.stamps.items()}
+        changed = {path for path, _ in before.scan.stamps.items() ^ agent.scan.stamps.items()}
         # A server that hangs at its start must not hold up every save of a skill.
-        try_again = not changed or agent.listing.mcp in changed
+        try_again = not changed or agent.scan.mcp in changed
         await asyncio.gather(self._load_python(environment), self._load_servers(environment, try_again=try_again))
         self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
         self._add_server_tools()
@@ -68,8 +69,8 @@ class Toolbox:
 
     async def _load_python(self, environment: dict[str, str]) -> None:
         """Any save of a tool file restarts them, so it also picks up a package that was missing."""
-        sources, listing = self._agent.sources, self._agent.listing
-        inputs = ({path: listing.stamps[path] for path in sources}, listing.directories.get(f"{listing.folder}/"))
+        sources, scan = self._agent.sources, self._agent.scan
+        inputs = ({path: scan.stamps[path] for path in sources}, scan.directories.get(f"{scan.folder}/"))
         if self._tried == (inputs, environment):
             return
         new = await self._discover(sources, environment)
@@ -110,7 +111,7 @@ class Toolbox:
                 await self._servers.pop(name).close()
         await asyncio.gather(*(self._start_server(name, wanted[name]) for name in wanted.keys() - self._servers.keys()))
 
-    async def _start_server(self, name: str, config: Server) -> None:
+    async def _start_server(self, name: str, config: ServerConfig) -> None:
         module = await asyncio.to_thread(importlib.import_module, "workbench.toolbox.mcp_server")  # takes a second
         server = module.McpServer(name, config, self._agent.folder)
         try:
@@ -132,7 +133,7 @@ class Toolbox:
             yield from (Problem(*self._place_of(name), f"the server {name} {fault}") for fault in faults)
 
     def _place_of(self, server: str) -> tuple[str, int]:
-        path = self._agent.listing.mcp or MCP_FILE
+        path = self._agent.scan.mcp or MCP_FILE
         return path, line_of_server(self._agent.text(path), server)
 
     def _add_server_tools(self) -> None:
@@ -152,7 +153,7 @@ class Toolbox:
                     Tool(definition=renamed, kind="mcp", path=self._agent.place + path, line=line, version=version)
                 )
 
-    async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> Answer:
+    async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> ToolOutput:
         """Run a tool. One that only reads is tried again while its failure looks like one that passes."""
         retries: list[str] = []
         while True:
@@ -174,21 +175,21 @@ class Toolbox:
             answer.failure = structs.replace(failure, retry=False, suggestion=advice)
         return answer
 
-    async def dry_run(self, tool: Tool, arguments: Json) -> Answer | None:
+    async def dry_run(self, tool: Tool, arguments: Json) -> ToolOutput | None:
         """A preview of a call, or the business rule that it breaks. None where the tool has no dry run."""
         if not tool.dry_run or tool.kind != "python":
             return None
         return self._masked(await self._python.call(tool, arguments, dry_run=True))
 
-    async def _attempt(self, tool: Tool, arguments: Json) -> Answer:
+    async def _attempt(self, tool: Tool, arguments: Json) -> ToolOutput:
         if tool.kind == "python":
             return await self._python.call(tool, arguments)
         if tool.name not in self._routes:
-            return Answer(failure=Failure(error="not_implemented", message=f"{tool.name} cannot be run here."))
+            return ToolOutput(failure=Failure(error="not_implemented", message=f"{tool.name} cannot be run here."))
         server, name = self._routes[tool.name]
         return await server.call(name, arguments, tool.timeout)
 
-    def _masked(self, answer: Answer) -> Answer:
+    def _masked(self, answer: ToolOutput) -> ToolOutput:
         agent = self._agent
         if answer.failure and agent.settings.mask_secrets:
             answer.failure = Failure(**agent.masker.value(structs.asdict(answer.failure)))

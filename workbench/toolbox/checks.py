@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from workbench.session.blueprint import Blueprint, Json, Tool
-from workbench.toolbox.answers import Failure
+from workbench.session.spec import AgentSpec, Tool
+from workbench.toolbox.outputs import Failure
+from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -51,8 +52,8 @@ _RULES = {
 }
 
 
-def unknown_tool(name: str, blueprint: Blueprint) -> Failure:
-    nearest = get_close_matches(name, blueprint.tools_by_name, n=3, cutoff=0)
+def unknown_tool(name: str, spec: AgentSpec) -> Failure:
+    nearest = get_close_matches(name, spec.tools_by_name, n=3, cutoff=0)
     suggestion = f"The nearest names are: {', '.join(nearest)}." if nearest else "Answer without tools."
     return Failure(error="unknown_tool", message=f"There is no tool named {name}.", suggestion=suggestion)
 

@@ -15,10 +15,10 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, CallToolResult
 
-from workbench.agent.mcp_config import Server
-from workbench.session.blueprint import Json
+from workbench.agent.mcp_config import ServerConfig
 from workbench.session.steps import Content, text_blocks, text_of
-from workbench.toolbox.answers import Answer, Failure, timed_out
+from workbench.toolbox.outputs import Failure, ToolOutput, timed_out
+from workbench.util.json_fields import Json
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class _Refused(Exception):
 
 
 class McpServer:
-    def __init__(self, name: str, config: Server, folder: Path) -> None:
+    def __init__(self, name: str, config: ServerConfig, folder: Path) -> None:
         self.name = name
         self.config = config
         self.definitions: list[Json] = []
@@ -90,7 +90,7 @@ class McpServer:
         if response.is_error and response.request.method == "POST":
             print(f"HTTP {response.status_code} {response.reason_phrase}", file=self._log)
 
-    async def call(self, name: str, arguments: Json, seconds: float) -> Answer:
+    async def call(self, name: str, arguments: Json, seconds: float) -> ToolOutput:
         sent = False
         try:
             await self._drop_if_dead(seconds)
@@ -98,11 +98,11 @@ class McpServer:
             sent = True
             answer = _answer_of(await self._request(client, client.call_tool(name, arguments), seconds))
         except TimeoutError:
-            answer = Answer(failure=timed_out(name, seconds), lost=sent)
+            answer = ToolOutput(failure=timed_out(name, seconds), lost=sent)
         except ConnectionError as error:
-            answer = Answer(failure=self._unavailable(str(error)), lost=sent)
+            answer = ToolOutput(failure=self._unavailable(str(error)), lost=sent)
         except _Refused as error:
-            answer = Answer(failure=Failure(error="mcp_error", message=str(error)))
+            answer = ToolOutput(failure=Failure(error="mcp_error", message=str(error)))
         answer.output = self._new_output()
         return answer
 
@@ -178,16 +178,16 @@ async def _list_tools(client: Client) -> list[Json]:
     return [{"name": t.name, "description": t.description or "", "input_schema": t.input_schema} for t in tools]
 
 
-def _answer_of(result: CallToolResult) -> Answer:
+def _answer_of(result: CallToolResult) -> ToolOutput:
     blocks = [_block_of(part.model_dump(mode="json", exclude_none=True)) for part in result.content]
     if not blocks and result.structured_content is not None:
         blocks = text_blocks(json.dumps(result.structured_content, ensure_ascii=False))
     content: Content = text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks
     if result.is_error:
         with suppress(ValueError, TypeError, KeyError):
-            return Answer(failure=Failure.from_fields(json.loads(text_of(content))))
-        return Answer(failure=Failure(error="tool_error", message=text_of(content) or "The tool failed."))
-    return Answer(content=content)
+            return ToolOutput(failure=Failure.from_fields(json.loads(text_of(content))))
+        return ToolOutput(failure=Failure(error="tool_error", message=text_of(content) or "The tool failed."))
+    return ToolOutput(content=content)
 
 
 def _block_of(part: Json) -> Json:

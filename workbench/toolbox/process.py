@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from workbench.agent.environment import Environment
-from workbench.session.blueprint import Json
+from workbench.util.json_fields import Json
 
 KEPT_OUTPUT_BYTES = 50_000  # at each end
 _FLOOD_PAUSE_SECONDS = 0.001

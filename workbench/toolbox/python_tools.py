@@ -12,9 +12,10 @@ from msgspec import Struct
 from workbench.agent.environment import Environment
 from workbench.agent.files import Problem
 from workbench.agent.settings import ToolSettings
-from workbench.session.blueprint import Json, Tool, ToolKind
-from workbench.toolbox.answers import Answer, Failure, timed_out
+from workbench.session.spec import Tool, ToolKind
+from workbench.toolbox.outputs import Failure, ToolOutput, timed_out
 from workbench.toolbox.process import Worker, WorkerDied
+from workbench.util.json_fields import Json
 
 MOST_WORKERS = 16
 IMPORT_SECONDS = 120
@@ -112,22 +113,24 @@ class PythonTools:
             versions[path] = hashlib.sha256(b"".join(digests[each] for each in sorted(used))).hexdigest()[:12]
         return versions
 
-    async def call(self, tool: Tool, arguments: Json, *, dry_run: bool = False) -> Answer:
+    async def call(self, tool: Tool, arguments: Json, *, dry_run: bool = False) -> ToolOutput:
         async with self._slots:
             try:
                 worker = await self._acquire()
             except (WorkerDied, TimeoutError) as error:
-                return Answer(failure=_crashed(tool, str(error) or "did not start in time"))
+                return ToolOutput(failure=_crashed(tool, str(error) or "did not start in time"))
             request = {"name": tool.name, "arguments": arguments, "dry_run": tool.dry_run if dry_run else ""}
             try:
                 worker.take_output()  # whatever importing printed is not this call's
                 reply = await worker.ask(request, tool.timeout)
                 failure = Failure.from_fields(reply["failure"]) if "failure" in reply else None
-                answer = Answer(content=reply.get("content", ""), failure=failure, traceback=reply.get("traceback", ""))
+                answer = ToolOutput(
+                    content=reply.get("content", ""), failure=failure, traceback=reply.get("traceback", "")
+                )
             except TimeoutError:
-                answer = Answer(failure=timed_out(tool.name, tool.timeout), lost=True)
+                answer = ToolOutput(failure=timed_out(tool.name, tool.timeout), lost=True)
             except WorkerDied as error:
-                answer = Answer(failure=_crashed(tool, str(error)), lost=True)
+                answer = ToolOutput(failure=_crashed(tool, str(error)), lost=True)
             finally:
                 output = worker.take_output()
                 self._release(worker)

@@ -14,12 +14,12 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.reactive import Reactive
 
-from workbench.agent.mcp_config import state_folder
-from workbench.session.display import visible
-from workbench.tui.desk import Desk
 from workbench.tui.lines.view import Copy
-from workbench.tui.look import DARK, LIGHT, THEMES
 from workbench.tui.screen import Main
+from workbench.tui.theme import DARK, LIGHT, THEMES
+from workbench.tui.view_state import ViewState
+from workbench.util.state import state_folder
+from workbench.util.text import visible
 
 
 def _light_mark() -> Path:
@@ -34,10 +34,10 @@ class Workbench(App[None], inherit_bindings=False):
 
     ansi_theme_dark = Reactive(THEMES[DARK][1], init=False)  # assigning it would parse the styles again
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, state: ViewState) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
-        self.desk = desk
-        self.main = Main(desk)
+        self.state = state
+        self.main = Main(state)
         for theme, _ in THEMES.values():
             self.register_theme(theme)
         # Assigning the theme would style and paint everything a second time.
@@ -69,13 +69,13 @@ class Workbench(App[None], inherit_bindings=False):
         self.main.action_do("quit")
 
     async def on_unmount(self) -> None:
-        self.desk.on_change, self.desk.on_notice = lambda: None, lambda message, is_problem: None
-        await self.desk.close()
+        self.state.on_change, self.state.on_notice = lambda: None, lambda message, is_problem: None
+        await self.state.close()
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report shows local variables, and those may hold keys."""
         cause = getattr(error, "error", error)  # a worker's failure wraps the real one
-        report = self.desk.bench.agent.masker.text("".join(traceback.format_exception(cause)))
+        report = self.state.runtime.agent.masker.text("".join(traceback.format_exception(cause)))
         self._exit_renderables.append(Text(visible(f"{report}\nThe workbench crashed. Finished steps are saved.")))
         super()._handle_exception(error)
 
@@ -100,7 +100,7 @@ class Workbench(App[None], inherit_bindings=False):
 
     async def _end_unseen(self, number: int) -> None:
         with self.batch_update():  # the terminal is gone, and Textual would wait for ever to write to it
-            await self.desk.close()
+            await self.state.close()
             os._exit(128 + number)
 
 

@@ -8,26 +8,26 @@ from rich.style import Style
 
 from workbench.errors import InputError
 from workbench.loop.actions import Ask
-from workbench.loop.runner import Reach
-from workbench.models.protocol import FRAME_SECONDS
+from workbench.loop.runner import StepMode
+from workbench.providers.backend import FRAME_SECONDS
 from workbench.proxy.attachment import REPLAY_WARNING, Attachment
-from workbench.proxy.observer import Observer
+from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
-from workbench.session.blueprint import Blueprint
-from workbench.session.display import one_line
 from workbench.session.request import Request
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import Step
 from workbench.session.tree import Branch
-from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import BLANK, Document, Span, Spans, heading, long_text, paragraph, tinted
-from workbench.tui.look import ACCENT, BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
+from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
+from workbench.tui.view_state import ViewState
+from workbench.util.text import one_line
 
 KEPT_OUTPUT = 2_000_000  # characters
 _RUNS_TOOLS = "its own tools do run", WARN
 
 
-class Debuggee(Observer):
-    desk: Desk  # given once there is one
+class Debuggee(ProxyObserver):
+    state: ViewState  # given once there is one
 
     def __init__(self, options: AttachOptions) -> None:
         self.attachment = Attachment(options, self)
@@ -46,14 +46,14 @@ class Debuggee(Observer):
     # Hearing
 
     def on_delta(self, kind: str, text: str, /) -> None:
-        progress = self.desk.progress
-        if not self.desk.busy:
+        progress = self.state.progress
+        if not self.state.busy:
             if not progress.action:
-                progress.on_action(Ask("", self.desk.timeline.trail.blueprint()))
+                progress.on_action(Ask("", self.state.timeline.history.spec()))
             progress.on_delta(kind, text)
 
     def on_hold(self) -> None:
-        self.desk.changed()
+        self.state.changed()
 
     def on_output(self, text: str) -> None:
         """However much comes, it is painted only once a frame."""
@@ -64,17 +64,17 @@ class Debuggee(Observer):
     def _show_output(self) -> None:
         self.output = "".join([self.output, *self._unshown])[-KEPT_OUTPUT:]
         self._unshown = []
-        self.desk.on_change()
+        self.state.on_change()
 
     def on_exit(self, status: int) -> None:
-        self.desk.on_notice(f"The program ended with status {status}. O shows its output.", bool(status))
-        self.desk.changed()
+        self.state.on_notice(f"The program ended with status {status}. O shows its output.", bool(status))
+        self.state.changed()
 
     def on_divergence(self, message: str) -> None:
-        self.desk.changed()
+        self.state.changed()
 
     def on_notice(self, message: str) -> None:
-        self.desk.on_notice(message, True)
+        self.state.on_notice(message, True)
 
     # Steering
 
@@ -111,33 +111,33 @@ class Debuggee(Observer):
         held = any(hold.branch is branch for hold in self.attachment.holds)
         return held and any(step.origin == "edited" and self.attachment.can_edit(step) for step in branch.steps)
 
-    def go(self, reach: Reach) -> None:
+    def go(self, mode: StepMode) -> None:
         attachment = self.attachment
         if self._status is not None:
             raise InputError("The program has ended. An edit makes a fork of ours, which can go on.")
-        released = attachment.holds[: None if reach == "end" else 1]
+        released = attachment.holds[: None if mode == "end" else 1]
         self._given |= {hold.branch for hold in released if self.owns(hold.branch)}
-        if not self._unstarted or reach != "end":  # a plain start keeps to --paused
-            {"action": attachment.step, "turn": attachment.turn, "end": attachment.resume}[reach]()
+        if not self._unstarted or mode != "end":  # a plain start keeps to --paused
+            {"action": attachment.step, "turn": attachment.turn, "end": attachment.resume}[mode]()
         if self._unstarted:
             attachment.start_program()
-        self.desk.follow()
+        self.state.follow()
 
     def pause(self) -> None:
         self.attachment.pause()
-        self.desk.changed()
+        self.state.changed()
 
-    def next_request(self) -> tuple[Request, Blueprint]:
-        trail = self.desk.timeline.trail
-        blueprint = trail.blueprint()
+    def next_request(self) -> tuple[Request, AgentSpec]:
+        history = self.state.timeline.history
+        spec = history.spec()
         if body := self.attachment.held_request:
-            return Request(blueprint.model, body, blueprint.betas), blueprint
-        return self.desk.requests.build(trail.steps), blueprint
+            return Request(spec.model, body, spec.betas), spec
+        return self.state.requests.build(history.steps), spec
 
     # Describing
 
     @property
-    def state(self) -> tuple[str, Style, Span, Span]:
+    def status(self) -> tuple[str, Style, Span, Span]:
         """A word with its style, what happens next, and what comes of that."""
         attachment, hold = self.attachment, self.attachment.held
         if self._unstarted:
@@ -154,7 +154,7 @@ class Debuggee(Observer):
 
     @property
     def next_row(self) -> str:
-        return f"{'▶' if self.can_go else '●' if self._status is None else '■'} {self.state[2]}"
+        return f"{'▶' if self.can_go else '●' if self._status is None else '■'} {self.status[2]}"
 
     def edit_note(self, step: Step) -> str:
         if self.attachment.can_edit(step):
@@ -163,7 +163,7 @@ class Debuggee(Observer):
 
     def notices(self) -> list[Spans]:
         found: list[Spans] = []
-        if not self.desk.steered:
+        if not self.state.steered:
             found.append([("A fork of ours. ", WARN + STRONG), ("The program never sees it. [ and ] lead back.", WARN)])
         if self.attachment.replay:
             if self._divergence:
@@ -182,9 +182,9 @@ class Debuggee(Observer):
         attachment = self.attachment
         if not attachment.options.command:
             return [[BLANK, paragraph(("Waiting for a program.", STRONG))], *self._how_to_connect()]
-        state = "Press c to start the program." if self._unstarted else "No request has come from the program."
+        headline = "Press c to start the program." if self._unstarted else "No request has come from the program."
         note = REPLAY_WARNING if attachment.replay else f"Its traffic shows here, on its way to {attachment.upstream}."
-        return [[BLANK, paragraph((state, STRONG)), BLANK, paragraph((note, MUTED))]]
+        return [[BLANK, paragraph((headline, STRONG)), BLANK, paragraph((note, MUTED))]]
 
     def _how_to_connect(self) -> Document:
         copy = link("copy")

@@ -3,100 +3,101 @@
 from collections.abc import Callable
 
 from workbench.loop.actions import Wait
-from workbench.models.protocol import PROMPT_TOO_LONG
 from workbench.session.steps import Reply, User
-from workbench.tui.desk import Desk
+from workbench.tui.view_state import ViewState
 
 
-def _at_rest(desk: Desk) -> bool:
-    return not desk.busy and not desk.replay
+def _at_rest(state: ViewState) -> bool:
+    return not state.busy and not state.replay
 
 
-def _can_go(desk: Desk) -> bool:
-    return _at_rest(desk) and (desk.steered.can_go if desk.steered else not isinstance(desk.next_action, Wait))
+def _can_go(state: ViewState) -> bool:
+    return _at_rest(state) and (state.steered.can_go if state.steered else not isinstance(state.next_action, Wait))
 
 
-def step(desk: Desk) -> str:
-    return "step" * (_can_go(desk) or bool(desk.replay))
+def step(state: ViewState) -> str:
+    return "step" * (_can_go(state) or bool(state.replay))
 
 
-def go_on(desk: Desk) -> str:
-    if desk.steered and not desk.replay:
-        return "continue" * (_can_go(desk) or desk.steered.pausing)
-    stop = desk.timeline.stop
-    return "take over live" if desk.replay else ("retry" if stop and stop.failed else "continue") * _can_go(desk)
+def go_on(state: ViewState) -> str:
+    if state.steered and not state.replay:
+        return "continue" * (_can_go(state) or state.steered.pausing)
+    stop = state.timeline.stop
+    return "take over live" if state.replay else ("retry" if stop and stop.failed else "continue") * _can_go(state)
 
 
-def escape(desk: Desk) -> str:
-    if desk.busy:
-        return "cancel" if desk.progress.pausing or desk.progress.retry else "pause"
-    if desk.replay or desk.search:
-        return "leave replay" if desk.replay else "clear search"
-    return "pause" * bool(desk.steered and desk.steered.running)
+def escape(state: ViewState) -> str:
+    if state.busy:
+        return "cancel" if state.progress.pausing or state.progress.retry else "pause"
+    if state.replay or state.search:
+        return "leave replay" if state.replay else "clear search"
+    return "pause" * bool(state.steered and state.steered.running)
 
 
-def edit(desk: Desk) -> str:
-    item = desk.selected
-    exchange = desk.timeline.exchange(item)
-    word = "edit" if not exchange or exchange.result else "" if desk.steered else "answer by hand"
-    return word * (_at_rest(desk) and (bool(exchange) or isinstance(item, User | Reply)))
+def edit(state: ViewState) -> str:
+    item = state.selected
+    invocation = state.timeline.invocation(item)
+    word = "edit" if not invocation or invocation.result else "" if state.steered else "answer by hand"
+    return word * (_at_rest(state) and (bool(invocation) or isinstance(item, User | Reply)))
 
 
-def replay(desk: Desk) -> str:
-    if desk.replay:
-        return "pause" if desk.replay.playing else "play"
-    return "replay" * (_at_rest(desk) and bool(desk.timeline.steps) and not _can_go(desk))
+def replay(state: ViewState) -> str:
+    if state.replay:
+        return "pause" if state.replay.playing else "play"
+    return "replay" * (_at_rest(state) and bool(state.timeline.steps) and not _can_go(state))
 
 
-def on_call(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * (_at_rest(desk) and desk.timeline.exchange(desk.selected) is not None)
+def on_call(word: str) -> Callable[[ViewState], str]:
+    return lambda state: word * (_at_rest(state) and state.timeline.invocation(state.selected) is not None)
 
 
-def with_branches(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * (_at_rest(desk) and len(desk.timeline.ring) > 1)
+def with_branches(word: str) -> Callable[[ViewState], str]:
+    return lambda state: word * (_at_rest(state) and len(state.timeline.ring) > 1)
 
 
-def in_replay(word: str) -> Callable[[Desk], str]:
-    return lambda desk: word * bool(desk.replay)
+def in_replay(word: str) -> Callable[[ViewState], str]:
+    return lambda state: word * bool(state.replay)
 
 
-def shorten(desk: Desk) -> str:
-    return "shorten" * (desk.timeline.stop is not None and desk.timeline.stop.reason == PROMPT_TOO_LONG)
+def shorten(state: ViewState) -> str:
+    return "shorten" * (state.timeline.stop is not None and state.timeline.stop.reason == "prompt_too_long")
 
 
-def init(desk: Desk) -> str:
-    return "copy the example agent" * (not (desk.bench.agent.listing.has_agent or desk.timeline.steps or desk.debuggee))
+def init(state: ViewState) -> str:
+    return "copy the example agent" * (
+        not (state.runtime.agent.scan.has_agent or state.timeline.steps or state.debuggee)
+    )
 
 
-def prompt(desk: Desk) -> str:
-    return "prompt" * bool(desk.steered and desk.steered.attachment.system_prompt)
+def prompt(state: ViewState) -> str:
+    return "prompt" * bool(state.steered and state.steered.attachment.system_prompt)
 
 
-def output(desk: Desk) -> str:
-    return "output" * bool(desk.debuggee and desk.debuggee.attachment.child)
+def output(state: ViewState) -> str:
+    return "output" * bool(state.debuggee and state.debuggee.attachment.child)
 
 
-def fault(desk: Desk) -> str:
-    return on_call("fault")(desk) * bool(edit(desk))
+def fault(state: ViewState) -> str:
+    return on_call("fault")(state) * bool(edit(state))
 
 
-def rerun(desk: Desk) -> str:
-    if not _at_rest(desk) or desk.steered or not desk.timeline.trail.replies:
+def rerun(state: ViewState) -> str:
+    if not _at_rest(state) or state.steered or not state.timeline.history.replies:
         return ""
-    return f"rerun from {start.number}" if (start := desk.rerun_start) else "rerun" * (not _can_go(desk))
+    return f"rerun from {start.number}" if (start := state.rerun_start) else "rerun" * (not _can_go(state))
 
 
-def after_rerun(word: str) -> Callable[[Desk], str]:
-    def hint(desk: Desk) -> str:
-        fork = desk.session.branch.fork
-        return word * bool(fork and fork.resend and not fork.sample and _at_rest(desk) and not _can_go(desk))
+def after_rerun(word: str) -> Callable[[ViewState], str]:
+    def hint(state: ViewState) -> str:
+        fork = state.session.branch.fork
+        return word * bool(fork and fork.resend and not fork.sample and _at_rest(state) and not _can_go(state))
 
     return hint
 
 
-def why(desk: Desk) -> str:
-    return "why" * (_at_rest(desk) and isinstance(desk.picked_step, Reply))
+def why(state: ViewState) -> str:
+    return "why" * (_at_rest(state) and isinstance(state.picked_step, Reply))
 
 
-def findings(desk: Desk) -> str:
-    return "findings" * (_at_rest(desk) and desk.last_findings is not None)
+def findings(state: ViewState) -> str:
+    return "findings" * (_at_rest(state) and state.last_findings is not None)

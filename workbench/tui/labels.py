@@ -2,18 +2,17 @@
 
 from typing import Any
 
+from workbench.analysis.changes import spec_changes
 from workbench.loop.actions import Action, Add, Approve, Ask, Run, describe
-from workbench.models.protocol import OFFLINE
-from workbench.session.changes import blueprint_changes
-from workbench.session.display import one_line
+from workbench.providers.backend import OFFLINE
+from workbench.session.history import ToolInvocation
 from workbench.session.spend import compact, spend_of
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
-from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
-from workbench.session.wire import RELEASED
 from workbench.tui.lines.blocks import Span, Spans
-from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.timeline import Timeline
+from workbench.util.text import one_line
 
 
 def counted(count: int, noun: str) -> str:
@@ -76,7 +75,7 @@ def marks(timeline: Timeline, step: Step) -> Spans:
             found.append((step.outcome, BAD))
         if step.untrusted:
             found.append(("untrusted", WARN))
-        if step.id in timeline.trail.flagged_stale:
+        if step.id in timeline.history.flagged_stale:
             found.append(("stale", WARN))
     if step.id in timeline.stale:
         found.append(("stale", WARN))
@@ -96,9 +95,9 @@ def figures(step: Step) -> list[str]:
     return [each for each in (priced, time, tokens) if each]
 
 
-def title(timeline: Timeline, item: Step | Exchange) -> Spans:
+def title(timeline: Timeline, item: Step | ToolInvocation) -> Spans:
     match item:
-        case Exchange():
+        case ToolInvocation():
             return call_title(item.call, None)
         case User():
             return [author(item), " ", one_line(item.text)]
@@ -106,16 +105,16 @@ def title(timeline: Timeline, item: Step | Exchange) -> Spans:
             said = one_line(item.text) or "→ " + one_line(", ".join(call.name for call in item.calls) or "nothing")
             return [speaker(item.model), " ", said]
         case Result():
-            exchange = timeline.exchange(item)
-            return call_title(exchange.call if exchange else None, item)
+            invocation = timeline.invocation(item)
+            return call_title(invocation.call if invocation else None, item)
         case Notice():
             return [("summary " if item.restarts else "note ", MUTED + STRONG), (one_line(item.text), MUTED)]
-        case Stop() if item.reason == RELEASED:
+        case Stop() if item.reason == "released":
             return [("→ the program got this edit", MUTED)]
         case Stop():
-            return [(f"■ {one_line(item.reason).replace('_', ' ')}", BAD if item.failed else WARN)]
+            return [(f"■ {one_line(item.code).replace('_', ' ')}", BAD if item.failed else WARN)]
         case Setup():
-            changes = blueprint_changes(timeline.replaced_by(item) or item.blueprint, item.blueprint)
+            changes = spec_changes(timeline.replaced_by(item) or item.spec, item.spec)
             return [(f"↻ {one_line(', '.join(change.title for change in changes)) or 'agent reloaded'}", ACCENT)]
         case Fork():
             return [(f"╰ {branch_name(timeline.session, timeline.session.branch_of(item.id))}", WARN)]
@@ -138,7 +137,7 @@ def branch_ending(branch: Branch) -> str:
 def consequence(action: Action) -> Span:
     """Whether an action costs money or runs a real tool."""
     match action:
-        case Ask() if action.blueprint.model != OFFLINE:
+        case Ask() if action.spec.model != OFFLINE:
             return "costs money", WARN
         case Run():
             return ("runs a real tool that writes", BAD) if action.consent else ("runs a real tool, read-only", WARN)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from workbench.loop.actions import Action
-from workbench.loop.runner import Observer
+from workbench.loop.runner import RunObserver
 
 
-class Progress(Observer):
+class Progress(RunObserver):
     def __init__(
         self, changed: Callable[[], None], streamed: Callable[[], None], reloaded: Callable[[list[str]], None]
     ):

@@ -15,20 +15,20 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from workbench.errors import InputError, StorageError, WorkbenchError
-from workbench.models.protocol import FRAME_SECONDS
-from workbench.session.display import visible
+from workbench.providers.backend import FRAME_SECONDS
 from workbench.tui.actions import BY_NAME, LISTED
-from workbench.tui.desk import Desk
 from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import line
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.box import MessageBox
 from workbench.tui.panes.chat import Chat
 from workbench.tui.panes.footer import footer
-from workbench.tui.panes.history import History
+from workbench.tui.panes.history import HistoryPane
 from workbench.tui.panes.inspector import SKILLS, Inspector
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.status import notices, status_line, title_bar
+from workbench.tui.view_state import ViewState
+from workbench.util.text import visible
 
 T = TypeVar("T")
 
@@ -50,11 +50,11 @@ class Main(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "MessageBox"
     BINDINGS: ClassVar[list[BindingType]] = list(_bindings())
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, state: ViewState) -> None:
         super().__init__()
-        self.desk = desk
-        self.history, self.chat, self.inspector = History(desk), Chat(desk), Inspector(desk)
-        self.box = MessageBox(desk)
+        self.state = state
+        self.history, self.chat, self.inspector = HistoryPane(state), Chat(state), Inspector(state)
+        self.box = MessageBox(state)
         self.zoomed = False
         self.also_paint: Callable[[], None] = lambda: None  # a dialog that shows the desk too
         self._pane: Widget = self.chat  # the one that last had the focus
@@ -66,7 +66,7 @@ class Main(Screen[None], inherit_bindings=False):
         self._painted_at = 0.0
         self._due = False
         self.box.add_class("pane", "focused")
-        self.box.display = self.box.can_focus = not desk.debuggee  # a program writes its own messages
+        self.box.display = self.box.can_focus = not state.debuggee  # a program writes its own messages
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -77,10 +77,10 @@ class Main(Screen[None], inherit_bindings=False):
         yield self._footer
 
     def on_mount(self) -> None:
-        self.desk.on_change = self._changed
-        self.desk.on_notice = lambda message, is_problem: self.tell(message, problem=is_problem)
-        self.desk.on_reload = lambda: self.do_intent("background.check")
-        if self.desk.debuggee:
+        self.state.on_change = self._changed
+        self.state.on_notice = lambda message, is_problem: self.tell(message, problem=is_problem)
+        self.state.on_reload = lambda: self.do_intent("background.check")
+        if self.state.debuggee:
             self.go_to(self.history)
         self.repaint()
         self.call_after_refresh(self.do_intent, "background.begin")
@@ -91,20 +91,20 @@ class Main(Screen[None], inherit_bindings=False):
         """However many changes come, a running agent is painted only once a frame."""
         if not self._due:
             self._due = True
-            streaming = self.desk.busy or self.desk.progress.action
+            streaming = self.state.busy or self.state.progress.action
             wait = self._painted_at + FRAME_SECONDS - time.monotonic() if streaming else 0
             asyncio.get_running_loop().call_later(max(wait, 0), self.call_next, self.repaint)
 
     def repaint(self) -> None:
         self._due = False
-        desk, width = self.desk, self.app.size.width
+        state, width = self.state, self.app.size.width
         hidden = self._arrange_panes()
         for pane in (self.history, self.chat, self.inspector):
             pane.update()
-        self._title.show(*title_bar(desk))
-        self._status.show(*status_line(desk, width, typing=self.typing))
-        self._footer.show(*footer(desk, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
-        if (noticed := notices(desk)) != self._noticed:
+        self._title.show(*title_bar(state))
+        self._status.show(*status_line(state, width, typing=self.typing))
+        self._footer.show(*footer(state, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
+        if (noticed := notices(state)) != self._noticed:
             self._noticed = noticed
             self._banner.show([[line(*spans) for spans in noticed]])
         self.also_paint()
@@ -164,10 +164,10 @@ class Main(Screen[None], inherit_bindings=False):
     def action_do(self, name: str, *arguments: Any) -> None:
         action = BY_NAME[name]
         with self._explaining():
-            if action.own_loop and self.desk.debuggee:
+            if action.own_loop and self.state.debuggee:
                 raise InputError("That is for the workbench's own loop, and not for an attached program.")
             if action.idle:
-                self.desk.require_idle()
+                self.state.require_idle()
             self.do_intent(action.intent, *arguments)
 
     def do_intent(self, intent: str, *arguments: Any) -> None:

@@ -4,16 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from functools import cached_property
 
-from workbench.loop.runner import APPROVAL
-from workbench.session.blueprint import Blueprint
+from workbench.session.history import ToolInvocation
 from workbench.session.paths import active_scope
+from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Result, Setup, Start, Step, Stop
-from workbench.session.trail import Exchange
 from workbench.session.tree import Branch, Session
-from workbench.session.wire import RELEASED
 
 # A step, a call that waits for its result, or None for what happens next.
-Item = Step | Exchange | None
+Item = Step | ToolInvocation | None
 
 
 def is_sample(branch: Branch) -> bool:
@@ -27,17 +25,17 @@ class Timeline:
         self.session = session
         self.stale = stale  # by id: the replies for which today's files would send another request
         self.branch = session.branch
-        self.trail = self.branch.trail
-        self.steps = self.trail.steps
+        self.history = self.branch.history
+        self.steps = self.history.steps
         self.shown = len(self.steps) if limit is None else limit
         self.waiting = self._waiting_calls() if limit is None else []
         self.last = self.shown + len(self.waiting)
 
-    def _waiting_calls(self) -> list[Exchange]:
+    def _waiting_calls(self) -> list[ToolInvocation]:
         """The innermost agent's first."""
         active = f"{active_scope(self.steps)}/"
-        scopes = sorted((scope for scope in self.trail.batches if active.startswith(f"{scope}/")), reverse=True)
-        return [each for scope in scopes for each in self.trail.batches[scope] if each.result is None]
+        scopes = sorted((scope for scope in self.history.batches if active.startswith(f"{scope}/")), reverse=True)
+        return [each for scope in scopes for each in self.history.batches[scope] if each.result is None]
 
     def __getitem__(self, index: int) -> Item:
         if index < self.shown:
@@ -48,27 +46,27 @@ class Timeline:
         index = bisect_left(self.steps, step.id, key=lambda each: each.id)
         return index if index < len(self.steps) and self.steps[index] is step else None
 
-    def exchange(self, item: Item) -> Exchange | None:
+    def invocation(self, item: Item) -> ToolInvocation | None:
         """The call that an item is, or answers."""
         if isinstance(item, Result):
-            return next(iter(self.trail.by_step.get(item.id, ())), None)
-        return item if isinstance(item, Exchange) else None
+            return next(iter(self.history.by_step.get(item.id, ())), None)
+        return item if isinstance(item, ToolInvocation) else None
 
     def is_listed(self, index: int) -> bool:
         """Bookkeeping gets no row: a write's start, an agent's first setup, a question that has been answered."""
         item = self[index]
         if isinstance(item, Setup):
             return self.replaced_by(item) is not None
-        if isinstance(item, Stop) and item.reason == APPROVAL:
+        if isinstance(item, Stop) and item.reason == "approval":
             return index == len(self.steps) - 1
         return not isinstance(item, Start)
 
-    def replaced_by(self, setup: Setup) -> Blueprint | None:
+    def replaced_by(self, setup: Setup) -> AgentSpec | None:
         """The other version of the same agent that was in force before a setup."""
         for earlier in reversed(self.session.setups):
-            same_agent = earlier.id < setup.id and earlier.blueprint.name == setup.blueprint.name
+            same_agent = earlier.id < setup.id and earlier.spec.name == setup.spec.name
             if same_agent and self.index_of(earlier) is not None:
-                return earlier.blueprint if earlier.blueprint != setup.blueprint else None
+                return earlier.spec if earlier.spec != setup.spec else None
         return None
 
     def neighbour(self, index: int, count: int) -> int:
@@ -82,14 +80,14 @@ class Timeline:
     def stop(self) -> Stop | None:
         """The stop that the branch rests on."""
         last = self.steps[self.shown - 1] if self.shown else None
-        return last if isinstance(last, Stop) and last.reason != RELEASED else None
+        return last if isinstance(last, Stop) and last.reason != "released" else None
 
     @cached_property
     def newest(self) -> int:
         """What the selection follows: the last thing said, or the call that everything waits for."""
         index = next((n for n in reversed(range(self.shown)) if self.steps[n].numbered), self.last)
-        for n, exchange in enumerate(self.waiting):
-            if self.stop and (self.stop.scope, self.stop.index) == (exchange.call.scope, exchange.call.index):
+        for n, invocation in enumerate(self.waiting):
+            if self.stop and (self.stop.scope, self.stop.index) == (invocation.call.scope, invocation.call.index):
                 return self.shown + n
         return self.shown if self.waiting and isinstance(self[index], Reply) else index
 

@@ -12,7 +12,7 @@ from workbench.agent.files import Problem
 from workbench.agent.folder import Agent
 from workbench.agent.skills import has_own_folder
 from workbench.lab.lint.wording import did_you_mean
-from workbench.session.blueprint import LOAD_SKILL, Blueprint
+from workbench.session.spec import LOAD_SKILL, AgentSpec
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
 _ENDING = r"\.(?:md|txt|py|sh|js|json|csv|toml|ya?ml)(?![A-Za-z0-9])"
@@ -34,7 +34,7 @@ class _Name(NamedTuple):
 
 
 def _texts(agent: Agent) -> Iterator[tuple[str, str]]:
-    paths = [agent.listing.prompt, *(skill.path for skill in agent.skills if skill.mode != "off")]
+    paths = [agent.scan.prompt, *(skill.path for skill in agent.skills if skill.mode != "off")]
     return ((path, agent.text(path)) for path in paths if path)
 
 
@@ -84,10 +84,10 @@ def _exists(path: Path) -> bool:
         return False
 
 
-def missing_tools(agent: Agent, blueprint: Blueprint, everyone: Iterable[Blueprint]) -> Iterator[Problem]:
+def missing_tools(agent: Agent, spec: AgentSpec, everyone: Iterable[AgentSpec]) -> Iterator[Problem]:
     """A skill about programming is full of such names, so one that names no real tool is held to less."""
-    tools = tuple(blueprint.tools_by_name)
-    known = {LOAD_SKILL, *blueprint.skills_by_name}
+    tools = tuple(spec.tools_by_name)
+    known = {LOAD_SKILL, *spec.skills_by_name}
     described: set[str] = set()  # such as the fields of a result
     for tool in (tool for each in everyone for tool in each.tools):
         described.update(_NAME.findall(tool.description))
@@ -95,7 +95,7 @@ def missing_tools(agent: Agent, blueprint: Blueprint, everyone: Iterable[Bluepri
         known.update([tool.name, *(fields if isinstance(fields, dict) else ())])
     for path, text in _texts(agent):
         names = _names_in(text)
-        about_tools = not has_own_folder(path) or any(name.text in blueprint.tools_by_name for name in names)
+        about_tools = not has_own_folder(path) or any(name.text in spec.tools_by_name for name in names)
         for name in (name for name in names if name.text not in known):
             acts = bool(_VERB.match(name.text))
             meant = (name.called and (about_tools or acts)) or (

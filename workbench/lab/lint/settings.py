@@ -8,20 +8,20 @@ from workbench.agent.folder import Agent
 from workbench.agent.toml import line_of_key
 from workbench.lab.lint.wording import did_you_mean
 from workbench.session.blocks import safe_name
-from workbench.session.blueprint import LOAD_SKILL, READ_RESULT, Blueprint, Tool
+from workbench.session.spec import LOAD_SKILL, READ_RESULT, AgentSpec, Tool
 from workbench.toolbox.box import Toolbox
 
 
-def dangling_names(agent: Agent, toolbox: Toolbox, blueprint: Blueprint) -> Iterator[Problem]:
+def dangling_names(agent: Agent, toolbox: Toolbox, spec: AgentSpec) -> Iterator[Problem]:
     """While some tool or skill has failed to load, a name may well be that one's."""
-    path = agent.listing.settings or ""
+    path = agent.scan.settings or ""
 
     def at(keys: tuple[str, ...], message: str) -> Problem:
         return Problem(agent.place + path, line_of_key(agent.text(path), keys), message)
 
-    if all(skill in agent.parsed for skill in agent.listing.skills):
-        for name in agent.settings.skills.keys() - blueprint.skills_by_name.keys():
-            yield at(("skills", name), f"there is no skill {name}{did_you_mean(name, blueprint.skills_by_name)}")
+    if all(skill in agent.parsed for skill in agent.scan.skills):
+        for name in agent.settings.skills.keys() - spec.skills_by_name.keys():
+            yield at(("skills", name), f"there is no skill {name}{did_you_mean(name, spec.skills_by_name)}")
     if not toolbox.complete:
         return
     names = {LOAD_SKILL, READ_RESULT, *(tool.name for tool in toolbox.tools)}
@@ -34,14 +34,14 @@ def dangling_names(agent: Agent, toolbox: Toolbox, blueprint: Blueprint) -> Iter
             yield at(
                 ("allow_tools",), f"allow_tools has {pattern}, which matches no tool{did_you_mean(pattern, names)}"
             )
-    for tool in blueprint.tools:
-        for key, message in _dangling_options(tool, toolbox, blueprint):
+    for tool in spec.tools:
+        for key, message in _dangling_options(tool, toolbox, spec):
             in_settings = tool.name in agent.settings.tools and key in agent.settings.tools[tool.name].given
             yield at(("tools", tool.name, key), message) if in_settings else Problem(tool.path, tool.line, message)
 
 
-def _dangling_options(tool: Tool, toolbox: Toolbox, blueprint: Blueprint) -> Iterator[tuple[str, str]]:
-    others = blueprint.tools_by_name.keys() - {tool.name} if tool.requires else set()
+def _dangling_options(tool: Tool, toolbox: Toolbox, spec: AgentSpec) -> Iterator[tuple[str, str]]:
+    others = spec.tools_by_name.keys() - {tool.name} if tool.requires else set()
     for name in set(tool.requires) - others:
         message = f"{tool.name} can never run: it requires {name}, and the agent has no such other tool"
         yield "requires", message + did_you_mean(name, others)

@@ -7,8 +7,9 @@ from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
 from workbench.lab.lint.wording import gist, vague_description
 from workbench.session.blocks import safe_name
-from workbench.session.blueprint import Blueprint, Json, Tool
+from workbench.session.spec import AgentSpec, Tool
 from workbench.toolbox.checks import schema_fault
+from workbench.util.json_fields import Json
 
 MOST_TOOLS = 10
 _VAGUE_WORDS = frozenset(
@@ -19,9 +20,9 @@ _TYPE_KEYS = _FORM_KEYS | {"type", "oneOf", "allOf"}
 _PROMISED_FORM = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?:,| or) ")
 
 
-def tool_problems(agent: Agent, blueprint: Blueprint) -> Iterator[Problem]:
-    own = [tool for tool in blueprint.tools if tool.kind not in ("builtin", "server")]
-    if (count := sum(tool.kind != "builtin" for tool in blueprint.tools)) > MOST_TOOLS:
+def tool_problems(agent: Agent, spec: AgentSpec) -> Iterator[Problem]:
+    own = [tool for tool in spec.tools if tool.kind not in ("builtin", "server")]
+    if (count := sum(tool.kind != "builtin" for tool in spec.tools)) > MOST_TOOLS:
         message = (
             f"{count} tools, and models choose less well among more than {MOST_TOOLS}: "
             "move some to a sub-agent, or set allow_tools"
@@ -29,7 +30,7 @@ def tool_problems(agent: Agent, blueprint: Blueprint) -> Iterator[Problem]:
         place = own[: MOST_TOOLS + 1][-1] if own else None
         yield Problem(place.path, place.line, message) if place else Problem(agent.place + SETTINGS_FILE, 1, message)
     for inner in agent.agents:
-        if (rival := blueprint.tools_by_name.get(safe_name(inner.folder.name))) and rival.kind != "agent":
+        if (rival := spec.tools_by_name.get(safe_name(inner.folder.name))) and rival.kind != "agent":
             yield Problem(rival.path, rival.line, f"{rival.name} hides the sub-agent of the same name, {inner.place}")
     first_with: dict[object, str] = {}
     for tool in own:

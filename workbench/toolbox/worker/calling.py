@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
 from workbench.toolbox.worker.discovery import OWN_PACKAGES, Catalogue, Found, name_of
-from workbench.toolbox.worker.signatures import Json, those_taken, typed_arguments
+from workbench.toolbox.worker.signatures import those_taken, typed_arguments
+from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
     import asyncio

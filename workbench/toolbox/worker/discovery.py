@@ -14,8 +14,9 @@ from types import ModuleType
 from typing import Any
 
 from workbench.authoring import OPTIONS_ATTRIBUTE
-from workbench.toolbox.worker.signatures import Json, definition_of, disagreement, typed_arguments
+from workbench.toolbox.worker.signatures import definition_of, disagreement, typed_arguments
 from workbench.toolbox.worker.sources import module_name
+from workbench.util.json_fields import Json
 
 OWN_PACKAGES = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "

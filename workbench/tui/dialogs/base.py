@@ -12,12 +12,12 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widget import Widget
 
-from workbench.session.display import one_line
 from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import BLANK, Document, line
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import KEY
 from workbench.tui.panes.footer import key_hint
+from workbench.tui.theme import KEY
+from workbench.util.text import one_line
 
 T = TypeVar("T")
 Hint = tuple[str, str, str]  # a key, its word, and the action that a click on them runs

@@ -11,13 +11,13 @@ from textual.app import App, SuspendNotSupported
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.agent.editor import run_editor
 from workbench.errors import InputError
 from workbench.tui.dialogs.base import Dialog, Hint
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.fields import Area
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import BAD, MUTED
+from workbench.tui.theme import BAD, MUTED
+from workbench.util.editor import run_editor
 
 LONGEST_IN_PLACE = 200_000  # characters; a text area takes seconds over more
 

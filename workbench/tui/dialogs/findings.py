@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.tui.desk import Desk
 from workbench.tui.dialogs.base import Dialog, Hint
 from workbench.tui.lines.blocks import BLANK, Section, bar, line
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import MUTED
+from workbench.tui.theme import MUTED
+from workbench.tui.view_state import ViewState
 
 T = TypeVar("T")
 
@@ -30,9 +30,11 @@ class Findings(Dialog[Any]):
     AUTO_FOCUS = "#list"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close"), Binding("T", "pin")]
 
-    def __init__(self, title: str, desk: Desk, report: Callable[[], Report[Any]], verb: str, *, pins: bool) -> None:
+    def __init__(
+        self, title: str, state: ViewState, report: Callable[[], Report[Any]], verb: str, *, pins: bool
+    ) -> None:
         super().__init__(title, "full")
-        self._desk, self._report, self._verb, self._pins = desk, report, verb, pins
+        self._state, self._report, self._verb, self._pins = state, report, verb, pins
         self._values: list[object] = []
         self._working = False
         self._summary = LineView(id="body")
@@ -53,7 +55,7 @@ class Findings(Dialog[Any]):
 
     def update(self) -> None:
         summary, rows, progress = self._report()
-        self._working = progress is not None and self._desk.busy
+        self._working = progress is not None and self._state.busy
         if progress and self._working:
             done, total, unit = progress
             summary = [line(*bar(min(done / max(total, 1), 1), _BAR_CELLS), (f"  {unit}", MUTED)), BLANK, *summary]
@@ -65,7 +67,7 @@ class Findings(Dialog[Any]):
 
     def action_close(self) -> None:
         if self._working:
-            self.run_worker(self._desk.cancel())
+            self.run_worker(self._state.cancel())
         else:
             self.answer(None)
 

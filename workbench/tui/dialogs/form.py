@@ -14,7 +14,7 @@ from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import BLANK, Document, Section, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import BAD
+from workbench.tui.theme import BAD
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.session.display import one_line
 from workbench.tui.dialogs.base import Dialog, Hint
 from workbench.tui.lines.blocks import Lazy, line
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import MUTED
+from workbench.tui.theme import MUTED
+from workbench.util.text import one_line
 
 T = TypeVar("T")
 

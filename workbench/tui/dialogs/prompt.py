@@ -10,12 +10,12 @@ from workbench.tui.dialogs.base import Dialog, Hint
 from workbench.tui.lines.blocks import Document, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import BAD
+from workbench.tui.theme import BAD
 
 T = TypeVar("T")
 
 
-class Prompt(Dialog[T]):
+class TextPrompt(Dialog[T]):
     """It stays open for as long as `parse` raises an `InputError`, and shows it."""
 
     AUTO_FOCUS = "Field"

@@ -13,33 +13,34 @@ from workbench.agent.environment import without_credentials
 from workbench.errors import InputError
 from workbench.lab.faults import FAULTS, inject
 from workbench.session import edits
-from workbench.session.blueprint import Blueprint, Json, Tool
+from workbench.session.history import ToolInvocation
+from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import Content, Reply, Step, User, text_blocks, text_of
-from workbench.session.trail import Exchange
 from workbench.toolbox.checks import sample
-from workbench.tui.desk import Desk
 from workbench.tui.dialogs.base import Choice
 from workbench.tui.dialogs.editor import Draft, edited_outside, revise
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.intents import going
 from workbench.tui.labels import brief_arguments, counted
 from workbench.tui.lines.blocks import paragraph
-from workbench.tui.look import MUTED
 from workbench.tui.panes.inspector import STEP
 from workbench.tui.screen import Main
 from workbench.tui.tabs.step import as_json
+from workbench.tui.theme import MUTED
+from workbench.tui.view_state import ViewState
+from workbench.util.json_fields import Json
 
 _FORKS = "This forks the run. The branch that it leaves stays as it is."
 
 
-def _consequence(desk: Desk, step: Step) -> str:
-    return desk.debuggee.edit_note(step) if desk.debuggee else _FORKS
+def _consequence(state: ViewState, step: Step) -> str:
+    return state.debuggee.edit_note(step) if state.debuggee else _FORKS
 
 
-def _result_note(desk: Desk, exchange: Exchange) -> str:
-    if exchange.result:
-        return _consequence(desk, exchange.result)
-    if desk.steered:
+def _result_note(state: ViewState, invocation: ToolInvocation) -> str:
+    if invocation.result:
+        return _consequence(state, invocation.result)
+    if state.steered:
         raise InputError("The program runs this tool itself. Step with n, and edit the result while it is held.")
     return "The tool does not run, and the model gets this as its result."
 
@@ -48,16 +49,20 @@ async def edit(main: Main, outside: bool = False) -> None:
     if main.on_skills_tab:
         main.do_intent("agent.edit_selected", outside)
         return
-    desk, item = main.desk, main.desk.selected
-    desk.require_idle()
+    state, item = main.state, main.state.selected
+    state.require_idle()
     if isinstance(item, User):
-        draft = Draft("Edit the message", item.text, ".md", _consequence(desk, item), outside=outside)
-        await _fork_with(main, draft, lambda new: edits.edit_message(desk.session, item, new.text))
+        draft = Draft("Edit the message", item.text, ".md", _consequence(state, item), outside=outside)
+        await _fork_with(
+            main, draft, lambda new: edits.edit_message(state.session, state.session.branch, item, new.text)
+        )
     elif isinstance(item, Reply):
-        draft = Draft("Edit the model's text", item.text, ".md", _consequence(desk, item), outside=outside)
-        await _fork_with(main, draft, lambda new: edits.edit_reply_text(desk.session, item, new.text))
-    elif exchange := desk.timeline.exchange(item):
-        await _edit_result(main, exchange, outside)
+        draft = Draft("Edit the model's text", item.text, ".md", _consequence(state, item), outside=outside)
+        await _fork_with(
+            main, draft, lambda new: edits.edit_reply_text(state.session, state.session.branch, item, new.text)
+        )
+    elif invocation := state.timeline.invocation(item):
+        await _edit_result(main, invocation, outside)
     else:
         raise InputError("Select a result, a call, a message or a reply to edit.")
 
@@ -68,8 +73,8 @@ async def edit_outside(main: Main) -> None:
 
 async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *, is_new: bool = False) -> None:
     """Unless the draft comes back as it was."""
-    desk = main.desk
-    desk.prepare_for_edit()
+    state = main.state
+    state.prepare_for_edit()
 
     def apply(new: Draft) -> None:
         if (new.text, new.switched) == (draft.text, draft.switched) and (draft.text or not is_new):
@@ -77,40 +82,40 @@ async def _fork_with(main: Main, draft: Draft, make: Callable[[Draft], Step], *,
                 "Nothing was changed." + " An editor with a window must wait, as `code --wait` does." * new.outside
             )
             return
-        desk.make_writable()
-        _show_edit(main, make(replace(new, text=without_credentials(new.text, desk.bench.agent.environment))))
+        state.make_writable()
+        _show_edit(main, make(replace(new, text=without_credentials(new.text, state.runtime.agent.environment))))
 
     await revise(main.app, draft, apply)
 
 
 def _show_edit(main: Main, step: Step) -> None:
-    main.desk.show_step(step)
+    main.state.show_step(step)
     main.inspector.open(STEP)
     if main.typing:
         main.go_to(main.history)
 
 
 async def fault(main: Main) -> None:
-    desk = main.desk
-    if not (exchange := desk.timeline.exchange(desk.selected)):
+    state = main.state
+    if not (invocation := state.timeline.invocation(state.selected)):
         raise InputError("Select a call or its result first.")
-    desk.prepare_for_edit()
+    state.prepare_for_edit()
     names = {str(number): name for number, name in enumerate(FAULTS, 1)}
     options = [(key, FAULTS[name].summary) for key, name in names.items()]
-    note = _result_note(desk, exchange)
-    if key := await main.ask(Choice(f"Make {exchange.call.name}…", [[paragraph((note, MUTED))]], options)):
-        desk.make_writable()
-        _show_edit(main, inject(desk.session, exchange, names[key]))
+    note = _result_note(state, invocation)
+    if key := await main.ask(Choice(f"Make {invocation.call.name}…", [[paragraph((note, MUTED))]], options)):
+        state.make_writable()
+        _show_edit(main, inject(state.session, state.session.branch, invocation, names[key]))
 
 
 async def edit_prompt(main: Main) -> None:
     """Of an attached program, the one in the held request. Otherwise the file."""
-    if not main.desk.debuggee:
+    if not main.state.debuggee:
         main.do_intent("agent.edit_prompt_file")
         return
-    attachment = main.desk.debuggee.attachment
+    attachment = main.state.debuggee.attachment
     texts = attachment.system_prompt
-    if not texts or not main.desk.steered:
+    if not texts or not main.state.steered:
         raise InputError("The program's prompt can be edited while a request to the model is held and in view.")
     options = [Option(n, text, counted(len(text), "character")) for n, text in enumerate(texts)]
     block = 0 if len(texts) == 1 else await main.ask(Picker("Which part of the prompt?", options))
@@ -120,8 +125,8 @@ async def edit_prompt(main: Main) -> None:
         await revise(main.app, draft, lambda new: attachment.edit_system_prompt(new.text, block))
 
 
-async def _edit_result(main: Main, exchange: Exchange, outside: bool) -> None:
-    old, name = exchange.result, exchange.call.name
+async def _edit_result(main: Main, invocation: ToolInvocation, outside: bool) -> None:
+    old, name = invocation.result, invocation.call.name
     before = old.content if old else ""
     blocks = text_blocks(before) if isinstance(before, str) else before
     others = [block for block in blocks if block.get("type") != "text"]
@@ -129,10 +134,12 @@ async def _edit_result(main: Main, exchange: Exchange, outside: bool) -> None:
 
     def make(new: Draft) -> Step:
         content: Content = text_blocks(fold(new.text)) + others if others else fold(new.text)
-        return edits.edit_result(main.desk.session, exchange, content, is_error=new.switched)
+        return edits.edit_result(
+            main.state.session, main.state.session.branch, invocation, content, is_error=new.switched
+        )
 
     title = f"Edit the result of {name}" if old else f"Answer {name} by hand"
-    note = _result_note(main.desk, exchange)
+    note = _result_note(main.state, invocation)
     if old and old.is_error:
         note = f"This was an error. It is sent as a success, unless you tick the box with ctrl+t. {note}"
     draft = Draft(title, text, ".json" if text.startswith(("{", "[")) else ".txt", note, "is an error", outside=outside)
@@ -165,28 +172,32 @@ def _arguments(text: str) -> Json:
 
 
 async def edit_arguments(main: Main) -> None:
-    desk, item = main.desk, main.desk.selected
-    exchanges = desk.timeline.trail.by_step.get(item.id, []) if isinstance(item, Step) else [item] if item else []
-    if not exchanges:
+    state, item = main.state, main.state.selected
+    invocations = state.timeline.history.by_step.get(item.id, []) if isinstance(item, Step) else [item] if item else []
+    if not invocations:
         raise InputError("Select a call first.")
-    options = [Option(each.call, each.call.name, brief_arguments(each.call.input)[:40]) for each in exchanges]
-    call = exchanges[0].call if len(exchanges) == 1 else await main.ask(Picker("Which call?", options))
+    options = [Option(each.call, each.call.name, brief_arguments(each.call.input)[:40]) for each in invocations]
+    call = invocations[0].call if len(invocations) == 1 else await main.ask(Picker("Which call?", options))
     if call is None:
         return
     note = "The model is sent the edited call as its own, unless you tell it."
-    if desk.debuggee:
-        note = f"{desk.debuggee.edit_note(call.reply)} {note}"
+    if state.debuggee:
+        note = f"{state.debuggee.edit_note(call.reply)} {note}"
     draft = Draft(f"Edit the arguments of {call.name}", as_json(call.input), ".json", note, "tell the model")
-    head = desk.session.head
+    head = state.session.head
     await _fork_with(
-        main, draft, lambda new: edits.edit_arguments(desk.session, call, _arguments(new.text), tell=new.switched)
+        main,
+        draft,
+        lambda new: edits.edit_arguments(
+            state.session, state.session.branch, call, _arguments(new.text), tell=new.switched
+        ),
     )
-    if desk.session.head != head:
-        desk.select(desk.timeline.shown + call.index)
+    if state.session.head != head:
+        state.select(state.timeline.shown + call.index)
 
 
-async def _call_by_hand(main: Main, blueprint: Blueprint) -> tuple[str, Json] | None:
-    tools = [tool for tool in blueprint.tools if tool.kind not in ("server", "external")]
+async def _call_by_hand(main: Main, spec: AgentSpec) -> tuple[str, Json] | None:
+    tools = [tool for tool in spec.tools if tool.kind not in ("server", "external")]
     options = [Option(tool, tool.name, "writes" if tool.writes else "read-only") for tool in tools]
     tool: Tool | None = await main.ask(Picker("Which tool?", options))
     if tool is None:
@@ -198,33 +209,33 @@ async def _call_by_hand(main: Main, blueprint: Blueprint) -> tuple[str, Json] | 
 
 
 async def write_reply(main: Main) -> None:
-    desk = main.desk
-    desk.prepare_for_edit()
-    scope = edits.models_turn(desk.session)
+    state = main.state
+    state.prepare_for_edit()
+    scope = edits.models_turn(state.session.branch)
     written: list[Draft] = []
     draft = Draft("Write the model's turn", "", ".md", "No model is asked.", "then call a tool")
     while await revise(main.app, draft, written.append):
         draft, calls = written[-1], []
         if draft.switched:
-            await desk.load_tools()
-            name = desk.timeline.trail.blueprint(scope).name
-            if not (call := await _call_by_hand(main, desk.bench.blueprints.get(name, desk.bench.blueprints[""]))):
+            await state.load_tools()
+            name = state.timeline.history.spec(scope).name
+            if not (call := await _call_by_hand(main, state.runtime.specs.get(name, state.runtime.specs[""]))):
                 draft = replace(draft, outside=False)
                 continue
             calls = [call]
-        desk.make_writable()
-        edits.write_reply(desk.session, draft.text, calls)
-        desk.follow()
+        state.make_writable()
+        edits.write_reply(state.session, state.session.branch, draft.text, calls)
+        state.follow()
         return
 
 
 async def try_tool(main: Main) -> None:
-    desk = main.desk
-    desk.prepare_for_edit()
-    await desk.load_tools()
-    if call := await _call_by_hand(main, desk.bench.blueprints[""]):
-        desk.make_writable()
-        edits.try_tool(desk.session, *call)
+    state = main.state
+    state.prepare_for_edit()
+    await state.load_tools()
+    if call := await _call_by_hand(main, state.runtime.specs[""]):
+        state.make_writable()
+        edits.try_tool(state.session, state.session.branch, *call)
         main.go_to(main.history)
         going.drive(main, "action")
 

@@ -1,12 +1,12 @@
 """Finding things: queries, breakpoints, branches and differences."""
 
+from workbench.analysis.diff import diff
+from workbench.analysis.query import Query, word_for
 from workbench.errors import InputError
-from workbench.session.diff import diff
-from workbench.session.query import Query, word_for
 from workbench.session.tree import Branch, Session
 from workbench.tui.dialogs.base import Page
 from workbench.tui.dialogs.picker import Option, Picker
-from workbench.tui.dialogs.prompt import Prompt
+from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents.sessions import pick_session, read_file
 from workbench.tui.labels import branch_ending, branch_name, counted
 from workbench.tui.reports.diff import diff_page
@@ -16,51 +16,51 @@ from workbench.tui.timeline import is_sample
 
 
 async def search(main: Main) -> None:
-    desk = main.desk
+    state = main.state
 
     def find(text: str) -> str:
         query = Query.parse(text) if text else None
-        desk.follow()
-        desk.search = query
-        if desk.matches == []:
-            desk.follow()
+        state.follow()
+        state.search = query
+        if state.matches == []:
+            state.follow()
             raise InputError("No step of this branch matches.")
         if query:  # before the dialog closes, so that the screen behind it is drawn only once
             main.go_to(main.history)
-            desk.move(-desk.timeline.last)
+            state.move(-state.timeline.last)
             main.repaint()
         return text
 
-    await main.ask(Prompt("Search the history", find, desk.search.text if desk.search else "", QUERY_HELP))
+    await main.ask(TextPrompt("Search the history", find, state.search.text if state.search else "", QUERY_HELP))
 
 
 async def break_here(main: Main) -> None:
     """With no call selected, it asks for a query."""
-    exchange = main.desk.timeline.exchange(main.desk.selected)
-    if exchange is None:
+    invocation = main.state.timeline.invocation(main.state.selected)
+    if invocation is None:
         await _add_breakpoint(main)
     else:
-        _toggle(main, Query.parse(word_for("tool", exchange.call.name)))
+        _toggle(main, Query.parse(word_for("tool", invocation.call.name)))
 
 
 async def _add_breakpoint(main: Main) -> None:
-    query = await main.ask(Prompt("Pause where this holds", Query.parse, help=QUERY_HELP))
-    if query and all(each.text != query.text for each in main.desk.bench.breakpoints):
+    query = await main.ask(TextPrompt("Pause where this holds", Query.parse, help=QUERY_HELP))
+    if query and all(each.text != query.text for each in main.state.runtime.breakpoints):
         _toggle(main, query)
 
 
 def _toggle(main: Main, query: Query) -> None:
-    bench = main.desk.bench
-    others = [each for each in bench.breakpoints if each.text != query.text]
-    was_set = len(others) < len(bench.breakpoints)
-    bench.breakpoints[:] = others if was_set else [*others, query]  # an attachment shares the list
+    runtime = main.state.runtime
+    others = [each for each in runtime.breakpoints if each.text != query.text]
+    was_set = len(others) < len(runtime.breakpoints)
+    runtime.breakpoints[:] = others if was_set else [*others, query]  # an attachment shares the list
     main.tell(f"Breakpoint {'removed' if was_set else 'set'}: {query.text}")
-    main.desk.changed()
+    main.state.changed()
 
 
 async def breakpoints(main: Main) -> None:
     options: list[Option[Query | str]] = [Option("new", "Add a breakpoint…")]
-    options += [Option(query, f"● {query.text}", "remove") for query in main.desk.bench.breakpoints]
+    options += [Option(query, f"● {query.text}", "remove") for query in main.state.runtime.breakpoints]
     chosen = await main.ask(Picker("Breakpoints", options))
     if isinstance(chosen, Query):
         _toggle(main, chosen)
@@ -75,24 +75,24 @@ def _branch_option(session: Session, branch: Branch) -> Option[Branch]:
 
 async def pick_branch(main: Main, title: str, among: list[Branch]) -> bool:
     """Whether one was put in view."""
-    session = main.desk.session
+    session = main.state.session
     if branch := await main.ask(Picker(title, [_branch_option(session, each) for each in among])):
         session.switch(branch)
     return branch is not None
 
 
 async def branches(main: Main) -> None:
-    await pick_branch(main, "Branches", sorted(main.desk.session.branches, key=is_sample))
+    await pick_branch(main, "Branches", sorted(main.state.session.branches, key=is_sample))
 
 
 async def show_samples(main: Main, after: int) -> None:
-    turning = (main.desk.session.branches[number] for number in main.desk.timeline.turnings[after])
+    turning = (main.state.session.branches[number] for number in main.state.timeline.turnings[after])
     await pick_branch(main, "Samples", list(filter(is_sample, turning)))
 
 
 async def compare(main: Main) -> None:
     """The branch that this one left comes first, so `d` and enter show what an edit changed."""
-    session, here = main.desk.session, main.desk.session.branch
+    session, here = main.state.session, main.state.session.branch
     left = session.branch_of(here.fork.left) if here.fork and here.fork.left in session.steps else None
     others = [each for each in session.branches if each is not here]
     others.sort(key=lambda each: (each is not left, is_sample(each)))
@@ -101,9 +101,9 @@ async def compare(main: Main) -> None:
         await main.ask(Picker("Diff against", [*options, Option("file", "Another session…")])) if others else "file"
     )
     if isinstance(chosen, Branch):
-        name, trail = branch_name(session, chosen), chosen.trail
+        name, history = branch_name(session, chosen), chosen.history
     elif chosen and (path := await pick_session(main, "Diff against")):
-        name, trail = path.name, (await read_file(main, path)).branch.trail
+        name, history = path.name, (await read_file(main, path)).branch.history
     else:
         return
-    await main.ask(Page("Diff", *diff_page(diff(trail, here.trail), name, branch_name(session, here))))
+    await main.ask(Page("Diff", *diff_page(diff(history, here.history), name, branch_name(session, here))))

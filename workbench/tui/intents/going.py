@@ -2,7 +2,7 @@
 
 from workbench.errors import InputError
 from workbench.loop.actions import Wait
-from workbench.loop.runner import Reach
+from workbench.loop.runner import StepMode
 from workbench.session import edits
 from workbench.session.steps import Fork
 from workbench.tui.screen import Main
@@ -14,7 +14,7 @@ def send(main: Main) -> None:
 
 
 def step(main: Main) -> None:
-    if main.desk.replay and not main.box.text.strip():
+    if main.state.replay and not main.box.text.strip():
         main.action_do("forward")
     else:
         go(main, "action")
@@ -28,66 +28,66 @@ def go_on(main: Main) -> None:
     go(main, "end")
 
 
-def go(main: Main, reach: Reach) -> None:
+def go(main: Main, mode: StepMode) -> None:
     """Send what is being typed, if anything, and run. In a replay, this takes over at the step in view."""
-    desk = main.desk
+    state = main.state
     text = main.box.text if main.typing else ""
-    rewound = desk.timeline.shown < len(desk.timeline.steps)
-    if desk.steered and not rewound:
-        desk.steered.go(reach)
+    rewound = state.timeline.shown < len(state.timeline.steps)
+    if state.steered and not rewound:
+        state.steered.go(mode)
         return
-    if not text.strip() and not rewound and isinstance(desk.next_action, Wait):
-        first = "Edit" if desk.debuggee else "Send a message, edit"
+    if not text.strip() and not rewound and isinstance(state.next_action, Wait):
+        first = "Edit" if state.debuggee else "Send a message, edit"
         raise InputError(f"Nothing is waiting. {first} a step, or go on from an earlier one with g.")
-    if desk.agent_warning:
-        main.do_intent("stops.go_if_accepted", reach)
+    if state.agent_warning:
+        main.do_intent("stops.go_if_accepted", mode)
         return
-    desk.make_writable()
+    state.make_writable()
     if rewound:
-        _fork_at(main, desk.timeline.shown - 1)
+        _fork_at(main, state.timeline.shown - 1)
     if text.strip():
-        before = desk.session.head
+        before = state.session.head
         try:
-            desk.runner.send(text)
+            state.runner.send(text)
         finally:
-            if desk.session.head != before:  # even if it is not on disk yet
+            if state.session.head != before:  # even if it is not on disk yet
                 main.box.take()
-    drive(main, reach)
+    drive(main, mode)
 
 
-def drive(main: Main, reach: Reach) -> None:
-    running = main.desk.run(reach)
+def drive(main: Main, mode: StepMode) -> None:
+    running = main.state.run(mode)
 
     async def see_through() -> None:
         if stop := await running:
-            main.do_intent("stops.settle", stop, reach)
+            main.do_intent("stops.settle", stop, mode)
 
     main.start(see_through)
 
 
 async def cancel(main: Main) -> None:
-    if not main.desk.busy and main.desk.steered and main.desk.steered.running:
-        main.desk.steered.pause()
-    elif not main.desk.busy:
+    if not main.state.busy and main.state.steered and main.state.steered.running:
+        main.state.steered.pause()
+    elif not main.state.busy:
         main.tell("Nothing is running. ctrl+q quits.")
-    await main.desk.cancel()
+    await main.state.cancel()
 
 
 def take_over(main: Main) -> None:
-    desk = main.desk
-    if desk.index >= len(desk.timeline.steps) - 1:
+    state = main.state
+    if state.index >= len(state.timeline.steps) - 1:
         raise InputError("This is the end of the branch. Select an earlier step to go on from.")
-    desk.make_writable()
-    _fork_at(main, desk.index)
+    state.make_writable()
+    _fork_at(main, state.index)
 
 
 def _fork_at(main: Main, index: int) -> None:
-    step = main.desk.timeline.steps[index]
-    edits.fork(main.desk.session, step.id, Fork(label=f"from step {step.number}"))
-    main.desk.follow()
+    step = main.state.timeline.steps[index]
+    edits.fork(main.state.session, main.state.session.branch, step.id, Fork(label=f"from step {step.number}"))
+    main.state.follow()
 
 
 def shorten(main: Main) -> None:
-    main.desk.make_writable()
-    edits.shorten_oldest_results(main.desk.session)
+    main.state.make_writable()
+    edits.shorten_oldest_results(main.state.session, main.state.session.branch)
     main.tell("The oldest results are sent shortened on this branch. The session keeps them whole.")

@@ -8,24 +8,24 @@ from workbench.tui.screen import Main
 
 
 def escape(main: Main) -> None:
-    desk = main.desk
-    if desk.busy and (desk.progress.pausing or desk.progress.retry):
+    state = main.state
+    if state.busy and (state.progress.pausing or state.progress.retry):
         main.action_do("cancel")
-    elif desk.busy:
-        desk.pause()
+    elif state.busy:
+        state.pause()
     elif main.typing:
         history(main)
-    elif desk.replay:
-        desk.follow()
-    elif desk.search:
-        desk.search = None
-        desk.changed()
-    elif desk.steered and desk.steered.running:
-        desk.steered.pause()
+    elif state.replay:
+        state.follow()
+    elif state.search:
+        state.search = None
+        state.changed()
+    elif state.steered and state.steered.running:
+        state.steered.pause()
     elif main.zoomed:
         zoom(main)
     else:
-        desk.follow()
+        state.follow()
 
 
 def history(main: Main) -> None:
@@ -65,7 +65,7 @@ def show_tab(main: Main, tab: str) -> None:
 
 
 def output(main: Main) -> None:
-    if not main.desk.debuggee:
+    if not main.state.debuggee:
         raise InputError("No program is attached. What a tool printed is in the inspector, under its result.")
     show_tab(main, OUTPUT)
 
@@ -79,7 +79,7 @@ def next_tab(main: Main, direction: int = 1) -> None:
 
 
 def show_changes(main: Main) -> None:
-    main.desk.select(main.desk.timeline.last)
+    main.state.select(main.state.timeline.last)
     show_tab(main, "Changes")
 
 
@@ -88,20 +88,20 @@ def back(main: Main) -> None:
 
 
 def forward(main: Main, count: int = 1) -> None:
-    if main.desk.replay:
+    if main.state.replay:
         main.do_intent("replaying.seek", count)
     elif main.inspector.has_class("focused"):
         next_tab(main, count)
     else:
-        main.desk.move(count)
+        main.state.move(count)
 
 
 def show_branch(main: Main, number: int) -> None:
-    main.desk.session.switch(main.desk.session.branches[number])
+    main.state.session.switch(main.state.session.branches[number])
 
 
 def next_branch(main: Main, direction: int = 1) -> None:
-    session, ring = main.desk.session, main.desk.timeline.ring
+    session, ring = main.state.session, main.state.timeline.ring
     if len(ring) == 1:
         raise InputError("This session has one branch. An edit makes another.")
     session.switch(ring[(ring.index(session.branch) + direction) % len(ring)])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 async def palette(main: Main) -> None:
-    usable = [each for each in LISTED if not (each.own_loop and main.desk.debuggee)]
+    usable = [each for each in LISTED if not (each.own_loop and main.state.debuggee)]
     options = [Option(each.name, each.about, " ".join([*each.shown_keys, each.shown_chord]).strip()) for each in usable]
     if name := await main.ask(Picker("Commands", [option for option in options if option.value != "palette"])):
         main.action_do(name)
@@ -30,14 +30,14 @@ def theme(main: Main) -> None:
 
 
 async def quit(main: Main) -> None:
-    desk, action, warning = main.desk, main.desk.progress.action, ""
+    state, action, warning = main.state, main.state.progress.action, ""
     if isinstance(action, Run) and action.consent:
         warning = f"{action.calls[0].name} is still writing. Ended now, it is recorded as: may have run."
-    elif desk.debuggee and desk.debuggee.alive:
+    elif state.debuggee and state.debuggee.alive:
         warning = "The program has not finished, and it ends with the workbench."
     question = Choice("Quit now?", [[paragraph(warning)]], [("y", "End it, and quit")], grave=True)
     if warning and not await main.ask(question):
         return
-    await desk.cancel()
-    desk.session.flush(sync=True)
+    await state.cancel()
+    state.session.flush(sync=True)
     main.app.exit()

@@ -7,31 +7,31 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from workbench import exporters
+from workbench.analysis.audit import writes
+from workbench.analysis.stats import collect
 from workbench.errors import InputError, StorageError
-from workbench.formats import reports
-from workbench.formats.reading import claude_code_runs, read_session
-from workbench.session.audit import writes
-from workbench.session.stats import collect
+from workbench.importers.reading import claude_code_runs, read_session
+from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Stop, User
 from workbench.session.store import saved_sessions
-from workbench.session.trail import Exchange
 from workbench.session.tree import Session
 from workbench.tui.dialogs.base import Choice, Page
 from workbench.tui.dialogs.picker import Option, Picker
-from workbench.tui.dialogs.prompt import Prompt
+from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents.background import greet
 from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.view import Copy
-from workbench.tui.look import BAD, MUTED
 from workbench.tui.panes.inspector import OUTPUT
 from workbench.tui.reports.audit import audit_page
 from workbench.tui.reports.stats import stats_page
 from workbench.tui.screen import Main
 from workbench.tui.tabs.request import selected_request
 from workbench.tui.tabs.step import as_json
+from workbench.tui.theme import BAD, MUTED
 
-_FORMATS: list[tuple[reports.Format, str, str]] = [
+_FORMATS: list[tuple[exporters.Format, str, str]] = [
     ("html", "HTML", ".html"),
     ("markdown", "Markdown", ".md"),
     ("otlp", "OTLP spans", ".otlp.json"),
@@ -48,7 +48,7 @@ def _path(text: str) -> Path:
 
 
 async def pick_session(main: Main, title: str) -> Path | None:
-    folder = main.desk.bench.folder
+    folder = main.state.runtime.folder
 
     def listed() -> list[Option[Path]]:
         found = [(each, "") for each in saved_sessions(folder)]
@@ -81,26 +81,26 @@ async def read_file(main: Main, path: Path) -> Session:
 
 
 async def open_file(main: Main, path: Path) -> None:
-    main.desk.open(await read_file(main, path))
+    main.state.open(await read_file(main, path))
     greet(main)
 
 
 def new(main: Main) -> None:
-    main.desk.open(Session())
+    main.state.open(Session())
     main.go_to(main.box)
     greet(main)
 
 
 async def save_as(main: Main) -> None:
-    session = main.desk.session
+    session = main.state.session
 
     def move(text: str) -> Path:
         session.save_to(_path(text))
         return _path(text)
 
     about = [[paragraph(("The whole session is written there, and it goes on in that file.", MUTED))]]
-    if path := await main.ask(Prompt("Save the session as", move, help=about)):
-        main.desk.changed()
+    if path := await main.ask(TextPrompt("Save the session as", move, help=about)):
+        main.state.changed()
         session.flush(sync=True)
         main.tell(f"Saved to {path}")
 
@@ -111,8 +111,8 @@ async def rescue(main: Main, error: StorageError) -> None:
     options = [("r", "Try again"), ("s", "Save it somewhere else"), ("Q", "Quit, and lose what is not saved")]
     match await main.ask(Choice("The session cannot be saved", body, options, grave=True)):
         case "r":
-            main.desk.make_writable()
-            main.desk.session.flush(sync=True)
+            main.state.make_writable()
+            main.state.session.flush(sync=True)
             main.tell("Saved.")
         case "s":
             await save_as(main)
@@ -121,7 +121,7 @@ async def rescue(main: Main, error: StorageError) -> None:
 
 
 async def export(main: Main) -> None:
-    session = main.desk.session
+    session = main.state.session
     options = [
         Option(
             (kind, suffix, raw), f"{name}, unmasked" if raw else name, "" if raw else "keys and personal details masked"
@@ -138,8 +138,16 @@ async def export(main: Main) -> None:
         path.unlink()
         return path
 
-    if path := await main.ask(Prompt("Export to", usable, (session.file.stem if session.file else "session") + suffix)):
-        report = partial(reports.export, session.snapshot(), kind, raw=raw, variables=main.desk.bench.agent.variables)
+    if path := await main.ask(
+        TextPrompt("Export to", usable, (session.file.stem if session.file else "session") + suffix)
+    ):
+        report = partial(
+            exporters.export,
+            session.snapshot(session.branch),
+            kind,
+            raw=raw,
+            variables=main.state.runtime.agent.variables,
+        )
         _create(path, await main.in_thread("Exporting…", report))
         main.tell(f"Exported to {path}")
 
@@ -153,12 +161,12 @@ def _create(path: Path, text: str) -> None:
 
 
 def copy(main: Main) -> None:
-    item, debuggee = main.desk.selected, main.desk.debuggee
-    if debuggee and (main.inspector.tab == OUTPUT or not main.desk.timeline.steps):
+    item, debuggee = main.state.selected, main.state.debuggee
+    if debuggee and (main.inspector.tab == OUTPUT or not main.state.timeline.steps):
         text = debuggee.output if debuggee.attachment.options.command else debuggee.attachment.export_line
     elif item is None or (main.inspector.display and main.inspector.tab == "Request"):
-        text = as_json(selected_request(main.desk).request.data)
-    elif isinstance(item, Exchange):
+        text = as_json(selected_request(main.state).request.data)
+    elif isinstance(item, ToolInvocation):
         text = as_json(item.call.input)
     elif isinstance(item, User | Reply | Result | Notice | Stop):
         text = item.message if isinstance(item, Stop) else item.text
@@ -168,7 +176,7 @@ def copy(main: Main) -> None:
 
 
 async def stats(main: Main) -> None:
-    session, folder = main.desk.session, main.desk.bench.folder
+    session, folder = main.state.session, main.state.runtime.folder
     page = Page("Stats", [[BLANK, paragraph(("Reading the sessions…", MUTED))]])
     await main.app.push_screen(page)
 
@@ -191,4 +199,4 @@ async def stats(main: Main) -> None:
 
 
 async def audit(main: Main) -> None:
-    await main.ask(Page("Audit log", audit_page(writes(main.desk.session))))
+    await main.ask(Page("Audit log", audit_page(writes(main.state.session))))

@@ -1,29 +1,26 @@
 """The stops that are a question to the user."""
 
-from workbench.agent.files import MCP_FILE
-from workbench.agent.mcp_config import trust
 from workbench.agent.settings import save_setting
+from workbench.analysis.audit import earlier_runs
 from workbench.errors import InputError
-from workbench.loop.bench import MCP_CONSENT, Bench
-from workbench.loop.runner import APPROVAL, MAY_HAVE_RUN, Reach
-from workbench.models.protocol import PROMPT_TOO_LONG
-from workbench.session.audit import earlier_runs
+from workbench.loop.runner import StepMode
+from workbench.loop.runtime import AgentRuntime
 from workbench.session.steps import Call, Stop
 from workbench.session.tree import Session
 from workbench.tui.dialogs.base import Choice
-from workbench.tui.dialogs.prompt import Prompt
+from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents import going
 from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, Document, Section, data, heading, long_text, paragraph, tinted
-from workbench.tui.look import BAD, MUTED, TOOL, WARN
 from workbench.tui.reports.audit import run_blocks
 from workbench.tui.screen import Main
 from workbench.tui.tabs.step import as_json
+from workbench.tui.theme import BAD, MUTED, TOOL, WARN
 
 _RUNS_SHOWN = 3
 
 
-async def settle(main: Main, stop: Stop, reach: Reach) -> None:
+async def settle(main: Main, stop: Stop, mode: StepMode) -> None:
     """Ask what the stop asks, and go on if the answer allows it."""
     question = _QUESTIONS.get(stop.reason)
     if question is None:
@@ -31,53 +28,53 @@ async def settle(main: Main, stop: Stop, reach: Reach) -> None:
     if (main.typing and main.box.text) or not main.is_active:  # a key meant for something else must not answer
         main.tell("The agent is waiting for your answer. Leave the box and press c to see the question.")
         return
-    if await question(main, stop, reach):
-        going.drive(main, reach)
+    if await question(main, stop, mode):
+        going.drive(main, mode)
 
 
 async def agent_accepted(main: Main) -> bool:
-    desk = main.desk
-    if warning := desk.agent_warning:
+    state = main.state
+    if warning := state.agent_warning:
         answer = await main.ask(Choice("Go on with this agent?", [[paragraph(warning)]], [("y", "Go on")]))
-        desk.other_agent_accepted = bool(answer)
-    return not desk.agent_warning
+        state.other_agent_accepted = bool(answer)
+    return not state.agent_warning
 
 
-async def go_if_accepted(main: Main, reach: Reach) -> None:
+async def go_if_accepted(main: Main, mode: StepMode) -> None:
     if await agent_accepted(main):
-        going.go(main, reach)
+        going.go(main, mode)
 
 
 async def tools_ready(main: Main) -> bool:
     """Catch up with today's files ahead of an experiment, which can ask nothing once it runs."""
-    await main.desk.load_tools()
-    refuse_broken(main.desk.bench)
-    return not main.desk.bench.servers_awaiting_consent or await _start_servers(main)
+    await main.state.load_tools()
+    refuse_broken(main.state.runtime)
+    return not main.state.runtime.trust_requests or await _start_servers(main)
 
 
-def refuse_broken(bench: Bench) -> None:
-    if broken := next((problem for problem in bench.problems if problem.fatal), None):
+def refuse_broken(runtime: AgentRuntime) -> None:
+    if broken := next((problem for problem in runtime.problems if problem.fatal), None):
         raise InputError(f"Mend this first: {broken}")
 
 
-async def _approval(main: Main, stop: Stop, reach: Reach) -> bool:
-    desk, trail = main.desk, main.desk.timeline.trail
-    exchange = trail.batches[stop.scope][stop.index or 0]
-    call, consent = exchange.call, desk.bench.consent
-    answer = await main.ask(_approval_dialog(desk.session, call, stop, trail.agent_in(call.scope)))
+async def _approval(main: Main, stop: Stop, mode: StepMode) -> bool:
+    state, history = main.state, main.state.timeline.history
+    invocation = history.batches[stop.scope][stop.index or 0]
+    call, consent = invocation.call, state.runtime.consent
+    answer = await main.ask(_approval_dialog(state.session, call, stop, history.agent_in(call.scope)))
     match answer:
         case "y":
             consent.allow_once(call)
         case "a":
-            consent.allow_always(call, trail)
+            consent.allow_always(call, history)
         case "m":
-            return await _mark_read_only(main, exchange.blueprint.name, call.name)
+            return await _mark_read_only(main, invocation.spec.name, call.name)
         case "d":
             why = [[paragraph(("The model is told that you denied the call, and this reason.", MUTED))]]
-            reason = await main.ask(Prompt(f"Deny {call.name}", str, help=why)) if stop.reason == APPROVAL else ""
+            reason = await main.ask(TextPrompt(f"Deny {call.name}", str, help=why)) if stop.reason == "approval" else ""
             if reason is not None:
-                desk.runner.deny(call, reason)
-            return reason is not None and reach == "end"
+                state.runner.deny(call, reason)
+            return reason is not None and mode == "end"
         case "e":
             main.go_to(main.history)
             main.action_do("edit")
@@ -90,13 +87,13 @@ async def _mark_read_only(main: Main, agent: str, tool: str) -> bool:
         f"Does {tool} change nothing?", [[paragraph((warning, WARN))]], [("y", "It only reads")], unasked=True
     )
     if sure := bool(await main.ask(question)):
-        save_setting(main.desk.bench.agent_named(agent).folder, ("tools", tool, "read_only"), True)
+        save_setting(main.state.runtime.agent_named(agent).folder, ("tools", tool, "read_only"), True)
     return sure
 
 
 def _approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Choice:
     name = f"{call.name} of {agent}" if agent else call.name
-    doubtful = stop.reason == MAY_HAVE_RUN
+    doubtful = stop.reason == "may_have_run"
     body: list[Section] = [[paragraph((stop.message, BAD if doubtful else WARN))]]
     body += [[heading("arguments")], data(as_json(call.input))]
     if stop.partial:
@@ -124,35 +121,29 @@ def _approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Ch
 
 
 def ask_again(main: Main) -> None:
-    main.desk.bench.consent.revoke_always()
-    main.desk.changed()
+    main.state.runtime.consent.revoke_always()
+    main.state.changed()
     main.tell("Each write asks again.")
 
 
-async def _server_consent(main: Main, stop: Stop, reach: Reach) -> bool:
+async def _server_consent(main: Main, stop: Stop, mode: StepMode) -> bool:
     return await _start_servers(main)
 
 
 async def _start_servers(main: Main) -> bool:
-    bench = main.desk.bench
-    for agent, name, server in bench.servers_awaiting_consent:
-        body: Document = [
-            [paragraph(f"{agent.place}{MCP_FILE} names a server that would run with your rights:"), BLANK],
-            tinted(str(server), TOOL),
-        ]
-        options = [("y", "Start it, now and from now on in this folder"), ("d", "Go on without it")]
-        answer = await main.ask(Choice(f"Start the MCP server {name}?", body, options, unasked=True))
+    runtime = main.state.runtime
+    for request in runtime.trust_requests:
+        body: Document = [[paragraph(request.explanation), BLANK], tinted(request.subject, TOOL)]
+        options = [("y", "Allow it, now and from now on in this folder"), ("d", request.if_declined)]
+        answer = await main.ask(Choice(request.question, body, options, unasked=True))
         if answer is None:
             return False
-        if answer == "y":
-            trust(agent.folder, server)
-        else:
-            bench.declined_servers.add(name)
-    await main.desk.reload(force=True)
+        runtime.answer_trust_request(request, agree=answer == "y")
+    await main.state.reload(force=True)
     return True
 
 
-async def _too_long(main: Main, stop: Stop, reach: Reach) -> bool:
+async def _too_long(main: Main, stop: Stop, mode: StepMode) -> bool:
     options = [("s", "Fork with the oldest results shortened, and ask again")]
     answer = await main.ask(Choice("The prompt is too long", [long_text(stop.message)], options, unasked=True))
     if answer:
@@ -160,4 +151,10 @@ async def _too_long(main: Main, stop: Stop, reach: Reach) -> bool:
     return bool(answer)
 
 
-_QUESTIONS = {APPROVAL: _approval, MAY_HAVE_RUN: _approval, MCP_CONSENT: _server_consent, PROMPT_TOO_LONG: _too_long}
+_QUESTIONS = {
+    "approval": _approval,
+    "may_have_run": _approval,
+    "mcp_consent": _server_consent,
+    "trust": _server_consent,
+    "prompt_too_long": _too_long,
+}

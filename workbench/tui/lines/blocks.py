@@ -11,9 +11,9 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from workbench.session.changes import readable
-from workbench.session.display import visible
-from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, STRONG, TOOL, WARN
+from workbench.analysis.changes import readable
+from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, STRONG, TOOL, WARN
+from workbench.util.text import visible
 
 T = TypeVar("T")
 Span = str | tuple[str, Style]

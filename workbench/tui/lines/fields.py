@@ -4,7 +4,7 @@ from rich.segment import Segment
 from textual.strip import Strip
 from textual.widgets import Input, TextArea
 
-from workbench.session.display import visible
+from workbench.util.text import visible
 
 
 def _spelled_out(strip: Strip) -> Strip:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.session.display import visible
 from workbench.tui.lines.blocks import BLANK, Block, Spans, hanging, strip_of, table_lines, wrap, wrap_text
-from workbench.tui.look import ACCENT, FAINT, GOOD, MODEL, MUTED, PLAIN, RAISED, STRONG, THINKING, TOOL, WARN
+from workbench.tui.theme import ACCENT, FAINT, GOOD, MODEL, MUTED, PLAIN, RAISED, STRONG, THINKING, TOOL, WARN
+from workbench.util.text import visible
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -14,7 +14,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from workbench.tui.lines.blocks import Document
-from workbench.tui.look import ACCENT, FAINT, INVERTED, PLAIN, RAISED
+from workbench.tui.theme import ACCENT, FAINT, INVERTED, PLAIN, RAISED
 
 _KEYS = {
     "up,k": "move(-1)",
@@ -29,7 +29,7 @@ _WHEEL_LINES = 3
 _SPACE = Segment(" ", PLAIN)
 
 
-class Place(NamedTuple):
+class LinePosition(NamedTuple):
     section: int = 0
     block: int = 0
     line: int = 0
@@ -76,14 +76,14 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         self.listing = listing
         self.cursor: int | None = None
         self.tailing = False  # the window stays at the end as the document grows
-        self._top = Place()
-        self._window: list[tuple[Place, Strip]] = []
+        self._top = LinePosition()
+        self._window: list[tuple[LinePosition, Strip]] = []
         self._rows: list[_Row] = []
         self._painted: list[_Row] = []
         self._laid_out_for = Size()
         self._look: object = None
         self._drawn: dict[object, tuple[_Row, Strip]] = {}
-        self._drag: list[tuple[Place, int]] = []  # where the mouse went down, and where it is
+        self._drag: list[tuple[LinePosition, int]] = []  # where the mouse went down, and where it is
         self._on_scrollbar = False
 
     # Showing
@@ -91,7 +91,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
     def show(self, document: Document, *, from_top: bool = False) -> None:
         self.document = document
         if from_top:
-            self._top = Place()
+            self._top = LinePosition()
         self.redraw()
         if self.styles.height and self.styles.height.is_auto:
             self.refresh(layout=True)
@@ -101,11 +101,11 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         self.cursor = section
         if section is not None and self.size.area:
             self._lay_out()
-            if self._window and Place(section) < self._top:
-                self._top, self.tailing = Place(section), False
+            if self._window and LinePosition(section) < self._top:
+                self._top, self.tailing = LinePosition(section), False
             elif self._window and section >= self._window[-1][0].section:
-                above = self._before(Place(section + 1), self.size.height)
-                self._top = max(self._top, min(above, Place(section)))
+                above = self._before(LinePosition(section + 1), self.size.height)
+                self._top = max(self._top, min(above, LinePosition(section)))
         self.redraw()
 
     def redraw(self) -> None:
@@ -126,25 +126,25 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         window = [] if self.tailing else list(islice(self._from(self._top), size.height + 1))
         at_end = len(window) <= size.height
         if len(window) < size.height:
-            window = list(islice(self._from(self._before(Place(len(self.document)), size.height)), size.height))
+            window = list(islice(self._from(self._before(LinePosition(len(self.document)), size.height)), size.height))
         self._window = window[: size.height]
-        self._top = window[0][0] if window else Place()
+        self._top = window[0][0] if window else LinePosition()
         thumb = self._thumb(at_end)
         self._rows = [
             _Row(strip, place.section == self.cursor, y in thumb, self._marked(place))
             for y, (place, strip) in enumerate(self._window)
         ]
 
-    def _from(self, start: Place, width: int = 0) -> Iterator[tuple[Place, Strip]]:
+    def _from(self, start: LinePosition, width: int = 0) -> Iterator[tuple[LinePosition, Strip]]:
         width = width or self.size.width - 2
         for s in range(start.section, len(self.document)):
             section = self.document[s]
             for b in range(start.block if s == start.section else 0, len(section)):
                 lines = section[b].lines(width)
                 for n in range(start.line if (s, b) == start[:2] else 0, len(lines)):
-                    yield Place(s, b, n), lines[n]
+                    yield LinePosition(s, b, n), lines[n]
 
-    def _before(self, end: Place, count: int) -> Place:
+    def _before(self, end: LinePosition, count: int) -> LinePosition:
         """The place `count` lines above `end`, or the beginning."""
         width = self.size.width - 2
         for s in reversed(range(min(end.section + 1, len(self.document)))):
@@ -153,16 +153,16 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
             for b in reversed(range(blocks)):
                 lines = end.line if (s, b) == end[:2] else len(section[b].lines(width))
                 if lines >= count:
-                    return Place(s, b, lines - count)
+                    return LinePosition(s, b, lines - count)
                 count -= lines
-        return Place()
+        return LinePosition()
 
     def _weights(self) -> list[int]:
         """How much of the scrollbar each section takes. In a long document they count alike."""
         return [len(section) for section in self.document] if isinstance(self.document, list) else []
 
     def _thumb(self, at_end: bool) -> range:
-        at_start = self._before(self._top, 1) == Place()
+        at_start = self._before(self._top, 1) == LinePosition()
         if at_start and at_end:
             return range(0)
         weights, top = self._weights(), self._top
@@ -174,7 +174,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         return range(start, start + length)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return sum(1 for _ in islice(self._from(Place(), max(width - 2, 2)), viewport.height))
+        return sum(1 for _ in islice(self._from(LinePosition(), max(width - 2, 2)), viewport.height))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """A row that has only moved is not drawn again. So a view has no border or padding of its own."""
@@ -236,7 +236,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         section, block = (0, int(share * sum(weights))) if weights else (int(share * len(self.document)), 0)
         while section < len(weights) and block >= weights[section]:
             section, block = section + 1, block - weights[section]
-        self._top, self.tailing = Place(section, block), False
+        self._top, self.tailing = LinePosition(section, block), False
         if share == 1:
             self.reached_end()
         self.redraw()
@@ -292,7 +292,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         self._drag = []
         self.redraw()
 
-    def _marked(self, place: Place) -> tuple[int, int] | None:
+    def _marked(self, place: LinePosition) -> tuple[int, int] | None:
         if not self._drag or self._drag[0] == self._drag[1]:
             return None
         (first, start), (last, end) = sorted(self._drag)

@@ -3,16 +3,16 @@
 from textual import events
 
 from workbench.session.steps import User
-from workbench.tui.desk import Desk
 from workbench.tui.lines.fields import Area
+from workbench.tui.view_state import ViewState
 
 
 class MessageBox(Area):
     """Up on its first line and down on its last go through the messages sent before."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, state: ViewState) -> None:
         super().__init__(placeholder="Type a message")
-        self.desk = desk
+        self.state = state
         self._sent: list[str] = []
         self._recalled: list[str] = []  # earlier messages, and last the draft
         self._position = 0
@@ -30,7 +30,7 @@ class MessageBox(Area):
     def on_text_area_changed(self) -> None:
         """A second word means that a message is coming, so load the model's SDK while it is typed."""
         if " " in self.document.get_line(0):
-            self.desk.bench.gateway.prepare(self.desk.bench.model)
+            self.state.runtime.model_client.prepare(self.state.runtime.model)
 
     def take(self) -> None:
         """Its text has been sent."""
@@ -52,7 +52,9 @@ class MessageBox(Area):
 
     def _recall(self, direction: int) -> bool:
         if not self._recalled:
-            said = [step.text for step in self.desk.session.steps.values() if isinstance(step, User) and not step.scope]
+            said = [
+                step.text for step in self.state.session.steps.values() if isinstance(step, User) and not step.scope
+            ]
             self._recalled = [*reversed(dict.fromkeys(reversed(self._sent + said))), ""]
             self._position = len(self._recalled) - 1
         if not 0 <= self._position + direction < len(self._recalled):

@@ -7,21 +7,19 @@ from itertools import groupby
 from textual.strip import Strip
 
 from workbench.loop.actions import Ask
-from workbench.loop.runner import APPROVAL
-from workbench.session.blueprint import Json
-from workbench.session.display import one_line
+from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Step, Stop, User
-from workbench.session.trail import Exchange
-from workbench.session.wire import RELEASED
 from workbench.tui import labels
-from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import BLANK, Block, Lazy, Section, Spans, fit, line, long_text, paragraph, tinted, wrap
 from workbench.tui.lines.markdown import Markdown
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import BAD, MUTED, THINKING, TOOL, WARN
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import welcome
+from workbench.tui.theme import BAD, MUTED, THINKING, TOOL, WARN
 from workbench.tui.timeline import Timeline
+from workbench.tui.view_state import ViewState
+from workbench.util.json_fields import Json
+from workbench.util.text import one_line
 
 _PREVIEW_LINES = 3
 
@@ -36,8 +34,8 @@ class _Log(LineView):
 
 
 class Chat(Pane):
-    def __init__(self, desk: Desk) -> None:
-        super().__init__("2 Chat", desk, _Log())
+    def __init__(self, state: ViewState) -> None:
+        super().__init__("2 Chat", state, _Log())
         self._timeline: Timeline | None = None
         self._stream = _Stream([], "")
         self._pointed_at: object = None
@@ -45,10 +43,10 @@ class Chat(Pane):
         self._section = lru_cache(maxsize=256)(self._make_section)
 
     def update(self) -> None:
-        desk, timeline = self.desk, self.desk.timeline
+        state, timeline = self.state, self.state.timeline
         if not timeline.steps:
             self.view.cursor, self.view.tailing, self._pointed_at = None, False, None
-            self.view.show(desk.debuggee.welcome() if desk.debuggee else welcome(desk))
+            self.view.show(state.debuggee.welcome() if state.debuggee else welcome(state))
             return
         if timeline is not self._timeline:
             self._timeline = timeline
@@ -56,26 +54,26 @@ class Chat(Pane):
         arriving = self._arriving()
         self.view.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
         # While the selection stays as it is, so does whatever the user has scrolled to.
-        pointing = timeline.branch, desk.picked, len(timeline.trail.messages)
+        pointing = timeline.branch, state.picked, len(timeline.history.messages)
         moved, self._pointed_at = pointing != self._pointed_at, pointing
-        self.view.cursor = None if desk.busy and desk.picked is None else desk.index
+        self.view.cursor = None if state.busy and state.picked is None else state.index
         if moved:
-            self.view.tailing = desk.picked is None
+            self.view.tailing = state.picked is None
         if moved and not self.view.tailing:
             self.view.point_at(self.view.cursor)
         else:
             self.view.redraw()
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
-        if self.desk.timeline.steps:
-            self.desk.select(chosen.section)
+        if self.state.timeline.steps:
+            self.state.select(chosen.section)
 
     def _make_section(self, index: int) -> Section:
-        timeline = self.desk.timeline
+        timeline = self.state.timeline
         item = timeline[index]
         if item is None or not timeline.is_listed(index):
             return ()
-        if isinstance(item, Exchange):
+        if isinstance(item, ToolInvocation):
             return [line(*labels.title(timeline, item), margin=labels.nesting(item.call.scope))]
         margin, body = labels.nesting(item.scope), self._bodies(timeline.session, item.id)
         marks = labels.joined(labels.marks(timeline, item))
@@ -88,14 +86,14 @@ class Chat(Pane):
         return [*gap, line(*labels.title(timeline, item), margin=margin), *body]
 
     def _arriving(self) -> Section:
-        progress = self.desk.progress
+        progress = self.state.progress
         retry = [paragraph((f"↻ {progress.retry}", WARN))] if progress.retry else []
         if not isinstance(progress.action, Ask):
             return retry
         margin = labels.nesting(progress.action.scope)
         if self._stream.deltas is not progress.deltas:
             self._stream = _Stream(progress.deltas, progress.action.scope)
-        name = line(labels.speaker(progress.action.blueprint.model), margin=margin)
+        name = line(labels.speaker(progress.action.spec.model), margin=margin)
         return [BLANK, name, *(self._stream.blocks() or retry or [line(("…", MUTED), margin=margin)])]
 
 
@@ -139,10 +137,10 @@ def _body(step: Step) -> Section:
             return [Block(lambda width: _preview(step, width), [*margin, "  "])]
         case Notice() if step.restarts:
             return tinted(step.text, MUTED, [*margin, "  "])
-        case Stop() if step.reason != RELEASED:
+        case Stop() if step.reason != "released":
             partial = tinted(step.partial, THINKING, [*margin, "  ", ("┆ ", MUTED)]) if step.partial else ()
             message = tinted(step.message, BAD if step.failed else WARN, [*margin, "  "])
-            return [*message, *partial] if step.reason == APPROVAL else [*partial, *message]
+            return [*message, *partial] if step.reason == "approval" else [*partial, *message]
     return ()
 
 

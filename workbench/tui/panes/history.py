@@ -4,18 +4,18 @@ from bisect import bisect_left
 
 from textual.strip import Strip
 
+from workbench.analysis.query import Subject
 from workbench.loop.actions import Wait
-from workbench.session.query import Subject
-from workbench.session.recording import Recording
+from workbench.session.cassette import Cassette
+from workbench.session.history import ToolInvocation
 from workbench.session.steps import Step
-from workbench.session.trail import Exchange
 from workbench.tui import labels
-from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import Block, Lazy, Section, Span, Spans, fit, line, strip_of
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import ACCENT, BAD, FAINT, MUTED, link
 from workbench.tui.panes.pane import Pane
+from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
 from workbench.tui.timeline import Timeline, is_sample
+from workbench.tui.view_state import ViewState
 
 _TITLE_CELLS = 20  # figures give way to this much of a title
 
@@ -23,23 +23,23 @@ _TITLE_CELLS = 20  # figures give way to this much of a title
 class _Rows(LineView):
     """Its cursor is the desk's selection."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, state: ViewState) -> None:
         super().__init__(listing=True)
-        self.desk = desk
+        self.state = state
 
     def action_move(self, count: int) -> None:
-        self.desk.move(count)
+        self.state.move(count)
 
 
-class History(Pane):
-    def __init__(self, desk: Desk) -> None:
-        super().__init__("1 History", desk, _Rows(desk))
+class HistoryPane(Pane):
+    def __init__(self, state: ViewState) -> None:
+        super().__init__("1 History", state, _Rows(state))
         self._timeline: Timeline | None = None
         self._shown: object = None
 
     def update(self) -> None:
-        desk, timeline, matches = self.desk, self.desk.timeline, self.desk.matches
-        if (shown := (timeline, desk.picked, self.view.size)) == self._shown:  # as in each frame of a streaming reply
+        state, timeline, matches = self.state, self.state.timeline, self.state.matches
+        if (shown := (timeline, state.picked, self.view.size)) == self._shown:  # as in each frame of a streaming reply
             return
         self._shown = shown
         if timeline is not self._timeline:
@@ -49,16 +49,16 @@ class History(Pane):
             else:
                 self.view.document = Lazy(len(matches), lambda n: [self._row(timeline, matches[n])])
             self._describe()
-        self.view.tailing = desk.picked is None and matches is None
-        self.view.point_at(desk.index if matches is None else bisect_left(matches, desk.index) if matches else None)
+        self.view.tailing = state.picked is None and matches is None
+        self.view.point_at(state.index if matches is None else bisect_left(matches, state.index) if matches else None)
 
     def _describe(self) -> None:
-        desk, branch, ring = self.desk, self.desk.session.branch, self.desk.timeline.ring
+        state, branch, ring = self.state, self.state.session.branch, self.state.timeline.ring
         note = f"branch {ring.index(branch) + 1} of {len(ring)}" if len(ring) > 1 else ""
         if is_sample(branch):
             note = "a sample"
-        if desk.matches is not None:
-            note = labels.counted(len(desk.matches), "match")
+        if state.matches is not None:
+            note = labels.counted(len(state.matches), "match")
         if note != (self.border_subtitle or ""):
             self.border_subtitle = note
 
@@ -83,35 +83,35 @@ class History(Pane):
         item = timeline[index]
         if item is None:
             return line(_number(timeline, None), *self._next())
-        step = None if isinstance(item, Exchange) else item
-        scope = item.call.scope if isinstance(item, Exchange) else item.scope
-        left = [_number(timeline, step, self._breaks_at(timeline.exchange(item))), *labels.nesting(scope)]
+        step = None if isinstance(item, ToolInvocation) else item
+        scope = item.call.scope if isinstance(item, ToolInvocation) else item.scope
+        left = [_number(timeline, step, self._breaks_at(timeline.invocation(item))), *labels.nesting(scope)]
         left += labels.title(timeline, item)
-        if isinstance(item, Exchange):
-            doubtful = not self.desk.busy and timeline.session.writes.may_have_run(item.call)
+        if isinstance(item, ToolInvocation):
+            doubtful = not self.state.busy and timeline.session.writes.may_have_run(item.call)
             return line(*left, right=[("may have run", BAD) if doubtful else ("waiting", MUTED)])
         return Block(lambda width: [_with_figures(left, labels.marks(timeline, item), labels.figures(item), width)])
 
-    def _breaks_at(self, exchange: Exchange | None) -> bool:
-        if exchange is None:
+    def _breaks_at(self, invocation: ToolInvocation | None) -> bool:
+        if invocation is None:
             return False
-        subject = Subject(exchange.result, exchange, Recording(self.desk.session, self.desk.timeline.trail))
-        return any(query.holds(subject) for query in self.desk.bench.breakpoints)
+        subject = Subject(invocation.result, invocation, Cassette(self.state.session, self.state.timeline.history))
+        return any(query.holds(subject) for query in self.state.runtime.breakpoints)
 
     def _next(self) -> Spans:
-        desk = self.desk
-        if desk.replay:
-            return [(f"▶ {labels.counted(desk.timeline.steps[-1].number, 'step')} recorded", MUTED)]
-        if desk.busy:
-            return [(f"● {labels.next_title(desk.progress.action) if desk.progress.action else 'working'}…", ACCENT)]
-        if desk.steered:
-            return [(desk.steered.next_row, ACCENT if desk.steered.can_go else MUTED)]
-        action = desk.next_action
+        state = self.state
+        if state.replay:
+            return [(f"▶ {labels.counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED)]
+        if state.busy:
+            return [(f"● {labels.next_title(state.progress.action) if state.progress.action else 'working'}…", ACCENT)]
+        if state.steered:
+            return [(state.steered.next_row, ACCENT if state.steered.can_go else MUTED)]
+        action = state.next_action
         return [(f"▶ next: {labels.next_title(action)}", MUTED if isinstance(action, Wait) else ACCENT)]
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
-        matches = self.desk.matches
-        self.desk.select(chosen.section if matches is None else matches[chosen.section])
+        matches = self.state.matches
+        self.state.select(chosen.section if matches is None else matches[chosen.section])
 
 
 def _number(timeline: Timeline, step: Step | None, breaks: bool = False) -> Span:

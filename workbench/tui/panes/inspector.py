@@ -6,20 +6,20 @@ from importlib import import_module
 from textual.app import ComposeResult
 
 from workbench.session.steps import Result
-from workbench.tui.desk import Desk
 from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import Document, Span
 from workbench.tui.lines.view import LineView
-from workbench.tui.look import INVERTED, KEY, MUTED, link
 from workbench.tui.panes.pane import Pane
 from workbench.tui.tabs.step import step_tab
+from workbench.tui.theme import INVERTED, KEY, MUTED, link
+from workbench.tui.view_state import ViewState
 
 STEP, SKILLS, OUTPUT = "Step", "Skills", "Output"
-Tab = Callable[[Desk], Document]
+Tab = Callable[[ViewState], Document]
 
 
 def _on_demand(module: str, function: str) -> Tab:
-    return lambda desk: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(desk)
+    return lambda state: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(state)
 
 
 class _Page(LineView):
@@ -30,9 +30,9 @@ class _Page(LineView):
 
 
 class Inspector(Pane):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, state: ViewState) -> None:
         self._page = _Page()
-        super().__init__("3 Inspector", desk, self._page)
+        super().__init__("3 Inspector", state, self._page)
         self._bar = Bar()
         self.tabs: dict[str, Tab] = {
             STEP: step_tab,
@@ -40,7 +40,7 @@ class Inspector(Pane):
             "Changes": _on_demand("request", "changes_tab"),
             "Context": _on_demand("request", "context_tab"),
         }
-        if debuggee := desk.debuggee:
+        if debuggee := state.debuggee:
             self.tabs[OUTPUT] = lambda _: debuggee.output_tab()
         else:
             self.tabs[SKILLS] = _on_demand("skills", "skills_tab")
@@ -64,23 +64,23 @@ class Inspector(Pane):
         self.open(names[(names.index(self.tab) + direction) % len(names)])
 
     def update(self) -> None:
-        desk = self.desk
-        subject = self.tab, self.tab in (SKILLS, OUTPUT) or (desk.timeline.branch, desk.index, type(desk.selected))
+        state = self.state
+        subject = self.tab, self.tab in (SKILLS, OUTPUT) or (state.timeline.branch, state.index, type(state.selected))
         moved = subject != self._subject
-        settled = desk.timeline is self._timeline or (self.tab == STEP and isinstance(desk.selected, Result))
+        settled = state.timeline is self._timeline or (self.tab == STEP and isinstance(state.selected, Result))
         if not self.display:
             return
         self._show_tabs()
         if settled and not moved and self.tab != OUTPUT:
             return
-        self._subject, self._timeline = subject, desk.timeline
-        self.view.show(self.tabs[self.tab](desk), from_top=moved)
+        self._subject, self._timeline = subject, state.timeline
+        self.view.show(self.tabs[self.tab](state), from_top=moved)
 
     def _show_tabs(self) -> None:
         spans: list[Span] = []
         roomy = self.size.width > sum(len(name) + 2 for name in self.tabs)
         for name in self.tabs:
-            text = "Call" if name == STEP and self.desk.timeline.exchange(self.desk.selected) else name
+            text = "Call" if name == STEP and self.state.timeline.invocation(self.state.selected) else name
             style = (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
             spans += [(f" {text} ", style)] if roomy else [(text, style), " "]
         self._bar.show(spans)

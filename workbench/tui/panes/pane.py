@@ -3,15 +3,15 @@
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from workbench.tui.desk import Desk
 from workbench.tui.lines.view import LineView
+from workbench.tui.view_state import ViewState
 
 
 class Pane(Widget):
-    def __init__(self, title: str, desk: Desk, view: LineView) -> None:
+    def __init__(self, title: str, state: ViewState, view: LineView) -> None:
         super().__init__(classes="pane")
         self.border_title = title
-        self.desk = desk
+        self.state = state
         self.view = view
 
     def compose(self) -> ComposeResult:

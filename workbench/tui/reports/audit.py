@@ -2,12 +2,12 @@
 
 import time
 
-from workbench.session.audit import ToolRun
-from workbench.session.display import one_line
+from workbench.analysis.audit import ToolRun
 from workbench.session.steps import canonical
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, paragraph
-from workbench.tui.look import BAD, GOOD, MUTED, STRONG, TOOL
+from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL
+from workbench.util.text import one_line
 
 _STATUS = {"done": ("✓ done", GOOD), "failed": ("✗ failed", BAD), "may have run": ("? may have run", BAD)}
 

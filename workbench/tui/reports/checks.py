@@ -3,13 +3,13 @@
 from collections import Counter
 
 from workbench.agent.files import Problem
-from workbench.lab.pinned.case import Case
-from workbench.lab.pinned.suite import Verdict
-from workbench.session.display import one_line
+from workbench.lab.evals.case import Case
+from workbench.lab.evals.suite import Verdict
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.labels import counted, joined
 from workbench.tui.lines.blocks import BLANK, Section, Spans, heading, line, paragraph, table
-from workbench.tui.look import BAD, GOOD, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL, WARN
+from workbench.util.text import one_line
 
 _SIGNS = {"passed": ("✓", GOOD), "failed": ("✗", BAD), "error": ("?", BAD), "stale": ("!", WARN)}
 _MOST_LINES = 6

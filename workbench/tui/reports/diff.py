@@ -5,9 +5,7 @@ import string
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.session.align import common_start
-from workbench.session.diff import Diff, Entry, Row
-from workbench.session.display import excerpt, one_line
+from workbench.analysis.diff import Diff, Entry, Row
 from workbench.tui.labels import sign
 from workbench.tui.lines.blocks import (
     BLANK,
@@ -24,8 +22,10 @@ from workbench.tui.lines.blocks import (
     strip_of,
     wrap,
 )
-from workbench.tui.look import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.tabs.step import change_sections
+from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.util.align import common_start
+from workbench.util.text import excerpt, one_line
 
 _SAME_CHARS, _TITLE_CHARS, _DIFFERENT_CHARS = 100, 300, 600
 _WORD = string.ascii_letters + string.digits
@@ -94,5 +94,5 @@ def _side(row: Row, entry: Entry | None, body: Spans, style: Style) -> _Side:
     (name, _, arguments), theirs = entry.title.partition(" "), other.title.partition(" ")[2]
     text = f"{one_line(name)} {excerpt(arguments, theirs, _TITLE_CHARS)}".rstrip()
     title = text, style if row.difference in ("tool", "arguments") else kind
-    outcome: Spans = [sign(entry.result), " "] if entry.exchange else ()
+    outcome: Spans = [sign(entry.result), " "] if entry.invocation else ()
     return [(f"{entry.number:>3} {'│ ' * row.depth}", MUTED)], [*outcome, title, *body]

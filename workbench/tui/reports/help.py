@@ -2,7 +2,7 @@
 
 from workbench.tui.actions import GROUPS
 from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
-from workbench.tui.look import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 
 _QUERY_WORDS = [
     ("tool:get_*  skill:refunds", "a call of that tool, a load of that skill"),

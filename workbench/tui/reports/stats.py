@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from rich.style import Style
 
+from workbench.analysis.stats import Day, Stats, ToolStats, Usage
 from workbench.session.spend import compact
-from workbench.session.stats import Day, Stats, ToolStats, Usage
 from workbench.tui.labels import counted, duration, joined
 from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, bar, heading, paragraph, table
-from workbench.tui.look import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 
 _BAR_CELLS = 16
 _DAYS_SHOWN = 30

@@ -2,12 +2,12 @@
 
 from workbench.lab.pieces import Piece
 from workbench.lab.why import Trial, Why
-from workbench.session.display import one_line
 from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, Section, bar, heading, line, paragraph
-from workbench.tui.look import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
+from workbench.util.text import one_line
 
 _BAR_CELLS = 10
 _QUOTED_CHARS = 400

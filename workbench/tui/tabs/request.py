@@ -6,13 +6,12 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from workbench.session.blueprint import Blueprint, Json
-from workbench.session.context import breakdown, request_changes
-from workbench.session.paths import active_scope, blueprint_in_force
+from workbench.analysis.context import breakdown, request_changes
+from workbench.session.paths import active_scope, spec_in_force
 from workbench.session.request import Request
+from workbench.session.spec import AgentSpec
 from workbench.session.spend import compact
 from workbench.session.steps import Reply, text_of
-from workbench.tui.desk import Desk
 from workbench.tui.labels import counted, joined
 from workbench.tui.lines.blocks import (
     BLANK,
@@ -27,53 +26,55 @@ from workbench.tui.lines.blocks import (
     paragraph,
     tinted,
 )
-from workbench.tui.look import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.tabs.step import as_json, change_sections
+from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.tui.view_state import ViewState
+from workbench.util.json_fields import Json
 
 _MOST_REPAIRS = 20
 _PART_STYLES = {"prompt": ACCENT, "skill": GOOD, "tool": TOOL, "messages": MODEL, "results": WARN}
 
 
-class Asked(NamedTuple):
+class ShownRequest(NamedTuple):
     request: Request
-    blueprint: Blueprint
+    spec: AgentSpec
     reply: Reply | None  # None for the next request
 
 
-def selected_request(desk: Desk) -> Asked:
+def selected_request(state: ViewState) -> ShownRequest:
     """The request that the selected reply answered, or else the first that comes after the selected step."""
-    steps = desk.timeline.steps
-    start = min(desk.index, desk.timeline.shown)
+    steps = state.timeline.steps
+    start = min(state.index, state.timeline.shown)
     scope = steps[start].scope if start < len(steps) else ""
     for step in islice(steps, start, None):
         if isinstance(step, Reply) and step.scope == scope:
-            return Asked(desk.requests.sent_for(step), blueprint_in_force(desk.session.path(step.id), scope), step)
-    return Asked(*(desk.steered or desk.outlook).next_request(), None)
+            return ShownRequest(state.requests.sent_for(step), spec_in_force(state.session.path(step.id), scope), step)
+    return ShownRequest(*(state.steered or state.outlook).next_request(), None)
 
 
-def _introduction(desk: Desk, asked: Asked) -> Section:
+def _introduction(state: ViewState, asked: ShownRequest) -> Section:
     name = f"Request of step {asked.reply.number}" if asked.reply else "The next request"
     blocks = [BLANK, paragraph(*joined([(name, STRONG), (f"~{compact(asked.request.tokens)} tokens", MUTED)]))]
-    if asked.reply and (asked.reply.origin != "live" or asked.blueprint.foreign) and not asked.reply.wire:
+    if asked.reply and (asked.reply.origin != "live" or asked.spec.external) and not asked.reply.wire:
         blocks.append(paragraph(("Rebuilt from the steps: the workbench did not send it for this reply.", WARN)))
-    if not asked.reply and desk.steered:
-        if not desk.steered.attachment.held_request:
+    if not asked.reply and state.steered:
+        if not state.steered.attachment.held_request:
             blocks.append(paragraph(("Built from the steps: the program has not made it.", WARN)))
-    elif not asked.reply and not desk.tools_loaded:
+    elif not asked.reply and not state.tools_loaded:
         blocks.append(paragraph(("It has the recorded tools. Today's are loaded once you go on.", WARN)))
-    if not asked.reply and desk.timeline.waiting:
+    if not asked.reply and state.timeline.waiting:
         blocks.append(paragraph(("Calls still wait. Their results will replace the stand-ins here.", WARN)))
     return blocks
 
 
-def request_tab(desk: Desk) -> Document:
-    asked = selected_request(desk)
+def request_tab(state: ViewState) -> Document:
+    asked = selected_request(state)
     request = asked.request
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
     messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
     rest: Json = {name: msgspec.json.decode(value) for name, value in fields.items()}
     system, tools = rest.pop("system", ""), rest.pop("tools", [])
-    top: list[Section] = [_introduction(desk, asked)]
+    top: list[Section] = [_introduction(state, asked)]
     if request.repairs:
         more = f"\n… and {len(request.repairs) - _MOST_REPAIRS} more" * (len(request.repairs) > _MOST_REPAIRS)
         top += [[heading("adjusted")], tinted("\n".join(request.repairs[:_MOST_REPAIRS]) + more, WARN)]
@@ -93,25 +94,25 @@ def request_tab(desk: Desk) -> Document:
     return Lazy(len(top) + len(messages), section)
 
 
-def changes_tab(desk: Desk) -> Document:
-    asked, timeline = selected_request(desk), desk.timeline
+def changes_tab(state: ViewState) -> Document:
+    asked, timeline = selected_request(state), state.timeline
     scope = asked.reply.scope if asked.reply else active_scope(timeline.steps)
     earlier = timeline.steps[: timeline.index_of(asked.reply) if asked.reply else None]
     replies = (step for step in reversed(earlier) if isinstance(step, Reply) and step.scope == scope)
     if (before := next(replies, None)) is None:
-        return [_introduction(desk, asked), [BLANK, paragraph(("No request came before it.", MUTED))]]
-    found = request_changes(desk.requests.sent_for(before), asked.request)
+        return [_introduction(state, asked), [BLANK, paragraph(("No request came before it.", MUTED))]]
+    found = request_changes(state.requests.sent_for(before), asked.request)
     summary = [
         BLANK,
         paragraph(f"Since the request of step {before.number}: {counted(found.appended, 'message')} added."),
         paragraph((found.cache_break, BAD) if found.cache_break else ("Nothing broke the prompt cache.", GOOD)),
     ]
-    return [_introduction(desk, asked), summary, *change_sections(found.changes)]
+    return [_introduction(state, asked), summary, *change_sections(found.changes)]
 
 
-def context_tab(desk: Desk) -> Document:
-    asked = selected_request(desk)
-    parts = breakdown(asked.request, asked.blueprint)
+def context_tab(state: ViewState) -> Document:
+    asked = selected_request(state)
+    parts = breakdown(asked.request, asked.spec)
     total = sum(part.tokens for part in parts)
     rows = [
         line(
@@ -125,4 +126,4 @@ def context_tab(desk: Desk) -> Document:
         )
         for part in parts
     ]
-    return [_introduction(desk, asked), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]
+    return [_introduction(state, asked), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from workbench.agent.files import Problem
 from workbench.agent.folder import Agent
-from workbench.session.blueprint import Skill
-from workbench.session.display import one_line
+from workbench.session.history import History
 from workbench.session.loads import skills_loaded
+from workbench.session.spec import Skill
 from workbench.session.spend import compact, estimate_tokens
 from workbench.session.steps import Result
-from workbench.session.trail import Trail
-from workbench.tui.desk import Desk
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, line, paragraph
-from workbench.tui.look import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
+from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
+from workbench.tui.view_state import ViewState
+from workbench.util.text import one_line
 
 _MODES = {"always": ("● always", GOOD), "on-demand": ("◐ on demand", ACCENT), "off": ("○ off", MUTED)}
 _NONE = "No skills yet. skills/NAME.md goes into the prompt, and skills/NAME/SKILL.md is loaded on demand."
@@ -30,17 +30,17 @@ class OwnedSkill(NamedTuple):
         return self.agent.place + self.skill.path
 
 
-def entries(desk: Desk) -> list[Problem | OwnedSkill]:
+def entries(state: ViewState) -> list[Problem | OwnedSkill]:
     """One for each section of the tab."""
-    skills = [OwnedSkill(agent, skill) for agent in desk.bench.agent.walk() for skill in agent.skills]
-    return [*desk.bench.problems, *skills]
+    skills = [OwnedSkill(agent, skill) for agent in state.runtime.agent.walk() for skill in agent.skills]
+    return [*state.runtime.problems, *skills]
 
 
-def skills_tab(desk: Desk) -> Document:
-    listed = entries(desk)
+def skills_tab(state: ViewState) -> Document:
+    listed = entries(state)
     if not listed:
         return [[BLANK, paragraph((_NONE, MUTED))]]
-    loads = _loads_on(desk.timeline.trail).caught_up()
+    loads = _loads_on(state.timeline.history).caught_up()
 
     def section(index: int) -> Section:
         entry = listed[index]
@@ -67,18 +67,18 @@ def skills_tab(desk: Desk) -> Document:
 class _Loads:
     """The steps at which each agent loaded each skill. A result is searched only once."""
 
-    def __init__(self, trail: Trail) -> None:
-        self._trail = trail
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._searched = 0
         self._numbers: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
 
     def caught_up(self) -> dict[tuple[str, str], list[int]]:
-        for step in self._trail.steps[self._searched :]:
+        for step in self._history.steps[self._searched :]:
             if isinstance(step, Result) and not step.is_error:
-                for exchange in self._trail.by_step.get(step.id, ()):
-                    for name in skills_loaded(exchange.call, step, exchange.blueprint):
-                        self._numbers[exchange.blueprint.name, name].append(step.number)
-        self._searched = len(self._trail.steps)
+                for invocation in self._history.by_step.get(step.id, ()):
+                    for name in skills_loaded(invocation.call, step, invocation.spec):
+                        self._numbers[invocation.spec.name, name].append(step.number)
+        self._searched = len(self._history.steps)
         return self._numbers
 
 

@@ -5,14 +5,13 @@ from typing import Any
 
 import msgspec
 
-from workbench.session.blueprint import Json, Tool
-from workbench.session.changes import Change, blueprint_changes, text_diff
+from workbench.analysis.changes import Change, spec_changes, text_diff
+from workbench.session.history import ToolInvocation
+from workbench.session.spec import Tool
 from workbench.session.spend import spend_of
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
-from workbench.session.trail import Exchange
 from workbench.toolbox.checks import check_arguments
 from workbench.tui import labels
-from workbench.tui.desk import Desk
 from workbench.tui.lines.blocks import (
     BLANK,
     Document,
@@ -27,7 +26,9 @@ from workbench.tui.lines.blocks import (
     table,
     tinted,
 )
-from workbench.tui.look import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
+from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
+from workbench.tui.view_state import ViewState
+from workbench.util.json_fields import Json
 
 _EMPTY = "Each step shows here in full: arguments, results, output and timing. Request has what the model is sent."
 
@@ -37,18 +38,18 @@ def as_json(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
-def step_tab(desk: Desk) -> Document:
-    item, timeline = desk.selected, desk.timeline
-    if exchange := timeline.exchange(item):
-        return [[BLANK], *_call(desk, exchange, item if isinstance(item, Result) else None)]
+def step_tab(state: ViewState) -> Document:
+    item, timeline = state.selected, state.timeline
+    if invocation := timeline.invocation(item):
+        return [[BLANK], *_call(state, invocation, item if isinstance(item, Result) else None)]
     if isinstance(item, Step):
-        return [[BLANK], *_step(desk, item)]
-    if desk.replay or not timeline.steps:
+        return [[BLANK], *_step(state, item)]
+    if state.replay or not timeline.steps:
         return [[BLANK, paragraph((_EMPTY, MUTED))]]
-    if desk.steered:
-        about = labels.joined(desk.steered.state[2:])
+    if state.steered:
+        about = labels.joined(state.steered.status[2:])
     else:
-        action = desk.next_action
+        action = state.next_action
         about = labels.joined([(f"next: {labels.next_title(action)}", STRONG), labels.consequence(action)])
     request = paragraph(("Request", ACCENT + link("show_tab", "Request")), (" has what the model is sent next.", MUTED))
     return [[BLANK, paragraph(*about), BLANK, request]]
@@ -64,13 +65,13 @@ def _titled(title: str, body: Section, *note: Span) -> list[Section]:
     return [[heading(title, *note)], body]
 
 
-def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Section]:
-    call = exchange.call
-    tool = _tool_of(desk, exchange)
+def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -> Iterator[Section]:
+    call = invocation.call
+    tool = _tool_of(state, invocation)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
-    kind = ("the program's own", MUTED) if desk.steered else _kind(tool)
+    kind = ("the program's own", MUTED) if state.steered else _kind(tool)
     about = [
-        paragraph(*labels.joined([(call.name, TOOL + STRONG), kind, *_timing(desk, result)])),
+        paragraph(*labels.joined([(call.name, TOOL + STRONG), kind, *_timing(state, result)])),
         paragraph(*labels.joined([(call.id, MUTED), (place, MUTED)])),
     ]
     yield about
@@ -79,25 +80,25 @@ def _call(desk: Desk, exchange: Exchange, result: Result | None) -> Iterator[Sec
     yield from _titled("arguments", data(as_json(call.input)), verdict)
     if failure:
         yield [paragraph((failure.message, BAD))]
-    yield from _argument_edit(desk, exchange)
+    yield from _argument_edit(state, invocation)
     if result:
-        yield from _result(desk, result)
-    elif desk.session.writes.may_have_run(call) and not desk.busy:
+        yield from _result(state, result)
+    elif state.session.writes.may_have_run(call) and not state.busy:
         yield [heading("result", ("may have run", BAD)), paragraph(("It was started, and no result came.", BAD))]
     else:
         hint = "n goes on, e gives a result by hand, and a edits the arguments."
-        if desk.steered:
+        if state.steered:
             hint = "The program runs it. While the reply is held, a edits the arguments."
         yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
 
 
-def _tool_of(desk: Desk, exchange: Exchange) -> Tool | None:
+def _tool_of(state: ViewState, invocation: ToolInvocation) -> Tool | None:
     """The recorded one. Today's for a call that waits, or that was made by hand before any setup."""
-    name, then = exchange.call.name, exchange.blueprint
-    today = desk.bench.blueprints.get(then.name, then).tools_by_name.get(name)
-    if exchange.result and then.tools:
+    name, then = invocation.call.name, invocation.spec
+    current = state.runtime.specs.get(then.name, then).tools_by_name.get(name)
+    if invocation.result and then.tools:
         return then.tools_by_name.get(name)
-    return today or then.tools_by_name.get(name)
+    return current or then.tools_by_name.get(name)
 
 
 def _kind(tool: Tool | None) -> Span:
@@ -106,16 +107,16 @@ def _kind(tool: Tool | None) -> Span:
     return ("sub-agent", MUTED) if tool.kind == "agent" else ("writes", WARN) if tool.writes else ("read-only", GOOD)
 
 
-def _timing(desk: Desk, result: Result | None) -> Spans:
+def _timing(state: ViewState, result: Result | None) -> Spans:
     if result is None:
         return ()
-    start = desk.session.steps.get(result.parent)
+    start = state.session.steps.get(result.parent)
     consent = f"allowed by {start.consent}" if isinstance(start, Start) else ""
-    return [*labels.figures(result), (consent, MUTED), *labels.marks(desk.timeline, result)]
+    return [*labels.figures(result), (consent, MUTED), *labels.marks(state.timeline, result)]
 
 
-def _argument_edit(desk: Desk, exchange: Exchange) -> Iterator[Section]:
-    call, original = exchange.call, _original(desk, exchange.call.reply)
+def _argument_edit(state: ViewState, invocation: ToolInvocation) -> Iterator[Section]:
+    call, original = invocation.call, _original(state, invocation.call.reply)
     calls = original.calls if isinstance(original, Reply) else []
     if call.index < len(calls) and calls[call.index].input != call.input:
         told = "the model is told" if call.reply.tell else "sent as the model's own"
@@ -123,8 +124,8 @@ def _argument_edit(desk: Desk, exchange: Exchange) -> Iterator[Section]:
         yield from _titled("your edit", diff_lines(changes), (told, WARN))
 
 
-def _result(desk: Desk, result: Result) -> Iterator[Section]:
-    yield from _edit(desk, result)
+def _result(state: ViewState, result: Result) -> Iterator[Section]:
+    yield from _edit(state, result)
     size = labels.counted(len(result.text), "character")
     yield from _titled("result", data(result.text), *labels.joined([("error" * result.is_error, BAD), (size, MUTED)]))
     if result.output:
@@ -138,22 +139,22 @@ def _retries(step: Reply | Result) -> list[Section]:
     return _titled("retries", tinted("\n".join(step.retries), WARN)) if step.retries else []
 
 
-def _original(desk: Desk, step: User | Reply | Result) -> User | Reply | Result | None:
+def _original(state: ViewState, step: User | Reply | Result) -> User | Reply | Result | None:
     """What an edited step was edited from, looking past copies of the edit."""
     source: Step | None = step
     while isinstance(source, User | Reply | Result) and source.origin == "edited" and source.content == step.content:
-        source = desk.session.steps.get(source.source) if source.source < source.id else None
+        source = state.session.steps.get(source.source) if source.source < source.id else None
     return source if isinstance(source, User | Reply | Result) and source is not step else None
 
 
-def _edit(desk: Desk, step: User | Reply | Result) -> list[Section]:
-    original = _original(desk, step)
+def _edit(state: ViewState, step: User | Reply | Result) -> list[Section]:
+    original = _original(state, step)
     changes = text_diff(original.text, step.text) if original else []
     return _titled("your edit", diff_lines(changes)) if changes else []
 
 
-def _step(desk: Desk, step: Step) -> Iterator[Section]:
-    timeline = desk.timeline
+def _step(state: ViewState, step: Step) -> Iterator[Section]:
+    timeline = state.timeline
     if isinstance(step, User | Reply):
         name = labels.author(step) if isinstance(step, User) else labels.speaker(step.model)
         yield [paragraph(*labels.joined([name, f"step {step.number}", *labels.marks(timeline, step)]))]
@@ -164,21 +165,21 @@ def _step(desk: Desk, step: Step) -> Iterator[Section]:
             if step.id in timeline.stale:
                 yield [paragraph(("Today's files would send the model something else here. r reruns.", WARN))]
             yield [BLANK, table([[[(name, MUTED)], [value]] for name, value in _facts(step) if value], headed=False)]
-            yield from _edit(desk, step)
+            yield from _edit(state, step)
             yield from _content(step.content)
             yield from _retries(step)
         case User():
-            yield from _edit(desk, step)
+            yield from _edit(state, step)
             yield from _content(step.content)
         case Result():
-            yield from _result(desk, step)
+            yield from _result(state, step)
         case Notice():
             yield from _content(step.content)
         case Stop():
             yield from _titled("why", long_text(step.message))
             yield from _titled("so far", long_text(step.partial)) if step.partial else ()
         case Setup():
-            yield from change_sections(blueprint_changes(timeline.replaced_by(step) or step.blueprint, step.blueprint))
+            yield from change_sections(spec_changes(timeline.replaced_by(step) or step.spec, step.spec))
         case Fork():
             yield [BLANK, paragraph(("A branch begins here. [ and ] switch branches, and d compares them.", MUTED))]
 

@@ -1,0 +1,77 @@
+"""Files of many records: separate runs, and logs of requests and responses."""
+
+import pytest
+
+from tests.importers.checks import check_every_branch, of_kind, outline, write_lines
+from tests.importers.test_messages import ANSWER, ASK, results, uses
+from workbench.analysis.stats import collect
+from workbench.importers.reading import read_session
+from workbench.session.request import RequestBuilder
+from workbench.session.steps import Reply
+
+RUN = [ASK, uses("a"), results("a"), ANSWER]
+
+
+@pytest.fixture
+def log(tmp_path):
+    return lambda *records: read_session(write_lines(tmp_path / "log.jsonl", records))
+
+
+def request(name, messages):
+    return {"model": name, "system": f"Prompt {name}", "messages": messages}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [request(name, RUN) for name in "abc"],
+        [request("a", RUN)] * 3,
+        [request("a", RUN[:3])] * 3,
+        [request("a", RUN), request("b", [*RUN, ANSWER]), request("c", [*RUN, ANSWER, ANSWER])],
+        [RUN] * 3,
+    ],
+)
+def test_runs_that_went_the_same_way_are_all_kept(log, records):
+    session = log(*records)
+    stats = collect([session])
+    assert (len(session.branches), stats.runs, stats.tools["look"].calls, stats.tools["look"].results) == (3, 3, 3, 3)
+
+
+def test_each_reply_keeps_the_setup_of_its_request(log):
+    retried = request("b", RUN[:3])
+    session = log(request("a", RUN[:1]), retried, retried, request("c", [*RUN, ASK]))
+    builder = RequestBuilder(session)
+    sent = [builder.sent_for(reply) for reply in of_kind(session, Reply)] + [builder.build(session.path())]
+    assert [(each.model, each.data["system"]) for each in sent] == [(name, f"Prompt {name}") for name in "abc"]
+    assert len(session.branches) == 1
+
+
+def anthropic(message):
+    return message | {"type": "message", "usage": {"input_tokens": 10}}
+
+
+def openai(message):
+    return {"choices": [{"message": message}], "usage": {"prompt_tokens": 10}}
+
+
+@pytest.mark.parametrize("respond", [anthropic, openai])
+@pytest.mark.parametrize("together", [False, True])
+def test_responses_answer_the_request_before_them(log, respond, together):
+    pairs = [(request("a", RUN[:1]), respond(RUN[1])), (request("b", RUN[:3]), respond(ANSWER))]
+    records = [{"request": asked, "response": said} for asked, said in pairs] if together else [*pairs[0], *pairs[1]]
+    session = log(*records)
+    assert (session.problems, outline(session.steps.values())) == ([], "setup user reply result setup reply")
+    assert collect([session]).usage.input_tokens == 20
+    check_every_branch(session)
+
+
+def test_a_response_without_a_request_is_a_branch(log):
+    session = log(request("a", [ASK]), anthropic(ANSWER), anthropic(ANSWER))
+    assert [outline(branch.path()) for branch in session.branches] == ["setup user reply", "fork setup reply"]
+
+
+def test_side_calls_between_its_requests_do_not_split_a_conversation(log):
+    title = request("small", [{"role": "user", "content": "Name this chat."}])
+    longer = [*RUN[:3], uses("b"), results("b")]
+    session = log(request("a", RUN[:1]), title, request("a", RUN[:3]), title, request("a", longer))
+    assert (len(session.branches), collect([session]).tools["look"].calls) == (2, 2)

@@ -1,0 +1,76 @@
+"""The stand-in, on an agent that has nothing to do with the example."""
+
+import pytest
+
+from tests.support.agents import write_files
+from tests.toolbox.harness import agent_of
+from workbench.loop.runner import Runner
+from workbench.session.edits import edit_result
+from workbench.session.paths import answer_of
+
+GARDEN = """
+def definition(name, description, **fields):
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    return {"name": name, "description": description, "input_schema": schema}
+
+BED = {"type": "string", "pattern": "^B-[0-9]+$"}
+TOOLS = [
+    definition("soil_moisture", "Measure how wet a bed is.", bed=BED),
+    definition("water_bed", "Pour on a bed.", bed=BED, litres={"type": "number"}),
+    definition("forecast", "The weather in a city.", city={"type": "string"}, unit={"enum": ["celsius", "kelvin"]}),
+]
+
+def soil_moisture(bed):
+    return {"error": "no_sensor"} if bed == "B-0" else {"soil": "dry", "readings": [{"at": 9}]}
+
+def water_bed(**arguments):
+    return "Done."
+
+def forecast(**arguments):
+    return "Sun."
+"""
+FILES = {"tools/garden.py": GARDEN, "workbench.toml": 'model = "offline"'}
+
+
+def calls_of(agent):
+    return [(each.call.name, *each.call.input.values()) for each in agent.runner.branch.history.invocations]
+
+
+@pytest.mark.parametrize(
+    ("question", "calls"),
+    [
+        ("How wet is b-7?", [("soil_moisture", "B-7")]),
+        ("화단 B-7은 어때요?", [("soil_moisture", "B-7")]),
+        ("Water bed #3 with 2.5 litres", [("water_bed", "B-3", 2.5)]),
+        ("Weather in Seoul, in Kelvin?", [("forecast", "Seoul", "kelvin")]),
+        ("What is the weather?", []),
+        ("Is 17 prime?", []),
+    ],
+)
+async def test_it_picks_a_tool_and_fills_in_its_schema(tmp_path, question, calls):
+    async with agent_of(tmp_path, FILES) as agent:
+        answer = await agent.ask(question)
+        assert calls_of(agent) == calls
+        assert ("not a language model" in answer) == (not calls)
+
+
+async def test_it_follows_a_skill_as_last_saved_until_a_call_fails(tmp_path):
+    skill = "skills/drought/SKILL.md"
+    async with agent_of(tmp_path, FILES | {skill: "Use `soil_moisture`, then `water_bed`."}) as agent:
+        await agent.ask("Drought in B-1: 4 litres")
+        assert calls_of(agent) == [("load_skill", "drought"), ("soil_moisture", "B-1"), ("water_bed", "B-1", 4)]
+        assert "`soil_moisture` failed" in await agent.ask("Drought in B-0: 4 litres")
+        assert len(calls_of(agent)) == 2
+        write_files(tmp_path, {skill: "Use `water_bed` at once."})
+        await agent.ask("Drought in B-1: 4 litres")
+        assert calls_of(agent)[1:] == [("water_bed", "B-1", 4)]
+
+
+async def test_an_edit_changes_its_answer(tmp_path):
+    async with agent_of(tmp_path, FILES) as agent:
+        assert await agent.ask("How wet is B-7?") == "`soil_moisture` says:\n\n- soil: dry\n- readings: at: 9"
+        edit_result(
+            agent.session, agent.session.branch, agent.runner.branch.history.invocations[-1], '{"soil": "flooded"}'
+        )
+        await Runner(agent.session, agent.runtime, agent.session.branch).run()
+        assert answer_of(agent.session.path()) == "`soil_moisture` says:\n\n- soil: flooded"

@@ -1,0 +1,93 @@
+"""What a folder may do only once the user agrees. Answers are kept outside it, or it could arrive already trusted."""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from workbench.agent.files import MCP_FILE
+from workbench.agent.folder import Agent
+from workbench.agent.mcp_config import ServerConfig
+from workbench.errors import WorkbenchError
+from workbench.session.steps import StopReason
+from workbench.util.state import state_folder
+
+
+class TrustRequest(Struct, frozen=True, kw_only=True):
+    """One question to the user about something that a folder asks for."""
+
+    token: str  # what `--approve` takes to agree, such as "mcp:time"
+    question: str
+    explanation: str  # which file asks for it, and what is at stake
+    subject: str  # exactly what is agreed to, with no secret in it
+    if_declined: str  # what going on without it means
+    stop_reason: StopReason
+    mark: Path  # the file whose existence remembers a yes
+
+    @property
+    def message(self) -> str:
+        return f"{self.explanation} {self.subject}"
+
+
+def server_request(agent: Agent, name: str, server: ServerConfig) -> TrustRequest:
+    return TrustRequest(
+        token=f"mcp:{name}",
+        question=f"Start the MCP server {name}?",
+        explanation=f"{agent.place}{MCP_FILE} wants to start the server {name}:",
+        subject=str(server),
+        if_declined="Go on without it",
+        stop_reason="mcp_consent",
+        mark=_server_mark(agent.folder, server),
+    )
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _server_mark(folder: Path, server: ServerConfig) -> Path:
+    return state_folder() / "trusted" / _digest([str(folder), msgspec.to_builtins(server)])
+
+
+def is_trusted(folder: Path, server: ServerConfig) -> bool:
+    return _server_mark(folder, server).exists()
+
+
+def trust(folder: Path, server: ServerConfig) -> None:
+    """Remember that this very entry may start in this folder."""
+    remember(_server_mark(folder, server))
+
+
+def remember(mark: Path) -> None:
+    try:
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    except OSError as error:
+        raise WorkbenchError(f"Cannot remember that in {mark.parent}: {error.strerror}.") from error
+
+
+def _run_mark(agent: Agent) -> Path:
+    return state_folder() / "run-here" / _digest(str(agent.folder))
+
+
+def _code_digest(agent: Agent) -> str:
+    return _digest([each.sources for each in agent.walk()])
+
+
+def has_run_here(agent: Agent) -> bool:
+    """Whether the user has run this folder's tool files, as they are now. Only then are they imported unasked."""
+    try:
+        return _run_mark(agent).read_text(encoding="ascii") == _code_digest(agent)
+    except (OSError, ValueError):
+        return False
+
+
+def note_run(agent: Agent) -> None:
+    """Remember that the user has asked for this folder's tool files to run."""
+    mark = _run_mark(agent)
+    with suppress(OSError):  # without the mark, the next launch only waits to be asked again
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.write_text(_code_digest(agent), encoding="ascii")

@@ -1,0 +1,110 @@
+"""evals/NAME.lock: hashes of the setup and the case at the last passing live run."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from workbench.agent.files import MCP_FILE, PROMPT_FILE, SETTINGS_FILE, BrokenFile, read_text
+from workbench.agent.folder import Agent
+from workbench.agent.skills import other_files
+from workbench.errors import StorageError
+from workbench.lab.evals.case import Case
+from workbench.loop.runtime import AgentRuntime
+
+LOCK_VERSION = 1
+Hashes = dict[str, str]
+
+
+class _Lock(msgspec.Struct):
+    version: int
+    hashes: Hashes
+
+
+def _hash(value: Any) -> str:
+    """Of what a file means, so that a comment, other line ends or a key added in a later version change nothing."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
+
+
+def setup_hashes(runtime: AgentRuntime) -> Hashes:
+    """Made from the files alone: no tool is imported."""
+    parts: dict[str, Any] = {"the model": runtime.model}
+    for agent in runtime.agent.walk():
+        own: dict[str, Any] = {
+            PROMPT_FILE: agent.prompt,
+            SETTINGS_FILE: _changed(agent.settings),
+            MCP_FILE: agent.servers,
+        }
+        own |= agent.sources | _imported_files(agent)
+        for skill in agent.skills:
+            own[skill.path] = skill.text
+            for name in other_files(agent.folder, skill):
+                path = Path(skill.path).parent / name
+                own[path.as_posix()] = (agent.folder / path).read_bytes().replace(b"\r\n", b"\n")
+        parts |= {agent.place + path: value for path, value in own.items() if value}
+    return {path: _hash(value) for path, value in sorted(parts.items())}
+
+
+def _imported_files(agent: Agent) -> dict[str, str]:
+    """The modules and packages of the agent folder that its tools import, directly or through one another."""
+    found: dict[str, str] = {}
+    unread = list(agent.sources.values())
+    while unread:
+        for name in re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE):
+            for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
+                path = file.relative_to(agent.folder).as_posix()
+                if file.stem.isidentifier() and path not in found and path not in agent.sources:
+                    found[path] = read_text(agent.folder, path)
+                    unread.append(found[path])
+    return found
+
+
+def _changed(settings: msgspec.Struct) -> dict[str, Any]:
+    """The values that differ from their defaults."""
+    defaults = type(settings)()
+    values = {
+        name: value for name, value in msgspec.structs.asdict(settings).items() if value != getattr(defaults, name)
+    }
+    return {name: _changed(value) if isinstance(value, msgspec.Struct) else value for name, value in values.items()}
+
+
+def with_case(setup: Hashes, path: str, case: Case) -> Hashes:
+    return setup | {path: _hash(case)}
+
+
+def _lock_path(case_path: str) -> str:
+    return Path(case_path).with_suffix(".lock").as_posix()
+
+
+def write_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
+    path = folder / _lock_path(case_path)
+    try:
+        path.write_text(json.dumps({"version": LOCK_VERSION, "hashes": hashes}, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
+    """These very files have now failed, so a lock that vouches for them goes. One for other files stays."""
+    if not staleness(folder, case_path, hashes):
+        (folder / _lock_path(case_path)).unlink(missing_ok=True)
+
+
+def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
+    """Why the last passing live run does not speak for today's files."""
+    path = _lock_path(case_path)
+    if not (folder / path).exists():
+        return [f"there is no {path}: it has not passed a live run yet"]
+    try:
+        lock = msgspec.json.decode(read_text(folder, path), type=_Lock)
+    except (BrokenFile, ValueError, RecursionError) as error:
+        return [f"{path} cannot be read: {error}"]
+    if lock.version > LOCK_VERSION:
+        return [f"{path} was written by a newer workbench"]
+    return [
+        f"{name} {'was added' if name not in lock.hashes else 'changed' if name in hashes else 'was removed'}"
+        for name in sorted({name for name, _ in lock.hashes.items() ^ hashes.items()})
+    ]

@@ -1,0 +1,22 @@
+"""Running within a budget, as each rerun of a watch does."""
+
+from workbench.lab.budget import Budget
+from workbench.loop.runner import Runner
+from workbench.session.file import HeadRecord
+from workbench.session.steps import Step, Stop
+
+
+async def run_within(runner: Runner, budget: Budget) -> Stop | None:
+    """Run to the end, or pause once the budget is used up. `budget.used_up()` then says so."""
+
+    def count(record: Step | HeadRecord) -> None:
+        if isinstance(record, Step):
+            budget.spent.add(record)
+        if budget.used_up():
+            runner.pause()
+
+    runner.session.listeners.append(count)
+    try:
+        return await runner.run()
+    finally:
+        runner.session.listeners.remove(count)

@@ -1,0 +1,229 @@
+"""Today's agent, ready to run: its files as last saved, its tools' processes, and its models."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec import structs
+
+from workbench.agent.files import Problem
+from workbench.agent.folder import Agent, load_agent
+from workbench.agent.mcp_config import ServerConfig
+from workbench.agent.skill_files import current_text
+from workbench.agent.trust import TrustRequest, is_trusted, remember, server_request, trust
+from workbench.analysis.query import Query
+from workbench.loop.consent import EVERY_TOOL, Consent
+from workbench.loop.policy import Policy
+from workbench.providers.client import ModelClient
+from workbench.session.blocks import safe_name
+from workbench.session.cassette import Cassette
+from workbench.session.history import History
+from workbench.session.loads import files_loaded
+from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
+from workbench.session.steps import Stop
+from workbench.session.tree import Session
+from workbench.session.values import storable
+from workbench.toolbox.box import Toolbox
+from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition
+
+
+class AgentRuntime:
+    """Creating one only reads files. The first `refresh` imports the tools."""
+
+    def __init__(self, folder: Path, model: str = "") -> None:
+        self.agent = load_agent(folder)
+        self.consent = Consent()
+        self.breakpoints: list[Query] = []
+        self._declined: set[str] = set()  # the tokens of the trust requests that the agent goes on without
+        self.model_client = ModelClient(self.agent.environment, self.agent.settings)
+        self.toolboxes: dict[str, Toolbox] = {}  # these two go by agent name
+        self.specs: dict[str, AgentSpec] = {}
+        self.ready = False
+        self._model = model
+        self._retired_clients: list[ModelClient] = []
+        self._refreshing = asyncio.Lock()
+        self._compose()
+
+    @property
+    def folder(self) -> Path:
+        return self.agent.folder
+
+    @property
+    def model(self) -> str:
+        return self.specs[""].model
+
+    def use_model(self, model: str) -> None:
+        """Have every agent use this model. With "", each uses the one in its settings."""
+        if model != self._model:
+            self._model = model
+            self._compose()
+
+    def approve(self, options: Iterable[str]) -> None:
+        """Take what `--approve` gave: tools, "all" or mcp:NAME, singly or with commas between."""
+        self.consent.approved = {name.strip() for names in options for name in names.split(",")}
+        for agent in self.agent.walk():
+            for name, server in agent.servers.items():
+                if f"mcp:{name}" in self.consent.approved:
+                    trust(agent.folder, server)
+
+    def agent_named(self, name: str) -> Agent:
+        return next((agent for agent in self.agent.walk() if _key(agent) == name), self.agent)
+
+    @property
+    def problems(self) -> list[Problem]:
+        found = [problem for agent in self.agent.walk() for problem in agent.problems]
+        return found + [problem for toolbox in self.toolboxes.values() for problem in toolbox.problems]
+
+    @property
+    def trust_requests(self) -> list[TrustRequest]:
+        """What the folder asks for that the user has neither agreed to nor declined."""
+        requests = [
+            server_request(self.agent_named(agent_name), name, server)
+            for agent_name, toolbox in self.toolboxes.items()
+            for name, server in toolbox.awaiting_consent.items()
+        ]
+        return [request for request in requests if request.token not in self._declined]
+
+    def answer_trust_request(self, request: TrustRequest, *, agree: bool) -> None:
+        """Remember a yes for this folder, or a no until the workbench quits. The next `refresh` acts on it."""
+        if agree:
+            remember(request.mark)
+        else:
+            self._declined.add(request.token)
+        self.ready = False
+
+    def policy(self) -> Policy:
+        blocker = None
+        if requests := self.trust_requests:
+            blocker = Stop(reason=requests[0].stop_reason, message=requests[0].message)
+        settings = self.agent.settings
+        return Policy(
+            self.specs,
+            settings.limits,
+            tuple(self.breakpoints),
+            self.consent,
+            blocker,
+            skill_files={},
+            options_for=None if self._model or settings.model else settings.request_options,
+        )
+
+    def with_skill_files(self, policy: Policy, session: Session, history: History) -> Policy:
+        """Read the skill files that a run has loaded or may reuse a load of, so that `next_action` reads none."""
+        if policy.skill_files is None:
+            return policy
+        loaded = {
+            (load.spec.name, file)
+            for each in (history, *Cassette(session, history).left)
+            for load in each.file_loads
+            for file in files_loaded(load.call, load.result)
+        }
+        if not loaded:
+            return policy
+        return replace(policy, skill_files={(agent, file): self.skill_file(agent, file) for agent, file in loaded})
+
+    def skill_file(self, agent: str, file: str) -> str:
+        return current_text(self.agent_named(agent), self.specs.get(agent) or AgentSpec(), file)
+
+    async def refresh(self, *, force: bool = False) -> list[str]:
+        """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""
+        async with self._refreshing:
+            if self.ready and not force and self.agent.scan.is_current():
+                return []
+            changed = self.reread()
+            await self._load_toolboxes()
+            self._compose()
+            self.ready = True
+            return changed
+
+    def reread(self) -> list[str]:
+        """The part of `refresh` that starts nothing. The tools stay as they were until the next `refresh`."""
+        before = self.agent
+        self.ready = False
+        self.agent = load_agent(self.folder, before)
+        if not self.model_client.suits(self.agent.environment, self.agent.settings):
+            self._retired_clients.append(self.model_client)  # a reply may still be streaming through it
+            self.model_client = ModelClient(self.agent.environment, self.agent.settings)
+        self._compose()
+        return sorted({path for path, _ in before.scan.stamps.items() ^ self.agent.scan.stamps.items()})
+
+    async def _load_toolboxes(self) -> None:
+        agents = {_key(agent): agent for agent in self.agent.walk()}
+        for name in self.toolboxes.keys() - agents.keys():
+            await self.toolboxes.pop(name).close()
+        for name, agent in agents.items():
+            self.toolboxes.setdefault(name, Toolbox(agent))
+        await asyncio.gather(*(self.toolboxes[name].load(agent, self._may_start) for name, agent in agents.items()))
+
+    def _may_start(self, agent: Agent, server: ServerConfig) -> bool:
+        return EVERY_TOOL in self.consent.approved or is_trusted(agent.folder, server)
+
+    def _compose(self) -> None:
+        specs: dict[str, AgentSpec] = {}
+        self._add_spec(self.agent, DEFAULT_MODEL, specs)
+        # An unchanged blueprint stays the same object, which keeps comparing it free.
+        unchanged = {name: old for name, old in self.specs.items() if old == specs.get(name)}
+        self.specs = specs | unchanged
+
+    def _add_spec(self, agent: Agent, callers_model: str, specs: dict[str, AgentSpec]) -> AgentSpec:
+        settings = agent.settings
+        model = self._model or settings.model or callers_model
+        toolbox = self.toolboxes.get(_key(agent))
+        tools = list(toolbox.tools) if toolbox else []
+        tools += [_agent_tool(inner, self._add_spec(inner, model, specs)) for inner in agent.agents]
+        tools += [Tool(definition=each, kind="server") for each in settings.server_tools]
+        tools = [tool for tool in tools if any(fnmatchcase(tool.name, pattern) for pattern in settings.allow_tools)]
+        tools += [LOAD_SKILL_TOOL] * any(skill.mode == "on-demand" for skill in agent.skills)
+        tools += [READ_RESULT_TOOL] * settings.read_result
+        by_name: dict[str, Tool] = {}
+        for tool in tools:
+            own = settings.tools.get(tool.name)
+            by_name.setdefault(tool.name, structs.replace(tool, **own.given) if own else tool)
+        spec = AgentSpec(
+            name=_key(agent),
+            model=model,
+            prompt=agent.prompt,
+            skills=agent.skills,
+            tools=tuple(by_name.values()),
+            options=settings.request_options(model),
+            betas=settings.betas,
+        )
+        specs[_key(agent)] = storable(spec)  # so that it is sent just as it is recorded
+        return specs[_key(agent)]
+
+    async def close(self) -> None:
+        """A cancel meanwhile, such as a second signal, must not leave a server half ended."""
+        closing = asyncio.gather(
+            *(toolbox.close() for toolbox in self.toolboxes.values()),
+            *(model_client.close() for model_client in (self.model_client, *self._retired_clients)),
+        )
+        while not closing.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(closing)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _key(agent: Agent) -> str:
+    """An agent goes by the names of the tools that lead to it."""
+    return "/".join(safe_name(part) for part in agent.name.split("/")) if agent.name else ""
+
+
+def _agent_tool(agent: Agent, spec: AgentSpec) -> Tool:
+    task = {"type": "string", "minLength": 1, "description": "The whole task. The agent sees nothing else."}
+    return Tool(
+        definition=definition(safe_name(agent.folder.name), agent.description, {"task": task}, ["task"]),
+        kind="agent",
+        path=agent.place + (agent.scan.settings or agent.scan.prompt or ""),
+        line=1,
+        version=hashlib.sha256(msgspec.json.encode(spec)).hexdigest()[:12],
+    )

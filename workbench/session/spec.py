@@ -1,0 +1,102 @@
+"""An agent as plain data: all that a request needs besides the conversation."""
+
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct, field
+
+from workbench.util.json_fields import Json
+
+SkillMode = Literal["always", "on-demand", "off"]
+# "server" runs at the API. "external" is known from a transcript and has no implementation here.
+ToolKind = Literal["python", "mcp", "agent", "builtin", "server", "external"]
+
+DEFAULT_MODEL = "claude-sonnet-5-6"
+LOAD_SKILL = "load_skill"
+READ_RESULT = "read_result"
+MAX_RESULT_CHARS = 100_000
+NOTE_MARK = "[Note]"  # begins whatever the workbench itself says to a model
+CATALOGUE_HEADING = f"# Available skills\n\nWhen a task matches one of these, call `{LOAD_SKILL}` with its name first."
+
+
+class Skill(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    description: str
+    mode: SkillMode
+    path: str  # relative to the agent folder
+    header: str = ""  # the frontmatter, so that header + body is the file's text without outer blank space
+    body: str
+
+    @property
+    def text(self) -> str:
+        return self.header + self.body
+
+
+class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    definition: Json  # as the API takes it
+    kind: ToolKind = "python"
+    path: str = ""
+    line: int = 0
+    version: str = ""  # a hash of its files: a recorded read is reused only while this holds
+    read_only: bool = False
+    untrusted: bool = False
+    timeout: float = 60
+    retries: int = 2
+    max_result_chars: int = MAX_RESULT_CHARS
+    ttl: float = 0
+    cache_ttl: float = 0
+    requires: tuple[str, ...] = ()  # tools that must have succeeded before it
+    dry_run: str = ""  # the function that checks a call and previews it
+
+    @property
+    def name(self) -> str:
+        return str(self.definition.get("name", ""))
+
+    @property
+    def description(self) -> str:
+        return str(self.definition.get("description", ""))
+
+    @property
+    def schema(self) -> Json:
+        schema: Json = self.definition.get("input_schema", {})
+        return schema
+
+    @property
+    def writes(self) -> bool:
+        """Whether a call needs consent. A sub-agent asks for each of its own writes instead."""
+        return not self.read_only and self.kind != "agent"
+
+
+class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
+    name: str = ""  # of a sub-agent, such as "billing" or "billing/ledger"
+    model: str = DEFAULT_MODEL
+    prompt: str | list[Json] = ""  # a list only where another program sent blocks
+    skills: tuple[Skill, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    skill_files: dict[str, str] = {}  # by "skill/file": today's text of those that changed since they were loaded
+    options: Json = {}  # the other fields of a request body: max_tokens, thinking, cache_control...
+    betas: tuple[str, ...] = ()
+    # Seen in a transcript or in attached traffic, and not read from a folder.
+    external: bool = field(default=False, name="foreign")
+
+    @cached_property
+    def tools_by_name(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in self.tools}
+
+    @cached_property
+    def skills_by_name(self) -> dict[str, Skill]:
+        return {skill.name: skill for skill in self.skills}
+
+    def skill_of(self, file: str) -> Skill | None:
+        """The skill that a "skill/file" belongs to."""
+        return next((skill for skill in self.skills if file.startswith(f"{skill.name}/")), None)
+
+    @cached_property
+    def system(self) -> str | list[Json]:
+        """The system prompt as sent: the prompt, the skills that are always on, and a list of the others."""
+        sections = [skill.body for skill in self.skills if skill.mode == "always"]
+        if listed := [f"- {s.name}: {' '.join(s.description.split())}" for s in self.skills if s.mode == "on-demand"]:
+            sections.append("\n".join([CATALOGUE_HEADING, "", *listed]))
+        if isinstance(self.prompt, list):
+            return self.prompt + [{"type": "text", "text": text} for text in sections if text.strip()]
+        return "\n\n".join(text for text in [self.prompt, *sections] if text.strip())
