@@ -15,10 +15,6 @@ from workbench.tui.timeline import Timeline
 from workbench.util.text import one_line
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
-
-
 def duration(seconds: float) -> str:
     if seconds < 0.001:
         return "<1ms"

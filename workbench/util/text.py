@@ -30,3 +30,11 @@ def excerpt(text: str, other: str, limit: int) -> str:
     """One line of `text`, moved along far enough to show where it first differs from `other`."""
     same = 0 if text == other else common_start(text, other)
     return one_line(text, limit) if same < limit * 2 // 3 else "…" + one_line(text[same - limit // 3 :], limit - 1)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun in the right number: "1 step", "2 steps", "3 branches"."""
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith(("ch", "s")) else "s"
+    return f"{count:,} {noun}{ending}"

@@ -15,11 +15,12 @@ from workbench.loop.runtime import AgentRuntime
 from workbench.tui.dialogs.form import Blank, Form, count_of
 from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents import agent, experiments, sessions, stops
-from workbench.tui.labels import consequence, counted, joined
+from workbench.tui.labels import consequence, joined
 from workbench.tui.lines.blocks import Block, Section, paragraph
 from workbench.tui.reports.checks import expectations, lint_report, tests_report
 from workbench.tui.screen import Main
 from workbench.tui.theme import MUTED
+from workbench.util.text import counted
 
 _NAME_WORDS = 5
 

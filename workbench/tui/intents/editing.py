@@ -21,7 +21,7 @@ from workbench.tui.dialogs.base import Choice
 from workbench.tui.dialogs.editor import Draft, edited_outside, revise
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.intents import going
-from workbench.tui.labels import brief_arguments, counted
+from workbench.tui.labels import brief_arguments
 from workbench.tui.lines.blocks import paragraph
 from workbench.tui.panes.inspector import STEP
 from workbench.tui.screen import Main
@@ -29,6 +29,7 @@ from workbench.tui.tabs.step import as_json
 from workbench.tui.theme import MUTED
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
+from workbench.util.text import counted
 
 _FORKS = "This forks the run. The branch that it leaves stays as it is."
 

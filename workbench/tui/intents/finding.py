@@ -8,11 +8,12 @@ from workbench.tui.dialogs.base import Page
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents.sessions import pick_session, read_file
-from workbench.tui.labels import branch_ending, branch_name, counted
+from workbench.tui.labels import branch_ending, branch_name
 from workbench.tui.reports.diff import diff_page
 from workbench.tui.reports.help import QUERY_HELP
 from workbench.tui.screen import Main
 from workbench.tui.timeline import is_sample
+from workbench.util.text import counted
 
 
 async def search(main: Main) -> None:

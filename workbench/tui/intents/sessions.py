@@ -20,7 +20,6 @@ from workbench.tui.dialogs.base import Choice, Page
 from workbench.tui.dialogs.picker import Option, Picker
 from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents.background import greet
-from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.view import Copy
 from workbench.tui.panes.inspector import OUTPUT
@@ -30,6 +29,7 @@ from workbench.tui.screen import Main
 from workbench.tui.tabs.request import selected_request
 from workbench.tui.tabs.step import as_json
 from workbench.tui.theme import BAD, MUTED
+from workbench.util.text import counted
 
 _FORMATS: list[tuple[exporters.Format, str, str]] = [
     ("html", "HTML", ".html"),

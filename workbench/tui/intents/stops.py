@@ -10,12 +10,12 @@ from workbench.session.tree import Session
 from workbench.tui.dialogs.base import Choice
 from workbench.tui.dialogs.prompt import TextPrompt
 from workbench.tui.intents import going
-from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, Document, Section, data, heading, long_text, paragraph, tinted
 from workbench.tui.reports.audit import run_blocks
 from workbench.tui.screen import Main
 from workbench.tui.tabs.step import as_json
 from workbench.tui.theme import BAD, MUTED, TOOL, WARN
+from workbench.util.text import counted
 
 _RUNS_SHOWN = 3
 

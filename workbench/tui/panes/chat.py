@@ -19,7 +19,7 @@ from workbench.tui.theme import BAD, MUTED, THINKING, TOOL, WARN
 from workbench.tui.timeline import Timeline
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _PREVIEW_LINES = 3
 
@@ -162,6 +162,6 @@ def _preview(result: Result, width: int) -> list[Strip]:
     if len(lines) > _PREVIEW_LINES or len(text) > room:
         return [
             *lines[: _PREVIEW_LINES - 1],
-            fit([(f"… {labels.counted(len(text), 'character')}", THINKING)], (), width),
+            fit([(f"… {counted(len(text), 'character')}", THINKING)], (), width),
         ]
     return lines

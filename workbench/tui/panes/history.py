@@ -16,6 +16,7 @@ from workbench.tui.panes.pane import Pane
 from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
 from workbench.tui.timeline import Timeline, is_sample
 from workbench.tui.view_state import ViewState
+from workbench.util.text import counted
 
 _TITLE_CELLS = 20  # figures give way to this much of a title
 
@@ -58,7 +59,7 @@ class HistoryPane(Pane):
         if is_sample(branch):
             note = "a sample"
         if state.matches is not None:
-            note = labels.counted(len(state.matches), "match")
+            note = counted(len(state.matches), "match")
         if note != (self.border_subtitle or ""):
             self.border_subtitle = note
 
@@ -67,7 +68,7 @@ class HistoryPane(Pane):
         others = timeline.turnings.get(after, ()) if after is not None else ()
         rows = [self._turning(timeline, n) for n in others if not is_sample(timeline.session.branches[n])]
         if samples := len(others) - len(rows):
-            folded = f"├ {labels.counted(samples, 'sample')}"
+            folded = f"├ {counted(samples, 'sample')}"
             rows.append(line(_number(timeline, None), (folded, MUTED + link("show_samples", after or 0))))
         return [*rows, self._row(timeline, index)] if timeline.is_listed(index) else rows
 
@@ -101,7 +102,7 @@ class HistoryPane(Pane):
     def _next(self) -> Spans:
         state = self.state
         if state.replay:
-            return [(f"▶ {labels.counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED)]
+            return [(f"▶ {counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED)]
         if state.busy:
             return [(f"● {labels.next_title(state.progress.action) if state.progress.action else 'working'}…", ACCENT)]
         if state.steered:

@@ -11,7 +11,7 @@ from workbench.tui import labels
 from workbench.tui.lines.blocks import Span, Spans, strip_of
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import ViewState
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _RECENT_STEPS = 100
 
@@ -23,7 +23,7 @@ def title_bar(state: ViewState) -> tuple[Spans, Spans]:
     left = labels.joined([("workbench", KEY), state.runtime.folder.name, (saved, MUTED + link("open"))])
     if state.steered:
         return left, [(state.steered.name, MODEL)]
-    lint = f"! {labels.counted(len(state.lint), 'lint finding')}" if state.lint else ""
+    lint = f"! {counted(len(state.lint), 'lint finding')}" if state.lint else ""
     return left, labels.joined([(lint, WARN + link("lint")), (name[0], name[1] + link("switch_model"))])
 
 
@@ -50,7 +50,7 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[Spans, S
     stale = len(state.timeline.stale)
     totals: list[Span] = [
         (_watching(state), MODEL + link("watch")),
-        (f"{labels.counted(stale, 'step')} stale" if stale else "", WARN),
+        (f"{counted(stale, 'step')} stale" if stale else "", WARN),
         (_unsent_changes(state), ACCENT + link("show_changes")),
         (f"● {breakpoints}" if breakpoints else "", BAD + link("breakpoints")),
         (f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED),
@@ -115,8 +115,8 @@ def _request_size(state: ViewState) -> str:
     """The last request as the API counted it, and an estimate of what has been added. Building one takes longer."""
     added = 0
     for step in reversed(state.timeline.steps[-_RECENT_STEPS:]):
-        if counted := spend_of([step]).tokens:
-            return f"~{compact(counted + estimate_tokens(added))} tokens"
+        if billed := spend_of([step]).tokens:
+            return f"~{compact(billed + estimate_tokens(added))} tokens"
         if isinstance(step, User | Reply | Result):
             added += len(step.text)
     return ""
@@ -130,9 +130,5 @@ def _unsent_changes(state: ViewState) -> str:
     changes = spec_changes(setup.spec, state.runtime.specs[""])
     kinds = [change.kind for change in changes if state.runtime.ready or change.kind != "tool"]
     if len(set(kinds)) > 1:
-        return labels.counted(len(kinds), "change")
-    return (
-        f"{kinds[0] if kinds[0] in ('model', 'prompt') else labels.counted(len(kinds), kinds[0])} changed"
-        if kinds
-        else ""
-    )
+        return counted(len(kinds), "change")
+    return f"{kinds[0] if kinds[0] in ('model', 'prompt') else counted(len(kinds), kinds[0])} changed" if kinds else ""

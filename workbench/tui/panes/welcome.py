@@ -1,11 +1,10 @@
 """What the chat shows before anything has been said."""
 
 from workbench.agent.skills import first_paragraph
-from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
 from workbench.tui.theme import KEY, MUTED, STRONG, TOOL, link
 from workbench.tui.view_state import ViewState
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _TOUR = [
     ("enter", "Ask something, and the agent runs."),

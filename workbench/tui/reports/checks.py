@@ -6,10 +6,10 @@ from workbench.agent.files import Problem
 from workbench.lab.evals.case import Case
 from workbench.lab.evals.suite import Verdict
 from workbench.tui.dialogs.findings import Report
-from workbench.tui.labels import counted, joined
+from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, Section, Spans, heading, line, paragraph, table
 from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL, WARN
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _SIGNS = {"passed": ("✓", GOOD), "failed": ("✗", BAD), "error": ("?", BAD), "stale": ("!", WARN)}
 _MOST_LINES = 6

@@ -3,10 +3,10 @@
 from workbench.lab.samples import Sample, Sampling, Side
 from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import Report
-from workbench.tui.labels import counted, joined
+from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, bar, hanging, heading, line, paragraph, wrap
 from workbench.tui.theme import ACCENT, BAD, MODEL, MUTED, STRONG, TOOL, WARN
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _STYLES = {"old": MODEL, "new": ACCENT}
 _RATE_CELLS, _COUNT_CELLS = 20, 6

@@ -6,9 +6,10 @@ from rich.style import Style
 
 from workbench.analysis.stats import Day, Stats, ToolStats, Usage
 from workbench.session.spend import compact
-from workbench.tui.labels import counted, duration, joined
+from workbench.tui.labels import duration, joined
 from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, bar, heading, paragraph, table
 from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.util.text import counted
 
 _BAR_CELLS = 16
 _DAYS_SHOWN = 30

@@ -4,10 +4,9 @@ from workbench.lab.pieces import Piece
 from workbench.lab.why import Trial, Why
 from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import Report
-from workbench.tui.labels import counted
 from workbench.tui.lines.blocks import BLANK, Section, bar, heading, line, paragraph
 from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _BAR_CELLS = 10
 _QUOTED_CHARS = 400

@@ -12,7 +12,7 @@ from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
 from workbench.session.spend import compact
 from workbench.session.steps import Reply, text_of
-from workbench.tui.labels import counted, joined
+from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import (
     BLANK,
     Document,
@@ -30,6 +30,7 @@ from workbench.tui.tabs.step import as_json, change_sections
 from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
+from workbench.util.text import counted
 
 _MOST_REPAIRS = 20
 _PART_STYLES = {"prompt": ACCENT, "skill": GOOD, "tool": TOOL, "messages": MODEL, "results": WARN}

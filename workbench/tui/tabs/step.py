@@ -29,6 +29,7 @@ from workbench.tui.lines.blocks import (
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
+from workbench.util.text import counted
 
 _EMPTY = "Each step shows here in full: arguments, results, output and timing. Request has what the model is sent."
 
@@ -126,7 +127,7 @@ def _argument_edit(state: ViewState, invocation: ToolInvocation) -> Iterator[Sec
 
 def _result(state: ViewState, result: Result) -> Iterator[Section]:
     yield from _edit(state, result)
-    size = labels.counted(len(result.text), "character")
+    size = counted(len(result.text), "character")
     yield from _titled("result", data(result.text), *labels.joined([("error" * result.is_error, BAD), (size, MUTED)]))
     if result.output:
         yield from _titled("printed", long_text(result.output))
