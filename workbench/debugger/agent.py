@@ -1,0 +1,177 @@
+"""Operations on the agent: loading it, its model, what it is trusted with, and its files."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+from workbench.debugger.core import DebuggerCore
+from workbench.errors import InputError, WorkbenchError
+from workbench.session.spec import AgentSpec, SkillMode
+
+if TYPE_CHECKING:
+    from workbench.agent.files import Problem
+    from workbench.agent.folder import Agent
+    from workbench.agent.trust import TrustRequest
+
+
+class AgentOperations(DebuggerCore):
+    @property
+    def agent(self) -> "Agent":
+        """The agent's files, as last read."""
+        return self._runtime.agent
+
+    @property
+    def specs(self) -> dict[str, AgentSpec]:
+        """Today's agent and its sub-agents by name, where "" is the main agent. They have tools once those load."""
+        return self._runtime.specs
+
+    @property
+    def problems(self) -> list["Problem"]:
+        """The agent's files that cannot be read or imported."""
+        return self._runtime.problems
+
+    # Loading
+
+    @property
+    def tools_loaded(self) -> bool:
+        """Whether the tools have been imported, and match the files as last read."""
+        return self._runtime.ready
+
+    @property
+    def has_run_here(self) -> bool:
+        """Whether the user has run this folder's tool files before. Only then may they be imported unasked."""
+        from workbench.agent.trust import has_run_here
+
+        return has_run_here(self.agent)
+
+    async def load_tools(self) -> None:
+        """Import the tools and start the MCP servers that are allowed. This runs the folder's code."""
+        self._tools_wanted = True
+        if not self._runtime.ready or not self.agent.scan.is_current():
+            await self.reload()
+
+    async def reload(self) -> None:
+        """Catch up with the files. The tools are imported again only if they have been asked for."""
+        if self._tools_wanted:
+            changed = await self._runtime.refresh()
+        else:
+            changed = self._runtime.reread()
+        self._on_reload(changed)
+
+    def saves(self) -> AsyncIterator[None]:
+        """Yield once at the start, and then after each change to one of the agent's files."""
+        from workbench.agent.watch import saves
+
+        return saves(self.folder)
+
+    async def prepare(self, *, asks_model: bool = True) -> None:
+        """Get ready to run: load the tools and the model's SDK side by side, or raise what stands in the way.
+
+        A broken file is refused only until the agent has loaded once. From then on its last good version stands in.
+        """
+        import asyncio
+
+        from workbench.toolbox.checks import prepare_checks
+
+        if not self._tools_wanted:
+            await self.reload()
+        if not self._has_loaded_cleanly and not self._runtime.toolboxes:
+            self._refuse_broken_files()
+        if asks_model:
+            self._require_credentials()
+            self.preload_model()
+        if self._has_loaded_cleanly:
+            await self.load_tools()
+        else:
+            await asyncio.gather(self.load_tools(), asyncio.to_thread(prepare_checks))
+            self._refuse_broken_files()
+
+    def _refuse_broken_files(self) -> None:
+        fatal = [str(problem) for problem in self.problems if problem.fatal]
+        if fatal:
+            raise InputError("\n".join(fatal))
+
+    # The model
+
+    @property
+    def model(self) -> str:
+        """The model that the main agent asks."""
+        return self._runtime.model
+
+    @property
+    def missing_credentials(self) -> str:
+        """What has to be set before the chosen model can be asked. Empty if nothing does."""
+        self._runtime  # noqa: B018 (reading the agent works it out)
+        return self._missing_credentials
+
+    def use_model(self, model: str) -> None:
+        """Have every agent ask this model. With "", each asks the one in its settings."""
+        self.check_credentials(model)
+        self._chosen_model = model
+        self._apply_model(self._runtime)
+
+    def check_credentials(self, model: str) -> None:
+        """Raise an `InputError` if this model cannot be asked for want of credentials."""
+        from workbench.providers.client import missing_credentials
+
+        missing = missing_credentials(model, self.agent.environment) if model else None
+        if missing:
+            raise InputError(missing)
+
+    def _require_credentials(self) -> None:
+        if self.missing_credentials and not self._offline_fallback:
+            advice = "To try tools without a model, add --model offline."
+            raise WorkbenchError(f"There are no credentials. {self.missing_credentials} {advice}")
+
+    def preload_model(self) -> None:
+        """Begin importing the model's SDK in the background, since that takes most of a second."""
+        self._runtime.model_client.prepare(self.model)
+
+    # Trust
+
+    @property
+    def trust_requests(self) -> list["TrustRequest"]:
+        """What the folder asks for that the user has neither agreed to nor declined."""
+        return self._runtime.trust_requests
+
+    async def answer_trust_request(self, request: "TrustRequest", *, agree: bool) -> None:
+        """A yes is remembered for this folder. After a no, the agent goes on without it until the debugger closes."""
+        self._runtime.answer_trust_request(request, agree=agree)
+        await self.reload()
+
+    # Its files
+
+    async def lint(self) -> list["Problem"]:
+        """Check the tools, skills and settings. It imports the tools, and asks no model."""
+        import asyncio
+
+        if not self.agent.scan.has_agent and not self.problems:
+            raise InputError(f"There is no agent in {self.folder}: no prompts/system.md, skills or tools.")
+        await self.load_tools()
+        return await asyncio.to_thread(self._lint)
+
+    def _lint(self) -> list["Problem"]:
+        from workbench.lab.lint import lint
+
+        return lint(self._runtime)
+
+    async def set_skill_mode(self, skill: str, mode: SkillMode, *, agent: str = "") -> None:
+        """Write a skill's mode into workbench.toml. `agent` names the sub-agent that has the skill."""
+        await self._save_setting(agent, ("skills", skill), mode)
+
+    async def mark_read_only(self, tool: str, *, agent: str = "") -> None:
+        """Declare in workbench.toml that a tool changes nothing, so that it runs unasked from now on."""
+        await self._save_setting(agent, ("tools", tool, "read_only"), True)
+
+    async def _save_setting(self, agent: str, keys: tuple[str, ...], value: str | bool) -> None:
+        from workbench.agent.settings import save_setting
+
+        owners = [each for each in self.agent.walk() if each.name == agent]
+        owner = owners[0] if owners else self._runtime.agent_named(agent)
+        save_setting(owner.folder, keys, value)
+        await self.reload()
+
+    def copy_example(self) -> tuple[list[str], list[str]]:
+        """Copy the example agent into the folder. Returns the files written, and those kept because they exist."""
+        from workbench.agent.example import copy_example
+
+        return copy_example(self.folder)

@@ -1,0 +1,164 @@
+"""Operations that ask the model many times: samples, why, and pinned tests.
+
+An experiment is planned first, so that its cost can be shown. Its findings gather on the plan as it runs, so
+cancelling keeps what has finished.
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.analysis.query import Query
+from workbench.debugger.core import BranchRef, StepRef
+from workbench.debugger.running import RunOperations
+from workbench.errors import InputError
+from workbench.lab import DEFAULT_WHY_BUDGET
+from workbench.session.steps import Result
+
+if TYPE_CHECKING:
+    from workbench.lab.evals.case import Case
+    from workbench.lab.evals.suite import Verdict
+    from workbench.lab.samples import Sampling
+    from workbench.lab.why import Why
+
+
+def _nothing(*_: object) -> None:
+    """The default for a callback."""
+
+
+class LabOperations(RunOperations):
+    async def prepare_experiment(self) -> None:
+        """Load today's files and tools. An experiment is about those, so it refuses a broken one."""
+        await self.prepare()
+        self._refuse_broken_files()
+
+    # Samples
+
+    async def sample(
+        self,
+        count: int = 10,
+        *,
+        query: str = "",
+        model: str = "",
+        start: StepRef | None = None,
+        branch: BranchRef = None,
+    ) -> "Sampling":
+        """Run the old and the new setup `count` times each, and count how often `query` matches."""
+        await self.prepare_experiment()
+        sampling = self.plan_samples(count, query=query, model=model, start=start, branch=branch)
+        await self.run_samples(sampling)
+        return sampling
+
+    def plan_samples(
+        self, count: int, *, query: str = "", model: str = "", start: StepRef | None = None, branch: BranchRef = None
+    ) -> "Sampling":
+        """Plan samples, after `prepare_experiment`. `model` is for the new side alone."""
+        from workbench.lab.samples import Sampling
+
+        chosen = self.get_branch(branch)
+        first = None if start is None else self._get_step(chosen, start)
+        counted = Query.parse(query) if query else None
+        self.check_credentials(model)
+        try:
+            if model:
+                self._runtime.use_model(model)
+            return Sampling(self.session, chosen, self._runtime, first, count, counted)
+        finally:
+            self._apply_model(self._runtime)
+
+    async def run_samples(self, sampling: "Sampling", on_sample: Callable[[], None] = _nothing) -> None:
+        with self._working():
+            self.make_writable()
+            try:
+                await sampling.run(lambda _: on_sample())
+            finally:
+                self.save()
+
+    # Why
+
+    async def why(
+        self,
+        step: StepRef | None = None,
+        *,
+        query: str = "",
+        budget: str | int = DEFAULT_WHY_BUDGET,
+        branch: BranchRef = None,
+    ) -> "Why":
+        """Find the piece of context that made the model do what it did. No tool is imported or run."""
+        search = self.plan_why(step, query=query, budget=budget, branch=branch)
+        await self.run_why(search)
+        return search
+
+    def plan_why(
+        self,
+        step: StepRef | None = None,
+        *,
+        query: str = "",
+        budget: str | int = DEFAULT_WHY_BUDGET,
+        branch: BranchRef = None,
+    ) -> "Why":
+        """Plan a search. A result stands for the reply that made its call. `budget` is model calls, or dollars."""
+        from workbench.lab.budget import Budget
+        from workbench.lab.why import Why, reply_to_explain
+
+        chosen = self.get_branch(branch)
+        counted = Query.parse(query) if query else None
+        reply = reply_to_explain(self.session, chosen, counted) if step is None else self._get_step(chosen, step)
+        call = self.session.call_of(reply) if isinstance(reply, Result) else None
+        return Why(self.session, self._runtime, call.reply if call else reply, Budget.parse(str(budget)), counted)
+
+    async def run_why(self, search: "Why", on_reply: Callable[[], None] = _nothing) -> None:
+        for request in self.trust_requests:
+            if request.stop_reason == "trust":  # an MCP server has no part in it
+                raise InputError(f"{request.message} Allow it first, with --approve {request.token}.")
+        with self._working():
+            await search.run(on_reply)
+
+    # Pinned tests
+
+    def plan_pin(self, *, branch: BranchRef = None) -> "Case":
+        """The test that `pin` would write."""
+        from workbench.lab.evals.pinning import case_of
+
+        return case_of(self.get_branch(branch).history, self.agent)
+
+    def pin(self, name: str, *, replace: bool = False, branch: BranchRef = None) -> Path:
+        """Keep a branch as the test evals/NAME.toml, and return that file."""
+        from workbench.lab.evals.pinning import pin
+
+        return pin(self.get_branch(branch), self.folder, name, replace=replace)
+
+    def find_tests(self, names: Iterable[str] = ()) -> list[str]:
+        """The names of these pinned tests, or of all. Raises an `InputError` if one is missing or cannot be read."""
+        from workbench.lab.evals.case import case_files, read_case
+
+        files = case_files(self.folder, tuple(names))
+        for path in files.values():
+            read_case(self.folder, path)
+        return list(files)
+
+    async def test(
+        self,
+        *names: str,
+        samples: int = 1,
+        pass_rate: float = 1,
+        on_verdict: Callable[["Verdict"], None] = _nothing,
+    ) -> list["Verdict"]:
+        """Run these pinned tests, or all, against today's files. No write runs, and a pass renews the test's lock."""
+        from workbench.lab.evals.suite import run_tests
+
+        with self._working():
+            await self.prepare_experiment()
+            return await run_tests(self._runtime, names, samples=samples, pass_rate=pass_rate, on_verdict=on_verdict)
+
+    def test_offline(self, *names: str) -> list["Verdict"]:
+        """Pass the tests whose files are unchanged since they last passed live. It asks no model and runs no code."""
+        from workbench.lab.evals.suite import check_locks
+        from workbench.loop.runtime import AgentRuntime
+
+        # A runtime of its own has the files as they are now, and no stand-in in place of the model.
+        runtime = AgentRuntime(self.folder, self._chosen_model)
+        fatal = [str(problem) for problem in runtime.problems if problem.fatal]
+        if fatal:
+            raise InputError("\n".join(fatal))
+        return check_locks(runtime, names)

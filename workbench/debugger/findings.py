@@ -1,0 +1,14 @@
+"""The types in which experiments give their plans and findings, for front ends that show them.
+
+Importing this imports the lab, so the screen does it only once an experiment is asked for.
+"""
+
+from workbench.lab.budget import Budget
+from workbench.lab.evals.case import Case
+from workbench.lab.evals.junit import junit_xml
+from workbench.lab.evals.suite import Verdict
+from workbench.lab.pieces import Piece
+from workbench.lab.samples import Sample, Sampling, Side
+from workbench.lab.why import Trial, Why
+
+__all__ = ["Budget", "Case", "Piece", "Sample", "Sampling", "Side", "Trial", "Verdict", "Why", "junit_xml"]

@@ -1,0 +1,134 @@
+"""Operations that only look: requests, stale steps, search, diffs and exports. They run nothing."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from workbench.analysis.diff import Diff, diff
+from workbench.analysis.query import Query
+from workbench.debugger.agent import AgentOperations
+from workbench.debugger.core import BranchRef, StepRef
+from workbench.debugger.target import NextRequest, TargetStatus
+from workbench.errors import InputError
+from workbench.session.paths import setup_in_force
+from workbench.session.request import Request
+from workbench.session.spec import AgentSpec
+from workbench.session.steps import Reply, Step
+from workbench.session.store import folder_of
+from workbench.session.tree import Branch
+
+if TYPE_CHECKING:
+    from workbench.agent.environment import Environment
+    from workbench.exporters import Format
+
+
+class InspectOperations(AgentOperations):
+    def status(self, *, branch: BranchRef = None) -> TargetStatus:
+        """What would happen next on a branch, and whether that costs money or runs a real tool."""
+        return self.target(branch=branch).status(self.get_branch(branch))
+
+    def current_spec(self, *, branch: BranchRef = None) -> AgentSpec:
+        """The main agent as a branch would go on with it. A transcript supplies what the folder lacks."""
+        return self._loop.preview(self.get_branch(branch)).current_spec()
+
+    def stale_replies(self, *, branch: BranchRef = None) -> list[Reply]:
+        """The replies for which today's files would send the model another request."""
+        if self.session.external:
+            return []
+        return self._loop.stale_replies(self.get_branch(branch))
+
+    def search(self, query: str | Query, *, branch: BranchRef = None) -> list[Step]:
+        """The steps that match a query."""
+        parsed = Query.parse(query) if isinstance(query, str) else query
+        return parsed.search(self.session, self.get_branch(branch).history)
+
+    # Diffs
+
+    def branch_left(self, *, branch: BranchRef = None) -> Branch | None:
+        """The branch that an edit or a rerun left in order to make this one."""
+        fork = self.get_branch(branch).fork
+        if fork and fork.left in self.session.steps:
+            return self.session.branch_of(fork.left)
+        return None
+
+    def diff(self, left: BranchRef = None, right: BranchRef = None) -> Diff:
+        """Compare two branches, of any sessions. By default, the current one with the one that it left."""
+        newer = self.get_branch(right)
+        older = self.branch_left(branch=newer) if left is None else self.get_branch(left)
+        if older is None:
+            raise InputError("The current branch left no other. Name a second session, or two --branches.")
+        return diff(older.history, newer.history)
+
+    # Requests
+
+    def request_of(self, reply: StepRef, *, branch: BranchRef = None) -> Request:
+        """The request that a past reply answered, as it was sent."""
+        step = self._get_step(self.get_branch(branch), reply)
+        if not isinstance(step, Reply):
+            raise InputError(f"Step {step.number} is not a reply of the model.")
+        return self._requests.sent_for(step)
+
+    def next_request(self, *, branch: BranchRef = None) -> NextRequest:
+        """The request as it would go now, with today's files."""
+        return self.target(branch=branch).next_request(self.get_branch(branch))
+
+    def recorded_next_request(self, *, branch: BranchRef = None) -> NextRequest:
+        """The next request with the recorded model and tools, so that no code has to run.
+
+        It has today's prompt and skills if the session's file lies in the folder in which it was recorded. A session
+        may name any path, so no other folder is read for it.
+        """
+        chosen = self.get_branch(branch)
+        setup = setup_in_force(chosen.history.steps)
+        spec = setup.spec if setup else AgentSpec()
+        caveat = ""
+        if setup and setup.folder:
+            folder = Path(setup.folder)
+            if self.file and folder in self.file.resolve().parents:
+                spec = self._with_current_text(spec, folder, chosen)
+            else:
+                caveat = f"It has the prompt and skills as recorded. For today's, add --agent {setup.folder}."
+        return NextRequest(self._requests.build(chosen.history.steps, spec), spec, caveat)
+
+    def _with_current_text(self, recorded: AgentSpec, folder: Path, branch: Branch) -> AgentSpec:
+        from workbench.loop.runner import Runner
+        from workbench.loop.runtime import AgentRuntime
+
+        current = Runner(self.session, AgentRuntime(folder), branch).current_spec()
+        tools = [tool for tool in recorded.tools if tool.kind != "builtin"]
+        tools += [tool for tool in current.tools if tool.kind == "builtin"]
+        return structs.replace(
+            recorded, prompt=current.prompt, skills=current.skills, skill_files=current.skill_files, tools=tuple(tools)
+        )
+
+    # Exports
+
+    def export(self, format: "Format" = "markdown", *, raw: bool = False, branch: BranchRef = None) -> str:
+        """A report as "markdown", "html" or "otlp". Unless `raw`, secrets and personal details are masked."""
+        return self.exporter(format, raw=raw, branch=branch)()
+
+    def exporter(self, format: "Format", *, raw: bool = False, branch: BranchRef = None) -> Callable[[], str]:
+        """`export` as a function of a snapshot, which a thread can call while the session grows."""
+        from workbench import exporters
+
+        snapshot = self.session.snapshot(self.get_branch(branch))
+        return partial(exporters.export, snapshot, format, raw=raw, variables=self._secret_variables())
+
+    def send_spans(self, endpoint: str, *, raw: bool = False, branch: BranchRef = None) -> int:
+        """Send a branch to an OTLP/HTTP receiver. Returns how many spans it took."""
+        from workbench import exporters
+
+        snapshot = self.session.snapshot(self.get_branch(branch))
+        return exporters.send_otlp(snapshot, endpoint, raw=raw, variables=self._secret_variables())
+
+    def _secret_variables(self) -> list["Environment"]:
+        """The variables of the agent folder, and of the folder in which the session lies."""
+        from workbench.agent.folder import load_agent
+
+        folders = {self.folder}
+        if self.file:
+            folders.add(folder_of(self.file))
+        return [variables for folder in folders if folder.is_dir() for variables in load_agent(folder).variables]

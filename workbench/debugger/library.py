@@ -1,0 +1,47 @@
+"""Operations on many sessions at once, which need no agent: listing them, and reading them one after another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.importers.reading import claude_code_runs, read_session
+from workbench.session.store import saved_sessions, sessions_folder
+from workbench.session.tree import Session
+
+__all__ = ["claude_code_runs", "read_session", "read_sessions", "saved_sessions", "session_files"]
+
+
+def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
+    """The named files and those in the named folders. With none named, the agent's own sessions."""
+    if not named:
+        return _files_in(sessions_folder(agent_folder))
+    found: list[Path] = []
+    for path in named:
+        if sessions_folder(path).is_dir():
+            found += _files_in(sessions_folder(path))
+        elif path.is_dir():
+            found += _files_in(path)
+        else:
+            found.append(path)
+    return found
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.json*"))
+
+
+def read_sessions(
+    files: Sequence[Path], on_problem: Callable[[str], None], required: Sequence[Path] = ()
+) -> Iterator[tuple[Path, Session]]:
+    """Read each file in turn. One that cannot be read is reported and passed over, unless it is `required`."""
+    for path in files:
+        try:
+            session = read_session(path)
+        except InputError as error:
+            if path in required:
+                raise
+            on_problem(str(error))
+            continue
+        for problem in session.problems:
+            on_problem(problem)
+        yield path, session

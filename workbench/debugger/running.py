@@ -1,0 +1,256 @@
+"""Operations that run the agent: sending, stepping, approving and rerunning."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from workbench.analysis.diff import Diff, diff
+from workbench.analysis.query import Query
+from workbench.debugger.agent import AgentOperations
+from workbench.debugger.core import BranchRef, StepRef
+from workbench.debugger.results import RunResult
+from workbench.errors import InputError
+from workbench.session import edits
+from workbench.session.paths import active_scope, pending_calls, setup_in_force
+from workbench.session.steps import Call
+from workbench.session.tree import Branch
+
+if TYPE_CHECKING:
+    from workbench.lab.budget import Budget
+    from workbench.lab.rerun import AnswerSource
+    from workbench.loop.runner import StepMode
+
+
+class WatchRound(Struct, frozen=True):
+    """What came of one save during a watch."""
+
+    result: RunResult | None = None
+    diff: Diff | None = None  # the branch that was rerun, against the rerun
+    skipped: str = ""  # why there was no rerun
+
+
+class RunOperations(AgentOperations):
+    async def send(self, message: str, *, branch: BranchRef = None, mode: "StepMode" = "end") -> RunResult:
+        """Send a message, and run until the agent answers or something pauses it."""
+        self.require_idle()
+        await self.prepare()
+        self.add_message(message, branch=branch)
+        return await self.run(branch=branch, mode=mode)
+
+    def add_message(self, message: str, *, branch: BranchRef = None) -> None:
+        """Add a user message and run nothing. Calls that still wait are closed as interrupted."""
+        chosen = self.get_branch(branch)
+        self.require_idle()
+        if not self.target(branch=chosen).capabilities.takes_messages:
+            raise InputError("An attached program writes its own messages.")
+        self.make_writable()
+        self._loop.runner(chosen).send(message)
+
+    async def run(self, *, branch: BranchRef = None, mode: "StepMode" = "end") -> RunResult:
+        """Go on from where a branch stopped: to the end, for one "turn" or for one "action".
+
+        Cancelling the task stops the run at once and records that, so it can be resumed.
+        """
+        chosen = self.get_branch(branch)
+        target = self.target(branch=chosen)
+        if target is self.program:
+            await target.advance(chosen, mode)
+            return self.result(branch=chosen)
+        with self._working():
+            await self.prepare(asks_model=False)
+            return await self._advance(chosen, mode)
+
+    async def step(self, *, branch: BranchRef = None) -> RunResult:
+        """Perform one action: one model call, one write, or the reads of one reply."""
+        return await self.run(branch=branch, mode="action")
+
+    async def _advance(self, branch: Branch, mode: "StepMode", budget: "Budget | None" = None) -> RunResult:
+        self.make_writable()
+        self.session.switch(branch)
+        self._approve_named_calls(branch)
+        await self._loop.advance(branch, mode, budget)
+        return self.result(branch=branch)
+
+    def pause(self) -> None:
+        """Stop once the action in progress is over. An attached program is held at whatever it sends next."""
+        if self.busy or not self.program:
+            self._loop.pause()
+        else:
+            self.program.pause()
+
+    async def call_tool(self, name: str, arguments: Any = None, *, branch: BranchRef = None) -> RunResult:
+        """Try one tool by hand, on a new branch. The call meets the same checks and needs the same consent."""
+        with self._working():
+            await self.prepare(asks_model=False)
+            self.make_writable()
+            masked: Any = self.agent.without_credentials({} if arguments is None else arguments)
+            reply = edits.try_tool(self.session, self.get_branch(branch), name, masked)
+            result = self.result(branch=self.session.branch_of(reply.id))
+            while result.calls[0].result is None and result.stop is None:
+                result = await self._advance(result.branch, "action")
+            return result
+
+    # Consent
+
+    def waiting_call(self, *, branch: BranchRef = None) -> Call:
+        """The call that a branch has stopped before."""
+        return self._loop.runner(self.get_branch(branch)).waiting_call()
+
+    def approve(self, *, branch: BranchRef = None, always: bool = False) -> None:
+        """Let the waiting write run at the next `run`. With `always`, so may later calls of that tool."""
+        chosen = self.get_branch(branch)
+        call = self.waiting_call(branch=chosen)
+        if always:
+            self._runtime.consent.allow_always(call, chosen.history)
+        else:
+            self._runtime.consent.allow_once(call)
+
+    def deny(self, reason: str = "", *, branch: BranchRef = None) -> None:
+        """Refuse the waiting call. The model sees the reason at the next `run`."""
+        self.require_idle()
+        self.make_writable()
+        runner = self._loop.runner(self.get_branch(branch))
+        runner.deny(runner.waiting_call(), self.agent.without_credentials(reason))
+
+    @property
+    def approved_tools(self) -> list[str]:
+        """What `approve=` or `--approve` named."""
+        return sorted(self._runtime.consent.approved)
+
+    @property
+    def always_approved_tools(self) -> list[str]:
+        """The tools that were approved with `always`."""
+        return self._runtime.consent.always
+
+    def revoke_always(self) -> None:
+        self._runtime.consent.revoke_always()
+
+    def _waiting_calls(self, branch: Branch) -> dict[str, Call]:
+        steps = branch.history.steps
+        return {call.id: call for call in pending_calls(steps, active_scope(steps))}
+
+    def _approve_named_calls(self, branch: Branch) -> None:
+        """A call's id among the approved names approves that one call, once."""
+        consent = self._runtime.consent
+        for call_id, call in self._waiting_calls(branch).items():
+            if call_id in consent.approved:
+                consent.approved.remove(call_id)
+                consent.allow_once(call)
+
+    # Breakpoints and warnings
+
+    @property
+    def breakpoints(self) -> list[Query]:
+        return list(self._runtime.breakpoints)
+
+    def add_breakpoint(self, query: str) -> None:
+        if all(each.text != query for each in self.breakpoints):
+            self._runtime.breakpoints.append(Query.parse(query))
+
+    def remove_breakpoint(self, query: str) -> None:
+        # In place, since an attached program shares the list.
+        self._runtime.breakpoints[:] = [each for each in self.breakpoints if each.text != query]
+
+    def unknown_names(self, *, branch: BranchRef = None) -> list[str]:
+        """A sentence for each breakpoint and approval that names nothing. It needs the tools to be loaded."""
+        from workbench.loop.consent import EVERY_TOOL
+
+        specs = self.specs.values()
+        found = [
+            f"in --break, {word} names nothing that the agent has."
+            for query in self.breakpoints
+            for word in query.unknown_names(specs)
+        ]
+        known = {EVERY_TOOL, *self._waiting_calls(self.get_branch(branch))}
+        known.update(name for spec in specs for name in spec.tools_by_name)
+        for name in self.approved_tools:
+            answers_a_trust_request = ":" in name
+            if name not in known and not answers_a_trust_request:
+                found.append(f"--approve {name} names no tool and no waiting call.")
+        return found
+
+    def other_agent_warning(self, *, branch: BranchRef = None) -> str:
+        """What to say before a branch goes on with an agent that it was not recorded with. Empty if it is the same."""
+        if self.program:
+            return f"This runs in the workbench's own loop, not in the program, and loads the agent in {self.folder}."
+        chosen = self.get_branch(branch)
+        setup = setup_in_force(chosen.history.steps)
+        if setup is None or setup.folder == str(self.folder):
+            return ""
+        origin = f"was recorded with the agent in {setup.folder}" if setup.folder else "comes from another program"
+        model = self._loop.runner(chosen).current_spec().model
+        model_change = f", and with {model} in place of {setup.spec.model}" if model != setup.spec.model else ""
+        return f"This session {origin}. It goes on with the agent folder {self.folder}{model_change}."
+
+    # Reruns
+
+    async def rerun(
+        self,
+        *,
+        branch: BranchRef = None,
+        start: StepRef | None = None,
+        tools: "AnswerSource" = "recorded",
+        replies: "AnswerSource" = "live",
+    ) -> RunResult:
+        """Run a branch again with today's files, on a new branch, from the first model call that they change.
+
+        Calls get their recorded results unless `tools` is "live". With `replies="recorded"`, no model is asked.
+        """
+        with self._working():
+            await self.prepare(asks_model=replies == "live")
+            self._refuse_broken_files()
+            forked = self._fork_to_rerun(self.get_branch(branch), start, tools, replies, "rerun")
+            return await self._advance(forked, "end")
+
+    def _fork_to_rerun(
+        self, branch: Branch, start: StepRef | None, tools: "AnswerSource", replies: "AnswerSource", label: str
+    ) -> Branch:
+        from workbench.lab.rerun import fork_to_rerun, starting_step
+
+        if start is None:
+            first = starting_step(self.session, branch, self._loop.runner(branch).policy)
+        else:
+            first = self._get_step(branch, start)
+        self.make_writable()
+        return fork_to_rerun(self.session, branch, first, tools=tools, model=replies, label=label)
+
+    async def watch(
+        self,
+        budget: "Budget",
+        *,
+        branch: BranchRef = None,
+        start: StepRef | None = None,
+        tools: "AnswerSource" = "recorded",
+        replies: "AnswerSource" = "live",
+    ) -> AsyncIterator[WatchRound]:
+        """Rerun now and after every save, until the budget is used up. Each round reruns the one before it."""
+        latest = self.get_branch(branch)
+        first = None if start is None else self._get_step(latest, start)
+        async for _ in self.saves():
+            finished = await self.watch_round(budget, branch=latest, start=first, tools=tools, replies=replies)
+            yield finished
+            if finished.result:
+                latest = finished.result.branch
+            if budget.used_up():
+                return
+
+    async def watch_round(
+        self,
+        budget: "Budget",
+        *,
+        branch: BranchRef = None,
+        start: StepRef | None = None,
+        tools: "AnswerSource" = "recorded",
+        replies: "AnswerSource" = "live",
+    ) -> WatchRound:
+        """One rerun of a watch. It pauses when the budget runs out, and is skipped while a file is broken."""
+        before = self.get_branch(branch)
+        with self._working():
+            await self.load_tools()
+            broken = [str(problem) for problem in self.problems if problem.fatal]
+            obstacle = broken[0] if broken else budget.used_up()
+            if obstacle:
+                return WatchRound(skipped=obstacle)
+            result = await self._advance(self._fork_to_rerun(before, start, tools, replies, "watch"), "end", budget)
+        return WatchRound(result, diff(before.history, result.branch.history))
