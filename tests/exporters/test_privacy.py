@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from tests.support.api import call, thinking
 from tests.support.story import SHOP, Story, skill, tool
 from workbench.exporters import export
-from workbench.exporters.privacy import PersonalMasker
 from workbench.session.edits import edit_result
 from workbench.session.steps import Setup, Stop
+from workbench.util.redaction import export_masker
 
 DETAILS = {
     "e-mail": ["ada.l+shop@mail.example.co.uk", "josé@example.com"],
@@ -30,7 +30,7 @@ DETAILS = {
 
 @pytest.mark.parametrize(("kind", "detail"), [(kind, each) for kind, details in DETAILS.items() for each in details])
 def test_a_detail_is_masked_in_prose_and_in_json(kind, detail):
-    masker, label = PersonalMasker({}), f"[masked: {kind} 1]"
+    masker, label = export_masker({}), f"[masked: {kind} 1]"
     assert masker.text(f"Use {detail}. 연락처{detail}로") == f"Use {label}. 연락처{label}로"
     assert json.loads(masker.text(json.dumps(f"Use\n{detail}", ensure_ascii=False))) == f"Use\n{label}"
 
@@ -46,11 +46,11 @@ def test_a_detail_is_masked_in_prose_and_in_json(kind, detail):
     ],
 )
 def test_ids_dates_and_amounts_stay(text):
-    assert PersonalMasker({}).text(text) == text
+    assert export_masker({}).text(text) == text
 
 
 def test_bare_digits_are_a_phone_number_where_they_are_called_one():
-    masker = PersonalMasker({})
+    masker = export_masker({})
     assert masker.text('{"phone": "4155550132"}') == '{"phone": "[masked: phone 1]"}'
     assert masker.value({"home_phone": 4155550133, "id": 4155550132, "card": 4111111111111111}) == {
         "home_phone": "[masked: phone 2]",
@@ -93,8 +93,8 @@ def test_bare_digits_are_a_phone_number_where_they_are_called_one():
 )
 def test_a_value_is_masked_in_its_setting_and_inside_json(text, detail, kind):
     given, wanted = text.format(detail), text.format(f"[masked: {kind} 1]")
-    assert PersonalMasker({}).text(given) == wanted
-    assert json.loads(PersonalMasker({}).text(json.dumps(given))) == wanted
+    assert export_masker({}).text(given) == wanted
+    assert json.loads(export_masker({}).text(json.dumps(given))) == wanted
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_value_is_masked_in_its_setting_and_inside_json(text, detail, kind):
     ],
 )
 def test_code_and_prose_about_secrets_stay(text):
-    assert PersonalMasker({}).text(text) == text
+    assert export_masker({}).text(text) == text
 
 
 def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
@@ -124,7 +124,7 @@ def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
 def test_text_that_keeps_almost_matching_is_read_once():
     for piece in ("a", "a.", "1", "1 ", "a@", "\\n", "key=", "key", "A_KEY=${", "%40", "김@", "1\xa0"):
         text = "@" + piece * (30_000 // len(piece))
-        assert PersonalMasker({}).text(text) == text
+        assert export_masker({}).text(text) == text
 
 
 @pytest.mark.parametrize("format", ["markdown", "html", "otlp"])
