@@ -1,8 +1,11 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
-from workbench.util.redaction import Masker
+from workbench.agent.folder import load_agent
+from workbench.util.redaction import Masker, mask_api_keys
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJ3kL5nP7rS9uV"
 PEM = "\n".join(["-----BEGIN RSA PRIVATE KEY-----", RANDOM, RANDOM, "aB3=", "-----END RSA PRIVATE KEY-----"])
@@ -127,3 +130,30 @@ def test_values_are_masked_throughout_but_not_image_data():
     masked = Masker({"KEY": RANDOM}).value(value)
     assert masked == {"rows": [{"[masked: KEY]": ["[masked: KEY]", 1, None]}], "source": image}
     assert RANDOM in value["rows"][0]
+
+
+def test_a_typed_model_key_is_masked_in_every_spelling_and_other_secrets_stay(tmp_path, monkeypatch):
+    key = "gateway/key+é-0123"
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    (tmp_path / ".env").write_text(
+        "ANTHROPIC_API_KEY=overridden-0123\nOPENAI_API_KEY=dummy\nDB_PASSWORD=hunter2hunter2"
+    )
+    typed, label = load_agent(tmp_path).without_credentials, "[masked: ANTHROPIC_API_KEY]"
+    for spelling in (key, r"gateway\/key+\u00e9-0123", "gateway%2Fkey%2B%C3%A9-0123", "overridden-0123"):
+        assert typed({"args": [f"use {spelling}.", 1]}) == {"args": [f"use {label}.", 1]}
+    assert typed(f"sk-ant-api03-{RANDOM} sk-proj-{RANDOM}") == "[masked: Anthropic key] [masked: OpenAI key]"
+    for_the_agent = f"dummy hunter2hunter2 ghp_{RANDOM} postgres://shop:s3cret-pw@db"
+    assert typed(for_the_agent) == for_the_agent
+
+
+def test_a_programs_key_is_masked_in_its_bytes_however_json_spells_it():
+    data = b'{"a": "key/0123456789", "b": "key\\/0123456789", "c": "dummy \xff"}'
+    masked = mask_api_keys(data, [b"key/0123456789", b"dummy", b"", b"not utf-8 \xff\xff\xff"])
+    assert masked == b'{"a": "[masked: API key]", "b": "[masked: API key]", "c": "dummy \xff"}'
+
+
+def test_the_slow_patterns_are_not_compiled_on_import():
+    code = "import sys, workbench.util.redaction; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "redaction.maskers" in modules
+    assert "redaction.named" not in modules and "redaction.personal" not in modules

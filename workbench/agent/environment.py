@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from workbench.agent.files import BrokenFile
+from workbench.util.redaction import ModelKeyMasker
 
 Environment = Mapping[str, str]
 
@@ -34,9 +36,7 @@ def for_tools(environment: Environment, passed: Collection[str]) -> dict[str, st
     return {name: value for name, value in environment.items() if name in passed or name not in MODEL_CREDENTIALS}
 
 
-def without_credentials(text: str, environment: Environment) -> str:
-    """A pasted key would otherwise be kept in the session. A short one is a stand-in, and may be an ordinary word."""
-    for name in MODEL_CREDENTIALS:
-        if len(value := environment.get(name, "")) >= 12:
-            text = text.replace(value, f"[masked: {name}]")
-    return text
+def without_credentials(value: Any, *environments: Environment) -> Any:
+    """Mask the models' keys in text or JSON that a person typed, since the session would otherwise keep them."""
+    credentials = ({name: each[name] for name in MODEL_CREDENTIALS if name in each} for each in environments)
+    return ModelKeyMasker(*credentials).value(value)

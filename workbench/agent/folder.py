@@ -65,14 +65,7 @@ class Agent:
 
     def without_credentials(self, value: T) -> T:
         """A copy of text or JSON that a person typed, with the models' own keys masked."""
-        masked: Any = value
-        if isinstance(value, str):
-            masked = without_credentials(value, self.environment)
-        elif isinstance(value, dict):
-            masked = {self.without_credentials(key): self.without_credentials(item) for key, item in value.items()}
-        elif isinstance(value, list | tuple):
-            masked = [self.without_credentials(item) for item in value]
-        return cast(T, masked)
+        return cast(T, without_credentials(value, *self.variables))
 
     def text(self, path: str) -> str:
         """One of its files as it was read. Empty for one that is broken."""

@@ -1,11 +1,11 @@
-"""All that decides the next action besides the session: today's agent, limits, breakpoints and consent."""
+"""Everything besides the session that decides the next action: the current agent, limits, breakpoints and consent."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from workbench.agent.settings import Limits
+from workbench.agent.settings import Limits, Settings
 from workbench.analysis.query import Query
 from workbench.loop.consent import Consent
 from workbench.loop.external import merge_specs
@@ -14,33 +14,41 @@ from workbench.session.loads import files_loaded
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Stop
 from workbench.session.tree import Session
-from workbench.util.json_fields import Json
 
 
 @dataclass(frozen=True)
 class Policy:
+    """Plain data, with no callback and no path to open. `AgentRuntime` reads the files, and puts their text here."""
+
     specs: dict[str, AgentSpec]  # by agent name; "" is the main agent
-    limits: Limits = Limits()  # noqa: RUF009 (immutable)
+    limits: Limits = field(default_factory=Limits)
     breakpoints: tuple[Query, ...] = ()
     consent: Consent = field(default_factory=Consent)
-    blocker: Stop | None = None  # something that must be settled before any model is asked
-    merges_external: bool = True  # keep a transcript's own prompt and tools where the folder has none
-    # Today's text of each loaded skill file, by agent name and "skill/file". None keeps them as they were recorded.
+    blocker: Stop | None = None  # something that the user must settle before any model is asked
+    merges_external: bool = True  # keep another program's prompt and tools where the folder has none
+    # The current text of each loaded skill file, by agent name and "skill/file". None keeps the recorded text.
     skill_files: Mapping[tuple[str, str], str] | None = None
-    options_for: Callable[[str], Json] | None = None  # any model's request options; None where the user chose a model
+    # The settings with which another program's run keeps its own model. None where the user has chosen a model.
+    external_model_settings: Settings | None = None
 
     def spec(self, session: Session, history: History, name: str, scope: str) -> AgentSpec:
-        """The agent that works in `scope` from now on."""
+        """Return the agent called `name` as it works in `scope` from now on."""
         main = self.specs[""]
         current = self.specs.get(name) or AgentSpec(name=name, model=main.model, options=main.options)
-        loads = (load for load in history.file_loads if (load.call.scope, load.spec.name) == (scope, name))
+
+        loads = (load for load in history.file_loads if load.call.scope == scope and load.spec.name == name)
         if changed := self.changed_skill_files(loads):
             current = structs.replace(current, skill_files=changed)
-        external = history.external.get(scope) or (None if scope else session.external)
-        return merge_specs(external, current, self.options_for) if external and self.merges_external else current
+
+        external = history.external.get(scope)
+        if external is None and not scope:
+            external = session.external
+        if external and self.merges_external:
+            return merge_specs(external, current, self.external_model_settings)
+        return current
 
     def changed_skill_files(self, loads: Iterable[ToolInvocation]) -> dict[str, str]:
-        """Today's text of the skill files that have changed since these calls loaded them."""
+        """Return the current text of the skill files that have changed since these calls loaded them."""
         changed = {}
         current = self.skill_files or {}
         for load in loads:

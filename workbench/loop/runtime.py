@@ -110,7 +110,7 @@ class AgentRuntime:
             self.consent,
             blocker,
             skill_files={},
-            options_for=None if self._model or settings.model else settings.request_options,
+            external_model_settings=None if self._model or settings.model else settings,
         )
 
     def with_skill_files(self, policy: Policy, session: Session, history: History) -> Policy:

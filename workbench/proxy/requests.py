@@ -10,9 +10,9 @@ import msgspec
 
 from workbench.session.steps import THINKING_TYPES, text_blocks
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
+from workbench.util.redaction import mask_api_keys
 
 _ATTRIBUTION = "x-anthropic-billing-header:"  # Claude Code's first system block, which can differ on every request
-_SHORTEST_KEY = 12  # a shorter one is a stand-in such as "dummy", which may well be a word of the conversation
 _INCIDENTAL = frozenset({"messages", "stream", "metadata"})
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -135,10 +135,7 @@ class Keys:
         self.values = tuple(value.encode(errors="surrogateescape") for value in given)
 
     def hidden(self, data: bytes) -> bytes:
-        for value in self.values:
-            if len(value) >= _SHORTEST_KEY:
-                data = data.replace(value, b"[masked: API key]")
-        return data
+        return mask_api_keys(data, self.values)
 
     def hidden_in(self, value: Any) -> Any:
         return json.loads(self.hidden(json.dumps(value).encode()))

@@ -156,6 +156,9 @@ class Result(Step, frozen=True, kw_only=True):
     version: str = ""  # `Tool.version` when it ran
     untrusted: bool = False
     skill_files: dict[str, str] = {}  # by "skill/file": the text of those that a tool of the user's read into it
+    literal_labels: tuple[
+        str, ...
+    ] = ()  # text like "[masked: x]" that the tool itself returned, and that hides nothing
 
     @property
     def text(self) -> str:
