@@ -9,7 +9,7 @@ OPTIONS_ATTRIBUTE = "__workbench_tool__"
 
 
 class ToolOptions(TypedDict, total=False):
-    """The keys of `[tools.NAME]` in workbench.toml, which wins where both give one."""
+    """The options of `@tool`. The same keys under `[tools.NAME]` in workbench.toml override them."""
 
     read_only: bool
     untrusted: bool
@@ -25,7 +25,7 @@ class ToolOptions(TypedDict, total=False):
 class ToolError(Exception):
     """A failure that the model can act on.
 
-    `retry` says that the same call may work later: a read-only tool is then tried again before the model hears of it.
+    `retry` says that the same call may work later: a read-only tool is then retried before the model sees the error.
     `unrecoverable` says that only a person can help, and pauses the run.
     """
 
@@ -54,7 +54,8 @@ def tool(function: F, /) -> F: ...
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
     """Offer a function to the model, described by its type hints and docstring. It stays an ordinary function."""
-    if unknown := sorted(options.keys() - ToolOptions.__annotations__.keys()):
+    unknown = sorted(options.keys() - ToolOptions.__annotations__.keys())
+    if unknown:
         raise TypeError(f"@tool has no option {unknown[0]!r}. It takes: {', '.join(ToolOptions.__annotations__)}")
     if function is not None and not callable(function):
         raise TypeError("@tool takes only keyword options. The tool is named after its function.")

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import socket
@@ -16,6 +17,13 @@ SETTINGS = "[tools]\ndie.read_only = true\nhang = {read_only = true, timeout = 0
 
 def config(**servers):
     return {".mcp.json": json.dumps({"mcpServers": servers}, indent=2)}
+
+
+async def test_a_closed_server_leaves_no_logging_handler_behind(tmp_path):
+    loggers = [logging.getLogger(name) for name in ("mcp", "client")]
+    async with agent_of(tmp_path, config(gone={"command": str(tmp_path / "missing")})):
+        assert all(logger.handlers for logger in loggers)
+    assert not any(logger.handlers for logger in loggers)
 
 
 async def test_a_stdio_server_answers_fails_dies_and_comes_back(tmp_path, api):

@@ -1,6 +1,7 @@
 """Whatever a tool returns or raises, and the checks before it runs."""
 
 import json
+import random
 
 import pytest
 
@@ -169,7 +170,7 @@ def write(name: str, failures: int, options: dict):
 """
 
 
-async def test_only_passing_failures_of_reads_are_retried(tmp_path, api):
+async def test_only_temporary_failures_of_reads_are_retried(tmp_path, api):
     soon = {"retry_after_seconds": 0}
     cases = [  # the tool, how often it fails and how; then how often it ran, and whether it ended in an error
         ("read", 1, {"retry": True}, 2, False),
@@ -183,6 +184,15 @@ async def test_only_passing_failures_of_reads_are_retried(tmp_path, api):
             result = await agent.result(name, name=f"log{n}", failures=failures, options=options)
             assert (len(lines_of(tmp_path / f"log{n}")), len(result.retries) + 1) == (runs, runs)
             assert result.is_error == is_error
+
+
+async def test_a_retry_leaves_the_global_random_generator_alone(tmp_path):
+    async with agent_of(tmp_path, {"tools/flaky.py": FLAKY}) as agent:
+        before = random.getstate()
+        arguments = {"name": "log", "failures": 1, "options": {"retry": True}}
+        output = await agent.runtime.toolboxes[""].call(agent.tools["read"], arguments)
+        assert len(output.retries) == 1
+        assert random.getstate() == before
 
 
 PAYING = f"""{IMPORTS}

@@ -1,1 +1,1 @@
-"""Who answers a call: Python tools in worker processes, and MCP servers."""
+"""Running an agent's tools: Python tools in worker processes, MCP servers and the built-in tools."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import importlib
 import random
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -22,71 +21,85 @@ from workbench.util.json_fields import Json
 if TYPE_CHECKING:
     from workbench.toolbox.mcp_server import McpServer
 
-FIRST_WAIT_SECONDS = 0.25
-LONGEST_WAIT_SECONDS = 30
+FIRST_RETRY_SECONDS = 0.25
+MAX_RETRY_SECONDS = 30
+_jitter = random.Random()  # not the global generator, which a program that embeds us may have seeded
 
 
 class Toolbox:
+    """One agent's Python and MCP tools. It starts nothing until `load` is called."""
+
     def __init__(self, agent: Agent) -> None:
-        self.tools: list[Tool] = []  # as declared, before workbench.toml has its say
+        self.tools: list[Tool] = []  # as declared, without the overrides of workbench.toml
         self.problems: list[Problem] = []
-        self.awaiting_consent: dict[str, ServerConfig] = {}
+        self.awaiting_consent: dict[str, ServerConfig] = {}  # MCP servers that the user has not allowed yet
         self._agent = agent
         self._python = PythonTools(agent.folder, {}, {})
-        self._tried: object = None
+        self._python_inputs: object = None  # the files and environment of the last import
         self._python_problems: list[Problem] = []
         self._servers: dict[str, McpServer] = {}
-        self._not_started: dict[str, str] = {}  # servers, each with the cause
-        self._routes: dict[str, tuple[McpServer, str]] = {}
+        self._start_errors: dict[str, str] = {}  # by server name
+        self._routes: dict[str, tuple[McpServer, str]] = {}  # our name for a tool -> its server and its name there
 
     @property
     def complete(self) -> bool:
         """Whether `tools` is known to hold every tool that the files declare."""
-        unread = any(problem.fatal for problem in (*self.problems, *self._agent.problems))
-        return not (unread or self.awaiting_consent or self._not_started)
+        has_broken_file = any(problem.fatal for problem in (*self.problems, *self._agent.problems))
+        return not (has_broken_file or self.awaiting_consent or self._start_errors)
 
     @property
     def functions(self) -> frozenset[str]:
+        """The names of the Python functions that a tool's `dry_run` may refer to."""
         return self._python.functions
 
     async def load(self, agent: Agent, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
-        """Catch up with the agent's files, restarting only what they changed."""
-        before, self._agent = self._agent, agent
+        """Import the agent's tool files and start its MCP servers. A later call restarts only what has changed."""
+        previous = self._agent
+        self._agent = agent
         environment = for_tools(agent.environment, agent.settings.pass_env)
-        self.awaiting_consent = {n: server for n, server in agent.servers.items() if not may_start(agent, server)}
-        changed = {path for path, _ in before.scan.stamps.items() ^ agent.scan.stamps.items()}
+        self.awaiting_consent = {name: server for name, server in agent.servers.items() if not may_start(agent, server)}
+        changed = {path for path, _ in previous.scan.stamps.items() ^ agent.scan.stamps.items()}
         # A server that hangs at its start must not hold up every save of a skill.
-        try_again = not changed or agent.scan.mcp in changed
-        await asyncio.gather(self._load_python(environment), self._load_servers(environment, try_again=try_again))
+        retry_failed = not changed or agent.scan.mcp in changed
+        await asyncio.gather(self._load_python(environment), self._load_servers(environment, retry_failed=retry_failed))
         self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
         self._add_server_tools()
         if agent.settings.mask_secrets:  # a default argument may well be read from the environment
             self.tools = [structs.replace(tool, definition=agent.masker.value(tool.definition)) for tool in self.tools]
         self.problems = [
-            structs.replace(each, path=agent.place + each.path, message=agent.masked(each.message))
-            for each in (*self._python_problems, *self._server_problems(environment))
+            structs.replace(problem, path=agent.place + problem.path, message=agent.masked(problem.message))
+            for problem in (*self._python_problems, *self._server_problems(environment))
         ]
 
     async def _load_python(self, environment: dict[str, str]) -> None:
-        """Any save of a tool file restarts them, so it also picks up a package that was missing."""
+        """Import the tool files again if any was saved. Even an unchanged save counts, to pick up a new package."""
         sources, scan = self._agent.sources, self._agent.scan
-        inputs = ({path: scan.stamps[path] for path in sources}, scan.directories.get(f"{scan.folder}/"))
-        if self._tried == (inputs, environment):
+        stamps = {path: scan.stamps[path] for path in sources}
+        inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment)
+        if inputs == self._python_inputs:
             return
         new = await self._discover(sources, environment)
         self._python_problems = new.problems
-        new = await self._with_last_good(new)
+        new = await self._fall_back_to_last_good(new)
         self._python.retire()
-        self._python, self._tried = new, (inputs, environment)
+        self._python = new
+        self._python_inputs = inputs
 
-    async def _with_last_good(self, new: PythonTools) -> PythonTools:
-        """Put back the files that broke. If the others no longer work with them, put back everything."""
+    async def _fall_back_to_last_good(self, new: PythonTools) -> PythonTools:
+        """Use the last good text of each file that a save broke. If that fails too, use that of every file."""
         old = self._python
-        good = {path: text for path, text in old.sources.items() if path not in old.broken}
         if not old.tools:
             return new
-        for sources in (new.sources | {path: good[path] for path in good.keys() & new.broken}, old.sources):
-            if new.broken.isdisjoint({*good, WHOLE_FOLDER}) and (new.tools or not new.broken):
+        last_good = {path: text for path, text in old.sources.items() if path not in old.broken}
+
+        def works(candidate: PythonTools) -> bool:
+            if candidate.broken and not candidate.tools:
+                return False
+            return candidate.broken.isdisjoint({*last_good, WHOLE_FOLDER})
+
+        restored_files = {path: last_good[path] for path in last_good.keys() & new.broken}
+        for sources in (new.sources | restored_files, old.sources):
+            if works(new):
                 break
             if sources != new.sources:
                 new.retire()
@@ -98,7 +111,8 @@ class Toolbox:
         await python.discover()
         return python
 
-    async def _load_servers(self, environment: dict[str, str], *, try_again: bool) -> None:
+    async def _load_servers(self, environment: dict[str, str], *, retry_failed: bool) -> None:
+        """Stop the servers that were removed or changed, and start the allowed ones that are not running."""
         passed = {name: environment[name] for name in self._agent.settings.pass_env if name in environment}
         wanted = {}
         for name, server in self._agent.servers.items():
@@ -106,18 +120,19 @@ class Toolbox:
                 config = server.expanded(environment)
                 wanted[name] = structs.replace(config, env=passed | config.env)
         for name, running in list(self._servers.items()):
-            if running.config != wanted.get(name) or (try_again and name in self._not_started):
-                self._not_started.pop(name, None)
+            if running.config != wanted.get(name) or (retry_failed and name in self._start_errors):
+                self._start_errors.pop(name, None)
                 await self._servers.pop(name).close()
-        await asyncio.gather(*(self._start_server(name, wanted[name]) for name in wanted.keys() - self._servers.keys()))
+        to_start = wanted.keys() - self._servers.keys()
+        await asyncio.gather(*(self._start_server(name, wanted[name]) for name in to_start))
 
     async def _start_server(self, name: str, config: ServerConfig) -> None:
-        module = await asyncio.to_thread(importlib.import_module, "workbench.toolbox.mcp_server")  # takes a second
-        server = module.McpServer(name, config, self._agent.folder)
+        server_class = await asyncio.to_thread(_import_server_class)
+        server = server_class(name, config, self._agent.folder)
         try:
             await server.connect()
         except ConnectionError as error:
-            self._not_started[name] = str(error)
+            self._start_errors[name] = str(error)
         except asyncio.CancelledError:
             await server.close()
             raise
@@ -125,27 +140,37 @@ class Toolbox:
 
     def _server_problems(self, environment: Environment) -> Iterator[Problem]:
         for name in self._servers:
-            faults = [
-                f"uses {variable}, which {'needs pass_env' if variable in self._agent.environment else 'is not set'}"
-                for variable in self._agent.servers[name].unset_variables(environment)
-            ]
-            faults += [f"did not start: {self._not_started[name]}"] if name in self._not_started else []
-            yield from (Problem(*self._place_of(name), f"the server {name} {fault}") for fault in faults)
+            faults = []
+            for variable in self._agent.servers[name].unset_variables(environment):
+                reason = "needs pass_env" if variable in self._agent.environment else "is not set"
+                faults.append(f"uses {variable}, which {reason}")
+            if name in self._start_errors:
+                faults.append(f"did not start: {self._start_errors[name]}")
+            for fault in faults:
+                yield Problem(*self._location_of(name), f"the server {name} {fault}")
 
-    def _place_of(self, server: str) -> tuple[str, int]:
+    def _location_of(self, server: str) -> tuple[str, int]:
+        """The file and line that configure a server."""
         path = self._agent.scan.mcp or MCP_FILE
         return path, line_of_server(self._agent.text(path), server)
 
     def _add_server_tools(self) -> None:
-        """A server's own word that a tool only reads is not taken: that is for workbench.toml to say."""
+        """Append the servers' tools to `tools`. One whose name is taken gets its server's name as a prefix.
+
+        A server's own read-only hint is not trusted: only workbench.toml can mark such a tool as read-only.
+        """
         self._routes = {}
         taken = {tool.name for tool in self.tools}
-        for server in (self._servers[name] for name in self._agent.servers if name in self._servers):
-            version = hashlib.sha256(str(self._agent.servers[server.name]).encode()).hexdigest()[:12]
-            path, line = self._place_of(server.name)
+        for server_name, config in self._agent.servers.items():
+            server = self._servers.get(server_name)
+            if server is None:
+                continue
+            version = hashlib.sha256(str(config).encode()).hexdigest()[:12]
+            path, line = self._location_of(server_name)
             for definition in server.definitions:
                 name = safe_name(definition["name"])
-                name = safe_name(f"{server.name}_{name}") if name in taken else name
+                if name in taken:
+                    name = safe_name(f"{server_name}_{name}")
                 taken.add(name)
                 self._routes[name] = server, definition["name"]
                 renamed = definition | {"name": name}
@@ -154,26 +179,25 @@ class Toolbox:
                 )
 
     async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> ToolOutput:
-        """Run a tool. One that only reads is tried again while its failure looks like one that passes."""
+        """Run a tool and mask the secrets in its output. A read-only tool is retried after a temporary failure."""
         retries: list[str] = []
         while True:
-            answer = self._masked(await self._attempt(tool, arguments))
-            failure = answer.failure
-            if not failure or not failure.retry or failure.unrecoverable or tool.writes or len(retries) >= tool.retries:
+            output = self._masked(await self._call_once(tool, arguments))
+            failure = output.failure
+            if failure is None:
                 break
-            backoff = min(FIRST_WAIT_SECONDS * 2.0 ** len(retries), LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
-            wait = backoff if failure.retry_after_seconds is None else failure.retry_after_seconds
-            if wait > LONGEST_WAIT_SECONDS:
+            wait = _retry_delay(tool, failure, len(retries))
+            if wait is None:
                 break
             retries.append(f"{failure.message} Retry {len(retries) + 1} of {tool.retries} after {wait:.1f}s.")
             if on_retry:
                 on_retry(retries[-1])
             await asyncio.sleep(wait)
-        answer.retries = tuple(retries)
-        if failure and tool.writes and failure.error == "unavailable":  # perhaps only after the effect
+        output.retries = tuple(retries)
+        if failure and tool.writes and failure.error == "unavailable":  # the network may have failed after the write
             advice = "It may have taken effect. Find out whether it did before calling it again."
-            answer.failure = structs.replace(failure, retry=False, suggestion=advice)
-        return answer
+            output.failure = structs.replace(failure, retry=False, suggestion=advice)
+        return output
 
     async def dry_run(self, tool: Tool, arguments: Json) -> ToolOutput | None:
         """A preview of a call, or the business rule that it breaks. None where the tool has no dry run."""
@@ -181,7 +205,7 @@ class Toolbox:
             return None
         return self._masked(await self._python.call(tool, arguments, dry_run=True))
 
-    async def _attempt(self, tool: Tool, arguments: Json) -> ToolOutput:
+    async def _call_once(self, tool: Tool, arguments: Json) -> ToolOutput:
         if tool.kind == "python":
             return await self._python.call(tool, arguments)
         if tool.name not in self._routes:
@@ -189,15 +213,38 @@ class Toolbox:
         server, name = self._routes[tool.name]
         return await server.call(name, arguments, tool.timeout)
 
-    def _masked(self, answer: ToolOutput) -> ToolOutput:
+    def _masked(self, output: ToolOutput) -> ToolOutput:
         agent = self._agent
-        if answer.failure and agent.settings.mask_secrets:
-            answer.failure = Failure(**agent.masker.value(structs.asdict(answer.failure)))
-        answer.content = map_text(answer.content, agent.masked)
-        answer.output, answer.traceback = agent.masked(answer.output), agent.masked(answer.traceback)
-        return answer
+        if output.failure and agent.settings.mask_secrets:
+            output.failure = Failure(**agent.masker.value(structs.asdict(output.failure)))
+        output.content = map_text(output.content, agent.masked)
+        output.output = agent.masked(output.output)
+        output.traceback = agent.masked(output.traceback)
+        return output
 
     async def close(self) -> None:
+        """Stop the servers and the idle workers. A busy worker ends when its call does."""
         self._python.retire()
         await asyncio.gather(*(server.close() for server in self._servers.values()))
         self._servers = {}
+
+
+def _import_server_class() -> "type[McpServer]":
+    """Import the MCP client. That takes a second, so it is done only when needed, and in a thread."""
+    from workbench.toolbox.mcp_server import McpServer
+
+    return McpServer
+
+
+def _retry_delay(tool: Tool, failure: Failure, retries_done: int) -> float | None:
+    """The seconds to wait before a failed call is retried, or None if it must not be."""
+    if tool.writes or retries_done >= tool.retries:
+        return None
+    if not failure.retry or failure.unrecoverable:
+        return None
+    if failure.retry_after_seconds is None:
+        backoff = min(FIRST_RETRY_SECONDS * 2.0**retries_done, MAX_RETRY_SECONDS)
+        return backoff * _jitter.uniform(0.75, 1)
+    if failure.retry_after_seconds > MAX_RETRY_SECONDS:
+        return None
+    return failure.retry_after_seconds

@@ -11,6 +11,7 @@ from workbench.util.json_fields import Json
 
 
 def definition(name: str, description: str, properties: Json, required: list[str]) -> Json:
+    """A tool definition in the API's form, which allows no arguments other than `properties`."""
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     return {"name": name, "description": description, "input_schema": schema}
 
@@ -47,6 +48,7 @@ READ_RESULT_TOOL = Tool(
 
 
 def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
+    """Run the `load_skill` tool: give a skill's instructions, or one of its other files."""
     skill = spec.skills_by_name.get(arguments["name"])
     if skill is None or skill.mode == "off":
         names = ", ".join(each.name for each in spec.skills if each.mode == "on-demand")
@@ -54,7 +56,8 @@ def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
         return ToolOutput(failure=Failure(error="unknown_skill", message=message, suggestion=f"Use one of: {names}."))
     files = ", ".join(other_files(agent.folder, skill))
     if not arguments.get("file"):
-        return ToolOutput(content=skill.body + (f"\n\nThis skill's files, for {LOAD_SKILL}: {files}" if files else ""))
+        listing = f"\n\nThis skill's files, for {LOAD_SKILL}: {files}" if files else ""
+        return ToolOutput(content=skill.body + listing)
     try:
         return ToolOutput(content=read_skill_file(agent, skill, arguments["file"]))
     except InputError as error:
@@ -63,7 +66,7 @@ def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
 
 
 def read_result(history: History, spec: AgentSpec, arguments: Json) -> tuple[ToolOutput, bool]:
-    """The next page of an earlier result, and whether it is untrusted."""
+    """Run the `read_result` tool: give a page of an earlier result, and whether that result is untrusted."""
     for invocation in reversed(history.invocations):
         if invocation.call.id == arguments["call_id"] and invocation.result:
             tool = spec.tools_by_name.get(invocation.call.name)

@@ -1,4 +1,4 @@
-"""What can be known to be wrong with a call before anything runs."""
+"""Checks of a tool call before it runs: the tool's name, its prerequisites and its arguments."""
 
 import json
 import re
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
-MOST_ERRORS = 5
+MAX_ERRORS = 5
 _FORMAT_EXAMPLES = {
     "date": "2030-01-31",
     "date-time": "2030-01-31T09:30:00Z",
@@ -53,12 +53,14 @@ _RULES = {
 
 
 def unknown_tool(name: str, spec: AgentSpec) -> Failure:
+    """The failure for a call to a tool that the agent does not have, with the most similar names."""
     nearest = get_close_matches(name, spec.tools_by_name, n=3, cutoff=0)
     suggestion = f"The nearest names are: {', '.join(nearest)}." if nearest else "Answer without tools."
     return Failure(error="unknown_tool", message=f"There is no tool named {name}.", suggestion=suggestion)
 
 
 def missing_prerequisite(name: str, required: list[str]) -> Failure:
+    """The failure for a call made before the tools that it `requires` have succeeded."""
     names = " and ".join(required)
     message = f"{name} may be called only after {names} has succeeded."
     return Failure(error="prerequisite", message=message, suggestion=f"Call {names} first.")
@@ -66,18 +68,19 @@ def missing_prerequisite(name: str, required: list[str]) -> Failure:
 
 @lru_cache(maxsize=512)
 def _validator(encoded_schema: bytes) -> "Validator":
+    """Compile a schema. It comes encoded so that it can be the cache's key."""
     from jsonschema import Draft202012Validator, FormatChecker, validators  # slow to import
     from referencing import Registry
 
     schema = msgspec.json.decode(encoded_schema)
-    kind = validators.validator_for(schema, default=Draft202012Validator)
-    kind.check_schema(schema)
+    validator_class = validators.validator_for(schema, default=Draft202012Validator)
+    validator_class.check_schema(schema)
     formats = FormatChecker(())
-    formats.checkers.update(kind.FORMAT_CHECKER.checkers)
+    formats.checkers.update(validator_class.FORMAT_CHECKER.checkers)
     for name, parse in _FORMAT_PARSERS.items():
         formats.checks(name, raises=ValueError)(partial(_parses, parse))
     # An empty registry keeps a $ref from being fetched.
-    return kind(schema, format_checker=formats, registry=Registry())
+    return validator_class(schema, format_checker=formats, registry=Registry())
 
 
 def _parses(parse: Callable[[str], object], value: object) -> bool:
@@ -85,36 +88,40 @@ def _parses(parse: Callable[[str], object], value: object) -> bool:
 
 
 def prepare_checks() -> None:
-    """Pay for the slow import ahead of the first call."""
+    """Import jsonschema now, so that the first tool call does not wait for it."""
     _validator(b"{}")
 
 
 def schema_fault(schema: Json) -> str | None:
-    """Why a schema cannot check anything, if it cannot."""
+    """What makes `schema` invalid as a JSON Schema, or None if it is valid."""
     from jsonschema import SchemaError
 
     try:
         _validator(msgspec.json.encode(schema))
     except SchemaError as error:
-        return f"{'.'.join(map(str, error.absolute_path)) or 'schema'}: {error.message}"
+        location = ".".join(map(str, error.absolute_path)) or "schema"
+        return f"{location}: {error.message}"
     return None
 
 
 def check_arguments(tool: Tool, arguments: Any) -> Failure | None:
+    """Validate a call's arguments against the tool's schema. Returns the failure, or None if they are valid."""
     if not isinstance(arguments, dict):
         message = f"The arguments of {tool.name} are not a JSON object."
         return _invalid(message, f"Call it like this: {json.dumps(sample(tool.schema), ensure_ascii=False)}")
     if tool.kind == "external":  # its schema came from a transcript, which is only data
         return None
     try:
-        errors = list(islice(_validator(msgspec.json.encode(tool.schema)).iter_errors(arguments), MOST_ERRORS))
+        validator = _validator(msgspec.json.encode(tool.schema))
+        errors = list(islice(validator.iter_errors(arguments), MAX_ERRORS))
     except Exception as error:  # jsonschema has no one type for a bad schema, reference or pattern
         reason = str(error).partition("\n")[0]
         return Failure(error="invalid_schema", message=f"The schema of {tool.name} cannot be used: {reason}")
     if not errors:
         return None
-    messages, forms = zip(*map(_explain, errors), strict=True)
-    return _invalid(" ".join(messages), " ".join(dict.fromkeys(forms)))
+    messages, suggestions = zip(*map(_explain, errors), strict=True)
+    distinct_suggestions = dict.fromkeys(suggestions)
+    return _invalid(" ".join(messages), " ".join(distinct_suggestions))
 
 
 def _invalid(message: str, suggestion: str) -> Failure:
@@ -122,16 +129,18 @@ def _invalid(message: str, suggestion: str) -> Failure:
 
 
 def _explain(error: "ValidationError") -> tuple[str, str]:
-    """Which argument broke which rule, and what a valid one looks like."""
-    if error.context:  # of an optional or a union, the branch that fits best says the most
+    """Two sentences for the model: which argument broke which rule, and how to correct it."""
+    if error.context:  # in a union, the member of the right type has the most useful error
         error = next((inner for inner in error.context if inner.validator != "type"), error.context[0])
     name = ".".join(map(str, error.absolute_path)) or "the arguments"
     schema = error.schema if isinstance(error.schema, dict) else {}
     rule = str(error.validator)
     example = json.dumps(sample(schema), ensure_ascii=False)
     if rule not in _RULES:
-        said = error.message if len(error.message) < 300 else f"{error.message[:150]}…{error.message[-150:]}"
-        return f"In {name}, {said} (rule: {rule}).", f"Give {name} in this form: {example}."
+        message = error.message
+        if len(message) >= 300:
+            message = f"{message[:150]}…{message[-150:]}"
+        return f"In {name}, {message} (rule: {rule}).", f"Give {name} in this form: {example}."
     bound = error.validator_value
     wanted = _RULES[rule].format(bound if isinstance(bound, str) else json.dumps(bound, ensure_ascii=False))
     given = json.dumps(error.instance, ensure_ascii=False)[:100]
@@ -140,7 +149,7 @@ def _explain(error: "ValidationError") -> tuple[str, str]:
 
 
 def sample(schema: Any) -> Any:
-    """A value of the form that a schema asks for, to show or to start typing from."""
+    """An example value for a schema, to show to a model or to start an edit from. It may not meet every rule."""
     if not isinstance(schema, dict):
         return None
     for key in ("examples", "enum"):
@@ -152,7 +161,9 @@ def sample(schema: Any) -> Any:
     if options := schema.get("anyOf") or schema.get("oneOf"):
         return sample(options[0])
     kind = schema.get("type", "object" if "properties" in schema else "string")
-    match kind[0] if isinstance(kind, list) and kind else kind:
+    if isinstance(kind, list) and kind:
+        kind = kind[0]
+    match kind:
         case "object":
             fields = schema.get("properties", {})
             return {name: sample(fields.get(name, {})) for name in schema.get("required", ())}
@@ -163,14 +174,14 @@ def sample(schema: Any) -> Any:
             return [sample(schema.get("items", {}))]
         case "boolean":
             return False
-    return _FORMAT_EXAMPLES.get(schema.get("format", "")) or _matching(schema.get("pattern", ""))
+    return _FORMAT_EXAMPLES.get(schema.get("format", "")) or _string_matching(schema.get("pattern", ""))
 
 
-def _matching(pattern: str) -> str:
+def _string_matching(pattern: str) -> str:
     """A string that fits a simple pattern, such as an id's. Otherwise an empty one."""
-    text = re.sub(r"\\d|\[0-9\]", "1", pattern.strip("^$"))
-    text = re.sub(r"\[(\w)[^\]]*\]", r"\1", text)
-    text = re.sub(r"(.)\{(\d{1,2})(,\d*)?\}", lambda found: found[1] * int(found[2]), text)
+    text = re.sub(r"\\d|\[0-9\]", "1", pattern.strip("^$"))  # a digit becomes 1
+    text = re.sub(r"\[(\w)[^\]]*\]", r"\1", text)  # [a-z] becomes a
+    text = re.sub(r"(.)\{(\d{1,2})(,\d*)?\}", lambda found: found[1] * int(found[2]), text)  # a{3} becomes aaa
     text = re.sub(r"[+*?\\]", "", text)
     try:
         return text if re.search(pattern, text) else ""

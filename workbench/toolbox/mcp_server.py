@@ -1,8 +1,9 @@
-"""One MCP server. A single task owns its connection, as the SDK requires, and a dead one is opened again."""
+"""The client of one MCP server."""
 
 import asyncio
 import json
 import logging
+import os
 import tempfile
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -25,52 +26,60 @@ T = TypeVar("T")
 CONNECT_SECONDS = 60
 PROBE_SECONDS = 5
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-
-# With no handler, the SDK's complaints about a server would be printed over the screen.
-for _name in ("mcp", "client"):
-    logging.getLogger(_name).addHandler(logging.NullHandler())
+_SDK_LOGGERS = ("mcp", "client")
 
 
-class _Refused(Exception):
-    """The server answered, with an error or with nonsense."""
+class _McpRequestFailed(Exception):
+    """The server is connected, but answered with an error or an invalid reply."""
 
 
 class McpServer:
+    """A connection to one MCP server, which is opened again if it dies.
+
+    One task opens, holds and closes the connection, as the SDK requires.
+    """
+
     def __init__(self, name: str, config: ServerConfig, folder: Path) -> None:
         self.name = name
         self.config = config
         self.definitions: list[Json] = []
         self._folder = folder
         self._log = tempfile.TemporaryFile("a+", errors="backslashreplace")  # noqa: SIM115 (lives until `close`)
-        self._log_read = 0
+        self._log_position = 0
         self._client: Client | None = None
-        self._owner: asyncio.Task[None] | None = None
-        self._leave = asyncio.Event()
+        self._connection_task: asyncio.Task[None] | None = None
+        self._should_disconnect = asyncio.Event()
         self._connecting = asyncio.Lock()
+        # With no handler, the SDK's warnings about a server would be printed over the screen. `close` removes it.
+        self._null_handler = logging.NullHandler()
+        for logger in _SDK_LOGGERS:
+            logging.getLogger(logger).addHandler(self._null_handler)
 
     async def connect(self) -> Client:
-        """Raises ConnectionError with the cause."""
+        """Connect and list the tools, unless already connected. Raises ConnectionError with the cause."""
         async with self._connecting:
             if self._client is None:
                 await self._disconnect()
                 ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-                self._leave = asyncio.Event()
-                self._owner = asyncio.create_task(self._own(ready))
-                await asyncio.wait([ready, self._owner], timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                self._should_disconnect = asyncio.Event()
+                self._connection_task = asyncio.create_task(self._hold_connection(ready))
+                await asyncio.wait(
+                    [ready, self._connection_task], timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
             if self._client is None:
-                cause = _cause(self._owner) or f"no answer in {CONNECT_SECONDS} seconds"
+                cause = _error_text(self._connection_task) or f"no answer in {CONNECT_SECONDS} seconds"
                 await self._disconnect()
-                raise ConnectionError(f"{cause} {self._new_output()[-300:]}".strip())
+                raise ConnectionError(f"{cause} {self._take_log()[-300:]}".strip())
             return self._client
 
-    async def _own(self, ready: asyncio.Future[None]) -> None:
+    async def _hold_connection(self, ready: asyncio.Future[None]) -> None:
         try:
             async with AsyncExitStack() as stack:
                 client = await stack.enter_async_context(Client(await self._transport(stack)))
                 self.definitions = await _list_tools(client)
                 self._client = client
                 ready.set_result(None)
-                await self._leave.wait()
+                await self._should_disconnect.wait()
         finally:
             self._client = None
 
@@ -82,56 +91,66 @@ class McpServer:
         if config.type.lower() == "sse":
             return sse_client(config.url, headers=config.headers)
         http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS))
-        http.event_hooks["response"].append(self._note_refusal)
+        http.event_hooks["response"].append(self._log_http_error)
         return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
 
-    async def _note_refusal(self, response: httpx2.Response) -> None:
-        """The SDK's own error leaves the status out."""
+    async def _log_http_error(self, response: httpx2.Response) -> None:
+        """Log a failed request's status, which the SDK's own error leaves out."""
         if response.is_error and response.request.method == "POST":
             print(f"HTTP {response.status_code} {response.reason_phrase}", file=self._log)
 
     async def call(self, name: str, arguments: Json, seconds: float) -> ToolOutput:
+        """Call one of the server's tools. A timeout or a lost connection comes back as a failure."""
         sent = False
         try:
             await self._drop_if_dead(seconds)
             client = await self.connect()
             sent = True
-            answer = _answer_of(await self._request(client, client.call_tool(name, arguments), seconds))
+            output = _output_of(await self._request(client, client.call_tool(name, arguments), seconds))
         except TimeoutError:
-            answer = ToolOutput(failure=timed_out(name, seconds), lost=sent)
+            output = ToolOutput(failure=timed_out(name, seconds), lost=sent)
         except ConnectionError as error:
-            answer = ToolOutput(failure=self._unavailable(str(error)), lost=sent)
-        except _Refused as error:
-            answer = ToolOutput(failure=Failure(error="mcp_error", message=str(error)))
-        answer.output = self._new_output()
-        return answer
+            output = ToolOutput(failure=self._unavailable(str(error)), lost=sent)
+        except _McpRequestFailed as error:
+            output = ToolOutput(failure=Failure(error="mcp_error", message=str(error)))
+        output.output = self._take_log()
+        return output
 
     async def _drop_if_dead(self, seconds: float) -> None:
-        """A server that died or hung between calls shows it only when asked. A write must not be that question."""
+        """Probe the connection, and drop it if the server died or hung since the last call.
+
+        If the call itself found that out, we could not tell whether a write had happened.
+        """
         if client := self._client:
             try:
                 await self._request(client, client.list_tools(cache_mode="bypass"), max(seconds, PROBE_SECONDS))
-            except (ConnectionError, TimeoutError, _Refused):
+            except (ConnectionError, TimeoutError, _McpRequestFailed):
                 self._forget(client)
 
     async def _request(self, client: Client, request: Coroutine[Any, Any, T], seconds: float) -> T:
-        """Raises TimeoutError, ConnectionError or _Refused. A broken transport may end only the owner's task."""
-        owner, asking = self._owner, asyncio.create_task(request)
-        assert owner
+        """Await a request to the server. Raises TimeoutError, ConnectionError or _McpRequestFailed.
+
+        The connection's task is watched too, since a broken transport may end it and leave the request waiting.
+        """
+        connection_task = self._connection_task
+        request_task = asyncio.create_task(request)
+        assert connection_task
         try:
-            done, _ = await asyncio.wait([asking, owner], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(
+                [request_task, connection_task], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
+            )
         finally:
-            asking.cancel()
+            request_task.cancel()
         if not done:
             raise TimeoutError
-        if asking in done and not asking.cancelled():
-            error = asking.exception()
+        if request_task in done and not request_task.cancelled():
+            error = request_task.exception()
             if error is None:
-                return asking.result()
+                return request_task.result()
             if not isinstance(error, MCPError) or error.code != CONNECTION_CLOSED:
-                raise _Refused(_cause(asking))
+                raise _McpRequestFailed(_error_text(request_task))
         self._forget(client)
-        raise ConnectionError(_cause(owner) or "the connection closed")
+        raise ConnectionError(_error_text(connection_task) or "the connection closed")
 
     def _forget(self, client: Client) -> None:
         if self._client is client:
@@ -142,31 +161,40 @@ class McpServer:
         suggestion = "It is started again for the next call."
         return Failure(error="server_unavailable", message=message, suggestion=suggestion)
 
-    def _new_output(self) -> str:
-        self._log.seek(self._log_read)
+    def _take_log(self) -> str:
+        """What the server has written to stderr since this was last called."""
+        self._log.seek(self._log_position)
         text = self._log.read(100_000)
-        self._log_read = self._log.seek(0, 2)
+        self._log_position = self._log.seek(0, os.SEEK_END)
         return text
 
     async def _disconnect(self) -> None:
-        owner, self._owner = self._owner, None
-        if owner:
-            self._leave.set()
+        connection_task, self._connection_task = self._connection_task, None
+        if connection_task:
+            self._should_disconnect.set()
             if self._client is None:
-                owner.cancel()
-            await asyncio.wait([owner])
-            _cause(owner)
+                connection_task.cancel()
+            await asyncio.wait([connection_task])
+            _error_text(connection_task)  # retrieves its exception, which asyncio would otherwise log
 
     async def close(self) -> None:
+        """Disconnect, which ends a server that we started."""
         await self._disconnect()
         self._log.close()
+        for logger in _SDK_LOGGERS:
+            logging.getLogger(logger).removeHandler(self._null_handler)
 
 
-def _cause(task: asyncio.Task[Any] | None) -> str:
-    error = task.exception() if task and task.done() and not task.cancelled() else None
+def _error_text(task: asyncio.Task[Any] | None) -> str:
+    """The text of the exception that ended a task, or "" if none did."""
+    if task is None or not task.done() or task.cancelled():
+        return ""
+    error = task.exception()
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return (str(error) or type(error).__name__) if error else ""
+    if error is None:
+        return ""
+    return str(error) or type(error).__name__
 
 
 async def _list_tools(client: Client) -> list[Json]:
@@ -175,10 +203,12 @@ async def _list_tools(client: Client) -> list[Json]:
     while page.next_cursor:
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
-    return [{"name": t.name, "description": t.description or "", "input_schema": t.input_schema} for t in tools]
+    return [
+        {"name": tool.name, "description": tool.description or "", "input_schema": tool.input_schema} for tool in tools
+    ]
 
 
-def _answer_of(result: CallToolResult) -> ToolOutput:
+def _output_of(result: CallToolResult) -> ToolOutput:
     blocks = [_block_of(part.model_dump(mode="json", exclude_none=True)) for part in result.content]
     if not blocks and result.structured_content is not None:
         blocks = text_blocks(json.dumps(result.structured_content, ensure_ascii=False))
@@ -191,9 +221,11 @@ def _answer_of(result: CallToolResult) -> ToolOutput:
 
 
 def _block_of(part: Json) -> Json:
-    """The API takes text and images. Anything else is described, without its bytes."""
+    """Convert MCP content to an API block. Anything but text and images is described, without its bytes."""
     if part["type"] == "image" and part["mime_type"] in _IMAGE_TYPES:
         return {"type": "image", "source": {"type": "base64", "media_type": part["mime_type"], "data": part["data"]}}
     inner = part.get("resource", part)
+    if "text" in inner:
+        return {"type": "text", "text": inner["text"]}
     described = {key: value for key, value in inner.items() if key not in ("data", "blob")}
-    return {"type": "text", "text": inner["text"] if "text" in inner else json.dumps(described, ensure_ascii=False)}
+    return {"type": "text", "text": json.dumps(described, ensure_ascii=False)}

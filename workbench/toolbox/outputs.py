@@ -1,4 +1,4 @@
-"""What comes of a call. Every failure reaches the model in the same flat shape."""
+"""The output of a tool call. Every failure reaches the model in the same flat shape."""
 
 import json
 import re
@@ -9,60 +9,89 @@ from msgspec import Struct
 from workbench.session.steps import Content
 from workbench.util.json_fields import Json
 
+_ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_DEFAULT_SUGGESTION = "Tell the user what failed, or try another way."
+
 
 class Failure(Struct, frozen=True, kw_only=True):
-    error: str  # a code
+    """Why a tool call failed, and what the model should do about it."""
+
+    error: str  # a short code, such as "timeout"
     message: str
-    suggestion: str = "Tell the user what failed, or try another way."
+    suggestion: str = _DEFAULT_SUGGESTION
     retry: bool = False  # the same call may work later
     retry_after_seconds: float | None = None
     details: Json = {}  # whatever else a tool put in the dict that it returned
-    unrecoverable: bool = False
+    unrecoverable: bool = False  # only a person can help, so the run pauses
 
     @classmethod
     def from_fields(cls, fields: Json) -> "Failure":
-        """From a `ToolError`, or from a returned dict with an `error` key in any of its usual shapes."""
-        fields = dict(fields)
-        error: Any = fields.pop("error")
-        if isinstance(error, dict):
-            fields = error | fields
-            inner = fields.pop("error", None)
-            error = fields.pop("code", None) or fields.pop("type", None) or inner or True
-            if inner and inner is not error:
-                fields["cause"] = inner
-        is_code = not isinstance(error, bool) and bool(re.fullmatch(r"[\w.-]{1,64}", str(error), re.ASCII))
-        said = [] if is_code or error is True else [error]
-        said += filter(None, [fields.pop("message", None)])
+        """Read the fields of a `ToolError`, or a dict that a tool returned with an `error` key.
+
+        That key may hold a code, a sentence, True, or a nested dict as many HTTP APIs give.
+        """
+        error, fields = _split_error(fields)
+        is_code = not isinstance(error, bool) and bool(_ERROR_CODE.fullmatch(str(error)))
+        message_parts = []
+        if not is_code and error is not True:
+            message_parts.append(str(error))
+        if own_message := fields.pop("message", None):
+            message_parts.append(str(own_message))
+        default_message = str(error) if is_code else "The tool failed."
         wait = fields.pop("retry_after_seconds", None)
-        wait = wait if isinstance(wait, int | float) and 0 <= wait < 1e9 else None
-        known: Json = {"suggestion": str(hint)} if (hint := fields.pop("suggestion", None)) else {}
+        if not (isinstance(wait, int | float) and 0 <= wait < 1e9):
+            wait = None
         return cls(
             error=str(error) if is_code else "tool_error",
-            message=": ".join(map(str, said)) or (str(error) if is_code else "The tool failed."),
+            message=": ".join(message_parts) or default_message,
+            suggestion=str(fields.pop("suggestion", None) or _DEFAULT_SUGGESTION),
             retry=bool(fields.pop("retry", wait is not None)),
             retry_after_seconds=wait,
             unrecoverable=bool(fields.pop("unrecoverable", False)),
             details=fields,
-            **known,
         )
 
     @property
     def text(self) -> str:
-        fields = {"error": self.error, "message": self.message, "suggestion": self.suggestion, "retry": self.retry}
-        wait = {} if self.retry_after_seconds is None else {"retry_after_seconds": self.retry_after_seconds}
-        return json.dumps(fields | wait | self.details, ensure_ascii=False)
+        """The JSON that the model gets as the call's result."""
+        fields: Json = {
+            "error": self.error,
+            "message": self.message,
+            "suggestion": self.suggestion,
+            "retry": self.retry,
+        }
+        if self.retry_after_seconds is not None:
+            fields["retry_after_seconds"] = self.retry_after_seconds
+        return json.dumps(fields | self.details, ensure_ascii=False)
+
+
+def _split_error(fields: Json) -> tuple[Any, Json]:
+    """The error's code or text, and a copy of the other fields. Those of a nested error dict are moved up."""
+    others = dict(fields)
+    error = others.pop("error")
+    if not isinstance(error, dict):
+        return error, others
+    others = error | others
+    inner_error = others.pop("error", None)
+    error = others.pop("code", None) or others.pop("type", None) or inner_error or True
+    if inner_error and inner_error is not error:
+        others["cause"] = inner_error
+    return error, others
 
 
 class ToolOutput(Struct, kw_only=True):
+    """Everything that one tool call produced. The model gets `failure` if there is one, and otherwise `content`."""
+
     content: Content = ""
     failure: Failure | None = None
-    output: str = ""
+    output: str = ""  # what the tool printed
     traceback: str = ""
-    retries: tuple[str, ...] = ()
-    lost: bool = False  # it began and was cut off, so nobody knows what it did
+    retries: tuple[str, ...] = ()  # a sentence for each attempt that was retried
+    lost: bool = False  # the call began and was cut off, so it may or may not have taken effect
 
 
 def timed_out(name: str, seconds: float) -> Failure:
+    """The failure for a tool that ran past its timeout."""
     return Failure(
         error="timeout",
         message=f"{name} did not answer within {seconds:g} seconds.",
@@ -72,6 +101,7 @@ def timed_out(name: str, seconds: float) -> Failure:
 
 
 def denied(reason: str) -> Failure:
+    """The failure for a call that the user refused to approve."""
     return Failure(
         error="denied",
         message=f"The user denied this call: {reason}" if reason.strip() else "The user denied this call.",
@@ -80,10 +110,11 @@ def denied(reason: str) -> Failure:
 
 
 def interrupted(*, started: bool) -> Failure:
-    return Failure(
-        error="interrupted",
-        message="This call was interrupted, and may have taken effect." if started else "This call was not run.",
-        suggestion="Check whether it did before calling it again."
-        if started
-        else "Call it again if it is still needed.",
-    )
+    """The failure for a call that was cancelled, before or after it started."""
+    if started:
+        message = "This call was interrupted, and may have taken effect."
+        suggestion = "Check whether it did before calling it again."
+    else:
+        message = "This call was not run."
+        suggestion = "Call it again if it is still needed."
+    return Failure(error="interrupted", message=message, suggestion=suggestion)

@@ -14,73 +14,83 @@ from workbench.agent.files import Problem
 from workbench.agent.settings import ToolSettings
 from workbench.session.spec import Tool, ToolKind
 from workbench.toolbox.outputs import Failure, ToolOutput, timed_out
-from workbench.toolbox.process import Worker, WorkerDied
+from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.util.json_fields import Json
 
-MOST_WORKERS = 16
+MAX_WORKERS = 16
 IMPORT_SECONDS = 120
-WHOLE_FOLDER = "tools"  # the path of a problem that is no one file's
+WHOLE_FOLDER = "tools"  # the path of a problem that cannot be traced to one file
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) (?:.*\([^)]*\)|.*)", re.MULTILINE)
 
 
-class _Declared(Struct):
+class _DeclaredTool(Struct):
     """A tool as its file declares it."""
 
     definition: Json
     options: Json
     path: str
     line: int
-    code_path: str
-    runs: bool
+    code_path: str  # the file of its function, which may not be that of its definition
+    runs: bool  # False for a definition with no function
 
 
-class _Description(Struct):
-    tools: list[_Declared]
+class _DiscoveryResult(Struct):
+    """What a worker reports after it has imported the tool files."""
+
+    tools: list[_DeclaredTool]
     functions: frozenset[str]
     problems: list[Problem]
 
 
 class PythonTools:
+    """The tools in one version of the files, and a pool of workers that run them. A reload makes a new one."""
+
     def __init__(self, folder: Path, sources: dict[str, str], environment: Environment) -> None:
         self.folder = folder
         self.sources = sources
         self.environment = environment
-        self.tools: list[Tool] = []  # with paths from the agent's own folder
-        self.functions: frozenset[str] = frozenset()  # every name that a dry run could go by
+        self.tools: list[Tool] = []  # their paths are relative to this agent's own folder
+        self.functions: frozenset[str] = frozenset()  # the names that a tool's `dry_run` may refer to
         self.problems: list[Problem] = []
-        self._workers: list[Worker] = []
-        self._busy: set[Worker] = set()
-        self._slots = asyncio.Semaphore(MOST_WORKERS)
+        self._workers: list[WorkerProcess] = []
+        self._busy: set[WorkerProcess] = set()
+        self._slots = asyncio.Semaphore(MAX_WORKERS)
         self._retired = False
 
     @property
     def broken(self) -> set[str]:
+        """The paths of the files that failed to load."""
         return {problem.path for problem in self.problems if problem.fatal}
 
     async def discover(self) -> None:
+        """Import the files in a worker, and fill in `tools`, `functions` and `problems`."""
         if not self.sources:
             return
         try:
             worker = await self._acquire()
             try:
-                described = msgspec.convert(await worker.ask({}, IMPORT_SECONDS), _Description)
+                reply = await worker.ask({}, IMPORT_SECONDS)  # an empty request asks for the list of tools
+                described = msgspec.convert(reply, _DiscoveryResult)
             finally:
                 self._release(worker)
         except (WorkerDied, TimeoutError) as error:
-            self.problems = [self._cause_of_death(str(error) or f"took more than {IMPORT_SECONDS} seconds")]
+            self.problems = [self._import_crash(str(error) or f"took more than {IMPORT_SECONDS} seconds")]
             return
-        self.functions, self.problems = described.functions, described.problems
-        versions = self._versions({path for each in described.tools for path in (each.path, each.code_path)})
-        self.tools = [tool for each in described.tools if (tool := self._tool(each, versions[each.code_path]))]
+        self.functions = described.functions
+        self.problems = described.problems
+        versions = self._versions({declared.code_path for declared in described.tools})
+        tools = [self._tool(declared, versions[declared.code_path]) for declared in described.tools]
+        self.tools = [tool for tool in tools if tool is not None]
 
-    def _cause_of_death(self, how: str) -> Problem:
-        """After a crash, the worker has printed where it was."""
+    def _import_crash(self, how: str) -> Problem:
+        """The problem for a worker that died while importing, placed by the traceback that it printed."""
         printed = self._workers[-1].take_output() if self._workers else ""
         frames = re.findall(rf'File "{re.escape(str(self.folder))}/(.+?)", line (\d+)', printed)
         path, line = next((frame for frame in frames if frame[0] in self.sources), (WHOLE_FOLDER, 1))
         return Problem(path, int(line), f"the process that imports the tools {how}", fatal=True)
 
-    def _tool(self, declared: _Declared, version: str) -> Tool | None:
+    def _tool(self, declared: _DeclaredTool, version: str) -> Tool | None:
+        """Build a tool from its declaration. If its options are invalid, add a problem and return None."""
         try:
             options = msgspec.convert(declared.options, ToolSettings).given
         except msgspec.ValidationError as error:
@@ -93,27 +103,32 @@ class PythonTools:
         path, line = declared.path, declared.line
         return Tool(definition=declared.definition, kind=kind, path=path, line=line, version=version, **options)
 
-    def _versions(self, declaring: set[str]) -> dict[str, str]:
-        """For each file, a hash of it and of what it imports, however indirectly."""
+    def _versions(self, paths: set[str]) -> dict[str, str]:
+        """For each of `paths`, a hash of that file and of the tool files that it imports, however indirectly.
+
+        Imports are matched by name alone, so a hash may cover more files than it needs to.
+        """
         digests = {path: hashlib.sha256(text.encode()).digest() for path, text in self.sources.items()}
-        by_name: defaultdict[str, set[str]] = defaultdict(set)  # a file goes by its own name and its packages'
+        files_by_name: defaultdict[str, set[str]] = defaultdict(set)  # a file's own name and its packages' names
         for path in self.sources:
             for name in Path(path).with_suffix("").parts[1:]:
-                by_name[name].add(path)
-        imported = {
-            path: {each for word in re.findall(r"\w+", " ".join(_IMPORT.findall(text))) for each in by_name[word]}
-            for path, text in self.sources.items()
-        }
+                files_by_name[name].add(path)
+        imports: dict[str, set[str]] = {}
+        for path, text in self.sources.items():
+            names = re.findall(r"\w+", " ".join(_IMPORT.findall(text)))
+            imports[path] = {file for name in names for file in files_by_name[name]}
         versions = {}
-        for path in declaring:
-            used, new = set[str](), {path, *by_name["__init__"]}
-            while new:
-                used |= new
-                new = set().union(*(imported[each] for each in new)) - used
-            versions[path] = hashlib.sha256(b"".join(digests[each] for each in sorted(used))).hexdigest()[:12]
+        for path in paths:
+            used: set[str] = set()
+            pending = {path, *files_by_name["__init__"]}
+            while pending:
+                used |= pending
+                pending = {imported for file in pending for imported in imports[file]} - used
+            versions[path] = hashlib.sha256(b"".join(digests[file] for file in sorted(used))).hexdigest()[:12]
         return versions
 
     async def call(self, tool: Tool, arguments: Json, *, dry_run: bool = False) -> ToolOutput:
+        """Run a tool, or its dry run, in a worker. A crash or a timeout comes back as a failure."""
         async with self._slots:
             try:
                 worker = await self._acquire()
@@ -124,28 +139,28 @@ class PythonTools:
                 worker.take_output()  # whatever importing printed is not this call's
                 reply = await worker.ask(request, tool.timeout)
                 failure = Failure.from_fields(reply["failure"]) if "failure" in reply else None
-                answer = ToolOutput(
+                output = ToolOutput(
                     content=reply.get("content", ""), failure=failure, traceback=reply.get("traceback", "")
                 )
             except TimeoutError:
-                answer = ToolOutput(failure=timed_out(tool.name, tool.timeout), lost=True)
+                output = ToolOutput(failure=timed_out(tool.name, tool.timeout), lost=True)
             except WorkerDied as error:
-                answer = ToolOutput(failure=_crashed(tool, str(error)), lost=True)
+                output = ToolOutput(failure=_crashed(tool, str(error)), lost=True)
             finally:
-                output = worker.take_output()
+                printed = worker.take_output()
                 self._release(worker)
-            answer.output = output
-            return answer
+            output.output = printed
+            return output
 
-    async def _acquire(self) -> Worker:
-        """The oldest idle worker, so that calls made one after another share their module's state."""
+    async def _acquire(self) -> WorkerProcess:
+        """Reserve the oldest idle worker, or start one. So consecutive calls share their module's state."""
         for worker in [each for each in self._workers if each not in self._busy]:
             if worker.usable:
                 self._busy.add(worker)
                 return worker
             worker.end()
             self._workers.remove(worker)
-        worker = Worker(self.folder, self.environment)
+        worker = WorkerProcess(self.folder, self.environment)
         self._workers.append(worker)
         self._busy.add(worker)
         try:
@@ -155,7 +170,7 @@ class PythonTools:
             raise
         return worker
 
-    def _release(self, worker: Worker) -> None:
+    def _release(self, worker: WorkerProcess) -> None:
         self._busy.discard(worker)
         if self._retired:
             worker.end()

@@ -11,12 +11,12 @@ import threading
 from typing import Any
 
 from workbench.toolbox.worker.calling import call
-from workbench.toolbox.worker.discovery import Catalogue
+from workbench.toolbox.worker.discovery import ToolRegistry
 from workbench.toolbox.worker.sources import install
 
 
 def _die_with_parent(lifeline: int) -> None:
-    """The pipe closes however the workbench ends, `kill -9` included."""
+    """Kill this process group when the lifeline pipe closes, as it does however the workbench ends."""
     if sys.platform == "linux":  # the kernel does it, even while a tool keeps the thread below from running
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -30,6 +30,7 @@ def _die_with_parent(lifeline: int) -> None:
 
 
 def main() -> None:
+    """Import the sources that the first request holds, then serve requests: a tool call, or {} to list the tools."""
     channel, lifeline = map(int, sys.argv[1:])
     del sys.argv[1:]
     for descriptor in (channel, lifeline):
@@ -41,8 +42,8 @@ def main() -> None:
     with os.fdopen(channel, "rb") as requests, os.fdopen(channel, "wb", closefd=False) as replies:
         sources = json.loads(requests.readline())
         install(sources)
-        catalogue = Catalogue(sources)
-        reply: dict[str, Any] = {}
+        registry = ToolRegistry(sources)
+        reply: dict[str, Any] = {}  # the first reply only says that the import is done
         while True:
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):  # a tool may have closed or replaced it
@@ -50,10 +51,11 @@ def main() -> None:
             data = json.dumps(reply).encode()
             replies.write(len(data).to_bytes(8) + data)
             replies.flush()
-            if not (line := requests.readline()):
+            line = requests.readline()
+            if not line:
                 return
             request = json.loads(line)
-            reply = call(catalogue, **request) if request else catalogue.describe()
+            reply = call(registry, **request) if request else registry.describe()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Running one tool, and putting whatever comes of it into JSON."""
+"""Running one tool, and turning its result or exception into JSON."""
 
 import inspect
 import json
@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
-from workbench.toolbox.worker.discovery import OWN_PACKAGES, Catalogue, Found, name_of
-from workbench.toolbox.worker.signatures import those_taken, typed_arguments
+from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry, name_of
+from workbench.toolbox.worker.signatures import accepted_arguments, typed_arguments
 from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
@@ -21,37 +21,39 @@ MAX_RESULT_CHARS = 50_000_000
 MAX_MESSAGE_CHARS = 10_000
 _BLOCK_TYPES = ("text", "image", "document", "search_result")
 _NETWORK_ERRORS = {"ConnectionError", "TimeoutError", "gaierror", "TransportError", "ClientConnectionError"}
-_DEEPEST_CAUSE = 10
-_OUR_CODE = str(Path(__file__).parent)
+_MAX_CAUSE_DEPTH = 10
+_WORKER_FOLDER = str(Path(__file__).parent)
 
 
-def call(catalogue: Catalogue, name: str, arguments: Json, dry_run: str = "") -> Json:
-    """Gives `content`, or `failure` and perhaps `traceback`."""
+def call(registry: ToolRegistry, name: str, arguments: Json, dry_run: str = "") -> Json:
+    """Run a tool, or its dry run if one is named. The reply has `content`, or `failure` and perhaps `traceback`."""
     try:
-        found = catalogue.tools[name]
-        invoke = _dry_run_of(catalogue, found, dry_run) if dry_run else found.invoke
+        tool = registry.tools[name]
+        invoke = _dry_run_of(registry, tool, dry_run) if dry_run else tool.invoke
         assert invoke
         value = invoke(arguments)
         if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
             value = _event_loop().run(_awaited(value))
-        return _reply_of(found, list(value) if isinstance(value, Iterator) else value)  # a generator runs only now
+        if isinstance(value, Iterator):
+            value = list(value)  # a generator runs only now
+        return _reply_of(tool, value)
     except BaseException as error:  # sys.exit() in a tool is a failure like any other
         return {"failure": _failure_of(error), "traceback": _traceback_of(error)}
 
 
-def _reply_of(found: Found, value: Any) -> Json:
-    """Whatever goes wrong here, the model has to know that the tool did run."""
+def _reply_of(tool: DiscoveredTool, value: Any) -> Json:
+    """Turn a tool's return value into a reply. If that fails, the error tells the model that the tool did run."""
     try:
         if isinstance(value, dict) and value.get("error"):
             return {"failure": {str(key): json.loads(_as_json(item)) for key, item in value.items()}}
         text = value if isinstance(value, str) else _as_json(value)
     except Exception as error:
-        message = f"{found.name} ran, but its result cannot be turned into text: {error}"
+        message = f"{tool.name} ran, but its result cannot be turned into text: {error}"
         raise ToolError(message, code="bad_result", suggestion="Tell the user.") from error
     if len(text) > MAX_RESULT_CHARS:
-        message = f"{found.name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
+        message = f"{tool.name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
         raise ToolError(message, code="result_too_large", suggestion="Ask for less.")
-    return {"content": json.loads(text) if found.returns_blocks and _are_blocks(value) else text}
+    return {"content": json.loads(text) if tool.returns_blocks and _are_blocks(value) else text}
 
 
 def _are_blocks(value: Any) -> bool:
@@ -59,16 +61,15 @@ def _are_blocks(value: Any) -> bool:
     return is_list and all(isinstance(block, dict) and block.get("type") in _BLOCK_TYPES for block in value)
 
 
-def _dry_run_of(catalogue: Catalogue, found: Found, name: str) -> Callable[[Json], Any]:
-    declared = found.options.get("dry_run")
-    function = (
-        declared
-        if callable(declared) and name_of(declared) == name
-        else next(iter(catalogue.functions(name, found.code_path or found.path)), None)
-    )
+def _dry_run_of(registry: ToolRegistry, tool: DiscoveredTool, name: str) -> Callable[[Json], Any]:
+    """Find the dry run called `name`, and return a function that runs it on a call's JSON arguments."""
+    function = tool.options.get("dry_run")
+    if not callable(function) or name_of(function) != name:
+        candidates = registry.functions(name, tool.code_path or tool.path)
+        function = candidates[0] if candidates else None
     if function is None:
-        raise ToolError(f"The dry run of {found.name} is {name}, but no file in tools/ has that function.")
-    return lambda arguments: function(**typed_arguments(function, those_taken(function, arguments)))
+        raise ToolError(f"The dry run of {tool.name} is {name}, but no file in tools/ has that function.")
+    return lambda arguments: function(**typed_arguments(function, accepted_arguments(function, arguments)))
 
 
 @cache
@@ -85,15 +86,15 @@ async def _awaited(value: Awaitable[Any] | AsyncIterator[Any]) -> Any:
 
 
 def _as_json(value: Any) -> str:
-    """What JSON cannot hold, such as a cycle, goes as Python would print it."""
+    """Encode any value as JSON. What JSON cannot hold, such as a cycle, is sent as its repr."""
     with suppress(TypeError, ValueError):
-        return json.dumps(value, ensure_ascii=False, default=_plain)
+        return json.dumps(value, ensure_ascii=False, default=_jsonable)
     with suppress(TypeError, ValueError):  # json has no hook for keys, which may be dates or tuples
-        return json.dumps(_plain(value), ensure_ascii=False)
+        return json.dumps(_jsonable(value), ensure_ascii=False)
     return json.dumps(repr(value), ensure_ascii=False)
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
     if isinstance(value, bytes | bytearray):
@@ -101,22 +102,25 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Iterator):
         try:
             return list(value)
-        except (TypeError, ValueError) as error:  # or it would be tried again, and found empty
+        except (TypeError, ValueError) as error:  # `_as_json` would retry these, and find the iterator used up
             raise RuntimeError(error) from error
     return to_jsonable_python(value, fallback=_contents)
 
 
-def _contents(odd: Any) -> Any:
-    """Of an array, a database row or a plain object. The last two would print only their address."""
-    if hasattr(odd, "tolist"):
-        return odd.tolist()
-    if hasattr(odd, "keys") and hasattr(odd, "__getitem__") and repr(odd) == object.__repr__(odd):
-        return dict(odd)
-    public = {name: value for name, value in getattr(odd, "__dict__", {}).items() if not name.startswith("_")}
-    return public if public and repr(odd) == object.__repr__(odd) else repr(odd)
+def _contents(value: Any) -> Any:
+    """The data in an object that pydantic cannot serialise: an array, a database row or a plain object."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if repr(value) != object.__repr__(value):  # it has a repr of its own, which shows more than an address
+        return repr(value)
+    if hasattr(value, "keys") and hasattr(value, "__getitem__"):
+        return dict(value)
+    public = {name: item for name, item in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+    return public or repr(value)
 
 
 def _failure_of(error: BaseException) -> Json:
+    """The fields of the failure that the model gets for an exception."""
     if isinstance(error, ToolError):
         wait = error.retry_after_seconds
         return {
@@ -131,21 +135,24 @@ def _failure_of(error: BaseException) -> Json:
     if _is_from_the_network(error):
         return {"error": "unavailable", "message": message, "suggestion": "Try again later.", "retry": True}
     if isinstance(error, ModuleNotFoundError):
-        return {"error": "missing_package", "message": message, "suggestion": f"Tell the user: {OWN_PACKAGES}"}
+        return {"error": "missing_package", "message": message, "suggestion": f"Tell the user: {MISSING_PACKAGE_HINT}"}
     return {"error": "exception", "message": message, "suggestion": "Check the arguments, or try another way."}
 
 
 def _is_from_the_network(error: BaseException | None) -> bool:
-    """HTTP clients wrap the system's error in classes of their own."""
-    for _ in range(_DEEPEST_CAUSE):
-        if not _NETWORK_ERRORS.isdisjoint(kind.__name__ for kind in type(error).__mro__):
+    """Whether an exception or one of its causes is a network error. HTTP clients wrap those in their own."""
+    for _ in range(_MAX_CAUSE_DEPTH):
+        if error is None:
+            break
+        if any(cls.__name__ in _NETWORK_ERRORS for cls in type(error).__mro__):
             return True
-        error = error and (error.__cause__ or error.__context__)
+        error = error.__cause__ or error.__context__
     return False
 
 
 def _traceback_of(error: BaseException) -> str:
+    """Format a traceback without the worker's own frames at its top."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_CODE):
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_WORKER_FOLDER):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

@@ -15,7 +15,9 @@ from types import CodeType, ModuleType
 PACKAGE = "tools"
 
 
-class _Loader(SourceFileLoader):
+class _SourceTextLoader(SourceFileLoader):
+    """Loads a module from the given text."""
+
     def __init__(self, name: str, path: str, text: str) -> None:
         super().__init__(name, path)
         self.text = text
@@ -24,7 +26,9 @@ class _Loader(SourceFileLoader):
         return compile(self.text, self.path, "exec", dont_inherit=True)
 
 
-class _Finder:
+class _ToolsPackageFinder:
+    """Finds the package `tools` and its modules among the given sources."""
+
     def __init__(self, sources: dict[str, str]) -> None:
         self.sources = sources
         self.root = Path.cwd()
@@ -34,7 +38,7 @@ class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if found := self.paths.get(name):
             file = str(self.root / found)
-            return spec_from_file_location(name, file, loader=_Loader(name, file, self.sources[found]))
+            return spec_from_file_location(name, file, loader=_SourceTextLoader(name, file, self.sources[found]))
         if name == PACKAGE:  # ours, even where some installed package has the same name
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [str(self.home)]
@@ -43,28 +47,35 @@ class _Finder:
 
 
 class _SiblingFinder:
-    """`import orders` gives the very module `tools.orders`. It comes last, so tools/calendar.py hides nothing."""
+    """Makes `import orders` give the module `tools.orders`.
+
+    It is asked last, so that tools/calendar.py does not hide the standard library's `calendar`.
+    """
 
     def __init__(self, sources: dict[str, str]) -> None:
         self.names = {".".join(module_name(path).split(".")[:2]) for path in sources}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        return ModuleSpec(name, _Alias()) if f"{PACKAGE}.{name}" in self.names else None
+        return ModuleSpec(name, _SiblingLoader()) if f"{PACKAGE}.{name}" in self.names else None
 
 
-class _Alias(Loader):
+class _SiblingLoader(Loader):
+    """Loads `tools.NAME`, and registers that same module as `NAME`."""
+
     def exec_module(self, module: ModuleType) -> None:
         real = f"{PACKAGE}.{module.__name__}"
-        # A circular import keeps this module rather than the real one, so it passes every question on.
+        # A circular import keeps this module rather than the real one, so it forwards every attribute.
         vars(module)["__getattr__"] = lambda attribute: getattr(sys.modules[real], attribute)
         sys.modules[module.__name__] = importlib.import_module(real)
 
 
 def module_name(path: str) -> str:
+    """The module of a tool file: "tools/shop/orders.py" is "tools.shop.orders"."""
     return ".".join([PACKAGE, *path.removesuffix(".py").removesuffix("/__init__").split("/")[1:]])
 
 
 def install(sources: dict[str, str]) -> None:
+    """Make the sources, given by path, importable in this process."""
     sys.path.insert(0, str(Path.cwd()))
-    sys.meta_path.insert(0, _Finder(sources))
+    sys.meta_path.insert(0, _ToolsPackageFinder(sources))
     sys.meta_path.append(_SiblingFinder(sources))
