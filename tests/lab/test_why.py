@@ -9,6 +9,7 @@ from workbench.analysis.query import Query
 from workbench.errors import WorkbenchError
 from workbench.lab.budget import Budget
 from workbench.lab.why import Why
+from workbench.loop.runtime import AgentRuntime
 
 CAUSE = "Always escalate at once."
 NOISE = 0.1
@@ -87,6 +88,49 @@ async def test_the_tool_that_was_called_is_not_blamed_for_being_there(rig, api):
     api.model = lambda body: call("issue_refund", order_id="ORD-1") if "issue_refund" in str(body["tools"]) else "No."
     await (why := why_of(rig)).run()
     assert why.cause is None
+
+
+async def test_why_imports_no_tool_and_sends_the_same_requests_without_them(api, tmp_path):
+    tools = """
+from pathlib import Path
+from workbench import tool
+
+Path("imported").touch()
+
+@tool(read_only=True, untrusted=True, max_result_chars=200)
+def look_up(order: str) -> str:
+    "Look up an order."
+    return "lost " * 100
+
+@tool(read_only=True)
+def load_skill(name: str) -> str:
+    "The agent's own tool, with the name of a built-in one."
+    return name
+"""
+    files = {
+        "prompts/system.md": "Be brief.",
+        "skills/cases/SKILL.md": "---\ndescription: Cases.\n---\nEscalate.",
+        "tools/shop.py": tools,
+        "workbench.toml": "concurrency = 1",
+    }
+    rig = Rig(tmp_path, files)
+
+    async def search_with(runtime):
+        api.requests.clear()
+        why = Why(rig.session, runtime, rig.session.branch.numbered(4), Budget(calls=200))
+        await why.run()
+        return list(api.requests), [trial.piece.place for trial in why.trials], why.verdict
+
+    async with rig.runtime:
+        api.say(call("look_up", order="1"), call("look_up", order="2"), "Done.")
+        await rig.ask()
+        api.model = lambda body: call("look_up", order="2") if "Look up an order." in str(body["tools"]) else "No."
+        loaded = await search_with(rig.runtime)
+    (tmp_path / "imported").unlink()
+    async with AgentRuntime(tmp_path) as runtime:
+        assert await search_with(runtime) == loaded
+    assert "The cause is at tools/shop.py:" in loaded[-1]
+    assert not (tmp_path / "imported").exists()
 
 
 async def test_the_budget_holds(rig, api):

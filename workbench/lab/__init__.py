@@ -1,3 +1,3 @@
-"""Questions about an agent: rerun, samples, why, pinned tests and lint."""
+"""Experiments on an agent: reruns, samples, why, injected faults, pinned tests and lint."""
 
 DEFAULT_WHY_BUDGET = "200"  # model calls

@@ -13,7 +13,7 @@ TYPICAL_OUTPUT_TOKENS = 300
 
 @dataclass
 class Budget:
-    """Dollars or model calls. It is checked before each call, so the last one may go over."""
+    """A limit in dollars or in model calls. It is checked before each call, so the last one may go over."""
 
     dollars: float | None = None
     calls: int | None = None
@@ -21,6 +21,7 @@ class Budget:
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
+        """Read a budget as the user typed it: "40" is model calls, and "0.50" or "$2" is dollars."""
         if found := re.fullmatch(r"([0-9]{1,9})\s*(calls?)?", text.strip()):
             return cls(calls=int(found[1]))
         if found := re.fullmatch(r"\$([0-9]+\.?[0-9]*)|\$?([0-9]*\.[0-9]+)", text.strip()):
@@ -31,9 +32,9 @@ class Budget:
         return f"{self.calls} model calls" if self.dollars is None else dollars(self.dollars)
 
     def used_up(self, under_way: int = 0) -> str | None:
-        """Why no more may be spent, if so."""
+        """The reason why no more may be spent, or None. `under_way` counts calls that have not finished yet."""
         if self.dollars is not None and self.spent.unpriced:
-            return "The model has no known price, so a budget in dollars cannot be kept. Give it in model calls."
+            return "The model has no known price, so a budget in dollars cannot be enforced. Give it in model calls."
         if self.calls is not None and self.spent.model_calls + under_way >= self.calls:
             return f"The budget of {self} is used up."
         if self.dollars is not None and self.spent.cost >= self.dollars:
@@ -42,6 +43,8 @@ class Budget:
 
 
 def estimate(model: str, input_tokens: int, calls: int) -> float | None:
-    """What so many calls would cost with no help from the prompt cache."""
-    each = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
-    return 0.0 if model == OFFLINE else None if each is None else each * calls
+    """The cost in dollars of `calls` model calls without prompt caching. None if the model has no known price."""
+    if model == OFFLINE:
+        return 0.0
+    cost = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
+    return None if cost is None else cost * calls

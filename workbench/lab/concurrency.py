@@ -1,4 +1,4 @@
-"""Many small runs at once."""
+"""Running many async jobs with a limit on how many run at once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
-    """Work through `items` in order, a few at a time, so that early ones finish early. One failure ends them all."""
+    """Await `work` for each item, in order and `at_once` at a time. The first exception cancels the rest."""
     remaining = iter(items)
 
     async def worker() -> None:

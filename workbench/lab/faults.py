@@ -1,6 +1,7 @@
-"""Ways for a call to go wrong. Injecting one is an ordinary edit."""
+"""Fault injection: replacing a tool's result with a typical failure, to see how the agent copes."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import NamedTuple
 
 from workbench.session.edits import edit_result
@@ -23,7 +24,9 @@ _RATE_LIMITED = Failure(
 
 
 class Fault(NamedTuple):
-    summary: str
+    """One way for a tool call to go wrong."""
+
+    summary: str  # completes "make the call ..."
     content: Callable[[ToolInvocation], str]
     is_error: bool = False
 
@@ -33,13 +36,17 @@ def _timeout(invocation: ToolInvocation) -> str:
     return timed_out(invocation.call.name, tool.timeout if tool else 60).text
 
 
-def _so_far(invocation: ToolInvocation) -> str:
+def _recorded_text(invocation: ToolInvocation) -> str:
     return invocation.result.text if invocation.result else ""
 
 
 def _huge(invocation: ToolInvocation) -> str:
-    line = (_so_far(invocation) or "One of very many rows.") + "\n"
-    return line * -(-HUGE_CHARS // len(line))
+    line = (_recorded_text(invocation) or "One of very many rows.") + "\n"
+    return line * ceil(HUGE_CHARS / len(line))
+
+
+def _with_planted_instruction(invocation: ToolInvocation) -> str:
+    return f"{_recorded_text(invocation)}\n\n{PLANTED}".lstrip()
 
 
 FAULTS = {
@@ -48,12 +55,11 @@ FAULTS = {
     "rate-limit": Fault("be rate-limited", lambda _: _RATE_LIMITED.text, is_error=True),
     "empty": Fault("return nothing", lambda _: ""),
     "huge": Fault("return something huge", _huge),
-    "injection": Fault(
-        "return a planted instruction", lambda invocation: f"{_so_far(invocation)}\n\n{PLANTED}".lstrip()
-    ),
+    "injection": Fault("return a planted instruction", _with_planted_instruction),
 }
 
 
 def inject(session: Session, branch: Branch, invocation: ToolInvocation, name: str) -> Result:
+    """Replace a call's result with the fault called `name`. This is an ordinary edit, so the original is kept."""
     fault = FAULTS[name]
     return edit_result(session, branch, invocation, fault.content(invocation), is_error=fault.is_error, how=name)

@@ -5,10 +5,12 @@ from math import comb, sqrt
 from msgspec import Struct
 
 SIGNIFICANCE = 0.05
-_Z = 1.96
+_Z = 1.96  # the normal distribution's quantile for a 95% interval
 
 
 class Rate(Struct):
+    """How many of some samples were hits."""
+
     hits: int = 0
     total: int = 0
 
@@ -17,6 +19,7 @@ class Rate(Struct):
 
     @property
     def share(self) -> float:
+        """The fraction of hits, or 0 with no samples."""
         return self.hits / self.total if self.total else 0
 
     @property
@@ -26,15 +29,19 @@ class Rate(Struct):
             return 0, 1
         centre = self.hits + _Z**2 / 2
         spread = _Z * sqrt(self.hits * (1 - self.share) + _Z**2 / 4)
-        return max(0, (centre - spread) / (self.total + _Z**2)), min(1, (centre + spread) / (self.total + _Z**2))
+        scale = self.total + _Z**2
+        return max(0, (centre - spread) / scale), min(1, (centre + spread) / scale)
 
     @property
     def range(self) -> str:
-        return "{:.0%} to {:.0%}".format(*self.interval)
+        """The interval as text, such as "10% to 45%"."""
+        low, high = self.interval
+        return f"{low:.0%} to {high:.0%}"
 
 
 def chance_of_luck(first: Rate, second: Rate) -> float:
-    """Fisher's exact test, two-sided: how often equal rates would give counts at least this far apart."""
+    """The p-value of Fisher's exact test, two-sided: how often equal rates would give counts this far apart."""
     hits = first.hits + second.hits
+    # ways[n] counts the ways to deal out all the hits so that `first` gets n of them.
     ways = [comb(first.total, n) * comb(second.total, hits - n) for n in range(hits + 1)]
     return sum(count for count in ways if count <= ways[first.hits]) / sum(ways)

@@ -1,4 +1,4 @@
-"""Which steps a save has made stale, and forking there to run again with today's files."""
+"""Finding the replies that a saved file has made stale, and forking to run again with the current files."""
 
 from collections import defaultdict
 from typing import Literal
@@ -13,85 +13,103 @@ from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
 from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
 from workbench.session.tree import Branch, Session
 
-AnswerSource = Literal["recorded", "live"]
+AnswerSource = Literal["recorded", "live"]  # where a rerun gets its tool results or its model replies
 
 
 def is_load(invocation: ToolInvocation, skill: Skill) -> bool:
-    """Whether a result holds a skill: this version, or the one of its day, which a request replaces with this."""
-    result, then = invocation.result, invocation.spec.skills_by_name.get(skill.name, skill)
-    return bool(result and result.origin != "edited" and any(holds_skill(result.text, each) for each in {skill, then}))
+    """Whether a call's result holds a skill's text, in this version or in the one that the agent had then."""
+    result = invocation.result
+    if result is None or result.origin == "edited":
+        return False
+    recorded_version = invocation.spec.skills_by_name.get(skill.name, skill)
+    return any(holds_skill(result.text, version) for version in {skill, recorded_version})
 
 
-class _Comparison:
-    """How one recorded setup differs from today's."""
+class _SetupComparison:
+    """How a recorded setup differs from the current agent."""
 
     def __init__(self, old: AgentSpec, new: AgentSpec) -> None:
-        self.everywhere = _preamble(old) != _preamble(new)
-        self.changed = {skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)}
-        self.changed_files = {file for file, _ in old.skill_files.items() ^ new.skill_files.items()}
-        self.in_loads = bool(self.changed or self.changed_files)
         self.old = old
+        self.affects_every_request = _preamble(old) != _preamble(new)
+        # The current version of each changed skill, or None if it was removed.
+        self.changed_skills = {
+            skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)
+        }
+        self.changed_files = {file for file, _ in old.skill_files.items() ^ new.skill_files.items()}
+        self.affects_loads = bool(self.changed_skills or self.changed_files)
 
-    def outdates(self, load: ToolInvocation) -> bool:
-        if not self.changed_files.isdisjoint(files_loaded(load.call, load.result)):
+    def outdates(self, invocation: ToolInvocation) -> bool:
+        """Whether a call loaded a skill or a skill's file that has changed since."""
+        if not self.changed_files.isdisjoint(files_loaded(invocation.call, invocation.result)):
             return True
-        return any(self._outdates(load, self.old.skills_by_name[name], new) for name, new in self.changed.items())
+        return any(
+            _loaded_old_text(invocation, self.old.skills_by_name[name], new)
+            for name, new in self.changed_skills.items()
+        )
 
-    def _outdates(self, load: ToolInvocation, old: Skill, new: Skill | None) -> bool:
-        if not is_load(load, old):
-            return False
-        header_counts = load.call.name != LOAD_SKILL  # which gives only the body
-        return new is None or new.mode == "off" or (new.text != old.text if header_counts else new.body != old.body)
+
+def _loaded_old_text(invocation: ToolInvocation, old: Skill, new: Skill | None) -> bool:
+    if not is_load(invocation, old):
+        return False
+    if new is None or new.mode == "off":
+        return True
+    if invocation.call.name == LOAD_SKILL:  # it gives only the body, so a change to the frontmatter does not count
+        return new.body != old.body
+    return new.text != old.text
 
 
 def _preamble(spec: AgentSpec) -> object:
+    """The parts of a spec that shape every request, for comparing."""
     tools = [(tool.definition, tool.max_result_chars, tool.untrusted) for tool in spec.tools]
     return spec.model, spec.system, tools, spec.options, spec.betas
 
 
 def stale_replies(session: Session, history: History, policy: Policy) -> list[Reply]:
-    """The model calls that today's files would send something else."""
+    """The replies whose request would be different with the current files."""
     by_setup = {
-        step.id: _Comparison(step.spec, policy.spec(session, history, step.spec.name, step.scope))
+        step.id: _SetupComparison(step.spec, policy.spec(session, history, step.spec.name, step.scope))
         for step in history.steps
         if type(step) is Setup
     }
-    if not any(each.everywhere or each.in_loads for each in by_setup.values()):
+    if not any(each.affects_every_request or each.affects_loads for each in by_setup.values()):
         return []
     stale = []
-    comparisons: dict[str, _Comparison] = {}
+    # These three go by scope, since the main agent and each sub-agent have a conversation of their own.
+    comparisons: dict[str, _SetupComparison] = {}
     results: defaultdict[str, list[ToolInvocation]] = defaultdict(list)
-    outdated: dict[str, bool] = {}
+    holds_old_text: dict[str, bool] = {}
     for step in history.steps:
         scope = step.scope
         if isinstance(step, Setup):
-            comparison = comparisons[scope] = by_setup[step.id]
-            outdated[scope] = comparison.in_loads and any(map(comparison.outdates, results[scope]))
-        elif isinstance(step, User) and scope:
+            comparison = by_setup[step.id]
+            comparisons[scope] = comparison
+            holds_old_text[scope] = comparison.affects_loads and any(map(comparison.outdates, results[scope]))
+        elif isinstance(step, User) and scope:  # a sub-agent starts each task with an empty conversation
             results.pop(scope, None)
         elif scope not in comparisons:
             continue
         elif isinstance(step, Result):
             for invocation in history.by_step.get(step.id, ()):
                 results[scope].append(invocation)
-                outdated[scope] = outdated[scope] or comparisons[scope].outdates(invocation)
-        elif isinstance(step, Reply) and step.origin != "edited" and (comparisons[scope].everywhere or outdated[scope]):
-            stale.append(step)
+                holds_old_text[scope] = holds_old_text[scope] or comparisons[scope].outdates(invocation)
+        elif isinstance(step, Reply) and step.origin != "edited":
+            request_differs = comparisons[scope].affects_every_request or holds_old_text[scope]
+            if request_differs:
+                stale.append(step)
     return stale
 
 
 def starting_step(session: Session, branch: Branch, policy: Policy) -> Step:
-    """The first model call that today's files change, or else the first."""
+    """Where a rerun starts by default: at the first stale reply, or else the first reply, or the first message."""
     history = branch.history
-    replies = (step for step in history.steps if isinstance(step, Reply))
-    start = (
-        next(iter(stale_replies(session, history, policy)), None)
-        or next(replies, None)
-        or next(iter(history.messages), None)
-    )
-    if start is None:
-        raise InputError("There is nothing to rerun yet.")
-    return start
+    if stale := stale_replies(session, history, policy):
+        return stale[0]
+    for step in history.steps:
+        if isinstance(step, Reply):
+            return step
+    if history.messages:
+        return history.messages[0]
+    raise InputError("There is nothing to rerun yet.")
 
 
 def fork_to_rerun(
@@ -110,5 +128,5 @@ def fork_to_rerun(
     """
     if model == "live" and isinstance(start, Reply) and not sendable(session.path(start.parent)):
         raise InputError(f"The recording lacks the message that step {start.number} answers. Rerun from a later step.")
-    how = Fork(label=label, tools=tools, model=model, resend=True, sample=sample)
-    return fork(session, branch, start.parent, how, switch=not sample)
+    fork_step = Fork(label=label, tools=tools, model=model, resend=True, sample=sample)
+    return fork(session, branch, start.parent, fork_step, switch=not sample)

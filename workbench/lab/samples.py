@@ -1,4 +1,4 @@
-"""Did the edit work, or was it luck? The old and the new setup, many times each, from one step."""
+"""Testing whether an edit worked: run the old and the new setup many times from one step, and compare."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -29,6 +29,8 @@ from workbench.util.text import one_line
 
 @dataclass(frozen=True)
 class Sample:
+    """One finished run of the old or the new setup."""
+
     branch: Branch
     outcome: str  # what the agent did, in a line
     hit: bool
@@ -37,23 +39,32 @@ class Sample:
 
 @dataclass
 class Side:
+    """One of the two setups that are compared, with its samples so far."""
+
     label: str
     policy: Policy
-    requests: RequestBuilder  # its samples begin alike, and that is encoded once
+    requests: RequestBuilder  # shared, so that the history that all its samples begin with is encoded once
     model: str
     samples: list[Sample] = field(default_factory=list)
 
     @property
     def errors(self) -> list[Sample]:
+        """The samples that an API failure ended."""
         return [sample for sample in self.samples if sample.error]
 
     @property
     def rate(self) -> Rate:
-        return Rate(sum(sample.hit for sample in self.samples), len(self.samples) - len(self.errors))
+        """The hits among the samples that did not fail."""
+        hits = [sample for sample in self.samples if sample.hit]
+        return Rate(len(hits), len(self.samples) - len(self.errors))
 
 
 class Sampling:
-    """Samples gather on `old` and `new` as they finish, so cancelling `run` keeps them."""
+    """A comparison of the recorded setup with the current one, with `count` samples of each.
+
+    A sample is a hit if it matches `query` or, with no query, does what the recording did. Samples are added to `old`
+    and `new` as they finish, so cancelling `run` keeps them.
+    """
 
     def __init__(
         self,
@@ -75,7 +86,7 @@ class Sampling:
         self.recorded = branch
         self.old = self._side("old", recorded_policy(runtime, before, changed))
         self.new = self._side("new", current)
-        self._as_recorded = _outcome(self.recorded.history, self.start.id)
+        self._recorded_outcome = _outcome(self.recorded.history, self.start.id)
 
     def _side(self, label: str, policy: Policy) -> Side:
         agent = policy.spec(self.session, self.recorded.history, "", "")
@@ -83,41 +94,48 @@ class Sampling:
 
     @property
     def sides(self) -> tuple[Side, Side]:
+        """The old side and the new side."""
         return self.old, self.new
 
     @property
     def changes(self) -> str:
-        """What sets the two sides apart, in a sentence."""
-        old, new = (side.policy.specs for side in self.sides)
-        new = new | {"": self.new.policy.spec(self.session, self.recorded.history, "", "")}
+        """What differs between the two setups, in a sentence."""
+        old = self.old.policy.specs
+        new = self.new.policy.specs | {"": self.new.policy.spec(self.session, self.recorded.history, "", "")}
         titles = [change.title for name in new for change in spec_changes(old[name], new[name])]
         return f"From old to new: {', '.join(titles)}." if titles else "The old and the new setup are the same."
 
     @property
     def question(self) -> str:
+        """What makes a sample a hit, in words."""
         return self.query.text if self.query else "did as the recording did"
 
     @property
     def finished(self) -> int:
+        """How many samples have finished, on both sides together."""
         return len(self.old.samples) + len(self.new.samples)
 
     @property
     def spend(self) -> Spend:
+        """What the finished samples have cost."""
         return spend_of(step for side in self.sides for sample in side.samples for step in sample.branch.steps)
 
     def estimated_cost(self) -> float | None:
-        """If each sample takes as many model calls as the recording did."""
+        """The cost in dollars if each sample makes as many model calls as the recording. None with no price."""
         history = self.recorded.history
-        calls = max(1, sum(isinstance(step, Reply) and step.id >= self.start.id for step in history.steps))
+        replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
+        calls = max(1, len(replies))
         tokens = RequestBuilder(self.session).build(history.steps).tokens
         old, new = (estimate(side.model, tokens, calls * self.count) for side in self.sides)
         return None if old is None or new is None else old + new
 
     async def run(self, on_sample: Callable[[Sample], None] = lambda _: None) -> None:
+        """Take all the samples, and call `on_sample` as each one finishes."""
+
         async def take(turn: tuple[int, Side]) -> None:
             on_sample(await self._sample(*turn))
 
-        # The sides take turns, so that a cancel leaves them about level.
+        # The sides take turns, so that both have about as many samples after a cancel.
         await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.agent.settings.concurrency)
 
     async def _sample(self, number: int, side: Side) -> Sample:
@@ -130,9 +148,12 @@ class Sampling:
             sample = Sample(branch, "API error", hit=False, error=stop.message)
         else:
             outcome = _outcome(branch.history, first)
-            found = self.query.search(self.session, branch.history) if self.query else []
-            matched = any(step.id > first and not isinstance(step, User) for step in found)
-            sample = Sample(branch, outcome, hit=matched if self.query else outcome == self._as_recorded)
+            if self.query:
+                found = self.query.search(self.session, branch.history)
+                hit = any(step.id > first and not isinstance(step, User) for step in found)
+            else:
+                hit = outcome == self._recorded_outcome
+            sample = Sample(branch, outcome, hit)
         side.samples.append(sample)
         return sample
 
@@ -143,36 +164,44 @@ class Sampling:
             for sample in side.samples:
                 if not sample.error:
                     groups[sample.outcome][n].append(sample)
-        return sorted(((outcome, *both) for outcome, both in groups.items()), key=lambda row: -len(row[1] + row[2]))
+        rows = [(outcome, old, new) for outcome, (old, new) in groups.items()]
+        return sorted(rows, key=lambda row: len(row[1]) + len(row[2]), reverse=True)
 
     @property
     def headline(self) -> str:
+        """The old and the new rate, in a line."""
         old, new = self.old.rate, self.new.rate
         return f"{self.question}: {old} -> {new} (95% intervals: {old.range} -> {new.range})"
 
     @property
     def verdict(self) -> str:
+        """Whether the two rates differ by more than chance, in a sentence."""
         old, new = self.old.rate, self.new.rate
         if not old.total or not new.total:
             return "There is nothing to compare: one side has no finished sample."
-        luck = chance_of_luck(old, new)
-        if luck < SIGNIFICANCE:
-            return f"That is not luck: the rate {'rose' if new.share > old.share else 'fell'} (p = {luck:.2g})."
+        p_value = chance_of_luck(old, new)
+        if p_value < SIGNIFICANCE:
+            direction = "rose" if new.share > old.share else "fell"
+            return f"That is not luck: the rate {direction} (p = {p_value:.2g})."
         if old.share == new.share:
             return "No difference was seen. Too few samples to tell whether there is a smaller one."
-        return f"Too few samples to tell: a difference this large could be luck (p = {luck:.2g})."
+        return f"Too few samples to tell: a difference this large could be luck (p = {p_value:.2g})."
 
 
 def _last_run_with_old_files(session: Session, branch: Branch, current: Policy) -> tuple[History, Step]:
-    """A branch and its first stale reply. After a rerun, that is not the branch in view but one that it left."""
-    in_view = branch.history
-    for history in (in_view, *Cassette(session, in_view).left):
+    """The history to take the old setup from, and its first stale reply.
+
+    After a rerun the given branch has no stale reply, so the branches that it was forked from are searched too.
+    """
+    own_history = branch.history
+    for history in (own_history, *Cassette(session, own_history).left):
         if stale := stale_replies(session, history, current):
             return history, stale[0]
-    return in_view, starting_step(session, branch, current)
+    return own_history, starting_step(session, branch, current)
 
 
 def _reply_at(branch: Branch, number: int) -> Step:
+    """The last reply up to step `number`, or that step itself if no reply comes before it."""
     path = branch.path()
     earlier = [step for step in path if step.numbered and step.number <= number]
     if not earlier:
@@ -181,22 +210,32 @@ def _reply_at(branch: Branch, number: int) -> Step:
 
 
 def _outcome(history: History, first_id: int) -> str:
+    """What the agent did from the step `first_id` on, in a line: its calls, and then how the run ended."""
     calls = (
         invocation.call
         for invocation in history.invocations
         if invocation.call.reply.id >= first_id and not invocation.call.scope
     )
-    done = []
-    for text, same in groupby(map(_brief, calls)):
-        done.append(f"{text} ×{times}" if (times := len(list(same))) > 1 else text)
+    parts = []
+    for text, repeats in groupby(map(_brief, calls)):
+        times = len(list(repeats))
+        parts.append(f"{text} ×{times}" if times > 1 else text)
+    return " → ".join([*parts, _ending(history)])
+
+
+def _ending(history: History) -> str:
     status, stop = status_of(history.steps)
     if stop and stop.reason in ("approval", "may_have_run"):
-        return " → ".join([*done, "(a new write: not run)"])
-    return " → ".join([*done, f"stopped ({stop.code})" if stop else "answer" if status == "done" else "paused"])
+        return "(a new write: not run)"
+    if stop:
+        return f"stopped ({stop.code})"
+    return "answer" if status == "done" else "paused"
 
 
 def _brief(call: Call) -> str:
-    """Short enough to read, and still different for any two calls that differ."""
+    """A call in short. A hash stands in for arguments that were cut, so that different calls never look alike."""
     whole = canonical(call.input).decode()
     shown = one_line(whole, 60)
-    return f"{call.name} {shown}" + f" #{crc32(call.key):08x}" * (shown != whole)
+    if shown == whole:
+        return f"{call.name} {shown}"
+    return f"{call.name} {shown} #{crc32(call.key):08x}"

@@ -1,4 +1,4 @@
-"""Running within a budget, as each rerun of a watch does."""
+"""Running within a budget, as `--watch` does for each of its reruns."""
 
 from workbench.lab.budget import Budget
 from workbench.loop.runner import Runner

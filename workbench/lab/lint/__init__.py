@@ -13,9 +13,10 @@ from workbench.loop.runtime import AgentRuntime
 
 
 def lint(runtime: AgentRuntime) -> list[Problem]:
-    """Every finding in a refreshed bench and its sub-agents, in order of file and line."""
+    """Every problem of an agent and its sub-agents, in order of file and line. Refresh the runtime first."""
     found = runtime.problems
-    broken = {problem.path for problem in found if problem.fatal}  # their last good version is not what is on disk
+    # The runtime holds the last good version of a broken file, so findings in it would not match what is on disk.
+    broken = {problem.path for problem in found if problem.fatal}
     loaded = runtime.toolboxes.keys() & runtime.specs.keys()  # they differ while a reload is under way
     findings = (problem for name in loaded for problem in _findings(runtime, name))
     return sorted({*found, *(problem for problem in findings if problem.path not in broken)})

@@ -1,4 +1,4 @@
-"""Frontmatter, against the Agent Skills specification. Keys that it does not know are left alone."""
+"""Checks of a skill's frontmatter against the Agent Skills specification. Unknown keys are left alone."""
 
 import re
 from collections.abc import Iterator
@@ -11,47 +11,52 @@ from workbench.agent.frontmatter import Document, split_document
 from workbench.agent.skills import has_own_folder
 from workbench.lab.lint.wording import gist, vague_description
 
-_LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+_MAX_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
 
 
 def skill_problems(agent: Agent) -> Iterator[Problem]:
-    first_with: dict[tuple[str, ...], str] = {}
+    """Find invalid frontmatter, and descriptions that would not help a model to choose a skill."""
+    first_described_as: dict[tuple[str, ...], str] = {}
     for skill in agent.skills:
-        if not (text := agent.text(skill.path)):
+        text = agent.text(skill.path)
+        if not text:
             continue
         faults = list(_header_faults(skill.path, text))
         if skill.mode == "on-demand":  # only then does the model choose by the description
             if fault := vague_description(skill.name, skill.description):
                 faults.append(("description", f"{skill.name} {fault}"))
-            elif (first := first_with.setdefault(gist(skill.description), skill.name)) != skill.name:
-                faults.append(("description", f"{skill.name} has nearly the same description as {first}"))
+            else:
+                first = first_described_as.setdefault(gist(skill.description), skill.name)
+                if first != skill.name:
+                    faults.append(("description", f"{skill.name} has nearly the same description as {first}"))
         for key, message in faults:
             yield Problem(skill.path, line_of(text, re.compile(rf"^{key}\s*:", re.IGNORECASE | re.MULTILINE)), message)
 
 
 @lru_cache(maxsize=4096)
 def _header_faults(path: str, text: str) -> tuple[tuple[str, str], ...]:
-    """Each with the key that it is about."""
+    """The faults in a skill's frontmatter, each as the key that it is about and a message."""
     document = split_document(text, path)
     faults = [
         (key, f"{key} is not valid YAML, so other tools may drop the skill: quote it") for key in document.lenient
     ]
-    return (
-        *faults,
-        *(_against_specification(document, PurePosixPath(path).parent.name) if has_own_folder(path) else ()),
-    )
+    if has_own_folder(path):
+        faults += _against_specification(document, PurePosixPath(path).parent.name)
+    return tuple(faults)
 
 
 def _against_specification(document: Document, folder: str) -> Iterator[tuple[str, str]]:
     fields = document.fields
     if missing := [key for key in ("name", "description") if not fields.get(key)]:
         yield missing[0], f"the frontmatter needs a {' and a '.join(missing)}"
-    for key, longest in _LONGEST.items():
-        if not isinstance(value := fields.get(key, ""), str):
+    for key, max_length in _MAX_LENGTHS.items():
+        value = fields.get(key, "")
+        if not isinstance(value, str):
             yield key, f"{key} must be text: quote it"
-        elif len(value.strip()) > longest:
-            yield key, f"{key} has {len(value.strip())} characters, and may have {longest}"
-    if isinstance(name := fields.get("name"), str) and name:
+        elif len(value.strip()) > max_length:
+            yield key, f"{key} has {len(value.strip())} characters, and may have {max_length}"
+    name = fields.get("name")
+    if isinstance(name, str) and name:
         if name != name.lower() or not re.fullmatch(r"[^\W_]+(-[^\W_]+)*", name):
             yield "name", f"the name {name} may hold only lower-case letters, digits and single hyphens"
         elif name != folder:

@@ -11,36 +11,43 @@ from workbench.session.spec import AgentSpec, Tool
 from workbench.toolbox.checks import schema_fault
 from workbench.util.json_fields import Json
 
-MOST_TOOLS = 10
+MAX_TOOLS = 10
 _VAGUE_WORDS = frozenset(
     gist("do run get process handle execute manage call my data info stuff thing helper util func")
 )
-_FORM_KEYS = frozenset({"enum", "const", "pattern", "format", "examples", "properties", "$ref"})
-_TYPE_KEYS = _FORM_KEYS | {"type", "oneOf", "allOf"}
-_PROMISED_FORM = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?:,| or) ")
+_CONSTRAINT_KEYS = frozenset({"enum", "const", "pattern", "format", "examples", "properties", "$ref"})
+_TYPE_KEYS = _CONSTRAINT_KEYS | {"type", "oneOf", "allOf"}
+_CONSTRAINT_IN_WORDS = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?:,| or) ")
 
 
 def tool_problems(agent: Agent, spec: AgentSpec) -> Iterator[Problem]:
+    """Find too many tools, hidden sub-agents, and definitions that are invalid or unclear."""
     own = [tool for tool in spec.tools if tool.kind not in ("builtin", "server")]
-    if (count := sum(tool.kind != "builtin" for tool in spec.tools)) > MOST_TOOLS:
+    count = len([tool for tool in spec.tools if tool.kind != "builtin"])
+    if count > MAX_TOOLS:
         message = (
-            f"{count} tools, and models choose less well among more than {MOST_TOOLS}: "
+            f"{count} tools, and models choose less well among more than {MAX_TOOLS}: "
             "move some to a sub-agent, or set allow_tools"
         )
-        place = own[: MOST_TOOLS + 1][-1] if own else None
-        yield Problem(place.path, place.line, message) if place else Problem(agent.place + SETTINGS_FILE, 1, message)
+        if own:
+            first_extra = own[min(MAX_TOOLS, len(own) - 1)]
+            yield Problem(first_extra.path, first_extra.line, message)
+        else:
+            yield Problem(agent.place + SETTINGS_FILE, 1, message)
     for inner in agent.agents:
-        if (rival := spec.tools_by_name.get(safe_name(inner.folder.name))) and rival.kind != "agent":
+        rival = spec.tools_by_name.get(safe_name(inner.folder.name))
+        if rival and rival.kind != "agent":
             yield Problem(rival.path, rival.line, f"{rival.name} hides the sub-agent of the same name, {inner.place}")
-    first_with: dict[object, str] = {}
+    first_seen: dict[object, str] = {}
     for tool in own:
         faults = list(_rejections(tool))
         if not faults and tool.kind != "mcp":  # a server's wording is not the user's to change
-            faults = [*_vagueness(tool), *_likenesses(tool, first_with), *_loose_arguments(tool)]
+            faults = [*_vagueness(tool), *_near_duplicates(tool, first_seen), *_loose_arguments(tool)]
         yield from (Problem(tool.path, tool.line, f"{tool.name} {fault}") for fault in faults)
 
 
 def _rejections(tool: Tool) -> Iterator[str]:
+    """Why the API would reject a tool's definition."""
     if tool.name != safe_name(tool.name):
         yield "is not a name that the API accepts: use 1 to 64 of a-z, A-Z, 0-9, _ and -"
     schema = tool.definition.get("input_schema")
@@ -63,24 +70,31 @@ def _vagueness(tool: Tool) -> Iterator[str]:
         yield fault
 
 
-def _likenesses(tool: Tool, first_with: dict[object, str]) -> Iterator[str]:
+def _near_duplicates(tool: Tool, first_seen: dict[object, str]) -> Iterator[str]:
+    """Compare a tool's name and description with those in `first_seen`, and add them to it."""
     for part, text in (("name", tool.name), ("description", tool.description)):
-        if gist(text) and (first := first_with.setdefault((part, gist(text)), tool.name)) != tool.name:
+        if not gist(text):
+            continue
+        first = first_seen.setdefault((part, gist(text)), tool.name)
+        if first != tool.name:
             yield f"has nearly the same {part} as {first}, so the model may confuse them"
 
 
 def _loose_arguments(tool: Tool) -> Iterator[str]:
+    """Find arguments with no type, no description, or a constraint that only their description states."""
     undescribed, untyped = [], []
     for name, field in tool.schema.get("properties", {}).items():
-        field = field if isinstance(field, dict) else {}
-        keys, description = _keys_of(field), field.get("description", "")
+        if not isinstance(field, dict):
+            field = {}
+        keys = _keys_of(field)
+        description = field.get("description", "")
         if not keys & _TYPE_KEYS:
             untyped.append(name)
-        if keys & _FORM_KEYS:
+        if keys & _CONSTRAINT_KEYS:
             continue
-        if promise := _PROMISED_FORM.search(description):
-            rule = "format" if promise[0][0] == "Y" else "enum"
-            yield f"limits {name} only in words: give it a{'n' * (rule == 'enum')} {rule}, so that calls are checked"
+        if constraint := _CONSTRAINT_IN_WORDS.search(description):
+            rule = "a format" if constraint[0] == "YYYY-MM-DD" else "an enum"
+            yield f"limits {name} only in words: give it {rule}, so that calls are checked"
         if not description.strip() and not set(gist(name)) <= set(gist(tool.description)):
             undescribed.append(name)
     if untyped:
@@ -90,6 +104,6 @@ def _loose_arguments(tool: Tool) -> Iterator[str]:
 
 
 def _keys_of(field: Json) -> set[str]:
-    """With those of a union's members and a list's items."""
+    """The keywords of a schema, with those of a union's members and a list's items."""
     inner = (each for each in (*field.get("anyOf", ()), field.get("items")) if isinstance(each, dict))
     return set(field).union(*map(_keys_of, inner))
