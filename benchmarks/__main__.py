@@ -38,8 +38,8 @@ def main(parts: tuple[str, ...], setup: bool, rounds: int, only: str, workbench:
             began = time.monotonic()
             table = PARTS[part](rig)
             click.echo(f"\n<!-- {part}: {time.monotonic() - began:.0f} s -->\n{table}")
-            missed |= table.missed
-    sys.exit(missed)
+            missed = missed or table.missed
+    sys.exit(1 if missed else 0)
 
 
 main()

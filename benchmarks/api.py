@@ -84,7 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         _arrivals.append(time.monotonic())
-        kind, count, rate = (_MARKER.findall(body) or [(b"tools", b"0", b"")])[-1]
+        markers = _MARKER.findall(body)
+        kind, count, rate = markers[-1] if markers else (b"tools", b"0", b"")
         if kind != b"tools":
             self._send_stream(_long_answer(kind.decode(), int(count)), int(rate or 0))
             return

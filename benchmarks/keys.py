@@ -1,4 +1,4 @@
-"""What no peer measures, in key presses of an empty Textual app."""
+"""Work that no peer does, timed in multiples of a key press in an empty Textual app."""
 
 import json
 from collections.abc import Iterator
@@ -52,10 +52,10 @@ def _in_a_long_session(home: Home) -> Timed:
         yield f"A key press, in {STEPS:,} steps", _typing(terminal), 2
         leave_box(terminal)
         # Only the inspector shows these.
-        marks = [
-            call.id if isinstance(step, Result) and (call := session.call_of(step)) else f"step {step.number}"
-            for step in session.path()[-2:-42:-1]
-        ]
+        marks = []
+        for step in reversed(session.path()[-41:-1]):
+            call = session.call_of(step) if isinstance(step, Result) else None
+            marks.append(call.id if call else f"step {step.number}")
         yield "Select a step there", median(terminal.press("k", mark) for mark in marks), 8
         visits = (terminal.press("]", f"branch {n} of") for n in range(2, BRANCHES + 1))
         yield "Switch to a branch not seen before", median(visits), 8
@@ -89,7 +89,7 @@ def _saving_skills(home: Home) -> Timed:
         cpu_of_answer(terminal, "@@markdown=9@@", SHORT_MARK)
         times = []
         for n, path in enumerate(paths[:7], 1):
-            terminal.pass_time(1 + n / 580)  # spread over the 12 ms between the watcher's looks
+            terminal.pass_time(1 + n / 580)  # spread over the 12 ms between the watcher's polls
             times.append(terminal.time(partial(path.write_text, inputs.skill(path.parent.name, 1)), f"{n} skill"))
     yield f"Save one of {SKILLS} skills, until the screen shows it", median(times), 15
 

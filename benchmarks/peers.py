@@ -58,11 +58,14 @@ def pi(home: Home, messages: int) -> Terminal:
     settings = {"enableInstallTelemetry": False, "lastChangelogVersion": "1.11.0", "compaction": {"enabled": False}}
     home.write(home.path / ".pi/agent/models.json", json.dumps({"providers": {"fake": provider}}))
     home.write(home.path / ".pi/agent/settings.json", json.dumps(settings))
+    session_options = []
+    if messages:
+        session_options = ["--session", str(home.write(home.path / "long.jsonl", _pi_session(home, messages)))]
     return home.start(
         ROOT / "pi/node_modules/node/bin/node",
         ROOT / "pi/node_modules/@earendil-works/pi-coding-agent/dist/bundle/cli.js",
         *("--offline", "--provider", "fake", "--model", MODEL),
-        *(("--session", home.write(home.path / "long.jsonl", _pi_session(home, messages))) if messages else ()),
+        *session_options,
         PI_OFFLINE="1",
         PI_TELEMETRY="0",
         PI_SKIP_VERSION_CHECK="1",
@@ -73,13 +76,20 @@ def pi(home: Home, messages: int) -> Terminal:
 def _pi_session(home: Home, messages: int) -> str:
     zero = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
     usage = {**zero, "totalTokens": 0, "cost": zero | {"total": 0}}
-    of_reply = {"api": "anthropic-messages", "provider": "fake", "model": MODEL, "stopReason": "stop", "usage": usage}
+    reply_fields = {
+        "api": "anthropic-messages",
+        "provider": "fake",
+        "model": MODEL,
+        "stopReason": "stop",
+        "usage": usage,
+    }
     rows: list[object] = [
         {"type": "session", "version": 3, "id": _SESSION, "timestamp": _STAMP, "cwd": str(home.agent)}
     ]
     for n, (role, text) in enumerate(chat(messages)):
         message = {"role": role, "content": [{"type": "text", "text": text}], "timestamp": 1767225600000}
-        message |= of_reply if role == "assistant" else {}
+        if role == "assistant":
+            message |= reply_fields
         place = {"id": f"{n + 1:08x}", "parentId": f"{n:08x}" if n else None}
         rows.append({"type": "message", **place, "timestamp": _STAMP, "message": message})
     return _lines(rows)

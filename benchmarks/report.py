@@ -11,14 +11,18 @@ import psutil
 
 
 class Table:
+    """A Markdown table that remembers whether any row missed its target."""
+
     def __init__(self, *header: str) -> None:
         self.missed = False
         self._rows = [header, ("---",) * len(header)]
 
     def add(self, *cells: str, met: bool = True) -> None:
-        """The last cell is the target, where the row has one."""
-        self.missed |= not met
-        self._rows.append(cells if met else (*cells[:-1], f"{cells[-1]} (**missed**)"))
+        """Add a row, and print it as progress. The last cell is the target, where the row has one."""
+        if not met:
+            self.missed = True
+            cells = (*cells[:-1], f"{cells[-1]} (**missed**)")
+        self._rows.append(cells)
         click.echo("  ".join(self._rows[-1]), err=True)
 
     def __str__(self) -> str:
@@ -26,10 +30,16 @@ class Table:
 
 
 def figure(value: float, unit: str) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 1 else 2}f} {unit}"
+    """A value with its unit. Smaller values get more decimals."""
+    if value >= 100:
+        return f"{value:,.0f} {unit}"
+    if value >= 1:
+        return f"{value:.1f} {unit}"
+    return f"{value:.2f} {unit}"
 
 
 def machine(python: Path) -> str:
+    """A sentence about the hardware, the Python and the load."""
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     version = subprocess.check_output([python, "--version"], text=True).strip()
     return (

@@ -32,7 +32,7 @@ _QUERY = re.compile(b"|".join(map(re.escape, _REPLIES)))
 
 
 class Terminal:
-    """Times are in milliseconds."""
+    """A running program that is sent keys, and whose output is watched. Times are in milliseconds."""
 
     def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str], folder: Path) -> None:
         self._ours, theirs = os.openpty()
@@ -70,8 +70,8 @@ class Terminal:
 
     def pass_time(self, seconds: float) -> None:
         end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            self._read(left)
+        while time.monotonic() < end:
+            self._read(end - time.monotonic())
 
     def settle(self) -> None:
         """Return once the program has used under 15% of a core for 0.3 s."""
@@ -109,7 +109,8 @@ class Terminal:
         raise TimeoutError("No typed key was painted.")
 
     def cpu_ms(self) -> float:
-        """Of all its processes, from each one's own clock."""
+        """The CPU time of all its processes."""
+        # Linux's id for a process's CPU clock, which is finer than the ticks that psutil reads.
         return self._over_processes(lambda process: time.clock_gettime((~process.pid << 3) | 2) * 1e3)
 
     def memory_mb(self) -> float:
@@ -135,7 +136,7 @@ class Terminal:
     def _read_until(self, end: float, awaited: str) -> None:
         if time.monotonic() > end:
             last = " ".join(_ESCAPES.sub(b"", self._output[-40_000:]).decode(errors="replace").split())
-            raise TimeoutError(f"Waited in vain for {awaited}. Last painted: {last[-2000:]}")
+            raise TimeoutError(f"Timed out waiting for {awaited}. Last painted: {last[-2000:]}")
         self._read(end - time.monotonic())
 
     def _read(self, seconds: float) -> None:

@@ -12,7 +12,7 @@ MAX_BYTES = 1_000_000
 
 
 def is_readable(path: Path) -> bool:
-    """Inside the agent folder even after links, and not hidden as .env and .workbench are."""
+    """Whether a path is inside the agent folder, even after links, and is not hidden as .env is."""
     target, root = path.resolve(), AGENT_FOLDER.resolve()
     return target.is_relative_to(root) and not any(part.startswith(".") for part in target.relative_to(root).parts)
 

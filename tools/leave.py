@@ -1,4 +1,4 @@
-"""Leave. The arithmetic is done here, since models miscount days."""
+"""Tools for the user's paid leave. The arithmetic is done here, since models miscount days."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -45,6 +45,6 @@ def count_leave_days(start: date, end: date, half_days: Sequence[date] = ()) -> 
     working = [day for day in days if calendar.is_working_day(day)]
     return {
         "leave_days": sum(0.5 if day in half_days else 1 for day in working),
-        "weekend_days": sum(calendar.is_weekend(day) for day in days),
+        "weekend_days": len([day for day in days if calendar.is_weekend(day)]),
         "public_holidays": {str(day): calendar[day] for day in days if day in calendar},
     }

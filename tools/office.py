@@ -17,9 +17,12 @@ def get_schedule(day: date | None = None) -> dict[str, Any]:
         day: The day to list. Leave it out for today, which also tells you today's date.
     """
     day = day or date.today()
-    week, weekday = read_data("schedule"), f"{day:%A}"
-    found = {"day": day, "weekday": weekday, "meetings": week.get(weekday, [])}
-    return found if found["meetings"] else found | {"suggestion": f"The day is free. Try {', '.join(week)}."}
+    week = read_data("schedule")
+    weekday = f"{day:%A}"
+    result = {"day": day, "weekday": weekday, "meetings": week.get(weekday, [])}
+    if not result["meetings"]:
+        result["suggestion"] = f"The day is free. Try {', '.join(week)}."
+    return result
 
 
 @tool(read_only=True)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def post(service: str, url: str, body: dict[str, Any], headers: dict[str, str] | None = None) -> "Response":
+    """Send JSON to a service. A failure is raised as a ToolError that says whether to retry."""
     import httpx2  # slow to import, and most runs never need it
 
     try:
@@ -43,7 +44,8 @@ def web_search(
         query: A few keywords.
         max_results: How many pages to return.
     """
-    if not (key := os.environ.get("TAVILY_API_KEY")):
+    key = os.environ.get("TAVILY_API_KEY")
+    if not key:
         suggestion = "Tell the user to put TAVILY_API_KEY in .env, and answer without the web."
         raise ToolError("Web search needs TAVILY_API_KEY, which is not set.", code="no_key", suggestion=suggestion)
     address = os.environ.get("TAVILY_BASE_URL") or "https://api.tavily.com"
@@ -55,6 +57,7 @@ def web_search(
 
 
 def preview_notice(text: str) -> str:
+    """The dry run of `send_slack_notice`: where the notice would go."""
     where = "Posts to Slack" if os.environ.get("SLACK_WEBHOOK_URL") else "Saves to the local outbox"
     return f"{where}: {text}"
 
@@ -66,8 +69,10 @@ def send_slack_notice(text: Annotated[str, Field(min_length=1, max_length=3000)]
     Args:
         text: The notice, as the team will read it.
     """
-    if not (webhook := os.environ.get("SLACK_WEBHOOK_URL")):
-        return f"Not posted, since SLACK_WEBHOOK_URL is not set. Saved to {add_record('outbox', text=text)}."
+    webhook = os.environ.get("SLACK_WEBHOOK_URL")
+    if not webhook:
+        outbox = add_record("outbox", text=text)
+        return f"Not posted, since SLACK_WEBHOOK_URL is not set. Saved to {outbox}."
     # Unescaped, Slack would read <!channel> as a mention and <url|words> as a link.
     post("Slack", webhook, {"text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")})
     return "Posted to Slack through the webhook."

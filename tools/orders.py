@@ -1,4 +1,4 @@
-"""A read, and a write whose dry run checks the business rules."""
+"""Order tools: one that only reads, and a write whose dry run checks the business rules."""
 
 from typing import Annotated, Any
 
@@ -21,6 +21,7 @@ def get_order_status(order_id: OrderId) -> dict[str, Any]:
 
 
 def refundable_amount(order_id: str) -> str:
+    """The amount that a refund would pay. Raises ToolError if the order cannot be refunded."""
     order = get_order_status(order_id)
     if order["status"] not in REFUNDABLE:
         message = f"{order_id} is {order['status']}, and only {' or '.join(REFUNDABLE)} orders are refunded."
@@ -32,6 +33,7 @@ def refundable_amount(order_id: str) -> str:
 
 
 def preview_refund(order_id: str) -> str:
+    """The dry run of `issue_refund`, which the user sees before approving it."""
     return f"Pays {refundable_amount(order_id)} back for {order_id}."
 
 

@@ -11,18 +11,23 @@ RECORDS = AGENT_FOLDER / ".workbench"
 
 
 def read_data(name: str) -> Any:
+    """Read the sample data in data/NAME.json."""
     return json.loads((DATA / f"{name}.json").read_text(encoding="utf-8-sig"))
 
 
 def read_records(name: str) -> list[dict[str, Any]]:
+    """Read everything that `add_record` has written under this name."""
     path = RECORDS / f"{name}.jsonl"
-    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()] if path.exists() else []
+    if not path.exists():
+        return []
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
 
 def add_record(name: str, **fields: object) -> str:
     """Append one line to a file that git ignores, and return that file's name."""
     RECORDS.mkdir(mode=0o700, exist_ok=True)
-    if not (ignore := RECORDS / ".gitignore").exists():
+    ignore = RECORDS / ".gitignore"
+    if not ignore.exists():
         ignore.write_text("*\n")
     path = RECORDS / f"{name}.jsonl"
     record = {"at": datetime.now(UTC).isoformat(timespec="seconds")} | fields
