@@ -1,4 +1,4 @@
-"""Pinned tests and lint."""
+"""Pinned tests and lint on screen: what a test expects, the verdicts, and the findings."""
 
 from collections import Counter
 
@@ -7,49 +7,96 @@ from workbench.lab.evals.case import Case
 from workbench.lab.evals.suite import Verdict
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Section, Spans, heading, line, paragraph, table
-from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL, WARN
+from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, heading, line, paragraph, table, tinted
+from workbench.tui.theme import BAD, GOOD, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
-_SIGNS = {"passed": ("✓", GOOD), "failed": ("✗", BAD), "error": ("?", BAD), "stale": ("!", WARN)}
-_MOST_LINES = 6
+_STATUS_SIGNS = {"passed": ("✓", GOOD), "failed": ("✗", BAD), "error": ("?", BAD), "stale": ("!", WARN)}
+_EXPECTATIONS_SHOWN = 6  # of each kind
+_SESSIONS_SHOWN = 3
+_INDENT = ["  "]
 
 
 def expectations(case: Case) -> Section:
+    """Show what a test expects: the calls, what must never happen, and the words of the answer."""
     expect = case.expect
     kinds = {"calls": expect.calls, "never": expect.never, "answer has": expect.answer}
-    rows: list[list[Spans]] = [[[(kind, MUTED)], [(_listed(texts), TOOL)]] for kind, texts in kinds.items() if texts]
+    rows: list[list[Spans]] = []
+    for kind, texts in kinds.items():
+        if texts:
+            rows.append([[(kind, MUTED)], [(_first_few(texts), TOOL)]])
     return [heading("it expects"), table(rows, headed=False)]
 
 
-def _listed(texts: tuple[str, ...]) -> str:
-    more = [f"… and {len(texts) - _MOST_LINES} more"] * (len(texts) > _MOST_LINES)
-    return "\n".join([*map(one_line, texts[:_MOST_LINES]), *more])
+def _first_few(texts: tuple[str, ...]) -> str:
+    lines = [one_line(text) for text in texts[:_EXPECTATIONS_SHOWN]]
+    if len(texts) > _EXPECTATIONS_SHOWN:
+        lines.append(f"… and {len(texts) - _EXPECTATIONS_SHOWN} more")
+    return "\n".join(lines)
 
 
 def tests_report(verdicts: list[Verdict], total: int) -> Report[Verdict]:
-    counts = Counter(verdict.status for verdict in verdicts)
-    parts = [(f"{count} {status}", _SIGNS[status][1] + STRONG) for status, count in counts.items()]
-    unfinished = f"{total - len(verdicts)} not finished" * (len(verdicts) < total)
-    rows = [(verdict, _verdict(verdict)) for verdict in sorted(verdicts, key=lambda v: (v.status == "passed", v.name))]
-    progress = len(verdicts), total, f"{len(verdicts)} of {counted(total, 'test')}"
-    return Report([paragraph(*joined([*parts, (unfinished, MUTED)])), BLANK], rows, progress)
+    """Report the verdicts so far, out of `total` tests. Failures come first, then passes that have a warning."""
+
+    def order(verdict: Verdict) -> tuple[bool, bool, str]:
+        return verdict.status == "passed", _is_clean_pass(verdict), verdict.name
+
+    rows = [(verdict, _verdict_row(verdict)) for verdict in sorted(verdicts, key=order)]
+    progress = (len(verdicts), total, f"{len(verdicts)} of {counted(total, 'test')}")
+    return Report([_totals(verdicts, total), BLANK], rows, progress)
 
 
-def _verdict(verdict: Verdict) -> Section:
-    sign, style = _SIGNS[verdict.status]
-    rate = f" {verdict.rate}" * (verdict.rate.total > 1)
-    title = line((f"{sign} {verdict.status}{rate} ", style), (verdict.name, STRONG), right=[(verdict.path, MUTED)])
-    errors = [f"API error, not counted: {error}" for error in dict.fromkeys(verdict.errors)]
-    return [title, *(paragraph(one_line(each, 600), margin=["  "]) for each in [*verdict.reasons, *errors])]
+def _is_clean_pass(verdict: Verdict) -> bool:
+    return verdict.status == "passed" and not verdict.warnings and not verdict.errors
+
+
+def _totals(verdicts: list[Verdict], total: int) -> Block:
+    parts: list[Span] = []
+    for status, count in Counter(verdict.status for verdict in verdicts).items():
+        _, style = _STATUS_SIGNS[status]
+        parts.append((f"{count} {status}", style + STRONG))
+    if warnings := sum(len(verdict.warnings) for verdict in verdicts):
+        parts.append((counted(warnings, "warning"), WARN + STRONG))
+    if errors := sum(len(verdict.errors) for verdict in verdicts):
+        parts.append((f"{counted(errors, 'API error')} not counted", WARN + STRONG))
+    if len(verdicts) < total:
+        parts.append((f"{total - len(verdicts)} not finished", MUTED))
+    return paragraph(*joined(parts))
+
+
+def _verdict_row(verdict: Verdict) -> Section:
+    """Show all that `workbench test` prints of a verdict: its status, reasons, warnings, API errors and sessions."""
+    blocks = [line(_status_label(verdict), " ", (verdict.name, STRONG), right=[(verdict.path, MUTED)])]
+    for reason in verdict.reasons:
+        blocks += tinted(reason, PLAIN, _INDENT)
+    for warning in verdict.warnings:
+        blocks += tinted(f"warning: {warning}", WARN, _INDENT)
+    for error, count in Counter(verdict.errors).items():
+        blocks += tinted(f"{counted(count, 'API error')}, not counted: {error}", WARN, _INDENT)
+    for path in verdict.sessions[:_SESSIONS_SHOWN]:
+        blocks += tinted(f"session: {path}", MUTED, _INDENT)
+    return blocks
+
+
+def _status_label(verdict: Verdict) -> Span:
+    sign, style = _STATUS_SIGNS[verdict.status]
+    if verdict.status == "passed" and not _is_clean_pass(verdict):
+        sign, style = "!", WARN
+    label = f"{sign} {verdict.status}"
+    runs = verdict.rate.total + len(verdict.errors)
+    if runs > 1:
+        label += f" {verdict.rate}"
+    return label, style
 
 
 def lint_report(problems: list[Problem]) -> Report[Problem]:
-    verdict = (counted(len(problems), "finding"), WARN + STRONG) if problems else ("Nothing found", GOOD + STRONG)
-    summary = [paragraph(*joined([verdict, ("checked again on every save", MUTED)])), BLANK]
-    return Report(summary, [(problem, _problem(problem)) for problem in problems])
+    """Report lint's findings, with a row for each."""
+    total = (counted(len(problems), "finding"), WARN + STRONG) if problems else ("Nothing found", GOOD + STRONG)
+    summary = [paragraph(*joined([total, ("checked again on every save", MUTED)])), BLANK]
+    return Report(summary, [(problem, _problem_row(problem)) for problem in problems])
 
 
-def _problem(problem: Problem) -> Section:
+def _problem_row(problem: Problem) -> Section:
     sign, style = ("✗", BAD) if problem.fatal else ("!", WARN)
-    return [line((f"{sign} {problem.path}:{problem.line}", style + STRONG)), paragraph(problem.message, margin=["  "])]
+    location = line((f"{sign} {problem.path}:{problem.line}", style + STRONG))
+    return [location, paragraph(problem.message, margin=_INDENT)]
