@@ -1,6 +1,7 @@
-"""Styles by meaning, and the themes that colour them.
+"""Styles named for their meaning, and the dark and light themes that colour them.
 
-A style names an ANSI colour, which the theme in force turns into a real one. So nothing laid out depends on the theme.
+A style names an ANSI colour, and the current theme turns that into a real colour as a line is drawn. So lines that
+have been laid out stay valid when the theme changes.
 """
 
 from functools import lru_cache
@@ -12,31 +13,46 @@ from textual.theme import Theme
 
 PLAIN = Style()
 STRONG = Style(bold=True)
-MUTED = Style(color="bright_black")
-FAINT = Style(color="white")
+MUTED = Style(color="bright_black")  # secondary text
+FAINT = Style(color="white")  # rules and separators
 GOOD = Style(color="green")
 BAD = Style(color="red")
 WARN = Style(color="yellow")
 ACCENT = Style(color="blue")
 MODEL = Style(color="magenta")
 TOOL = Style(color="cyan")
-KEY = ACCENT + STRONG
+KEY = ACCENT + STRONG  # the name of a key to press
 THINKING = MUTED + Style(italic=True)
-RAISED = Style(bgcolor="black")
+RAISED = Style(bgcolor="black")  # the background of code, and of the row under a cursor
 INVERTED = Style(reverse=True)
 
-DARK, LIGHT = "workbench-dark", "workbench-light"
+DARK = "workbench-dark"
+LIGHT = "workbench-light"
 
 
 @lru_cache(maxsize=1024)
 def link(action: str, *arguments: int | str) -> Style:
-    """Text in this style runs one of its screen's actions when it is clicked."""
-    return Style.from_meta({"@click": f"screen.do({', '.join(map(repr, (action, *arguments)))})"})
+    """Return a style that makes text clickable. A click calls the screen's `action_do(action, *arguments)`."""
+    argument_list = ", ".join(repr(value) for value in (action, *arguments))
+    return Style.from_meta({"@click": f"screen.do({argument_list})"})
 
 
-def _theme(name: str, background: str, foreground: str, ansi: str) -> tuple[Theme, TerminalTheme]:
-    colours = ansi.split()
-    raised, red, green, yellow, blue, magenta, _, faint, muted = colours
+def _theme(
+    name: str,
+    *,
+    background: str,
+    foreground: str,
+    raised: str,
+    red: str,
+    green: str,
+    yellow: str,
+    blue: str,
+    magenta: str,
+    cyan: str,
+    faint: str,
+    muted: str,
+) -> tuple[Theme, TerminalTheme]:
+    """Make the theme for Textual's widgets, and the palette that colours the styles above."""
     theme = Theme(
         name,
         primary=blue,
@@ -52,13 +68,39 @@ def _theme(name: str, background: str, foreground: str, ansi: str) -> tuple[Them
         dark=name == DARK,
         variables={"border-blurred": faint, "text-muted": muted},
     )
-    back, fore, *palette = (Color.parse(colour).rgb for colour in (background, foreground, *colours, *colours[1:8]))
-    return theme, TerminalTheme(back, fore, palette[:8], palette[8:])
+    # In ANSI order. The places of black, white and bright black hold the three greys.
+    normal = [Color.parse(colour).rgb for colour in (raised, red, green, yellow, blue, magenta, cyan, faint)]
+    bright = [Color.parse(muted).rgb, *normal[1:]]
+    return theme, TerminalTheme(Color.parse(background).rgb, Color.parse(foreground).rgb, normal, bright)
 
 
 THEMES = {
-    DARK: _theme(DARK, "#14161c", "#d9dde7", "#252a37 #f47c8c #93cf7d #e6b866 #79a8f7 #c39cf5 #66cbd3 #434a5e #8a92a8"),
+    DARK: _theme(
+        DARK,
+        background="#14161c",
+        foreground="#d9dde7",
+        raised="#252a37",
+        red="#f47c8c",
+        green="#93cf7d",
+        yellow="#e6b866",
+        blue="#79a8f7",
+        magenta="#c39cf5",
+        cyan="#66cbd3",
+        faint="#434a5e",
+        muted="#8a92a8",
+    ),
     LIGHT: _theme(
-        LIGHT, "#fbfbf9", "#23272f", "#e8ebf1 #c1273d #27762f #925d00 #1e5fcc #7b3fc0 #0a717e #bcc2cf #636b7d"
+        LIGHT,
+        background="#fbfbf9",
+        foreground="#23272f",
+        raised="#e8ebf1",
+        red="#c1273d",
+        green="#27762f",
+        yellow="#925d00",
+        blue="#1e5fcc",
+        magenta="#7b3fc0",
+        cyan="#0a717e",
+        faint="#bcc2cf",
+        muted="#636b7d",
     ),
 }

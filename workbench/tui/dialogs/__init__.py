@@ -1,1 +1,1 @@
-"""Questions to the user. Each is awaited, and gives None when it is closed without an answer."""
+"""Modal dialogs. Awaiting one gives the user's answer, or None if they close it without one."""

@@ -1,4 +1,4 @@
-"""The frame that every dialog has, and the two that need no typing."""
+"""The base class of all dialogs, and the two that take no typed text: a page to read, and a choice."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -20,65 +20,83 @@ from workbench.tui.theme import KEY
 from workbench.util.text import one_line
 
 T = TypeVar("T")
-Hint = tuple[str, str, str]  # a key, its word, and the action that a click on them runs
-_REST_SECONDS = 0.5
+Hint = tuple[str, str, str]  # a key, its label, and the action that a click on the hint runs
+_TYPING_PAUSE_SECONDS = 0.5
 
 
 class Dialog(ModalScreen[T | None]):
+    """A modal frame with a title, a subclass's widgets, and a line of key hints.
+
+    Its result is the value given to `answer`, or None if the user closes it.
+    """
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "close")]
 
     def __init__(self, title: str, classes: str = "") -> None:
         super().__init__(classes=classes)
-        self._heading = title
-        self._hints = Bar()
+        self._frame_title = title
+        self._hint_bar = Bar()
 
     def parts(self) -> Iterable[Widget]:
+        """Return the widgets inside the frame, from top to bottom."""
         raise NotImplementedError
 
     def hints(self) -> list[Hint]:
+        """Return the key hints for the bottom of the frame."""
         return [("esc", "close", "close")]
 
     def compose(self) -> ComposeResult:
-        frame = Vertical(*self.parts(), self._hints, id="frame")
-        frame.border_title = Content(one_line(self._heading))
+        """Put the widgets and the hints in a frame."""
+        frame = Vertical(*self.parts(), self._hint_bar, id="frame")
+        frame.border_title = Content(one_line(self._frame_title))
         self.show_hints()
         yield frame
 
     def show_hints(self) -> None:
-        self._hints.show([span for hint in self.hints() for span in key_hint(*hint)])
+        """Redraw the key hints. Call it when `hints` would give something new."""
+        self._hint_bar.show([span for hint in self.hints() for span in key_hint(*hint)])
 
     async def action_do(self, action: str) -> None:
+        """Run the action of a hint that was clicked. See `theme.link`."""
         await self.run_action(action)
 
     def answer(self, value: T | None) -> None:
+        """Close the dialog with this result."""
         if self.is_active:  # a second key may come before the dialog has gone
             self.dismiss(value)
 
     def action_close(self) -> None:
+        """Close the dialog with no result."""
         self.answer(None)
 
 
 class Page(Dialog[None]):
-    """A document to read."""
+    """A document to read, on the whole screen. It opens with the cursor on the section `start`, if given."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close")]
 
     def __init__(self, title: str, document: Document, start: int | None = None) -> None:
         super().__init__(title, "full")
         self.view = LineView(document, id="list")
-        self._start = start
+        self._start_section = start
 
     def parts(self) -> Iterable[Widget]:
+        """Show the document."""
         yield self.view
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self.view.point_at, self._start)
+        """Scroll to the starting section, once the view has a size."""
+        self.call_after_refresh(self.view.point_at, self._start_section)
 
 
 class Choice(Dialog[str]):
-    """A question whose answers have a key each. None is chosen at first, so a stray enter answers nothing."""
+    """A question with a key for each answer. `options` holds each key and its label, and the result is the key.
 
-    AUTO_FOCUS = ""  # a list with the focus would take j and k for moves, and then enter for an answer
+    No answer is selected at first, so a stray enter chooses nothing. `grave` draws the frame in the error colour.
+    `unasked` is for a question that may open while the user is typing: it ignores keys until the typing pauses.
+    """
+
+    AUTO_FOCUS = ""  # if the options had the focus, a typed j or k would select one, and enter would choose it
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
@@ -93,28 +111,32 @@ class Choice(Dialog[str]):
         grave: bool = False,
         unasked: bool = False,
     ) -> None:
-        """An `unasked` one may open under the user's fingers, so it hears nothing until the keys have rested."""
-        super().__init__(title, "grave" * grave)
-        self._deaf_until = time.monotonic() + _REST_SECONDS * unasked
+        super().__init__(title, "danger" if grave else "")
+        self._ignore_keys_until = time.monotonic()
+        if unasked:
+            self._ignore_keys_until += _TYPING_PAUSE_SECONDS
         self._keys = [key for key, _ in options]
         self._body = LineView([[BLANK], *body], id="body")
-        self._options = LineView(
-            [[line((key, KEY), "  ", about)] for key, about in options], listing=True, id="options"
-        )
+        rows = [[line((key, KEY), "  ", label)] for key, label in options]
+        self._options = LineView(rows, listing=True, id="options")
 
     def parts(self) -> Iterable[Widget]:
+        """Show the question above its options."""
         return self._body, self._options
 
     def hints(self) -> list[Hint]:
+        """Offer to leave the question unanswered."""
         return [("esc", "not now", "close")]
 
     @property
     def listening(self) -> bool:
-        return time.monotonic() >= self._deaf_until
+        """Whether a key pressed now counts as an answer."""
+        return time.monotonic() >= self._ignore_keys_until
 
     def on_key(self, event: events.Key) -> None:
+        """Answer with an option's key, or select the first option with an arrow. Closing works at any time."""
         if not self.listening:
-            self._deaf_until = time.monotonic() + _REST_SECONDS
+            self._ignore_keys_until = time.monotonic() + _TYPING_PAUSE_SECONDS
             if event.key not in ("escape", "ctrl+c"):
                 event.stop()
         elif event.key in self._keys:
@@ -124,8 +146,10 @@ class Choice(Dialog[str]):
             self._options.point_at(0)
 
     def action_page(self, direction: int) -> None:
+        """Scroll the text of the question one page down (1) or up (-1)."""
         self._body.action_page(direction)
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        """Answer with the option that was clicked, or that enter was pressed on."""
         if self.focused is self._options:
             self.answer(self._keys[chosen.section])

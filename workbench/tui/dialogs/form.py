@@ -1,4 +1,4 @@
-"""A few values to type, with what they would come to shown before anything is done."""
+"""A dialog with several fields, and a preview of what submitting them would do."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
@@ -18,18 +18,25 @@ from workbench.tui.theme import BAD
 
 T = TypeVar("T")
 
-_TYPING_SECONDS = 0.25  # an estimate builds a request, which is too slow for every letter
-_MOST = 1000
+_DEBOUNCE_SECONDS = 0.25  # a cost estimate builds a request, which is too slow to do for every letter
+_MAX_COUNT = 1000
 
 
 class Blank(NamedTuple):
+    """One field of a form: its label, its first value, and what it shows while it is empty."""
+
     label: str
     value: str = ""
     placeholder: str = ""
 
 
 class Form(Dialog[T]):
-    """`plan` takes a text for each blank, and does nothing yet. Its `InputError` is shown in place of `describe`."""
+    """Fields to fill in, whose result is what `plan` makes of them.
+
+    `plan` takes the text of each field. It is called as the user types, so it must have no side effects.
+    `describe` turns its result into the preview. If `plan` raises `InputError`, the message is shown instead
+    and the form cannot be submitted.
+    """
 
     AUTO_FOCUS = "Field"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "app.focus_previous"), Binding("down", "app.focus_next")]
@@ -43,48 +50,67 @@ class Form(Dialog[T]):
         help: Document = (),
     ) -> None:
         super().__init__(title)
-        self._plan, self._describe, self._help = plan, describe, help
+        self._plan = plan
+        self._describe = describe
+        self._help = help
         self._fields = {blank.label: Field(blank.value, blank.placeholder) for blank in blanks}
-        self._note = LineView(id="body")
-        self._note.can_focus = False
-        self._timer: Timer | None = None
+        self._preview_view = LineView(id="body")
+        self._preview_view.can_focus = False
+        self._debounce: Timer | None = None
 
     def parts(self) -> Iterable[Widget]:
+        """Show each field beside its label, and the preview below them."""
         for label, field in self._fields.items():
-            yield Horizontal(Bar([label]), field, classes="blank")
-        yield self._note
+            yield Horizontal(Bar([label]), field, classes="form-row")
+        yield self._preview_view
 
     def hints(self) -> list[Hint]:
-        more = [("tab", "next field", "app.focus_next")] * (len(self._fields) > 1)
-        return [("enter", "start", "submit"), *more, ("esc", "cancel", "close")]
+        """Offer to submit, to move between fields if there are several, and to cancel."""
+        hints = [("enter", "start", "submit")]
+        if len(self._fields) > 1:
+            hints.append(("tab", "next field", "app.focus_next"))
+        hints.append(("esc", "cancel", "close"))
+        return hints
 
     def on_mount(self) -> None:
-        self._preview()
+        """Preview the first values."""
+        self._update_preview()
 
     def on_input_changed(self) -> None:
-        if self._timer:
-            self._timer.stop()
-        self._timer = self.set_timer(_TYPING_SECONDS, self._preview)
+        """Update the preview once the typing pauses."""
+        if self._debounce:
+            self._debounce.stop()
+        self._debounce = self.set_timer(_DEBOUNCE_SECONDS, self._update_preview)
 
-    def _preview(self) -> T | None:
+    def _update_preview(self) -> T | None:
+        """Show what the current values would do. Return the plan, or None if they are not valid."""
+        values = [field.value.strip() for field in self._fields.values()]
         planned = None
         try:
-            planned = self._plan(*(field.value.strip() for field in self._fields.values()))
-            note = self._describe(planned)
+            planned = self._plan(*values)
+            preview = self._describe(planned)
         except InputError as error:
-            note = [paragraph((str(error), BAD))]
-        self._note.show([[BLANK, *note], [BLANK] * bool(self._help), *self._help], from_top=True)
+            preview = [paragraph((str(error), BAD))]
+        document: list[Section] = [[BLANK, *preview]]
+        if self._help:
+            document += [[BLANK], *self._help]
+        self._preview_view.show(document, from_top=True)
         return planned
 
     def on_input_submitted(self) -> None:
+        """Submit on enter in any field."""
         self.action_submit()
 
     def action_submit(self) -> None:
-        if (planned := self._preview()) is not None:
+        """Answer with the plan, if the values are valid."""
+        planned = self._update_preview()
+        if planned is not None:
             self.answer(planned)
 
 
 def count_of(text: str) -> int:
-    if not text.isdecimal() or len(text) > 9 or not 1 <= int(text) <= _MOST:
-        raise InputError(f"Give a number from 1 to {_MOST}, not {text!r}.")
+    """Parse a count, such as a number of samples. Raise `InputError` if it is no whole number or out of range."""
+    is_number = text.isdecimal() and len(text) <= 9  # `int` itself refuses thousands of digits
+    if not is_number or not 1 <= int(text) <= _MAX_COUNT:
+        raise InputError(f"Give a number from 1 to {_MAX_COUNT}, not {text!r}.")
     return int(text)

@@ -1,4 +1,4 @@
-"""A list of any length, narrowed by typing."""
+"""A dialog to choose from a list of any length, which typing filters."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from workbench.tui.dialogs.base import Dialog, Hint
-from workbench.tui.lines.blocks import Lazy, line
+from workbench.tui.lines.blocks import Lazy, Section, line
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import MUTED
@@ -17,13 +17,18 @@ T = TypeVar("T")
 
 
 class Option(NamedTuple, Generic[T]):
+    """One row of a picker. `title` and `note` are shown and searched, and `value` is the picker's result."""
+
     value: T
     title: str
     note: str = ""
 
 
 class Picker(Dialog[T]):
-    """`typed` may make one more option out of the text itself, such as a path."""
+    """A search field above a list of options. The result is the chosen option's value.
+
+    `typed` may make one more option out of the search text itself, such as a path that is not in the list.
+    """
 
     AUTO_FOCUS = "Field"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -43,49 +48,78 @@ class Picker(Dialog[T]):
         super().__init__(title, "tall")
         self._options = options
         self._typed = typed
-        self._found: list[Option[T]] = []
-        self._narrowed_by: str | None = None
+        self._matches: list[Option[T]] = []
+        self._filtered_by: str | None = None
         self._field = Field(placeholder=placeholder)
         self._list = LineView(listing=True, id="list")
         self._list.can_focus = False
 
     def parts(self) -> Iterable[Widget]:
+        """Show the search field above the list."""
         return self._field, self._list
 
     def hints(self) -> list[Hint]:
+        """Offer to choose and to close."""
         return [("enter", "choose", "choose"), ("esc", "close", "close")]
 
     def on_mount(self) -> None:
-        self._narrow()
+        """List all the options."""
+        self._filter()
 
     def on_input_changed(self) -> None:
-        self._narrow()
+        """Filter the list as the user types."""
+        self._filter()
 
-    def _narrow(self) -> None:
+    def _filter(self) -> None:
+        """List the options that match the search text, unless they are listed already."""
         text = self._field.value.strip()
-        if text == self._narrowed_by:
+        if text == self._filtered_by:
             return
-        self._narrowed_by, words = text, text.casefold().split()
-        found = [each for each in self._options if all(w in f"{each.title} {each.note}".casefold() for w in words)]
-        found.sort(key=lambda each: not each.title.casefold().startswith(text.casefold()))
-        if text and (extra := self._typed(text)) and all(extra.value != each.value for each in found):
-            found.append(extra)
-        self._found, self._list.cursor = found, 0 if found else None
-        rows = Lazy(len(found), lambda n: [line(one_line(found[n].title, 200), right=[(found[n].note, MUTED)])])
-        self._list.show(rows or [[line(("Nothing matches." if text else "Nothing yet.", MUTED))]], from_top=True)
+        self._filtered_by = text
+        matches = self._matches = self._search(text)
+        if matches:
+            self._list.cursor = 0
+            self._list.show(Lazy(len(matches), lambda index: _option_row(matches[index])), from_top=True)
+        else:
+            message = "Nothing matches." if text else "There is nothing to choose from yet."
+            self._list.cursor = None
+            self._list.show([[line((message, MUTED))]], from_top=True)
+
+    def _search(self, text: str) -> list[Option[T]]:
+        """Return the options that have every word of `text`. Those whose title starts with it come first."""
+        query = text.casefold()
+        words = query.split()
+        matches = []
+        for option in self._options:
+            searched = f"{option.title} {option.note}".casefold()
+            if all(word in searched for word in words):
+                matches.append(option)
+        matches.sort(key=lambda option: not option.title.casefold().startswith(query))
+        typed_option = self._typed(text) if text else None
+        if typed_option and all(typed_option.value != option.value for option in matches):
+            matches.append(typed_option)
+        return matches
 
     def action_move(self, count: int) -> None:
-        if self._found:
+        """Move the cursor by `count` options. The focus stays in the search field."""
+        if self._matches:
             self._list.action_move(count)
 
     def on_input_submitted(self) -> None:
+        """Choose on enter."""
         self.action_choose()
 
     def action_choose(self) -> None:
-        self._narrow()
+        """Answer with the option under the cursor."""
+        self._filter()  # enter may arrive before the message that the text has changed
         if self._list.cursor is not None:
-            self.answer(self._found[self._list.cursor].value)
+            self.answer(self._matches[self._list.cursor].value)
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
-        if chosen.section < len(self._found):
-            self.answer(self._found[chosen.section].value)
+        """Answer with the option that was clicked."""
+        if chosen.section < len(self._matches):
+            self.answer(self._matches[chosen.section].value)
+
+
+def _option_row(option: Option[T]) -> Section:
+    return [line(one_line(option.title, 200), right=[(option.note, MUTED)])]

@@ -1,4 +1,4 @@
-"""One line to type."""
+"""A dialog that asks for one line of text."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 class TextPrompt(Dialog[T]):
-    """It stays open for as long as `parse` raises an `InputError`, and shows it."""
+    """One field, whose result is what `parse` makes of its text.
+
+    If `parse` raises `InputError`, the dialog shows the message and stays open.
+    """
 
     AUTO_FOCUS = "Field"
 
@@ -28,15 +31,19 @@ class TextPrompt(Dialog[T]):
         self._note = LineView(help, id="body")
 
     def parts(self) -> Iterable[Widget]:
+        """Show the field above the help text."""
         return self._field, self._note
 
     def hints(self) -> list[Hint]:
+        """Offer to submit and to cancel."""
         return [("enter", "ok", "submit"), ("esc", "cancel", "close")]
 
     def on_input_submitted(self) -> None:
+        """Submit on enter."""
         self.action_submit()
 
     def action_submit(self) -> None:
+        """Answer with the parsed text, or show why it is not valid."""
         try:
             self.answer(self._parse(self._field.value.strip()))
         except InputError as error:

@@ -1,8 +1,12 @@
-"""Blocks: pieces of a document that turn into lines once a width is known. All text enters the screen through here."""
+"""Blocks: pieces of a document that turn into lines once a width is known.
+
+All text reaches the screen through this module, which spells out control characters and reads no markup.
+A `Strip` is Textual's type for one line of styled text. Widths are in terminal cells.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -16,18 +20,30 @@ from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, S
 from workbench.util.text import visible
 
 T = TypeVar("T")
-Span = str | tuple[str, Style]
+Span = str | tuple[str, Style]  # a piece of text, plain or with a style
 Spans = Sequence[Span]
 
 _CHUNK_CHARS = 512
-_UNBROKEN_CHARS = 16 * _CHUNK_CHARS  # a line is cut at multiples of this, so that no chunk is large
-_JSON_TOKEN = re.compile(r'("(?:[^"\\\n]|\\.)*")(?=:)|("(?:[^"\\\n]|\\.)*"?)|(-?\d[\d.eE+-]*)|\b(true|false|null)\b')
-_JSON_STYLES = (PLAIN, ACCENT, GOOD, WARN, MODEL)
+_UNBROKEN_CHARS = 16 * _CHUNK_CHARS  # a very long line is cut at multiples of this, so that no chunk is large
+_COLUMN_GAP = "  "
+_JSON_START = re.compile(r'[\[{]\s*["{\[\]}]|\[\n')
+_JSON_TOKEN = re.compile(
+    r'(?P<key>"(?:[^"\\\n]|\\.)*")(?=:)'
+    r'|(?P<string>"(?:[^"\\\n]|\\.)*"?)'  # a chunk may end before the closing quote
+    r"|(?P<number>-?\d[\d.eE+-]*)"
+    r"|\b(?P<constant>true|false|null)\b"
+)
+_JSON_STYLES: dict[str | None, Style] = {"key": ACCENT, "string": GOOD, "number": WARN, "constant": MODEL}
 _DIFF_STYLES = {"+": GOOD, "-": BAD, "@": TOOL, "…": MUTED}
 _console = Console(color_system=None)
 
 
 class Block:
+    """A piece of a document, such as a paragraph or a table.
+
+    `layout` takes a width and returns the lines. `margin` goes before each of them.
+    """
+
     def __init__(self, layout: Callable[[int], list[Strip]], margin: Spans = ()) -> None:
         self._layout = layout
         self._margin = margin
@@ -35,52 +51,67 @@ class Block:
         self._lines: list[Strip] = []
 
     def lines(self, width: int) -> list[Strip]:
+        """Return the block's lines at this width. They are cached until the width changes."""
         if width != self._width:
             margin = strip_of(self._margin)
             lines = self._layout(max(width - margin.cell_length, 2))
-            self._width, self._lines = width, [margin + each for each in lines] if self._margin else lines
+            if self._margin:
+                lines = [margin + strip for strip in lines]
+            self._width = width
+            self._lines = lines
         return self._lines
 
 
-Section = Sequence[Block]
-Document = Sequence[Section]
+Section = Sequence[Block]  # what a cursor can be on: one step, or one row of a list
+Document = Sequence[Section]  # what a `LineView` shows
 
 
 class Lazy(Sequence[T]):
-    """A sequence whose items are made when they are asked for, and kept only for a while."""
+    """A sequence that calls `make(index)` for an item when it is asked for, and caches the most recent items."""
 
     def __init__(self, length: int, make: Callable[[int], T]) -> None:
-        self._length = length
+        self._indexes = range(length)
         self._make = lru_cache(maxsize=256)(make)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._indexes)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._make(range(self._length)[index])
+        return self._make(self._indexes[index])  # the range resolves a negative index, and raises IndexError
 
 
-def _styled(spans: Spans) -> Iterable[tuple[str, Style]]:
-    return ((visible(span), PLAIN) if isinstance(span, str) else (visible(span[0]), span[1]) for span in spans)
+# Functions that make lines, for a width that is known
+
+
+def _visible_spans(spans: Spans) -> Iterator[tuple[str, Style]]:
+    """Yield each span's text, with control characters spelled out, and its style."""
+    for span in spans:
+        text, style = (span, PLAIN) if isinstance(span, str) else span
+        yield visible(text), style
 
 
 def strip_of(spans: Spans) -> Strip:
-    return Strip([Segment(text.replace("\n", " ").replace("\t", " "), style) for text, style in _styled(spans) if text])
+    """Join spans into one line, however long. Line breaks and tabs become spaces."""
+    return Strip(
+        [Segment(text.replace("\n", " ").replace("\t", " "), style) for text, style in _visible_spans(spans) if text]
+    )
 
 
 def wrap(spans: Spans, width: int) -> list[Strip]:
-    return wrap_text(Text.assemble(*_styled(spans)), width)
+    """Join spans, and word-wrap them."""
+    return wrap_text(Text.assemble(*_visible_spans(spans)), width)
 
 
 def wrap_text(text: Text, width: int) -> list[Strip]:
-    """For text that has already been made `visible`."""
+    """Word-wrap a Rich `Text`. The caller must already have passed its characters through `visible`."""
     lines = text.wrap(_console, width, justify="default", tab_size=4)
     return [Strip([segment for segment in line.render(_console) if segment.text]) for line in lines]
 
 
 def fit(left: Spans, right: Spans, width: int) -> Strip:
-    """Exactly one line. What is on the left is cut to leave room for what is on the right."""
-    start, end = strip_of(left), strip_of([" ", *right] if right else ())
+    """Make one line with `left` at its start and `right` at its end. If both do not fit, `left` is cut short."""
+    start = strip_of(left)
+    end = strip_of([" ", *right] if right else ())
     room = max(width - end.cell_length, 1)
     if start.cell_length > room:
         start = start.crop(0, room - 1) + strip_of([("…", MUTED)])
@@ -88,97 +119,154 @@ def fit(left: Spans, right: Spans, width: int) -> Strip:
 
 
 def hanging(mark: Spans, lines: list[Strip]) -> list[Strip]:
-    """A mark before the first line, and as much space before the others."""
-    first = strip_of(mark)
-    rest = strip_of([" " * first.cell_length])
-    return [(rest if n else first) + each for n, each in enumerate(lines or [Strip([])])]
+    """Give lines a hanging indent: `mark` goes before the first, and as much space before the others."""
+    prefix = strip_of(mark)
+    indent = strip_of([" " * prefix.cell_length])
+    first, *others = lines or [Strip([])]
+    return [prefix + first, *(indent + strip for strip in others)]
 
 
-def side_by_side(columns: Sequence[list[Strip]], widths: Sequence[int], between: Span = "  ") -> list[Strip]:
+def side_by_side(columns: Sequence[list[Strip]], widths: Sequence[int], between: Span = _COLUMN_GAP) -> list[Strip]:
+    """Put columns of lines next to each other. Each is padded to its width, and to the height of the tallest."""
     gap = strip_of([between])
     lines = []
-    for n in range(max(map(len, columns))):
-        cells = (column[n] if n < len(column) else Strip([]) for column in columns)
-        padded = [cell.adjust_cell_length(width, PLAIN) for cell, width in zip(cells, widths, strict=True)]
-        lines.append(Strip.join([part for cell in padded for part in (gap, cell)][1:]))
+    for y in range(max(len(column) for column in columns)):
+        parts: list[Strip] = []
+        for column, width in zip(columns, widths, strict=True):
+            if parts:
+                parts.append(gap)
+            cell = column[y] if y < len(column) else Strip([])
+            parts.append(cell.adjust_cell_length(width, PLAIN))
+        lines.append(Strip.join(parts))
     return lines
 
 
 def table_lines(rows: Sequence[Sequence[Spans]], width: int, *, headed: bool = True) -> list[Strip]:
-    """The widest columns wrap until the table fits."""
-    natural = [max(strip_of(cell).cell_length for cell in column) for column in zip(*rows, strict=True)]
-    room = width - 2 * (len(natural) - 1)
-    cap = next((cap for cap in range(width, 2, -1) if sum(min(each, cap) for each in natural) <= room), 2)
-    widths = [max(min(each, cap), 1) for each in natural]
-    laid_out = [side_by_side([*map(wrap, row, widths)], widths) for row in rows]
-    if headed:
-        rule = strip_of([("  ".join("─" * each for each in widths), FAINT)])
-        laid_out[0] = [*(each.apply_style(STRONG) for each in laid_out[0]), rule]
-    return [each for lines in laid_out for each in lines]
+    """Lay out rows of cells as a table. With `headed`, the first row is bold and has a rule under it."""
+    if not rows:
+        return []
+    widths = _column_widths(rows, width)
+    lines: list[Strip] = []
+    for index, row in enumerate(rows):
+        cells = [wrap(cell, cell_width) for cell, cell_width in zip(row, widths, strict=True)]
+        row_lines = side_by_side(cells, widths)
+        if headed and index == 0:
+            rule = _COLUMN_GAP.join("─" * cell_width for cell_width in widths)
+            lines += [strip.apply_style(STRONG) for strip in row_lines]
+            lines.append(strip_of([(rule, FAINT)]))
+        else:
+            lines += row_lines
+    return lines
 
 
-BLANK = Block(lambda _: [Strip([])])
+def _column_widths(rows: Sequence[Sequence[Spans]], width: int) -> list[int]:
+    """Give each column the width of its longest cell, then narrow the widest columns until the table fits."""
+    natural_widths = [max(strip_of(cell).cell_length for cell in column) for column in zip(*rows, strict=True)]
+    room = width - len(_COLUMN_GAP) * (len(natural_widths) - 1)
+    limit = max(width, 2)
+    while limit > 2 and sum(min(natural, limit) for natural in natural_widths) > room:
+        limit -= 1
+    return [max(min(natural, limit), 1) for natural in natural_widths]
+
+
+# Functions that make spans
+
+
+def bar(share: float, width: int, style: Style = ACCENT) -> Spans:
+    """Make a bar of `width` cells, filled to `share` (0 to 1). Any share above zero fills at least one cell."""
+    filled = max(round(share * width), 1) if share > 0 else 0
+    return [("━" * filled, style), ("─" * (width - filled), FAINT)]
+
+
+def json_spans(text: str) -> Spans:
+    """Colour the keys and values in JSON text, which may be only a part of a whole value."""
+    spans: list[Span] = []
+    position = 0
+    for token in _JSON_TOKEN.finditer(text):
+        spans.append(text[position : token.start()])
+        spans.append((token.group(), _JSON_STYLES[token.lastgroup]))
+        position = token.end()
+    spans.append(text[position:])
+    return spans
+
+
+# Functions that make blocks and sections, for any width
+
+BLANK = Block(lambda _: [Strip([])])  # an empty line
 
 
 def line(*left: Span, right: Spans = (), margin: Spans = ()) -> Block:
+    """Make a block of exactly one line, with `right` at its end. Text that does not fit is cut short."""
     return Block(lambda width: [fit(left, right, width)], margin)
 
 
 def paragraph(*spans: Span, margin: Spans = ()) -> Block:
+    """Make a block of word-wrapped text. It is laid out all at once, so use `long_text` for what may be large."""
     return Block(lambda width: wrap(spans, width), margin)
 
 
 def table(rows: Sequence[Sequence[Spans]], *, headed: bool = True) -> Block:
-    return Block(lambda width: table_lines(rows, width, headed=headed) if rows else [])
+    """Make a block of a table. With `headed`, its first row is the header."""
+    return Block(lambda width: table_lines(rows, width, headed=headed))
 
 
 def heading(title: str, *note: Span) -> Block:
+    """Make a block of an empty line, and then a bold title, its note and a rule to the right edge."""
+
     def layout(width: int) -> list[Strip]:
-        spans: Spans = [(title, STRONG), " ", *note, " " if strip_of(note).cell_length else ""]
+        spans: list[Span] = [(title, STRONG), " ", *note]
+        if strip_of(note).cell_length:
+            spans.append(" ")
         rule = "─" * (width - strip_of(spans).cell_length)
         return [Strip([]), fit([*spans, (rule, FAINT)], (), width)]
 
     return Block(layout)
 
 
-def bar(share: float, width: int, style: Style = ACCENT) -> Spans:
-    filled = max(round(share * width), share > 0)
-    return [("━" * filled, style), ("─" * (width - filled), FAINT)]
-
-
 def long_text(text: str, colour: Callable[[str], Spans] = lambda text: [text], margin: Spans = ()) -> Section:
-    """Text of any size, in chunks that end with a line where they can. Making it reads none of the text."""
+    """Make a section of word-wrapped text of any size, with one block for each chunk of it.
 
-    def boundary(chunk: int) -> int:
-        start = chunk * _CHUNK_CHARS
-        limit = (start // _UNBROKEN_CHARS + 1) * _UNBROKEN_CHARS
-        return chunk and (text.find("\n", start, limit) + 1 or limit)
+    A chunk is read, passed to `colour` and wrapped only when it comes into view.
+    """
 
-    def layout(chunk: int, width: int) -> list[Strip]:
-        piece = text[boundary(chunk) : boundary(chunk + 1)]
-        return wrap(colour(visible(piece).removesuffix("\n")), width) if piece else []
+    def layout(index: int, width: int) -> list[Strip]:
+        chunk = text[_chunk_start(text, index) : _chunk_start(text, index + 1)]
+        if not chunk:  # a long line began in an earlier chunk, and covers this one
+            return []
+        return wrap(colour(visible(chunk).removesuffix("\n")), width)
 
-    return Lazy(len(text) // _CHUNK_CHARS + 1, lambda chunk: Block(lambda width: layout(chunk, width), margin))
+    chunk_count = len(text) // _CHUNK_CHARS + 1
+    return Lazy(chunk_count, lambda index: Block(partial(layout, index), margin))
+
+
+def _chunk_start(text: str, index: int) -> int:
+    """Return where a chunk starts: after the first line break past its even share, or where a long line is cut."""
+    if index == 0:
+        return 0
+    earliest = index * _CHUNK_CHARS
+    latest = (earliest // _UNBROKEN_CHARS + 1) * _UNBROKEN_CHARS
+    line_break = text.find("\n", earliest, latest)
+    return latest if line_break == -1 else line_break + 1
 
 
 def tinted(text: str, style: Style, margin: Spans = ()) -> Section:
-    return long_text(text, lambda piece: [(piece, style)], margin)
-
-
-def json_spans(text: str) -> Spans:
-    spans: list[Span] = []
-    position = 0
-    for token in _JSON_TOKEN.finditer(text):
-        spans += [text[position : token.start()], (token[0], _JSON_STYLES[token.lastindex or 0])]
-        position = token.end()
-    return [*spans, text[position:]]
+    """Make a section of text of any size, all in one style."""
+    return long_text(text, lambda chunk: [(chunk, style)], margin)
 
 
 def data(text: str) -> Section:
-    """Indented and coloured if it is JSON, and otherwise as it is."""
+    """Make a section of a tool's arguments or result: indented and coloured if it is JSON, and otherwise plain."""
     shown = readable(text)
-    return long_text(shown, json_spans) if re.match(r'[\[{]\s*["{\[\]}]|\[\n', shown) else long_text(shown)
+    if _JSON_START.match(shown):
+        return long_text(shown, json_spans)
+    return long_text(shown)
 
 
 def diff_lines(lines: Sequence[str]) -> Section:
-    return Lazy(len(lines), lambda n: paragraph((lines[n], _DIFF_STYLES.get(lines[n][:1], MUTED))))
+    """Make a section of the lines of a unified diff, each coloured by its first character."""
+
+    def block(index: int) -> Block:
+        text = lines[index]
+        return paragraph((text, _DIFF_STYLES.get(text[:1], MUTED)))
+
+    return Lazy(len(lines), block)

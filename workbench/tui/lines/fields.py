@@ -1,4 +1,4 @@
-"""Textual's text inputs, kept from writing the control characters that they hold to the terminal."""
+"""Text inputs that are safe for any text. Textual's own write the control characters that they hold to the terminal."""
 
 from rich.segment import Segment
 from textual.strip import Strip
@@ -7,24 +7,32 @@ from textual.widgets import Input, TextArea
 from workbench.util.text import visible
 
 
-def _spelled_out(strip: Strip) -> Strip:
+def _with_visible_controls(strip: Strip) -> Strip:
     if visible(strip.text) == strip.text:
         return strip
     return Strip([Segment(visible(segment.text), segment.style) for segment in strip])
 
 
 class Area(TextArea):
+    """An input of many lines that shows control characters as symbols. Its text keeps them as they are."""
+
     def on_mount(self) -> None:
-        self.cursor_blink = False  # an idle screen has no timer running
+        """Turn off the line highlight, and the blinking cursor, whose timer would keep an idle screen busy."""
+        self.cursor_blink = False
         self.highlight_cursor_line = False
 
     def render_line(self, y: int) -> Strip:
-        return _spelled_out(super().render_line(y))
+        """Draw a line with its control characters spelled out."""
+        return _with_visible_controls(super().render_line(y))
 
 
 class Field(Input):
+    """An input of one line that shows control characters as symbols. Its value keeps them as they are."""
+
     def on_mount(self) -> None:
+        """Turn off the blinking cursor, whose timer would keep an idle screen busy."""
         self.cursor_blink = False
 
     def render_line(self, y: int) -> Strip:
-        return _spelled_out(super().render_line(y))
+        """Draw the line with its control characters spelled out."""
+        return _with_visible_controls(super().render_line(y))

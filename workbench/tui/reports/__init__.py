@@ -1,1 +1,1 @@
-"""Documents that get a screen of their own."""
+"""Functions that turn results into the documents that full-screen dialogs show. None of them runs anything."""

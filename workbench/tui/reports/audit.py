@@ -1,31 +1,40 @@
-"""What tools really did."""
+"""The audit log on screen: every time that a tool which writes was really run."""
 
 import time
 
 from workbench.analysis.audit import ToolRun
 from workbench.session.steps import canonical
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, paragraph
+from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, Span, paragraph
 from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL
 from workbench.util.text import one_line
 
-_STATUS = {"done": ("✓ done", GOOD), "failed": ("✗ failed", BAD), "may have run": ("? may have run", BAD)}
+_EXCERPT_CHARS = 300
+_STATUS_LABELS = {"done": ("✓ done", GOOD), "failed": ("✗ failed", BAD), "may have run": ("? may have run", BAD)}
 
 
 def run_blocks(run: ToolRun, *, same: bool = False) -> Section:
-    facts = [
-        _STATUS[run.status],
-        ("the same arguments" * same, BAD + STRONG),
-        (f"branch {run.branch + 1}", MUTED),
-        (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.at)), MUTED),
-        (f"allowed by {run.consent}" if run.consent else "", MUTED),
-    ]
-    call = paragraph((run.tool, TOOL), " ", one_line(canonical(run.input).decode(), 300), margin=["  "])
-    result = [paragraph((f"→ {one_line(run.result, 300)}", MUTED), margin=["  "])] if run.result else []
-    return [paragraph(*joined(facts)), call, *result]
+    """Show one run of a tool: how it ended, when, who allowed it, the call and its result.
+
+    `same` marks it as having had the same arguments as a call that now waits for approval.
+    """
+    facts: list[Span] = [_STATUS_LABELS[run.status]]
+    if same:
+        facts.append(("the same arguments", BAD + STRONG))
+    facts.append((f"branch {run.branch + 1}", MUTED))
+    facts.append((time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.at)), MUTED))
+    if run.consent:
+        facts.append((f"allowed by {run.consent}", MUTED))
+
+    arguments = one_line(canonical(run.input).decode(), _EXCERPT_CHARS)
+    blocks = [paragraph(*joined(facts)), paragraph((run.tool, TOOL), " ", arguments, margin=["  "])]
+    if run.result:
+        blocks.append(paragraph((f"→ {one_line(run.result, _EXCERPT_CHARS)}", MUTED), margin=["  "]))
+    return blocks
 
 
 def audit_page(runs: list[ToolRun]) -> Document:
+    """Show a section for each run, or say that there were none."""
     if not runs:
         return [[BLANK, paragraph(("No tool that writes has run in this session, on any branch.", MUTED))]]
-    return Lazy(len(runs), lambda n: [BLANK, *run_blocks(runs[n])])
+    return Lazy(len(runs), lambda index: [BLANK, *run_blocks(runs[index])])

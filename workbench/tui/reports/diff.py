@@ -1,4 +1,4 @@
-"""Two runs side by side."""
+"""The diff of two runs, side by side."""
 
 import string
 
@@ -27,72 +27,114 @@ from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, 
 from workbench.util.align import common_start
 from workbench.util.text import excerpt, one_line
 
-_SAME_CHARS, _TITLE_CHARS, _DIFFERENT_CHARS = 100, 300, 600
-_WORD = string.ascii_letters + string.digits
-_Side = tuple[Spans, Spans]  # a margin, and the text beside it
+_SAME_CHARS = 100  # how much is shown of text that both sides have
+_DIFFERENT_CHARS = 600
+_TITLE_CHARS = 300
+_WORD_CHARACTERS = string.ascii_letters + string.digits
+_KIND_STYLES = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}
+_HalfRow = tuple[Spans, Spans]  # one run's half of a row: a margin, and the text that wraps beside it
 
 
 def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]:
-    """The document, and the section that holds the first divergence."""
+    """Show a diff in two columns, headed `left` and `right`.
+
+    Return the document, and the index of the section with the first divergence, if there is one.
+    """
     verdict = ("They differ.", WARN + STRONG) if found.differs else ("They behaved alike.", GOOD + STRONG)
-    names = _columns(((), [(left, BAD + STRONG)]), ((), [(right, GOOD + STRONG)]), False)
-    top: list[Section] = [[BLANK, paragraph(verdict, " ", (found.summary, MUTED))]]
-    top += [*change_sections(found.setup_changes), [BLANK, names]]
+    left_name: _HalfRow = ((), [(left, BAD + STRONG)])
+    right_name: _HalfRow = ((), [(right, GOOD + STRONG)])
+    header: list[Section] = [
+        [BLANK, paragraph(verdict, " ", (found.summary, MUTED))],
+        *change_sections(found.setup_changes),
+        [BLANK, _two_columns(left_name, right_name, differ=False)],
+    ]
 
     def section(index: int) -> Section:
-        return (
-            top[index] if index < len(top) else _row(found.rows[index - len(top)], index - len(top) == found.divergence)
-        )
+        if index < len(header):
+            return header[index]
+        row_index = index - len(header)
+        return _row_section(found.rows[row_index], is_divergence=row_index == found.divergence)
 
-    return Lazy(len(top) + len(found.rows), section), None if found.divergence is None else len(top) + found.divergence
+    document = Lazy(len(header) + len(found.rows), section)
+    if found.divergence is None:
+        return document, None
+    return document, len(header) + found.divergence
 
 
-def _columns(left: _Side, right: _Side, differ: bool) -> Block:
+def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
+    """Put two halves side by side. The rule between them is highlighted if they differ."""
+    rule: Span = (" ┃ ", WARN) if differ else (" │ ", FAINT)
+
     def layout(width: int) -> list[Strip]:
-        half = max((width - 3) // 2, 2)
-        between: Span = (" ┃ ", WARN) if differ else (" │ ", FAINT)
-        sides = [
-            hanging(margin, wrap(text, max(half - strip_of(margin).cell_length, 2))) for margin, text in (left, right)
-        ]
-        return side_by_side(sides, [half, half], between)
+        column_width = max((width - strip_of([rule]).cell_length) // 2, 2)
+        columns = []
+        for margin, text in (left, right):
+            text_width = max(column_width - strip_of(margin).cell_length, 2)
+            columns.append(hanging(margin, wrap(text, text_width)))
+        return side_by_side(columns, [column_width, column_width], rule)
 
     return Block(layout)
 
 
-def _row(row: Row, is_divergence: bool) -> Section:
-    label = "your edit" if row.edit else "first divergence" if is_divergence else ""
-    opening = [heading(label, (row.difference, WARN))] if label else [BLANK]
-    left, right = (entry.body.strip() if entry else "" for entry in (row.left, row.right))
-    bodies: list[Spans] = [[(f" {one_line(body, _SAME_CHARS)}", MUTED)] for body in (left, right)]
-    if row.differs:
-        bodies = [_contrasted(left, right, BAD), _contrasted(right, left, GOOD)]
-    return [
-        *opening,
-        _columns(_side(row, row.left, bodies[0], BAD), _side(row, row.right, bodies[1], GOOD), row.differs),
-    ]
+def _row_section(row: Row, *, is_divergence: bool) -> Section:
+    if row.edit:
+        opening = heading("your edit", (row.difference, WARN))
+    elif is_divergence:
+        opening = heading("first divergence", (row.difference, WARN))
+    else:
+        opening = BLANK
+    left = _half_row(row, row.left, row.right, BAD)
+    right = _half_row(row, row.right, row.left, GOOD)
+    return [opening, _two_columns(left, right, differ=row.differs)]
 
 
-def _contrasted(text: str, other: str, style: Style) -> Spans:
-    """The part of `text` that `other` lacks, in whole words, with a little of what they share around it."""
-    start = common_start(text, other)
-    end = len(text) - common_start(text[start:][::-1], other[start:][::-1])
-    start = len(text[:start].rstrip(_WORD))
-    end = len(text) - len(text[end:].lstrip(_WORD))
-    lead, tail = max(start - _SAME_CHARS, 0), end + _SAME_CHARS
-    return [
-        "\n" * bool(text) + "…" * bool(lead) + text[lead:start],
-        (text[start:end][:_DIFFERENT_CHARS] + "…" * (end - start > _DIFFERENT_CHARS), style + STRONG),
-        text[end:tail] + "…" * (tail < len(text)),
-    ]
-
-
-def _side(row: Row, entry: Entry | None, body: Spans, style: Style) -> _Side:
+def _half_row(row: Row, entry: Entry | None, other: Entry | None, highlight: Style) -> _HalfRow:
+    """Show one run's entry, with what sets it apart from the other run's in the style `highlight`."""
     if entry is None:
         return (), [("  —", FAINT)]
-    kind = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}[entry.kind]
-    other = (row.right if entry is row.left else row.left) or entry
-    (name, _, arguments), theirs = entry.title.partition(" "), other.title.partition(" ")[2]
-    text = f"{one_line(name)} {excerpt(arguments, theirs, _TITLE_CHARS)}".rstrip()
-    title = text, style if row.difference in ("tool", "arguments") else kind
-    outcome: Spans = [sign(entry.result), " "] if entry.invocation else ()
-    return [(f"{entry.number:>3} {'│ ' * row.depth}", MUTED)], [*outcome, title, *body]
+    spans: list[Span] = []
+    if entry.invocation:
+        spans += [sign(entry.result), " "]
+
+    title_style = highlight if row.difference in ("tool", "arguments") else _KIND_STYLES[entry.kind]
+    spans.append((_title(entry, other or entry), title_style))
+
+    body = entry.body.strip()
+    if row.differs:
+        other_body = other.body.strip() if other else ""
+        spans += _highlight_difference(body, other_body, highlight)
+    else:
+        spans.append((f" {one_line(body, _SAME_CHARS)}", MUTED))
+
+    nesting = "│ " * row.depth
+    return [(f"{entry.number:>3} {nesting}", MUTED)], spans
+
+
+def _title(entry: Entry, other: Entry) -> str:
+    """Shorten an entry's title so that it still shows where its arguments first differ from the other's."""
+    name, _, arguments = entry.title.partition(" ")
+    _, _, other_arguments = other.title.partition(" ")
+    return f"{one_line(name)} {excerpt(arguments, other_arguments, _TITLE_CHARS)}".rstrip()
+
+
+def _highlight_difference(text: str, other: str, style: Style) -> Spans:
+    """Show, on a new line, the part of `text` that differs from `other`, with a little of the text around it."""
+    if not text:
+        return []
+    start = common_start(text, other)
+    common_end_length = common_start(text[start:][::-1], other[start:][::-1])
+    end = len(text) - common_end_length
+    # Widen the difference to whole words.
+    start = len(text[:start].rstrip(_WORD_CHARACTERS))
+    end = len(text) - len(text[end:].lstrip(_WORD_CHARACTERS))
+
+    before = text[:start]
+    if len(before) > _SAME_CHARS:
+        before = "…" + before[-_SAME_CHARS:]
+    difference = _truncate(text[start:end], _DIFFERENT_CHARS)
+    after = _truncate(text[end:], _SAME_CHARS)
+    return ["\n" + before, (difference, style + STRONG), after]
+
+
+def _truncate(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"

@@ -1,4 +1,7 @@
-"""Samples: what they would cost, and what they showed."""
+"""Samples of the old setup against the new on screen: their estimated cost, and their results."""
+
+from rich.style import Style
+from textual.strip import Strip
 
 from workbench.lab.samples import Sample, Sampling, Side
 from workbench.session.spend import dollars
@@ -8,57 +11,82 @@ from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, bar, 
 from workbench.tui.theme import ACCENT, BAD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
-_STYLES = {"old": MODEL, "new": ACCENT}
-_RATE_CELLS, _COUNT_CELLS = 20, 6
+_SIDE_STYLES = {"old": MODEL, "new": ACCENT}
+_RATE_BAR_CELLS = 20
+_COUNT_BAR_CELLS = 6
+_COUNT_COLUMN_CELLS = _COUNT_BAR_CELLS + 6  # a count, its bar and the spaces around that
 _OUTCOME_CHARS = 600
 
 
-def _models(sampling: Sampling) -> str:
-    return " and ".join(dict.fromkeys(side.model for side in sampling.sides))
-
-
 def samples_plan(sampling: Sampling) -> Section:
-    what = f"{sampling.count} of the old setup and {sampling.count} of the new, from step {sampling.start.number}"
+    """Describe what sampling would run and cost, before it starts."""
+    runs = f"{sampling.count} of the old setup and {sampling.count} of the new, from step {sampling.start.number}"
     return [
         paragraph((f"Estimated cost: {dollars(sampling.estimated_cost())}", WARN + STRONG)),
-        paragraph(f"{what}, on {_models(sampling)}. {sampling.changes}"),
-        paragraph(("Recorded results are reused. A new read runs, and a new write never does.", MUTED)),
+        paragraph(f"{runs}, on {_model_names(sampling)}. {sampling.changes}"),
+        paragraph(("Recorded results are reused. Other calls run only if the tool is read-only.", MUTED)),
     ]
 
 
 def samples_report(sampling: Sampling) -> Report[list[Sample]]:
-    spend, total = sampling.spend, 2 * sampling.count
-    old, new = (side.rate for side in sampling.sides)
-    facts = [f"From step {sampling.start.number}", _models(sampling), counted(spend.model_calls, "call"), spend.dollars]
+    """Report the results so far: the old and new rates, and a row for each outcome with the samples that had it."""
+    rows = []
+    for outcome, old, new in sampling.outcomes():
+        rows.append((new + old, _outcome_row(sampling, old, new, one_line(outcome, _OUTCOME_CHARS))))
+    failed = sampling.new.errors + sampling.old.errors
+    if failed:
+        error = f"API error, not counted: {one_line(failed[0].error, _OUTCOME_CHARS)}"
+        rows.append((failed, _outcome_row(sampling, sampling.old.errors, sampling.new.errors, (error, BAD))))
+    total = 2 * sampling.count
+    progress = (sampling.finished, total, f"{sampling.finished} of {total} samples")
+    return Report(_summary(sampling, total), rows, progress)
+
+
+def _summary(sampling: Sampling, total: int) -> Section:
+    spend = sampling.spend
+    facts = [
+        f"From step {sampling.start.number}",
+        _model_names(sampling),
+        counted(spend.model_calls, "call"),
+        spend.dollars,
+    ]
     if sampling.finished < total:
         facts.append(f"{sampling.finished} of {total} finished")
-    summary = [
-        paragraph((sampling.question, TOOL), (f": {old} → {new}", STRONG)),
-        *map(_rate, sampling.sides),
+    return [
+        paragraph((sampling.question, TOOL), (f": {sampling.old.rate} → {sampling.new.rate}", STRONG)),
+        _rate_line(sampling.old),
+        _rate_line(sampling.new),
         BLANK,
         paragraph((sampling.verdict, STRONG)),
         paragraph((sampling.changes, MUTED)),
         paragraph(*joined([(fact, MUTED) for fact in facts])),
-        heading(f"{'old':{_COUNT_CELLS + 6}}{'new':{_COUNT_CELLS + 6}}what the agent did"),
+        heading("old".ljust(_COUNT_COLUMN_CELLS) + "new".ljust(_COUNT_COLUMN_CELLS) + "what the agent did"),
     ]
-    rows = [
-        (new + old, _row(sampling, old, new, one_line(did, _OUTCOME_CHARS))) for did, old, new in sampling.outcomes()
-    ]
-    if failed := sampling.new.errors + sampling.old.errors:
-        error = f"API error, not counted: {one_line(failed[0].error, _OUTCOME_CHARS)}"
-        rows.append((failed, _row(sampling, sampling.old.errors, sampling.new.errors, (error, BAD))))
-    return Report(summary, rows, (sampling.finished, total, f"{sampling.finished} of {total} samples"))
 
 
-def _rate(side: Side) -> Block:
-    rate, style = side.rate, _STYLES[side.label]
-    interval = f"  95% interval {rate.range}"
-    return line((f"{side.label} ", style), *bar(rate.share, _RATE_CELLS, style), f" {rate!s:>7}", (interval, MUTED))
+def _model_names(sampling: Sampling) -> str:
+    if sampling.old.model == sampling.new.model:
+        return sampling.old.model
+    return f"{sampling.old.model} and {sampling.new.model}"
 
 
-def _row(sampling: Sampling, old: list[Sample], new: list[Sample], what: Span) -> Section:
-    def count(samples: list[Sample], side: str) -> Spans:
-        return [f"{len(samples):>3} ", *bar(len(samples) / sampling.count, _COUNT_CELLS, _STYLES[side]), "  "]
+def _rate_line(side: Side) -> Block:
+    rate = side.rate
+    style = _SIDE_STYLES[side.label]
+    rate_bar = bar(rate.share, _RATE_BAR_CELLS, style)
+    return line((f"{side.label} ", style), *rate_bar, f" {rate!s:>7}", (f"  95% interval {rate.range}", MUTED))
 
-    counts, taken = [*count(old, "old"), *count(new, "new")], 2 * (_COUNT_CELLS + 6)
-    return [Block(lambda width: hanging(counts, wrap([what], max(width - taken, 10))))]
+
+def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: Span) -> Section:
+    """Show how many old and new samples had an outcome, with the outcome wrapped beside the counts."""
+
+    def count_column(samples: list[Sample], style: Style) -> Spans:
+        return [f"{len(samples):>3} ", *bar(len(samples) / sampling.count, _COUNT_BAR_CELLS, style), "  "]
+
+    counts = [*count_column(old, _SIDE_STYLES["old"]), *count_column(new, _SIDE_STYLES["new"])]
+
+    def layout(width: int) -> list[Strip]:
+        room = max(width - 2 * _COUNT_COLUMN_CELLS, 10)
+        return hanging(counts, wrap([outcome], room))
+
+    return [Block(layout)]

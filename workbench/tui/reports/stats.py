@@ -1,4 +1,4 @@
-"""Figures over many sessions, with small charts."""
+"""Statistics over many sessions, as tables with small bar charts."""
 
 from collections.abc import Mapping
 
@@ -16,6 +16,7 @@ _DAYS_SHOWN = 30
 
 
 def stats_page(stats: Stats) -> Document:
+    """Show the totals, and then a table each for tools, loop depth, aborts, skill loads, models and days."""
     if not stats.runs:
         return [[BLANK, paragraph(("There are no runs to count yet. Send a message first.", MUTED))]]
     usage = stats.usage
@@ -26,17 +27,16 @@ def stats_page(stats: Stats) -> Document:
         f"{compact(usage.input_tokens + usage.output_tokens)} tokens",
         f"cost {usage.dollars}",
     ]
-    most_calls = max((tool.calls for tool in stats.tools.values()), default=1)
-    days = dict(list(stats.days.items())[-_DAYS_SHOWN:])
-    most_runs = max(day.runs for day in days.values())
+    depth_counts = {str(depth): runs for depth, runs in stats.depths.items()}
+    abort_counts = {cause: abort.count for cause, abort in stats.aborts.items()}
     return [
-        [BLANK, paragraph(*joined([(each, STRONG) for each in totals]))],
-        _table("Tools", "tool,calls,,success,p50,p95", [_tool(n, tool, most_calls) for n, tool in stats.tools.items()]),
-        _chart("Loop depth", "model calls,runs,", {str(depth): n for depth, n in stats.depths.items()}, MODEL),
-        _chart("Aborts", "cause,times,", {cause: abort.count for cause, abort in stats.aborts.items()}, BAD),
-        _chart("Skill loads", "skill,loads,", stats.skill_loads, GOOD),
-        _table("Models", "model,calls,in,out,cache hits,cost", [_model(*pair) for pair in stats.models.items()]),
-        _table("By day", "day,runs,,aborted,tool errors,depth,cost", [_day(*pair, most_runs) for pair in days.items()]),
+        [BLANK, paragraph(*joined([(total, STRONG) for total in totals]))],
+        _tools_table(stats.tools),
+        _bar_chart("Loop depth", ["model calls", "runs"], depth_counts, MODEL),
+        _bar_chart("Aborts", ["cause", "times"], abort_counts, BAD),
+        _bar_chart("Skill loads", ["skill", "loads"], stats.skill_loads, GOOD),
+        _models_table(stats.models),
+        _days_table(stats.days),
     ]
 
 
@@ -44,29 +44,74 @@ def _percent(rate: float | None) -> str:
     return "-" if rate is None else f"{rate:.0%}"
 
 
-def _table(title: str, header: str, rows: list[list[Spans]]) -> Section:
+def _seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else duration(seconds)
+
+
+def _titled_table(title: str, column_names: list[str], rows: list[list[Spans]]) -> Section:
     if not rows:
         return [heading(title, ("none", MUTED))]
-    return [heading(title), table([[[(name, MUTED)] for name in header.split(",")], *rows], headed=False)]
+    header: list[Spans] = [[(name, MUTED)] for name in column_names]
+    return [heading(title), table([header, *rows], headed=False)]
 
 
-def _chart(title: str, header: str, counts: Mapping[str, int], style: Style) -> Section:
-    most = max(counts.values(), default=1)
-    return _table(title, header, [[[name], [f"{n:,}"], bar(n / most, _BAR_CELLS, style)] for name, n in counts.items()])
+def _bar_chart(title: str, column_names: list[str], counts: Mapping[str, int], style: Style) -> Section:
+    """Make a table of names and counts, with a third column of bars."""
+    largest = max(counts.values(), default=1)
+    rows: list[list[Spans]] = []
+    for name, count in counts.items():
+        rows.append([[name], [f"{count:,}"], bar(count / largest, _BAR_CELLS, style)])
+    return _titled_table(title, [*column_names, ""], rows)
 
 
-def _tool(name: str, tool: ToolStats, most: int) -> list[Spans]:
-    times: list[Spans] = [["-" if each is None else duration(each)] for each in (tool.p50_seconds, tool.p95_seconds)]
-    success = (_percent(tool.success_rate), WARN if tool.errors else GOOD)
-    return [[(name, TOOL)], [f"{tool.calls:,}"], bar(tool.calls / max(most, 1), _BAR_CELLS, TOOL), [success], *times]
+def _tools_table(tools: Mapping[str, ToolStats]) -> Section:
+    most_calls = max((tool.calls for tool in tools.values()), default=1)
+    rows: list[list[Spans]] = [
+        [
+            [(name, TOOL)],
+            [f"{tool.calls:,}"],
+            bar(tool.calls / max(most_calls, 1), _BAR_CELLS, TOOL),
+            [(_percent(tool.success_rate), WARN if tool.errors else GOOD)],
+            [_seconds(tool.p50_seconds)],
+            [_seconds(tool.p95_seconds)],
+        ]
+        for name, tool in tools.items()
+    ]
+    return _titled_table("Tools", ["tool", "calls", "", "success", "p50", "p95"], rows)
 
 
-def _model(name: str, usage: Usage) -> list[Spans]:
-    figures = [f"{usage.model_calls:,}", compact(usage.input_tokens), compact(usage.output_tokens)]
-    return [[(name, MODEL)], *([each] for each in [*figures, _percent(usage.cache_hit_rate), usage.dollars])]
+def _models_table(models: Mapping[str, Usage]) -> Section:
+    rows: list[list[Spans]] = [
+        [
+            [(name, MODEL)],
+            [f"{usage.model_calls:,}"],
+            [compact(usage.input_tokens)],
+            [compact(usage.output_tokens)],
+            [_percent(usage.cache_hit_rate)],
+            [usage.dollars],
+        ]
+        for name, usage in models.items()
+    ]
+    return _titled_table("Models", ["model", "calls", "in", "out", "cache hits", "cost"], rows)
 
 
-def _day(date: str, day: Day, most: int) -> list[Spans]:
-    rates: list[Spans] = [[*bar(rate or 0, 5, BAD), f" {_percent(rate)}"] for rate in (day.abort_rate, day.error_rate)]
-    runs = bar(day.runs / max(most, 1), 10, ACCENT)
-    return [[date], [f"{day.runs:,}"], runs, *rates, [f"{day.mean_depth or 0:.1f}"], [day.usage.dollars]]
+def _days_table(days: Mapping[str, Day]) -> Section:
+    recent = list(days.items())[-_DAYS_SHOWN:]
+    most_runs = max(day.runs for _, day in recent)
+    rows: list[list[Spans]] = [
+        [
+            [date],
+            [f"{day.runs:,}"],
+            bar(day.runs / max(most_runs, 1), 10, ACCENT),
+            _failure_rate(day.abort_rate),
+            _failure_rate(day.error_rate),
+            [f"{day.mean_depth or 0:.1f}"],
+            [day.usage.dollars],
+        ]
+        for date, day in recent
+    ]
+    return _titled_table("By day", ["day", "runs", "", "aborted", "tool errors", "depth", "cost"], rows)
+
+
+def _failure_rate(rate: float | None) -> Spans:
+    return [*bar(rate or 0, 5, BAD), f" {_percent(rate)}"]
