@@ -21,7 +21,7 @@ from workbench.util.text import one_line
 
 T = TypeVar("T")
 Hint = tuple[str, str, str]  # a key, its label, and the action that a click on the hint runs
-_TYPING_PAUSE_SECONDS = 0.5
+_REST_SECONDS = 0.5  # how long the typing must pause before an `unasked` question takes a key
 
 
 class Dialog(ModalScreen[T | None]):
@@ -114,7 +114,7 @@ class Choice(Dialog[str]):
         super().__init__(title, "danger" if grave else "")
         self._ignore_keys_until = time.monotonic()
         if unasked:
-            self._ignore_keys_until += _TYPING_PAUSE_SECONDS
+            self._ignore_keys_until += _REST_SECONDS
         self._keys = [key for key, _ in options]
         self._body = LineView([[BLANK], *body], id="body")
         rows = [[line((key, KEY), "  ", label)] for key, label in options]
@@ -136,7 +136,7 @@ class Choice(Dialog[str]):
     def on_key(self, event: events.Key) -> None:
         """Answer with an option's key, or select the first option with an arrow. Closing works at any time."""
         if not self.listening:
-            self._ignore_keys_until = time.monotonic() + _TYPING_PAUSE_SECONDS
+            self._ignore_keys_until = time.monotonic() + _REST_SECONDS
             if event.key not in ("escape", "ctrl+c"):
                 event.stop()
         elif event.key in self._keys:
