@@ -127,7 +127,7 @@ async def test_reads_are_cached_until_their_time_is_up_or_something_is_written(a
     assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, time.time() + 61), Run)
 
 
-async def test_a_stale_result_is_flagged_once_without_rewriting_history(api, shop):
+async def test_an_expired_result_is_flagged_once_without_rewriting_history(api, shop):
     rig = await shop(FILES)
     api.say([thinking(), call("price", item="x")])
     await rig.ask()
@@ -137,7 +137,7 @@ async def test_a_stale_result_is_flagged_once_without_rewriting_history(api, sho
     assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, later), Ask)
     await rig.run()
     before, after = (body["messages"] for body in api.requests[1:])
-    assert after[: len(before)] == before and "stale" in after[-1]["content"][-1]["text"]
+    assert after[: len(before)] == before and "has expired" in after[-1]["content"][-1]["text"]
 
 
 async def test_a_long_untrusted_result_is_kept_whole_and_sent_short_and_fenced(api, shop):

@@ -1,1 +1,1 @@
-"""What happens next, and the runner that makes it happen."""
+"""The agent loop. Start with `decide.py`, which says what happens next, and `runner.py`, which does it."""

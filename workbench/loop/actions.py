@@ -1,4 +1,4 @@
-"""What can happen next."""
+"""The actions that `next_action` chooses from, and that `Runner` performs."""
 
 from msgspec import Struct
 
@@ -22,7 +22,7 @@ class Run(Struct, frozen=True):
 
 
 class Approve(Struct, frozen=True):
-    """A write needs consent. Its dry run comes first, and may spare the user the question."""
+    """Ask the user to allow a write. The tool's dry run comes first; if that fails, nobody is asked."""
 
     call: Call
     spec: AgentSpec
@@ -33,22 +33,25 @@ class Add(Struct, frozen=True):
     """Append a step that is already known, such as a recorded answer. It is free, and nothing runs."""
 
     step: Step
-    summary: str
-    before: tuple[Step, ...] = ()  # what led up to it on the old branch
+    summary: str  # for the status line
+    before: tuple[Step, ...] = ()  # added first: the notices before a message, or a sub-agent's steps
 
 
 class Pause(Struct, frozen=True):
+    """Record a stop, and hand control to the user."""
+
     stop: Stop
 
 
 class Wait(Struct, frozen=True):
-    """The turn is over: the next word is the user's."""
+    """Do nothing: the agent has answered, and waits for the user's next message."""
 
 
 Action = Ask | Run | Approve | Add | Pause | Wait
 
 
 def describe(action: Action) -> str:
+    """Name an action in a few words, to follow "next:" on the screen."""
     match action:
         case Ask():
             return f"ask {action.spec.model}"
@@ -59,7 +62,7 @@ def describe(action: Action) -> str:
         case Add():
             return action.summary
         case Pause() if action.stop.reason == "unimplemented":
-            return "a result by hand: the tool is not here"
+            return "give the result by hand (the tool cannot run here)"
         case Pause():
             return f"pause ({action.stop.code.replace('_', ' ').replace('mcp', 'MCP')})"
         case Wait():

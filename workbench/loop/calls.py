@@ -1,4 +1,4 @@
-"""Putting one call to whatever answers it."""
+"""Running one tool call: in the agent's toolbox, or here if the tool is built in."""
 
 import time
 from collections.abc import Callable
@@ -21,25 +21,27 @@ async def call_tool(
     arguments: Json,
     on_retry: Callable[[str], None] | None = None,
 ) -> tuple[Result, ToolOutput]:
+    """Run a tool. Returns its result, not yet added to any session, and the output that it was made from."""
     began = time.monotonic()
-    agent, untrusted = runtime.agent_named(spec.name), tool.untrusted
+    agent = runtime.agent_named(spec.name)
+    untrusted = tool.untrusted
     skill_files = {}
     if tool.kind != "builtin":
-        answer = await runtime.toolboxes[spec.name].call(tool, arguments, on_retry)
-        skill_files = files_read(agent, spec, str(arguments), text_of(answer.content))
+        output = await runtime.toolboxes[spec.name].call(tool, arguments, on_retry)
+        skill_files = files_read(agent, spec, str(arguments), text_of(output.content))
     elif tool.name == LOAD_SKILL:
-        answer = load_skill(agent, spec, arguments)
+        output = load_skill(agent, spec, arguments)
     else:
-        answer, untrusted = read_result(history, spec, arguments)
+        output, untrusted = read_result(history, spec, arguments)
     result = Result(
-        content=answer.failure.text if answer.failure else answer.content,
-        is_error=answer.failure is not None,
-        output=answer.output,
-        traceback=answer.traceback,
+        content=output.failure.text if output.failure else output.content,
+        is_error=output.failure is not None,
+        output=output.output,
+        traceback=output.traceback,
         seconds=round(time.monotonic() - began, 4),
-        retries=answer.retries,
+        retries=output.retries,
         version=tool.version,
         untrusted=untrusted,
         skill_files=skill_files,
     )
-    return result, answer
+    return result, output

@@ -1,6 +1,7 @@
-"""Which writes may run. It lives in the process and is never read from a file."""
+"""Which writes may run. Consent lives in this process only, and is never read from a file."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
@@ -9,42 +10,67 @@ from workbench.session.steps import Call, Fork, Result
 EVERY_TOOL = "all"
 
 
+class _StandingApproval(NamedTuple):
+    """Where the run stood when the user answered "always"."""
+
+    last_untrusted: Result | None
+    last_fork: Fork | None
+
+
 @dataclass
 class Consent:
     approved: set[str] = field(default_factory=set)  # tool names from --approve, or "all"
-    _always: dict[tuple[str, str], tuple[Result | None, list[Fork]]] = field(default_factory=dict)
+    _always: dict[tuple[str, str], _StandingApproval] = field(default_factory=dict)  # by agent and tool name
     _once: list[Call] = field(default_factory=list)
 
     def allow_once(self, call: Call) -> None:
         self._once.append(call)
 
     def allow_always(self, call: Call, history: History) -> None:
-        """Until the workbench quits. More untrusted output asks again, and so does a fork that might repeat a write."""
-        self._always[history.agent_in(call.scope), call.name] = history.untrusted, history.forks[-1:]
+        """Allow this call, and its tool until the workbench quits.
+
+        The user is asked again after new untrusted output, and on a fork that might repeat a write.
+        """
+        self._always[_tool_key(call, history)] = _StandingApproval(history.untrusted, _last_fork(history))
         self.allow_once(call)
 
     @property
     def always(self) -> list[str]:
+        """The names of the tools that are always allowed."""
         return sorted({tool for _, tool in self._always})
 
     def revoke_always(self) -> None:
         self._always.clear()
 
     def giver(self, call: Call, cassette: Cassette, *, may_have_run: bool) -> str | None:
-        """Who has allowed this call, in words for the audit log."""
-        if any(each.reply is call.reply and each.index == call.index for each in self._once):
+        """Return who has allowed this call, in words for the audit log, or None if nobody has."""
+        if any(allowed.reply is call.reply and allowed.index == call.index for allowed in self._once):
             return "user, once"
-        if may_have_run:
+        if may_have_run:  # only a yes to this very call may run it a second time
             return None
-        if names := self.approved & {call.name, EVERY_TOOL}:
-            return f"--approve {call.name if call.name in names else EVERY_TOOL}"
-        history = cassette.history
-        tool = history.agent_in(call.scope), call.name
-        if tool not in self._always:
-            return None
-        untrusted, fork = self._always[tool]
-        holds = history.untrusted in (None, untrusted) and (fork == history.forks[-1:] or not cassette.retraces(call))
-        return "user, always" if holds else None
+        for name in (call.name, EVERY_TOOL):
+            if name in self.approved:
+                return f"--approve {name}"
+        return "user, always" if self._is_always_allowed(call, cassette) else None
 
     def spend(self, call: Call) -> None:
-        self._once = [each for each in self._once if each.place != call.place]
+        """Use up the consent that was given for this one call."""
+        self._once = [allowed for allowed in self._once if allowed.place != call.place]
+
+    def _is_always_allowed(self, call: Call, cassette: Cassette) -> bool:
+        history = cassette.history
+        approval = self._always.get(_tool_key(call, history))
+        if approval is None:
+            return False
+        if history.untrusted is not None and history.untrusted != approval.last_untrusted:
+            return False
+        has_forked_since = _last_fork(history) != approval.last_fork
+        return not (has_forked_since and cassette.retraces(call))
+
+
+def _tool_key(call: Call, history: History) -> tuple[str, str]:
+    return history.agent_in(call.scope), call.name
+
+
+def _last_fork(history: History) -> Fork | None:
+    return history.forks[-1] if history.forks else None

@@ -1,124 +1,151 @@
-"""What happens next: a pure function of a branch, a policy and the time."""
+"""What happens next on a branch.
+
+`next_action` is a pure function of the session, a policy and the time. It reads no file, runs nothing and changes
+nothing, so the screen can call it to preview a step. `Runner` performs what it returns.
+
+An agent is always in one of three states:
+
+1. It has answered. The user is next or, in a rerun, the next recorded message.
+2. Calls in its last reply still need results: `_next_for_calls`.
+3. The model is next: `_next_for_model`.
+"""
 
 from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
+from workbench.loop.breakpoints import stop_after_results, stop_before_call
+from workbench.loop.expiry import expiry_notice
 from workbench.loop.guards import tripped_guard
 from workbench.loop.policy import Policy
-from workbench.loop.reuse import result_without_running, stale_notice
+from workbench.loop.reuse import result_without_running
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import answer_of, is_answer, last_said
-from workbench.session.spec import AgentSpec
+from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import Call, Reply, Result, Stop, User, text_blocks
 from workbench.session.tree import Branch, Session
 
-_CUT_SHORT = {
-    "max_tokens": "The reply hit max_tokens and was cut off, so none of its calls ran. Going on asks with more room.",
-    "refusal": "The model refused, and its partial reply is left out. Going on asks again.",
+_MAIN = ""  # the main agent's name, and its scope
+
+_INCOMPLETE_REPLY_MESSAGES = {
+    "max_tokens": (
+        "The reply hit max_tokens and was cut off, so none of its calls ran. "
+        "Continue to ask the model again with a higher max_tokens."
+    ),
+    "refusal": "The model refused, and its partial reply is left out. Continue to ask it again.",
     "model_context_window_exceeded": "The reply was cut off: the context window is full.",
     "schema_enforcement_failed": "The reply did not fit the required schema, so none of its calls ran.",
 }
 
 
 def next_action(session: Session, branch: Branch, policy: Policy, now: float) -> Action:
-    decision = _Decision(session, branch, policy, now)
-    if action := decision.for_agent("", ""):
-        return action
-    if message := decision.cassette.message():
-        before = tuple(map(reused, decision.cassette.notices_before(message)))
-        return Add(reused(message), "send the next recorded message", before)
-    return Wait()
+    """Decide what happens next on `branch`. `now` is the Unix time, by which results expire."""
+    decider = _Decider(session, branch, policy, now)
+    return decider.next_for_agent(name=_MAIN, scope=_MAIN) or decider.next_recorded_message() or Wait()
 
 
-class _Decision:
+class _Decider:
+    """The inputs of one decision. A `scope` says whose steps are meant: the main agent's, or one sub-agent call's."""
+
     def __init__(self, session: Session, branch: Branch, policy: Policy, now: float) -> None:
         self.session = session
         self.history = branch.history
         self.policy = policy
         self.now = now
-        self.cassette = Cassette(session, self.history)
+        self.cassette = Cassette(session, self.history)  # on a fork, what the old branch recorded
 
-    def for_agent(self, name: str, scope: str) -> Action | None:
-        """The next action of the agent that works in `scope`, or None once it has answered."""
-        said = last_said(self.history.steps, scope)
-        if (said is None or is_answer(said)) and (scope or not self._goes_on()):
+    def next_for_agent(self, name: str, scope: str) -> Action | None:
+        """Return an agent's next action, or None once it has answered."""
+        last_step = last_said(self.history.steps, scope)
+        has_answered = last_step is None or is_answer(last_step)
+        if has_answered and not self._recording_continues_after_answer(scope):
             return None
+
         spec = self.policy.spec(self.session, self.history, name, scope)
-        batch = self.history.batches.get(scope, [])
-        if pause := self._break_after(batch):
-            return pause
+        batch = self.history.batches.get(scope, [])  # the calls of its last reply
+        if stop := stop_after_results(self.policy.breakpoints, batch, self.cassette):
+            return Pause(stop)
         if pending := [invocation for invocation in batch if invocation.result is None]:
-            return self._for_calls(pending, spec)
-        return self._for_model(said, spec, scope)
+            return self._next_for_calls(pending, spec)
+        if isinstance(last_step, Reply) and self._is_newly_incomplete(last_step):
+            return Pause(_incomplete_reply_stop(last_step))
+        return self._next_for_model(spec, scope)
 
-    def _goes_on(self) -> bool:
-        """With nothing to answer, a model is asked only where it was also told something."""
-        told = self.cassette.notices() or self.history.point in self.history.notices
-        return bool(told or self.cassette.mode.model == "recorded") and self.cassette.goes_on()
+    def next_recorded_message(self) -> Add | None:
+        """In a rerun, send the user's next message from the old branch."""
+        message = self.cassette.message()
+        if message is None:
+            return None
+        notices = tuple(reused(notice) for notice in self.cassette.notices_before(message))
+        return Add(reused(message), "send the next recorded message", before=notices)
 
-    def _for_model(self, said: User | Reply | Result | None, spec: AgentSpec, scope: str) -> Action:
-        if isinstance(said, Reply) and not said.complete and not self._stopped_after(said.id, said.stop_reason):
-            why = _CUT_SHORT.get(said.stop_reason, f"The reply ended for an unknown reason: {said.stop_reason}.")
-            details = f" Details: {said.stop_details}" if said.stop_details else ""
-            return Pause(Stop.from_code(said.stop_reason, scope=scope, message=why + details))
-        if not scope and (notices := self.cassette.notices()):
-            return Add(reused(notices[0]), "send the recorded notice")
-        if self.cassette.mode.model == "recorded":
-            if reply := self.cassette.reply(scope):
-                return Add(reused(reply), "reuse the recorded reply")
-            if not self._stopped_after(self.cassette.mode.id, "recording_ended"):
-                message = "The recording has no more replies. Going on asks the model."
-                return Pause(Stop(scope=scope, reason="recording_ended", message=message))
+    def _next_for_model(self, spec: AgentSpec, scope: str) -> Action:
+        """Ask the model, unless the recording answers for it or something has to come first."""
+        if recorded := self._next_from_recording(scope):
+            return recorded
         if stop := self.policy.blocker or tripped_guard(self.history, scope, self.policy.limits):
             return Pause(stop)
-        if notice := stale_notice(self.session, self.history, spec, scope, self.now):
-            return Add(notice, "flag stale results")
+        if notice := expiry_notice(self.session, self.history, spec, scope, self.now):
+            return Add(notice, "flag expired results")
         return Ask(scope, spec)
 
-    def _for_calls(self, pending: list[ToolInvocation], spec: AgentSpec) -> Action:
-        tools = spec.tools_by_name
-        for invocation in pending:
-            if last_said(self.history.steps, invocation.call.inner_scope):
-                return self._for_sub_agent(invocation.call, spec)
-        waiting = {invocation.call.name for invocation in pending}
-        ready = [
-            invocation
-            for invocation in pending
-            if not (tool := tools.get(invocation.call.name)) or waiting.isdisjoint(set(tool.requires) - {tool.name})
-        ] or pending
+    def _next_from_recording(self, scope: str) -> Add | Pause | None:
+        """Repeat the old branch's notices and, if the fork replays the model too, its replies."""
+        notices = self.cassette.notices() if scope == _MAIN else []
+        if notices:
+            return Add(reused(notices[0]), "send the recorded notice")
 
-        if pause := self._break_before(ready[0]):
-            return pause
-        call = ready[0].call
-        if known := self._known(call, spec):
-            return known
-        tool = tools[call.name]
+        fork = self.cassette.mode
+        if fork.model != "recorded":
+            return None
+        if reply := self.cassette.reply(scope):
+            return Add(reused(reply), "reuse the recorded reply")
+        if self._has_stopped_since(fork.id, "recording_ended"):  # and the user chose to continue
+            return None
+        message = "The recording has no more replies. Continue to ask the model."
+        return Pause(Stop(scope=scope, reason="recording_ended", message=message))
+
+    def _next_for_calls(self, pending: list[ToolInvocation], spec: AgentSpec) -> Action:
+        """Get the first call that is ready its result, in the cheapest and safest way."""
+        for invocation in pending:
+            sub_agent_has_started = last_said(self.history.steps, invocation.call.inner_scope) is not None
+            if sub_agent_has_started:
+                return self._next_for_sub_agent(invocation.call, spec)
+
+        first, *others = _ready_calls(pending, spec)
+        call = first.call
+        if stop := stop_before_call(self.policy.breakpoints, first, self.cassette):
+            return Pause(stop)
+        if known_result := self._known_result(call, spec):
+            return known_result
+
+        tool = spec.tools_by_name[call.name]  # a call of an unknown tool was rejected just above
         if tool.kind == "agent":
-            return Add(User(scope=call.inner_scope, content=text_blocks(call.input["task"])), f"enter {call.name}")
+            task = User(scope=call.inner_scope, content=text_blocks(call.input["task"]))
+            return Add(task, f"enter {call.name}")
         if tool.kind in ("external", "server"):
             message = f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
             return Pause(Stop(scope=call.scope, reason="unimplemented", message=message, index=call.index))
         if tool.writes:
-            may_have_run = self.session.writes.may_have_run(call)
-            consent = self.policy.consent.giver(call, self.cassette, may_have_run=may_have_run)
-            return Run((call,), spec, consent) if consent else Approve(call, spec, may_have_run)
-        return Run((call, *(other.call for other in ready[1:] if self._reads_now(other, spec))), spec)
+            return self._next_for_write(call, spec)
+        parallel_reads = [other.call for other in others if self._is_read_to_run_now(other, spec)]
+        return Run((call, *parallel_reads), spec)
 
-    def _reads_now(self, invocation: ToolInvocation, spec: AgentSpec) -> bool:
-        tool = spec.tools_by_name.get(invocation.call.name)
-        if not tool or not tool.read_only or tool.kind not in ("python", "mcp", "builtin"):
-            return False
-        return not self._break_before(invocation) and not self._known(invocation.call, spec)
+    def _next_for_write(self, call: Call, spec: AgentSpec) -> Run | Approve:
+        """A write runs alone, and only with consent."""
+        may_have_run = self.session.writes.may_have_run(call)
+        if giver := self.policy.consent.giver(call, self.cassette, may_have_run=may_have_run):
+            return Run((call,), spec, consent=giver)
+        return Approve(call, spec, may_have_run)
 
-    def _known(self, call: Call, spec: AgentSpec) -> Add | None:
-        return result_without_running(call, spec, self.cassette, self.policy, self.now)
-
-    def _for_sub_agent(self, call: Call, caller: AgentSpec) -> Action:
+    def _next_for_sub_agent(self, call: Call, caller: AgentSpec) -> Action:
+        """Let the sub-agent work. Once it has answered, its answer becomes the call's result."""
         name = f"{caller.name}/{call.name}".removeprefix("/")
-        if action := self.for_agent(name, call.inner_scope):
+        if action := self.next_for_agent(name, call.inner_scope):
             return action
+
         tool = caller.tools_by_name.get(call.name)
-        saw_untrusted = self.history.untrusted is not None and self.history.untrusted.id > call.reply.id
+        last_untrusted = self.history.untrusted
+        saw_untrusted = last_untrusted is not None and last_untrusted.id > call.reply.id
         result = Result(
             scope=call.scope,
             index=call.index,
@@ -128,28 +155,49 @@ class _Decision:
         )
         return Add(result, f"return from {call.name}")
 
-    def _break_before(self, invocation: ToolInvocation) -> Pause | None:
-        call = invocation.call
-        for query in self.policy.breakpoints:
-            if query.stops_before(invocation, self.cassette) and not self._stopped_before(call):
-                message = f"Breakpoint {query.text}: before {call.name}."
-                return Pause(Stop(scope=call.scope, reason="breakpoint", message=message, index=call.index))
-        return None
+    def _known_result(self, call: Call, spec: AgentSpec) -> Add | None:
+        return result_without_running(call, spec, self.cassette, self.policy, self.now)
 
-    def _break_after(self, batch: list[ToolInvocation]) -> Pause | None:
-        for query in self.policy.breakpoints:
-            for invocation in batch:
-                result = invocation.result
-                if not result or self._stopped_after(result.id, "breakpoint"):
-                    continue
-                if query.stops_after(invocation, self.cassette):
-                    message = f"Breakpoint {query.text}: after {invocation.call.name}."
-                    return Pause(Stop(scope=result.scope, reason="breakpoint", message=message))
-        return None
+    def _is_read_to_run_now(self, invocation: ToolInvocation, spec: AgentSpec) -> bool:
+        tool = spec.tools_by_name.get(invocation.call.name)
+        if tool is None or not tool.read_only or tool.kind not in ("python", "mcp", "builtin"):
+            return False
+        if stop_before_call(self.policy.breakpoints, invocation, self.cassette):
+            return False
+        return self._known_result(invocation.call, spec) is None
 
-    def _stopped_before(self, call: Call) -> bool:
-        here = ("breakpoint", call.scope, call.index)
-        return any(s.id > call.reply.id and (s.reason, s.scope, s.index) == here for s in self.history.stops)
+    def _recording_continues_after_answer(self, scope: str) -> bool:
+        """Whether the old branch asked the model again after this answer, as another program may.
 
-    def _stopped_after(self, step_id: int, reason: str) -> bool:
-        return any(stop.id > step_id and stop.code == reason for stop in self.history.stops)
+        A live model is asked again only if a notice gives it something to reply to.
+        """
+        if scope != _MAIN:
+            return False
+        has_notice = bool(self.cassette.notices()) or self.history.point in self.history.notices
+        return (has_notice or self.cassette.mode.model == "recorded") and self.cassette.goes_on()
+
+    def _is_newly_incomplete(self, reply: Reply) -> bool:
+        """Whether a reply was cut short, and the run has not yet paused to say so."""
+        return not reply.complete and not self._has_stopped_since(reply.id, reply.stop_reason)
+
+    def _has_stopped_since(self, step_id: int, code: str) -> bool:
+        return any(stop.id > step_id and stop.code == code for stop in self.history.stops)
+
+
+def _ready_calls(pending: list[ToolInvocation], spec: AgentSpec) -> list[ToolInvocation]:
+    """Leave out the calls whose tool `requires` another pending one. If they all wait for each other, keep all."""
+    pending_names = {invocation.call.name for invocation in pending}
+
+    def must_wait(tool: Tool | None) -> bool:
+        return tool is not None and any(name in pending_names for name in tool.requires if name != tool.name)
+
+    ready = [invocation for invocation in pending if not must_wait(spec.tools_by_name.get(invocation.call.name))]
+    return ready or pending
+
+
+def _incomplete_reply_stop(reply: Reply) -> Stop:
+    unknown = f"The reply ended for an unknown reason: {reply.stop_reason}."
+    message = _INCOMPLETE_REPLY_MESSAGES.get(reply.stop_reason, unknown)
+    if reply.stop_details:
+        message += f" Details: {reply.stop_details}"
+    return Stop.from_code(reply.stop_reason, scope=reply.scope, message=message)

@@ -1,80 +1,105 @@
-"""The limits on one user message. Going on from a guard's pause starts its count afresh."""
+"""Guards pause a run that loops or spends too much on one user message. Continuing restarts that guard's count."""
 
 from itertools import groupby
+from typing import NamedTuple
 
 from workbench.agent.settings import Limits
 from workbench.session.history import History, ToolInvocation
 from workbench.session.spend import dollars
-from workbench.session.steps import GuardName, Stop, canonical
+from workbench.session.steps import Content, GuardName, Stop, canonical
 from workbench.util.text import one_line
 
 LONGEST_CYCLE = 8  # model calls
-_SUMMARY_CALLS = 8
+_CALLS_SEARCHED_FOR_CYCLES = 500
+_CALLS_IN_SUMMARY = 8
+
+
+class _Breach(NamedTuple):
+    guard: GuardName
+    cause: str
 
 
 def tripped_guard(history: History, scope: str, limits: Limits) -> Stop | None:
-    """Why the model should not be asked again just now."""
-    found = (
-        _repeats(history, scope, limits.repeats) or _cycle(history, scope, limits.cycles) or _budget(history, limits)
+    """Return the stop of the first guard whose limit is reached. A limit of 0 turns its guard off."""
+    breach = (
+        _check_repeats(history, scope, limits.repeats)
+        or _check_cycles(history, scope, limits.cycles)
+        or _check_budgets(history, limits)
     )
-    if found is None:
+    if breach is None:
         return None
-    reason, cause = found
-    return Stop(scope=scope, reason=reason, message=f"{cause} (limits.{reason}).{_learned(history)}")
+    message = f"{breach.cause} (limits.{breach.guard}).{_summary_of_results(history)}"
+    return Stop(scope=scope, reason=breach.guard, message=message)
 
 
-def _budget(history: History, limits: Limits) -> tuple[GuardName, str] | None:
-    spend = history.spend
-    if 0 < limits.model_calls <= (calls := spend.model_calls - history.since("model_calls").spend.model_calls):
-        return "model_calls", f"The model was asked {calls} times without finishing"
-    if 0 < limits.seconds <= (seconds := history.seconds - history.since("seconds").seconds):
-        return "seconds", f"The run has worked for {seconds:.1f} seconds"
-    if 0 < limits.tokens <= (tokens := spend.tokens - history.since("tokens").spend.tokens):
-        return "tokens", f"The run has used {tokens} tokens"
-    if 0 < limits.cost <= (cost := spend.cost - history.since("cost").spend.cost):
-        return "cost", f"The run has cost {dollars(cost)}"
+def describe_call(invocation: ToolInvocation, limit: int = 120) -> str:
+    """Return a call's tool and the first `limit` characters of its arguments, on one line."""
+    return f"{invocation.call.name} {one_line(canonical(invocation.call.input).decode(), limit)}"
+
+
+def _check_budgets(history: History, limits: Limits) -> _Breach | None:
+    calls = history.spend.model_calls - history.since("model_calls").spend.model_calls
+    if 0 < limits.model_calls <= calls:
+        return _Breach("model_calls", f"The model was asked {calls} times without finishing")
+
+    seconds = history.seconds - history.since("seconds").seconds
+    if 0 < limits.seconds <= seconds:
+        return _Breach("seconds", f"The run has worked for {seconds:.1f} seconds")
+
+    tokens = history.spend.tokens - history.since("tokens").spend.tokens
+    if 0 < limits.tokens <= tokens:
+        return _Breach("tokens", f"The run has used {tokens} tokens")
+
+    cost = history.spend.cost - history.since("cost").spend.cost
+    if 0 < limits.cost <= cost:
+        return _Breach("cost", f"The run has cost {dollars(cost)}")
     return None
 
 
-def _repeats(history: History, scope: str, allowed: int) -> tuple[GuardName, str] | None:
+def _check_repeats(history: History, scope: str, allowed: int) -> _Breach | None:
+    """Look for a call in the last reply that has had the same result more than `allowed` times."""
+    if not allowed:
+        return None
     start = history.since("repeats").invocations
     for last in history.batches.get(scope, ()):
-        if 0 < allowed < last.repeat and last.position >= start:
-            same = history.by_key[last.call.key][-last.repeat :]
-            count = sum(each.position >= start and _outcome(each) == _outcome(last) for each in same)
-            if count > allowed:
-                return "repeats", f"{_brief(last)} was called {count} times with the same result"
+        if last.repeat <= allowed or last.position < start:
+            continue
+        same_calls = history.by_key[last.call.key][-last.repeat :]
+        repeats = [each for each in same_calls if each.position >= start and _content(each) == _content(last)]
+        if len(repeats) > allowed:
+            return _Breach("repeats", f"{describe_call(last)} was called {len(repeats)} times with the same result")
     return None
 
 
-def _cycle(history: History, scope: str, rounds: int) -> tuple[GuardName, str] | None:
-    """The same few replies in a row, `rounds` times over, with nothing new coming back."""
-    last = history.batches.get(scope)
-    if not rounds or not last or last[0].repeat < max(rounds, 2):
+def _check_cycles(history: History, scope: str, limit: int) -> _Breach | None:
+    """Look for a sequence of replies that has come `limit` times in a row, with the same calls and results."""
+    rounds = max(limit, 2)
+    last_batch = history.batches.get(scope)
+    if not limit or not last_batch or last_batch[0].repeat < rounds:
         return None
-    recent = [
-        each for each in history.invocations[history.since("cycles").invocations :][-500:] if each.call.scope == scope
-    ]
-    batches = [list(batch) for _, batch in groupby(recent, lambda each: each.call.reply.id)]
-    seen = [[(each.call.key, _outcome(each)) for each in batch] for batch in batches]
+
+    recent = history.invocations[history.since("cycles").invocations :][-_CALLS_SEARCHED_FOR_CYCLES:]
+    in_scope = (each for each in recent if each.call.scope == scope)
+    batches = [list(batch) for _, batch in groupby(in_scope, lambda each: each.call.reply.id)]
+    fingerprints = [[(each.call.key, _content(each)) for each in batch] for batch in batches]
     for length in range(2, LONGEST_CYCLE + 1):
-        lap = seen[-length:]
-        if seen[-length * max(rounds, 2) :] == lap * max(rounds, 2) and any(batch != lap[0] for batch in lap):
+        cycle = fingerprints[-length:]
+        is_repeated = fingerprints[-length * rounds :] == cycle * rounds
+        has_variety = any(batch != cycle[0] for batch in cycle)  # one reply over and over is for `limits.repeats`
+        if is_repeated and has_variety:
             names = " → ".join(each.call.name for batch in batches[-length:] for each in batch)
-            return "cycles", f"The calls {names} go round in a cycle with no new result"
+            return _Breach("cycles", f"The calls {names} repeat in a cycle with no new result")
     return None
 
 
-def _outcome(invocation: ToolInvocation) -> object:
-    return invocation.result and invocation.result.content
+def _content(invocation: ToolInvocation) -> Content | None:
+    return invocation.result.content if invocation.result else None
 
 
-def _brief(invocation: ToolInvocation) -> str:
-    return f"{invocation.call.name} {one_line(canonical(invocation.call.input).decode())}"
-
-
-def _learned(history: History) -> str:
-    """The latest result of each distinct call of this turn."""
+def _summary_of_results(history: History) -> str:
+    """List the latest result of each distinct call since the user's message."""
     latest = {each.call.key: each for each in history.invocations[history.since().invocations :]}
-    lines = [f"\n- {_brief(each)}: {one_line(each.result.text)}" for each in latest.values() if each.result]
-    return "".join(["\nLearned so far:", *lines[-_SUMMARY_CALLS:]]) if lines else ""
+    lines = [f"\n- {describe_call(each)}: {one_line(each.result.text)}" for each in latest.values() if each.result]
+    if not lines:
+        return ""
+    return "\nLearned so far:" + "".join(lines[-_CALLS_IN_SUMMARY:])

@@ -1,4 +1,4 @@
-"""Getting a session that can be added to."""
+"""Preparing an opened session to be continued."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # commands that only look at a session start without it
 
 
 def make_writable(session: Session, folder: Path, save: Path | None = None) -> None:
-    """Go on in the session's own file. A new session or a transcript gets one, as does any session given `save`."""
+    """Make sure that new steps are saved: in `save` if given, else in the session's own file, else in a new one."""
     if session.file and (save is None or save.resolve() == session.file.resolve()):
         if session.read_only:
             session.take_over()
@@ -21,11 +21,14 @@ def make_writable(session: Session, folder: Path, save: Path | None = None) -> N
 
 
 def other_agent_warning(session: Session, branch: Branch, runtime: "AgentRuntime") -> str | None:
-    """What to say before a session goes on with an agent that it was not recorded with."""
+    """Return a warning if the session is about to continue with an agent that it was not recorded with."""
     setup = setup_in_force(branch.path())
     if setup is None or setup.folder == str(runtime.folder):
         return None
     origin = f"was recorded with the agent in {setup.folder}" if setup.folder else "comes from another program"
-    was, now = setup.spec.model, runtime.policy().spec(session, branch.history, "", "").model
-    model = f", and with {now} in place of {was}" * (now != was)
-    return f"This session {origin}. It goes on with the agent folder {runtime.folder}{model}."
+    recorded_model = setup.spec.model
+    next_model = runtime.policy().spec(session, branch.history, name="", scope="").model
+    warning = f"This session {origin}. It continues with the agent folder {runtime.folder}"
+    if next_model != recorded_model:
+        warning += f", and with {next_model} in place of {recorded_model}"
+    return warning + "."

@@ -1,98 +1,97 @@
-"""Steps that follow from what is already known: a rejection, a recorded or cached answer, a stale flag."""
+"""Results for which no tool has to run: a recorded answer, a rejection, or a cached answer."""
 
 from msgspec import structs
 
 from workbench.loop.actions import Add
+from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused, reused_inside
 from workbench.session.history import History
-from workbench.session.spec import NOTE_MARK, AgentSpec, Tool
-from workbench.session.steps import Call, Notice, Outcome, Result, Setup, text_blocks
-from workbench.session.tree import Session
+from workbench.session.spec import AgentSpec, Tool
+from workbench.session.steps import Call, Outcome, Result, Setup
 from workbench.toolbox.checks import check_arguments, missing_prerequisite, unknown_tool
 from workbench.toolbox.outputs import Failure
+
+
+def result_without_running(call: Call, spec: AgentSpec, cassette: Cassette, policy: Policy, now: float) -> Add | None:
+    """Return the action that gives a call its result, or None if its tool has to run."""
+    history = cassette.history
+    tool = spec.tools_by_name.get(call.name)
+    failure = _check_call(call, tool, history) if tool else unknown_tool(call.name, spec)
+
+    recorded = cassette.answer(call, spec.name)
+    if recorded and _is_reusable(recorded, tool, cassette, call_is_invalid=failure is not None):
+        inner_steps = reused_inside(cassette.session, recorded, call)
+        is_sub_agents_answer = tool is not None and tool.kind == "agent" and recorded.origin != "edited"
+        if not is_sub_agents_answer or _sub_agent_is_unchanged(History(inner_steps), policy):
+            return Add(_reused_for(call, recorded), f"reuse the recorded {call.name}", before=tuple(inner_steps))
+
+    if tool and not failure:  # checked only now, because a recorded answer writes nothing
+        failure = masked_write_failure(call, tool, history)
+    if failure:
+        return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
+
+    cached = _cached_result(call, tool, spec.name, history, now) if tool else None
+    if cached:
+        return Add(structs.replace(_reused_for(call, cached), origin="cached"), f"reuse the cached {call.name}")
+    return None
 
 
 def failed_result(call: Call, failure: Failure, outcome: Outcome) -> Result:
     return Result(scope=call.scope, index=call.index, content=failure.text, is_error=True, outcome=outcome)
 
 
-def result_without_running(call: Call, spec: AgentSpec, cassette: Cassette, policy: Policy, now: float) -> Add | None:
-    """The result of a call that needs no tool to run."""
-    tool = spec.tools_by_name.get(call.name)
-    recorded = cassette.answer(call, spec.name)
-    failure = _objection(call, tool, cassette.history) if tool else unknown_tool(call.name, spec)
-    if recorded and _still_holds(recorded, tool, cassette, rejected=failure is not None):
-        inside = reused_inside(cassette.session, recorded, call)
-        if recorded.origin == "edited" or not tool or tool.kind != "agent" or _would_go_alike(History(inside), policy):
-            return Add(_for(call, reused(recorded)), f"reuse the recorded {call.name}", tuple(inside))
-    if failure:
-        return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
-    if tool and (cached := _cached(call, tool, spec.name, cassette.history, now)):
-        return Add(structs.replace(_for(call, reused(cached)), origin="cached"), f"reuse the cached {call.name}")
-    return None
+def _reused_for(call: Call, result: Result) -> Result:
+    return structs.replace(reused(result), scope=call.scope, index=call.index)
 
 
-def _for(call: Call, result: Result) -> Result:
-    return structs.replace(result, scope=call.scope, index=call.index)
-
-
-def _objection(call: Call, tool: Tool, history: History) -> Failure | None:
+def _check_call(call: Call, tool: Tool, history: History) -> Failure | None:
+    """Check the arguments against the tool's schema, and that the tools which it `requires` have succeeded."""
     if failure := check_arguments(tool, call.input):
         return failure
-    by_hand = call.reply.origin == "edited" and not call.reply.source  # a tool that is tried has no calls before it
-    missing = [name for name in tool.requires if name not in history.succeeded and not by_hand]
+    tried_by_hand = call.reply.origin == "edited" and not call.reply.source
+    if tried_by_hand:  # so no call can have come before it
+        return None
+    missing = [name for name in tool.requires if name not in history.succeeded]
     return missing_prerequisite(call.name, missing) if missing else None
 
 
-def _still_holds(recorded: Result, tool: Tool | None, cassette: Cassette, *, rejected: bool) -> bool:
+def _is_reusable(recorded: Result, tool: Tool | None, cassette: Cassette, *, call_is_invalid: bool) -> bool:
+    """Whether a recorded answer still stands for the tool as it is now."""
     if tool is None or tool.kind in ("external", "server"):  # nothing here could give another answer
         return True
     if cassette.mode.tools == "live":
         return False
     if recorded.origin == "edited":
         return True
-    if rejected or tool.kind == "builtin":
+    if call_is_invalid or tool.kind == "builtin":
         return False
-    return tool.writes or recorded.version in ("", tool.version)
+    if tool.writes:  # it is not repeated, even if its code has changed
+        return True
+    return recorded.version in ("", tool.version)
 
 
-def _would_go_alike(sub_agent: History, policy: Policy) -> bool:
-    """A sub-agent's version covers neither its skills' other files nor what the user refused it."""
-    refused = any(each.called_off for each in sub_agent.invocations)
-    setups = (step for step in sub_agent.steps if isinstance(step, Setup))
-    replaced = any(setup.spec.skill_files for setup in setups)  # it was sent other text than its loads hold
-    return not (refused or replaced or policy.changed_skill_files(sub_agent.file_loads))
+def _sub_agent_is_unchanged(sub_agent: History, policy: Policy) -> bool:
+    """Check what a sub-agent's version does not cover: its skills' other files, and calls that the user stopped."""
+    if any(invocation.called_off for invocation in sub_agent.invocations):
+        return False
+    # Such a setup means that the model was sent newer text than the recorded loads hold.
+    if any(isinstance(step, Setup) and step.spec.skill_files for step in sub_agent.steps):
+        return False
+    return not policy.changed_skill_files(sub_agent.file_loads)
 
 
-def _cached(call: Call, tool: Tool, agent: str, history: History, now: float) -> Result | None:
-    """A write in between may have changed what a read would see."""
+def _cached_result(call: Call, tool: Tool, agent: str, history: History, now: float) -> Result | None:
+    """Find the last result of the same read, if it is within the tool's `cache_ttl` and nothing was written since."""
     if not tool.cache_ttl or not tool.read_only:
         return None
-    for earlier in (each for each in reversed(history.by_key[call.key]) if each.spec.name == agent):
+    for earlier in reversed(history.by_key[call.key]):
         result = earlier.result
-        if result and result.origin == "live" and not result.is_error and result.version == tool.version:
-            written = any(each.writes and each.result for each in history.invocations[earlier.position :])
-            return None if written or now - result.at > tool.cache_ttl else result
-    return None
-
-
-def stale_notice(session: Session, history: History, spec: AgentSpec, scope: str, now: float) -> Notice | None:
-    """A note that results are past their ttl. It is appended, so history and its cache stay as they were."""
-    lifetimes = {tool.name: tool.ttl for tool in spec.tools if tool.ttl}
-    if not lifetimes:
-        return None
-    began = history.entered.get(scope, 0)
-    stale: dict[int, str] = {}
-    for invocation in history.invocations:
-        call, result = invocation.call, invocation.result
-        if not result or result.is_error or call.scope != scope or result.id < began or call.name not in lifetimes:
+        if earlier.spec.name != agent or result is None:
             continue
-        age = now - (session.steps.get(result.source, result) if result.origin == "cached" else result).at
-        if age > lifetimes[call.name] and result.id not in history.flagged_stale:
-            stale[result.id] = f"The result of {call.name} ({call.id}) is {age:.0f} seconds old and stale."
-    if not stale:
-        return None
-    text = " ".join([NOTE_MARK, *stale.values(), "Call the tool again before relying on it."])
-    return Notice(scope=scope, content=text_blocks(text), stale=tuple(stale))
+        if result.origin == "live" and not result.is_error and result.version == tool.version:
+            written_since = any(later.writes and later.result for later in history.invocations[earlier.position :])
+            too_old = now - result.at > tool.cache_ttl
+            return None if written_since or too_old else result
+    return None

@@ -1,4 +1,7 @@
-"""The one place where anything runs: perform the next action, and append its step."""
+"""The agent loop: ask `next_action` what happens next, do it, and append the outcome to the session as a step.
+
+`Runner.run` is the loop, and `Runner._perform` has a method for each kind of action.
+"""
 
 import asyncio
 import time
@@ -33,28 +36,33 @@ from workbench.session.steps import (
 )
 from workbench.session.tree import Branch, Session
 from workbench.session.values import Unstorable
-from workbench.toolbox.outputs import Failure, denied, interrupted
+from workbench.toolbox.outputs import Failure, ToolOutput, denied, interrupted
 
 S = TypeVar("S", bound=Step)
+# How far `Runner.run` goes: one action, one model call with its tool calls, or until the agent answers.
 StepMode = Literal["action", "turn", "end"]
 
 
 class RunObserver:
-    """Hears of work in progress. Finished steps come through `Session.listeners`."""
+    """Callbacks for work in progress. Finished steps are reported through `Session.listeners` instead."""
 
-    def on_action(self, action: Action) -> None: ...
+    def on_action(self, action: Action) -> None:
+        """An action is about to be performed."""
 
-    def on_delta(self, kind: str, text: str, /) -> None: ...
+    def on_delta(self, kind: str, text: str, /) -> None:
+        """A piece of the model's reply has streamed in."""
 
-    def on_retry(self, message: str) -> None: ...
+    def on_retry(self, message: str) -> None:
+        """A model request or a tool call failed, and will be tried again."""
 
-    def on_reload(self, changed: list[str]) -> None: ...
+    def on_reload(self, changed: list[str]) -> None:
+        """These files of the agent were saved, and have been read again."""
 
 
 class Runner:
-    """Runs one branch. It holds no state of the run: the session does.
+    """Runs one branch. All the state of the run is in the session, so a new runner can take over at any step.
 
-    Without a `policy` it follows the agent's files as they are saved. An experiment gives one, which then stays fixed.
+    By default it follows the agent's files as they are saved. An experiment passes a `policy`, which stays fixed.
     """
 
     def __init__(
@@ -73,114 +81,133 @@ class Runner:
         self.observer = observer or RunObserver()
         self.requests = requests or RequestBuilder(session)
         self._fixed_policy = policy
-        self._pausing = False
+        self._pause_requested = False
+
+    # Looking ahead. None of these changes anything.
 
     @property
     def policy(self) -> Policy:
-        """The policy for the next action, with today's text of the skill files that this run has loaded."""
+        """The policy for the next action, with the current text of the skill files that this run has loaded."""
         policy = self._fixed_policy or self.runtime.policy()
         return self.runtime.with_skill_files(policy, self.session, self.branch.history)
 
     def peek(self, mode: StepMode = "action") -> Action:
-        """What would happen next. Someone who steps is already pausing, so breakpoints stay out of it."""
+        """Return what would happen next. A single action ignores breakpoints, since the run pauses after it anyway."""
         policy = replace(self.policy, breakpoints=()) if mode == "action" else self.policy
         return next_action(self.session, self.branch, policy, time.time())
 
-    def next_request(self) -> tuple[Request, AgentSpec]:
-        """The request as it would go now, with today's files."""
+    def current_spec(self, scope: str = "") -> AgentSpec:
+        """Return the agent that works in `scope`, as the next request would have it."""
         history = self.branch.history
-        scope = active_scope(history.steps)
-        spec = self.current_spec(scope)
+        return self.policy.spec(self.session, history, history.agent_in(scope), scope)
+
+    def next_request(self) -> tuple[Request, AgentSpec]:
+        """Build the request that the model would be sent now, and return it with the agent that it is for."""
+        steps = self.branch.history.steps
         action = self.peek()
         if isinstance(action, Ask):
             scope, spec = action.scope, action.spec
-        return self.requests.build(history.steps, spec, scope), spec
+        else:
+            scope = active_scope(steps)
+            spec = self.current_spec(scope)
+        return self.requests.build(steps, spec, scope), spec
+
+    def waiting_call(self) -> Call:
+        """Return the call that the branch has stopped before."""
+        steps = self.branch.history.steps
+        waiting = pending_calls(steps, active_scope(steps))
+        if not waiting:
+            raise InputError("No call is waiting.")
+        _, stop = status_of(steps)
+        for call in waiting:
+            if stop and call.index == stop.index:
+                return call
+        return waiting[0]
+
+    # What the user can do.
 
     def send(self, text: str) -> User:
-        """Add a user message. Calls that still wait are closed as interrupted."""
+        """Add a user message. Calls that still wait for a result are closed as interrupted."""
         if not text.strip():
             raise InputError("The message is empty.")
         text = self.runtime.agent.without_credentials(text)
         history = self.branch.history
         with self.session.together():
             for call in pending_calls(history.steps):
-                entered = history.entered.get(call.inner_scope, 0) > call.reply.id
-                started = entered or self.session.writes.may_have_run(call)
+                sub_agent_started = history.entered.get(call.inner_scope, 0) > call.reply.id
+                started = sub_agent_started or self.session.writes.may_have_run(call)
                 self._add(failed_result(call, interrupted(started=started), "interrupted"))
             return self._add(User(content=text_blocks(text)))
 
-    def waiting_call(self) -> Call:
-        """The call that the branch has stopped before."""
-        steps = self.branch.history.steps
-        waiting = pending_calls(steps, active_scope(steps))
-        if not waiting:
-            raise InputError("No call is waiting.")
-        stop = status_of(steps)[1]
-        return next((call for call in waiting if stop and call.index == stop.index), waiting[0])
-
     def deny(self, call: Call, reason: str = "") -> Result:
+        """Tell the model that a call was denied or, if it was started earlier, that it may have taken effect."""
         if self.session.writes.may_have_run(call):
             return self._add(failed_result(call, interrupted(started=True), "interrupted"))
         return self._add(failed_result(call, denied(reason), "denied"))
 
     def pause(self) -> None:
         """Stop once the action in progress is over. To stop at once, cancel the task that awaits `run`."""
-        self._pausing = True
+        self._pause_requested = True
 
     async def run(self, mode: StepMode = "end") -> Stop | None:
-        """Perform one action, one model call and its tools, or all that follows. Returns the stop that ended it."""
-        self._pausing = False
-        acted = False
+        """Run as far as `mode` says. Returns the stop that ended the run early, if one did."""
+        self._pause_requested = False
         try:
-            while not self._pausing:
-                self.session.flush()  # nothing more may happen until what has happened is saved
-                if not self._fixed_policy and (changed := await self.runtime.refresh()):
-                    self.observer.on_reload(changed)
-                action = self.peek(mode)
-                if isinstance(action, Wait) or (mode == "turn" and acted and _begins_turn(action)):
-                    break
-                self.session.require_room()
-                self.observer.on_action(action)
-                if stop := await self._perform(action):
-                    return stop
-                acted = acted or not isinstance(action, Add) or isinstance(action.step, Reply | Result)
-                if mode == "action":
-                    break
-            return None
+            return await self._loop(mode)
         except asyncio.CancelledError:
-            last = self.session.steps.get(self.branch.tip)
-            if isinstance(last, Start) and (call := self.session.call_of(last)):
-                self._stop(_may_have_run(call, "was cancelled while it ran"))
-            else:
-                self._stop(
-                    Stop(scope=active_scope(self.branch.history.steps), reason="cancelled", message="Cancelled.")
-                )
+            self._record_cancellation()
             raise
         finally:
-            self.session.flush(sync=not self._fixed_policy)
+            self.session.flush(sync=self._fixed_policy is None)  # an experiment's many runs do not wait for the disk
+
+    # The loop.
+
+    async def _loop(self, mode: StepMode) -> Stop | None:
+        turn_has_begun = False
+        while not self._pause_requested:
+            self.session.flush()  # nothing more may happen until what has happened is saved
+            await self._reload_changed_files()
+
+            action = self.peek(mode)
+            if isinstance(action, Wait):
+                break
+            if mode == "turn" and turn_has_begun and _belongs_to_next_turn(action):
+                break
+
+            self.session.require_room()
+            self.observer.on_action(action)
+            if stop := await self._perform(action):
+                return stop
+
+            if mode == "action":
+                break
+            if not _only_adds_input(action):
+                turn_has_begun = True
+        return None
+
+    async def _reload_changed_files(self) -> None:
+        if self._fixed_policy:
+            return
+        if changed := await self.runtime.refresh():
+            self.observer.on_reload(changed)
 
     async def _perform(self, action: Ask | Run | Approve | Add | Pause) -> Stop | None:
         match action:
-            case Add():
-                if isinstance(reply := action.step, Reply) and reply.scope not in self.branch.history.setups:
-                    self._put_in_force(self.current_spec(reply.scope), reply.scope)  # or its calls would name no tool
-                with self.session.together():
-                    for step in (*action.before, action.step):
-                        self._add(step)
-                await asyncio.sleep(0)  # or thousands of reused steps in a row would freeze the screen
-                return None
-            case Pause():
-                return self._stop(action.stop)
             case Ask():
-                return await self._ask(action)
-            case Approve():
-                return await self._seek_approval(action)
+                return await self._ask_model(action)
             case Run():
                 return await self._run_calls(action)
+            case Approve():
+                return await self._request_approval(action)
+            case Add():
+                await self._add_known_steps(action)
+                return None
+            case Pause():
+                return self._add_stop(action.stop)
 
-    async def _ask(self, action: Ask) -> Stop | None:
-        self._put_in_force(action.spec, action.scope)
+    async def _ask_model(self, action: Ask) -> Stop | None:
         history, scope = self.branch.history, action.scope
+        self._record_setup(action.spec, scope)
         request = self.requests.build(history.steps, history.spec(scope), scope)
         try:
             reply = await self.runtime.model_client.ask(request, self.observer.on_delta, self.observer.on_retry)
@@ -189,91 +216,133 @@ class Runner:
             return self._add(Stop(scope=scope, reason="api_error", message=str(error), failed=True, partial=reply.text))
         except ModelError as error:
             stop = Stop(scope=scope, reason=error.reason, message=str(error), failed=True, partial=error.partial)
-            if error.reason == "thinking_rejected" and not self._resting("thinking_rejected"):
-                self._add(structs.replace(stop, failed=False))  # after which no earlier thinking is sent
-                return await self._ask(action)
+            if error.reason == "thinking_rejected" and not self._stop_at_tip("thinking_rejected"):
+                # Requests leave out all thinking from before such a stop, so one more try is likely to work.
+                self._add(structs.replace(stop, failed=False))
+                return await self._ask_model(action)
             return self._add(stop)
         return None
 
-    async def _seek_approval(self, action: Approve) -> Stop | None:
-        call = action.call
-        if action.may_have_run:
-            return self._stop(_may_have_run(call, "was started before, and no result came"))
-        preview = await self._dry_run(call, action.spec)
-        if preview is None:
-            return None
-        message = f"{call.name} may change things, and needs approval."
-        return self._stop(Stop(scope=call.scope, reason="approval", message=message, index=call.index, partial=preview))
-
-    async def _dry_run(self, call: Call, spec: AgentSpec) -> str | None:
-        """The preview, which may be empty. None where the dry run has turned the call down."""
-        answer = await self.runtime.toolboxes[spec.name].dry_run(spec.tools_by_name[call.name], call.input)
-        if answer and answer.failure:
-            result = failed_result(call, answer.failure, "rejected")
-            self._add(structs.replace(result, output=answer.output, traceback=answer.traceback))
-            return None
-        return text_of(answer.content) if answer else ""
-
     async def _run_calls(self, action: Run) -> Stop | None:
+        """Run several reads at once, or one write."""
         first = action.calls[0]
-        self._put_in_force(action.spec, first.scope)
-        if action.consent:
+        self._record_setup(action.spec, first.scope)
+        if action.consent:  # it is a write
             self.policy.consent.spend(first)
-            if await self._dry_run(first, action.spec) is None:
+            dry_run = await self._dry_run(first, action.spec)
+            if dry_run.failure:
                 return None
+            # On disk before the tool runs, so that after a crash we know that it may have.
             self._add(Start(scope=first.scope, index=first.index, consent=action.consent))
             self.session.flush(sync=True)
+
         running = (self._run_call(call, action) for call in action.calls)
-        outcomes = await asyncio.gather(*running, return_exceptions=True)  # one failure must not lose its siblings
+        outcomes = await asyncio.gather(*running, return_exceptions=True)  # one failure must not lose the other results
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
                 raise outcome
-        return next((self._add(stop) for stop in outcomes if isinstance(stop, Stop)), None)
+        stops = [outcome for outcome in outcomes if isinstance(outcome, Stop)]
+        return self._add(stops[0]) if stops else None
 
     async def _run_call(self, call: Call, action: Run) -> Stop | None:
+        """Run one call and add its result. A stop is only returned, to be added once the other calls are done."""
+        is_write = bool(action.consent)
         tool, history = action.spec.tools_by_name[call.name], self.branch.history
-        result, answer = await call_tool(self.runtime, action.spec, history, tool, call.input, self.observer.on_retry)
-        failure = answer.failure
-        if failure and answer.lost and action.consent:
-            return structs.replace(_may_have_run(call, f"was cut off ({failure.message})"), partial=answer.output)
+        result, output = await call_tool(self.runtime, action.spec, history, tool, call.input, self.observer.on_retry)
+        failure = output.failure
+        if is_write and failure and output.lost:
+            stop = _may_have_run_stop(call, f"was cut off ({failure.message})")
+            return structs.replace(stop, partial=output.output)
+
         try:
             self._add(structs.replace(result, scope=call.scope, index=call.index))
         except Unstorable as error:
             self._add(failed_result(call, Failure(error="bad_result", message=f"{call.name} ran. {error}"), "answered"))
-        self.session.flush(sync=bool(action.consent))
+        self.session.flush(sync=is_write)
+
         if failure and failure.unrecoverable:
-            message = f"{call.name} needs a person's help: {failure.message} Going on tells the model."
+            message = f"{call.name} needs a person's help: {failure.message} Continue to send this error to the model."
             return Stop(scope=call.scope, reason="unrecoverable", message=message)
         return None
 
-    def current_spec(self, scope: str = "") -> AgentSpec:
-        history = self.branch.history
-        return self.policy.spec(self.session, history, history.agent_in(scope), scope)
+    async def _request_approval(self, action: Approve) -> Stop | None:
+        """Stop before a write, with the preview from its dry run."""
+        call = action.call
+        if action.may_have_run:
+            return self._add_stop(_may_have_run_stop(call, "was started before, and no result came"))
+        dry_run = await self._dry_run(call, action.spec)
+        if dry_run.failure:
+            return None
+        message = f"{call.name} may change things, and needs approval."
+        preview = text_of(dry_run.content)
+        stop = Stop(scope=call.scope, reason="approval", message=message, index=call.index, partial=preview)
+        return self._add_stop(stop)
 
-    def _put_in_force(self, spec: AgentSpec, scope: str) -> None:
-        setup = self.branch.history.setups.get(scope)
-        if not setup or setup.spec != spec or setup.folder != str(self.runtime.folder):
-            self._add(Setup(scope=scope, spec=spec, folder=str(self.runtime.folder)))
+    async def _dry_run(self, call: Call, spec: AgentSpec) -> ToolOutput:
+        """Do a write's dry run, and reject the call if that fails. A tool without one gives an empty output."""
+        output = await self.runtime.toolboxes[spec.name].dry_run(spec.tools_by_name[call.name], call.input)
+        if output is None:
+            return ToolOutput()
+        if output.failure:
+            result = failed_result(call, output.failure, "rejected")
+            self._add(structs.replace(result, output=output.output, traceback=output.traceback))
+        return output
 
-    def _resting(self, reason: StopReason) -> Stop | None:
-        """The stop that the branch ends in, if it has this reason."""
+    async def _add_known_steps(self, action: Add) -> None:
+        scope = action.step.scope
+        if isinstance(action.step, Reply) and scope not in self.branch.history.setups:
+            self._record_setup(self.current_spec(scope), scope)  # its calls look up their tools in the setup
+        with self.session.together():
+            for step in (*action.before, action.step):
+                self._add(step)
+        await asyncio.sleep(0)  # thousands of reused steps in a row must not freeze the screen
+
+    # Adding steps.
+
+    def _record_setup(self, spec: AgentSpec, scope: str) -> None:
+        """Add a `Setup` step if the agent has changed since the last one."""
+        setup, folder = self.branch.history.setups.get(scope), str(self.runtime.folder)
+        if setup is None or setup.spec != spec or setup.folder != folder:
+            self._add(Setup(scope=scope, spec=spec, folder=folder))
+
+    def _record_cancellation(self) -> None:
         last = self.session.steps.get(self.branch.tip)
-        return last if isinstance(last, Stop) and last.reason == reason else None
+        running_write = self.session.call_of(last) if isinstance(last, Start) else None
+        if running_write:
+            self._add_stop(_may_have_run_stop(running_write, "was cancelled while it ran"))
+        else:
+            scope = active_scope(self.branch.history.steps)
+            self._add_stop(Stop(scope=scope, reason="cancelled", message="Cancelled."))
 
-    def _stop(self, stop: Stop) -> Stop:
-        last = self._resting(stop.reason)
+    def _add_stop(self, stop: Stop) -> Stop:
+        """Add a stop, unless the branch already ends in the same one."""
+        last = self._stop_at_tip(stop.reason)
         if last and (last.message, last.index, last.partial) == (stop.message, stop.index, stop.partial):
             return last
         return self._add(stop)
+
+    def _stop_at_tip(self, reason: StopReason) -> Stop | None:
+        """Return the stop that the branch ends in, if it has this reason."""
+        last = self.session.steps.get(self.branch.tip)
+        return last if isinstance(last, Stop) and last.reason == reason else None
 
     def _add(self, step: S) -> S:
         return self.session.add(step, self.branch.tip)
 
 
-def _begins_turn(action: Action) -> bool:
+def _only_adds_input(action: Action) -> bool:
+    """Whether an action only adds a message or a notice, for the model's next reply to answer."""
+    return isinstance(action, Add) and not isinstance(action.step, Reply | Result)
+
+
+def _belongs_to_next_turn(action: Action) -> bool:
+    """Whether an action gets a new reply or leads up to one, rather than answering the last reply's calls."""
     return isinstance(action, Ask) or (isinstance(action, Add) and not isinstance(action.step, Result))
 
 
-def _may_have_run(call: Call, how: str) -> Stop:
-    message = f"{call.name} {how}, so it may have run. Check, then give its result by hand or approve this one call."
+def _may_have_run_stop(call: Call, what_happened: str) -> Stop:
+    message = (
+        f"{call.name} {what_happened}, so it may have run. "
+        "Check whether it did. Then give its result by hand, or approve this one call to run it again."
+    )
     return Stop(scope=call.scope, reason="may_have_run", message=message, index=call.index)

@@ -8,6 +8,7 @@ from workbench.util.redaction.labels import label_for
 from workbench.util.redaction.shapes import MODEL_KEY_SHAPES, mask_all_shapes, mask_shapes
 from workbench.util.redaction.variables import secrets_in, spellings
 
+_API_KEY = "API key"
 _SHORTEST_API_KEY = 12  # a shorter one is a placeholder such as "dummy", which may also be an ordinary word
 
 
@@ -62,8 +63,8 @@ class ModelKeyMasker(Masker):
 
 
 def model_key_labels(variable_names: Iterable[str]) -> set[str]:
-    """Return every label that a `ModelKeyMasker` for these variables can write."""
-    return {label_for(name) for name in (*variable_names, *MODEL_KEY_SHAPES)}
+    """Return every label that `mask_api_keys`, or a `ModelKeyMasker` for these variables, can write."""
+    return {label_for(name) for name in (_API_KEY, *variable_names, *MODEL_KEY_SHAPES)}
 
 
 def mask_api_keys(data: bytes, keys: Iterable[bytes]) -> bytes:
@@ -71,7 +72,7 @@ def mask_api_keys(data: bytes, keys: Iterable[bytes]) -> bytes:
     for key in keys:
         if len(key) >= _SHORTEST_API_KEY:
             for spelling in _byte_spellings(key):
-                data = data.replace(spelling, label_for("API key").encode())
+                data = data.replace(spelling, label_for(_API_KEY).encode())
     return data
 
 
