@@ -43,5 +43,6 @@ async def call_tool(
         version=tool.version,
         untrusted=untrusted,
         skill_files=skill_files,
+        literal_labels=output.literal_labels,
     )
     return result, output

@@ -17,6 +17,7 @@ from workbench.session.spec import Tool
 from workbench.toolbox.outputs import Failure, ToolOutput
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
 from workbench.util.json_fields import Json
+from workbench.util.redaction import literal_labels
 
 if TYPE_CHECKING:
     from workbench.toolbox.mcp_server import McpServer
@@ -214,12 +215,13 @@ class Toolbox:
         return await server.call(name, arguments, tool.timeout)
 
     def _masked(self, output: ToolOutput) -> ToolOutput:
-        agent = self._agent
+        agent, unmasked = self._agent, output.text
         if output.failure and agent.settings.mask_secrets:
             output.failure = Failure(**agent.masker.value(structs.asdict(output.failure)))
         output.content = map_text(output.content, agent.masked)
         output.output = agent.masked(output.output)
         output.traceback = agent.masked(output.traceback)
+        output.literal_labels = literal_labels(unmasked, output.text)
         return output
 
     async def close(self) -> None:

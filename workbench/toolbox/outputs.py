@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from workbench.session.steps import Content
+from workbench.session.steps import Content, text_of
 from workbench.util.json_fields import Json
 
 _ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
@@ -88,6 +88,12 @@ class ToolOutput(Struct, kw_only=True):
     traceback: str = ""
     retries: tuple[str, ...] = ()  # a sentence for each attempt that was retried
     lost: bool = False  # the call began and was cut off, so it may or may not have taken effect
+    literal_labels: tuple[str, ...] = ()  # mask labels that the tool itself returned, and that hide nothing
+
+    @property
+    def text(self) -> str:
+        """What the model gets, as text."""
+        return self.failure.text if self.failure else text_of(self.content)
 
 
 def timed_out(name: str, seconds: float) -> Failure:
