@@ -2,6 +2,8 @@
 
 import json
 
+from genai_prices import calc_price, extract_usage
+
 from tests.support.rules import check_request
 from workbench.importers.reading import read_session
 from workbench.session.request import RequestBuilder
@@ -22,6 +24,15 @@ def write_lines(path, rows):
 
 def of_kind(session, kind):
     return [step for step in session.steps.values() if isinstance(step, kind)]
+
+
+def list_price(model, usage):
+    """What genai-prices charges for a whole usage, with no cached rates in between. None if it knows no price."""
+    try:
+        counts = extract_usage({"model": "claude-sonnet-5-6", "usage": usage}, provider_id="anthropic").usage
+        return float(calc_price(counts, model).total_price)
+    except (LookupError, ValueError):
+        return None
 
 
 def outline(steps):

@@ -3,10 +3,9 @@ from collections import Counter
 
 import pytest
 
-from tests.importers.checks import check_every_branch, of_kind, opened
+from tests.importers.checks import check_every_branch, list_price, of_kind, opened
 from tests.support.corpus import CORPUS, expected, needs_corpus
 from workbench.importers.reading import read_session
-from workbench.providers.prices import price
 from workbench.session.steps import Notice, Reply, Result
 from workbench.session.tree import Session
 
@@ -38,7 +37,7 @@ def test_a_transcript_has_its_counts_and_continues(name, tmp_path):
         assert sum(bool(call.scope) for call in calls) == facts.get("sidechain_tool_calls", 0)
     if facts["format"] == "claude-code":
         for reply in of_kind(session, Reply):
-            assert reply.cost == pytest.approx(price(reply.model, reply.usage) or 0)
+            assert reply.cost == pytest.approx(list_price(reply.model, reply.usage) or 0)
     check_every_branch(session)
 
     session.save_to(tmp_path / "saved.jsonl")

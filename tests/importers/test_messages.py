@@ -4,11 +4,11 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from tests.importers.checks import check_every_branch, continued, of_kind, opened, outline, write_lines
+from tests.importers.checks import check_every_branch, continued, list_price, of_kind, opened, outline, write_lines
 from workbench.importers.reading import read_session
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import spec_of
-from workbench.providers.prices import cost_of, price
+from workbench.providers.prices import cost_of
 from workbench.session.paths import pending_calls
 from workbench.session.steps import Notice, Reply, Result, text_of
 from workbench.session.tree import Session
@@ -187,7 +187,7 @@ def test_remembered_rates_give_the_exact_price(model, prompt):
         "output_tokens": 77,
         "server_tool_use": {"web_search_requests": 2},
     }
-    assert cost_of(model, usage) == pytest.approx(price(model, usage))
+    assert cost_of(model, usage) == pytest.approx(list_price(model, usage))
 
 
 def test_a_result_after_an_interposed_message_answers_its_call(tmp_path):

@@ -28,7 +28,7 @@ def test_a_session_opens_read_only_without_the_importers(tmp_path):
     assert (reopened.file, reopened.title, bool(reopened.read_only)) == (path, "Hi", True)
     script = (
         "import sys, pathlib; from workbench.importers.reading import read_session;"
-        "read_session(pathlib.Path(sys.argv[1])); print([m for m in sys.modules if 'formats.' in m])"
+        "read_session(pathlib.Path(sys.argv[1])); print([m for m in sys.modules if 'importers.' in m])"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", script, path], text=True) == "['workbench.importers.reading']\n"

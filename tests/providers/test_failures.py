@@ -7,7 +7,7 @@ import pytest
 from tests.support.api import Raw, Say, call, error, text, thinking
 from tests.support.rig import until
 from workbench.loop.runner import RunObserver
-from workbench.providers.prices import price
+from workbench.providers.prices import cost_of
 from workbench.session.edits import shorten_oldest_results
 from workbench.session.paths import answer_of, status_of
 
@@ -156,5 +156,5 @@ async def test_a_prompt_that_is_too_long_can_go_on_with_the_oldest_results_short
 
 def test_prices_count_the_cache_and_are_unknown_rather_than_zero():
     usage = {"input_tokens": 1_000_000, "output_tokens": 1_000_000, "cache_read_input_tokens": 1_000_000}
-    assert price("claude-sonnet-5-6", usage) == pytest.approx(2 + 10 + 0.1)
-    assert price("no-such-model", usage) is None
+    assert cost_of("claude-sonnet-5-6", usage) == pytest.approx(2 + 10 + 0.1)
+    assert cost_of("no-such-model", usage) is None

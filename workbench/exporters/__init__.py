@@ -1,9 +1,11 @@
-"""A session in formats made for other people."""
+"""Exports a session as a Markdown report, an HTML page or OpenTelemetry spans.
+
+Each format is imported on first use, because their libraries are slow to import and OpenTelemetry is optional.
+"""
 
 import os
-from collections.abc import Sequence
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 from workbench.agent.environment import Environment
@@ -14,27 +16,36 @@ Format = Literal["markdown", "html", "otlp"]
 
 
 def export(session: Session, format: Format, *, raw: bool, variables: Sequence[Environment] = (os.environ,)) -> str:
-    """Unless `raw`, keys, the secrets in `variables` and personal details are masked."""
-    report: str = _writer(format).render(_shareable(session, raw, variables))
-    return report
+    """Render a session in a format. Unless `raw`, API keys, secrets in `variables` and personal data are masked."""
+    match format:
+        case "markdown":
+            from workbench.exporters.markdown import render
+        case "html":
+            from workbench.exporters.html import render
+        case "otlp":
+            with _needs_otlp_extra():
+                from workbench.exporters.otlp import render
+    return render(_mask_unless_raw(session, raw, variables))
 
 
 def send_otlp(session: Session, endpoint: str, *, raw: bool, variables: Sequence[Environment] = (os.environ,)) -> int:
-    """Send the current branch to an OTLP/HTTP receiver. Returns how many spans it took."""
-    sent: int = _writer("otlp").send(_shareable(session, raw, variables), endpoint)
-    return sent
+    """Send the current branch to an OTLP/HTTP receiver, masked as in `export`. Returns the number of spans sent."""
+    with _needs_otlp_extra():
+        from workbench.exporters.otlp import send
+    return send(_mask_unless_raw(session, raw, variables), endpoint)
 
 
-def _shareable(session: Session, raw: bool, variables: Sequence[Environment]) -> Session:
+def _mask_unless_raw(session: Session, raw: bool, variables: Sequence[Environment]) -> Session:
     from workbench.exporters.privacy import masked
 
     return session if raw else masked(session, *variables)
 
 
-def _writer(format: Format) -> ModuleType:
-    """Imported on first use: each has a slow import of its own, and one needs an extra."""
+@contextmanager
+def _needs_otlp_extra() -> Iterator[None]:
+    """Turn a failed import of OpenTelemetry or protobuf into an error that says how to install them."""
     try:
-        return import_module(f"{__name__}.{format}")
+        yield
     except ModuleNotFoundError as error:
         if not str(error.name).startswith(("opentelemetry", "google")):
             raise

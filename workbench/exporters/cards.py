@@ -1,4 +1,4 @@
-"""What a report says of each step, before it is given the form of Markdown or HTML."""
+"""Decides what a report says about each step. The Markdown and HTML exporters only lay these cards out."""
 
 import time
 from collections.abc import Iterator
@@ -15,142 +15,182 @@ from workbench.util.json_fields import Json
 from workbench.util.text import one_line
 
 
-class CardPart(NamedTuple):
+class StepCardPart(NamedTuple):
+    """One piece of a card's body, such as a reply's text or a call's arguments."""
+
     style: Literal["plain", "markdown", "code", "diff"]
     text: str
     label: str = ""
-    aside: bool = False  # folded away where the format can
+    collapsed: bool = False  # hidden until the reader opens it
 
 
-class Card(NamedTuple):
+class StepCard(NamedTuple):
+    """How one step appears in a report."""
+
     step: Step
     kind: Literal["user", "model", "result", "error", "note"]
     heading: str
-    facts: list[str]
-    parts: list[CardPart]
+    details: list[str]  # short notes beside the heading, such as tokens and duration
+    parts: list[StepCardPart]
 
 
-def title_of(session: Session) -> str:
+def report_title(session: Session) -> str:
+    """Return the session's title on one line."""
     return one_line(session.title) or "Empty session"
 
 
-def overview(path: Steps) -> list[str]:
+def branch_overview(path: Steps) -> list[str]:
+    """Summarise a branch in short phrases: its status, models, steps, tokens, cost and start time."""
     if not path:
         return []
-    spend = spend_of(path)
+    status = status_of(path)[0]
     models = dict.fromkeys(step.model for step in path if isinstance(step, Reply) and step.model)
-    began = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(path[0].at))
-    totals = [f"{path[-1].number} steps", f"{compact(spend.tokens)} tokens", f"cost {spend.dollars}"]
-    return [status_of(path)[0], *models, *totals, began]
+    started = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(path[0].at))
+    return [status, *models, f"{path[-1].number} steps", *_tokens_and_cost(path), started]
 
 
-def cards(session: Session, path: Steps, start: int = 0) -> Iterator[Card]:
-    """For the steps of a path from `start` on. A setup is shown as what it changed."""
-    known = {step.spec.name: step.spec for step in path[:start] if isinstance(step, Setup)}
+def step_cards(session: Session, path: Steps, start: int = 0) -> Iterator[StepCard]:
+    """Yield a card for each step of `path[start:]`. A setup shows only what it changed, and is left out if nothing."""
+    spec_by_agent = {step.spec.name: step.spec for step in path[:start] if isinstance(step, Setup)}
     for step in path[start:]:
         if isinstance(step, Setup):
-            card = _setup_card(step, known.get(step.spec.name))
-            known[step.spec.name] = step.spec
+            card = _setup_card(step, spec_by_agent.get(step.spec.name))
+            spec_by_agent[step.spec.name] = step.spec
             if card.parts:
                 yield card
-        else:
-            card = _card(session, step)
-            origin = [step.origin] * (step.origin != "live")
-            parts = [part for part in (*card.parts, *_edit(session, step)) if part.text.strip()]
-            yield card._replace(facts=[fact for fact in (*origin, *card.facts) if fact], parts=parts)
+            continue
+
+        card = _step_card(session, step)
+        details = [detail for detail in card.details if detail]
+        if step.origin != "live":
+            details.insert(0, step.origin)
+        parts = [*card.parts, *_edit_diff(session, step)]
+        yield card._replace(details=details, parts=[part for part in parts if part.text.strip()])
 
 
-def _card(session: Session, step: Step) -> Card:
+def without_opaque_data(value: object) -> object:
+    """Remove encrypted and base64 data from a JSON value. No one can read it, and secrets in it cannot be masked."""
+    if isinstance(value, list):
+        return [without_opaque_data(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") == "base64":
+        value = without(value, "data")
+    return {key: without_opaque_data(item) for key, item in value.items() if not key.startswith("encrypted_")}
+
+
+def _step_card(session: Session, step: Step) -> StepCard:
+    """Build the card of any step but a setup. Its details and parts may include empty ones."""
     match step:
         case User():
-            return Card(step, "user", "Task" if step.scope else "User", [], [CardPart("plain", step.text)])
+            return StepCard(step, "user", "Task" if step.scope else "User", [], [StepCardPart("plain", step.text)])
         case Reply():
-            spend = spend_of([step])
-            facts = [f"{compact(spend.tokens)} tokens", f"cost {spend.dollars}"] if step.usage else []
-            facts += [_duration(step), "" if step.complete else step.stop_reason]
-            return Card(
-                step, "model", step.model or "Model", facts, [*_reply_parts(step), CardPart("plain", step.tell)]
-            )
+            return _reply_card(step)
         case Result():
-            facts = ["error" * step.is_error, step.outcome * (step.outcome != "answered"), _duration(step)]
-            parts = [
-                CardPart("code", readable(step.text)),
-                CardPart("code", step.output, "Printed", aside=True),
-                CardPart("code", step.traceback, "Traceback", aside=True),
-            ]
-            return Card(step, "error" if step.is_error else "result", f"Result of {_tool(session, step)}", facts, parts)
+            return _result_card(step, _tool_name(session, step))
         case Start():
-            return Card(step, "note", f"Write started: {_tool(session, step)}", [f"allowed by {step.consent}"], [])
+            heading = f"Write started: {_tool_name(session, step)}"
+            return StepCard(step, "note", heading, [f"allowed by {step.consent}"], [])
         case Stop():
-            parts = [CardPart("plain", step.message), CardPart("code", step.partial, "Cut off", aside=True)]
-            return Card(step, "error" if step.failed else "note", f"Stopped: {step.code}", [], parts)
+            parts = [StepCardPart("plain", step.message), StepCardPart("code", step.partial, "Cut off", collapsed=True)]
+            return StepCard(step, "error" if step.failed else "note", f"Stopped: {step.code}", [], parts)
         case Fork():
-            return Card(step, "note", f"Fork after step {step.number}", [step.label], [])
+            return StepCard(step, "note", f"Fork after step {step.number}", [step.label], [])
     assert isinstance(step, Notice)
-    return Card(
-        step, "note", "Summary" if step.restarts else "Notice", [], [CardPart("plain", step.text, "Text", True)]
-    )
+    heading = "Summary" if step.restarts else "Notice"
+    return StepCard(step, "note", heading, [], [StepCardPart("plain", step.text, "Text", collapsed=True)])
 
 
-def _tool(session: Session, step: Result | Start) -> str:
-    call = session.call_of(step)
-    return call.name if call else "an unknown call"
+def _setup_card(setup: Setup, previous: AgentSpec | None) -> StepCard:
+    spec = setup.spec
+    heading = f"Sub-agent {spec.name}" if spec.name else "Agent"
+    if previous:
+        parts = [StepCardPart("diff", "\n".join(change.lines), change.title) for change in spec_changes(previous, spec)]
+        return StepCard(setup, "note", f"{heading} changed", [], parts)
+    parts = []
+    if prompt := text_of(spec.system):
+        parts.append(StepCardPart("code", prompt, "System prompt", collapsed=True))
+    if spec.tools:
+        definitions = pretty([tool.definition for tool in spec.tools])
+        parts.append(StepCardPart("code", definitions, f"Tools ({len(spec.tools)})", collapsed=True))
+    return StepCard(setup, "note", heading, [spec.model], parts)
 
 
-def _duration(step: Reply | Result) -> str:
-    return "" if not step.seconds else f"{step.seconds:.1f} s" if step.seconds >= 1 else f"{step.seconds * 1000:.0f} ms"
+def _reply_card(reply: Reply) -> StepCard:
+    details = _tokens_and_cost([reply]) if reply.usage else []
+    details.append(_duration(reply.seconds))
+    if not reply.complete:
+        details.append(reply.stop_reason)
 
-
-def _reply_parts(reply: Reply) -> Iterator[CardPart]:
-    text = ""  # a reply with citations comes in many blocks, split mid-sentence
+    parts = []
+    text = ""  # neighbouring text blocks are joined, since citations split a reply in mid-sentence
     for block in reply.content:
         if block.get("type") == "text":
             text += str(block.get("text", ""))
         else:
-            yield from (CardPart("markdown", text), _block_part(block))
+            parts += [StepCardPart("markdown", text), _block_part(block)]
             text = ""
-    yield CardPart("markdown", text)
+    parts += [StepCardPart("markdown", text), StepCardPart("plain", reply.tell)]
+    return StepCard(reply, "model", reply.model or "Model", details, parts)
 
 
-def _block_part(block: Json) -> CardPart:
+def _block_part(block: Json) -> StepCardPart:
     if block.get("type") in THINKING_TYPES:
-        return CardPart("plain", str(block.get("thinking") or ""), "Thinking", aside=True)
+        return StepCardPart("plain", str(block.get("thinking") or ""), "Thinking", collapsed=True)
     if "input" in block:
-        return CardPart("code", pretty(block["input"]), f"Calls {block.get('name')}")
-    return CardPart("code", pretty(legible(without(block, "type"))), str(block.get("type")), aside=True)
+        return StepCardPart("code", pretty(block["input"]), f"Calls {block.get('name')}")
+    fields = without_opaque_data(without(block, "type"))
+    return StepCardPart("code", pretty(fields), str(block.get("type")), collapsed=True)
 
 
-def legible(value: object) -> object:
-    """Without encrypted or binary data, which no reader can use and no mask can see into."""
-    if isinstance(value, dict):
-        hidden = ("data",) if value.get("type") == "base64" else ()
-        return {k: legible(v) for k, v in value.items() if k not in hidden and not k.startswith("encrypted_")}
-    return [legible(item) for item in value] if isinstance(value, list) else value
+def _result_card(result: Result, tool_name: str) -> StepCard:
+    details = []
+    if result.is_error:
+        details.append("error")
+    if result.outcome != "answered":
+        details.append(result.outcome)
+    details.append(_duration(result.seconds))
+    parts = [
+        StepCardPart("code", readable(result.text)),
+        StepCardPart("code", result.output, "Printed", collapsed=True),
+        StepCardPart("code", result.traceback, "Traceback", collapsed=True),
+    ]
+    return StepCard(result, "error" if result.is_error else "result", f"Result of {tool_name}", details, parts)
 
 
-def _edit(session: Session, step: Step) -> Iterator[CardPart]:
-    old = session.steps.get(step.source) if step.origin == "edited" else None
-    while old and _wording(old) == _wording(step):  # an edit that was reused: the original lies further back
-        old = session.steps.get(old.source) if old.source < old.id else None
-    if old:
-        yield CardPart("diff", "\n".join(text_diff(_wording(old), _wording(step))), "The edit")
+def _edit_diff(session: Session, step: Step) -> list[StepCardPart]:
+    """Return a diff against the original if the step was edited, or else nothing."""
+    if step.origin != "edited":
+        return []
+    edited_text = _editable_text(step)
+    original = session.steps.get(step.source)
+    # A source with the same text is an earlier copy of this edit, so the original lies further back.
+    while original and _editable_text(original) == edited_text:
+        original = session.steps.get(original.source) if original.source < original.id else None
+    if original is None:
+        return []
+    return [StepCardPart("diff", "\n".join(text_diff(_editable_text(original), edited_text)), "The edit")]
 
 
-def _wording(step: Step) -> str:
+def _editable_text(step: Step) -> str:
     if isinstance(step, Reply):
         return "\n".join([step.text, *(f"{call.name} {pretty(call.input)}" for call in step.calls)])
     return step.text if isinstance(step, User | Result) else ""
 
 
-def _setup_card(setup: Setup, before: AgentSpec | None) -> Card:
-    spec = setup.spec
-    agent = f"Sub-agent {spec.name}" if spec.name else "Agent"
-    if before:
-        changes = spec_changes(before, spec)
-        return Card(
-            setup, "note", f"{agent} changed", [], [CardPart("diff", "\n".join(c.lines), c.title) for c in changes]
-        )
-    tools = pretty([tool.definition for tool in spec.tools]) if spec.tools else ""
-    texts = {"System prompt": text_of(spec.system), f"Tools ({len(spec.tools)})": tools}
-    parts = [CardPart("code", text, label, aside=True) for label, text in texts.items() if text]
-    return Card(setup, "note", agent, [spec.model], parts)
+def _tool_name(session: Session, step: Result | Start) -> str:
+    call = session.call_of(step)
+    return call.name if call else "an unknown call"
+
+
+def _tokens_and_cost(steps: Steps) -> list[str]:
+    spend = spend_of(steps)
+    return [f"{compact(spend.tokens)} tokens", f"cost {spend.dollars}"]
+
+
+def _duration(seconds: float) -> str:
+    if not seconds:
+        return ""
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms"

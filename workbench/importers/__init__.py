@@ -1,1 +1,1 @@
-"""Other programs' logs, read as sessions."""
+"""Reads other programs' transcripts and logs as sessions. `reading.read_session` is the entry point."""

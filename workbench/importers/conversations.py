@@ -1,166 +1,208 @@
-"""Lists of messages, bare or anywhere inside a record, and logs of the requests and responses that they grew in."""
+"""Finds the conversations in JSON records of no fixed schema.
 
-from collections.abc import Iterable, Iterator
+A conversation is a list of messages: the records themselves, or a list anywhere inside a record. In a log of requests
+and responses each request repeats the messages of the one before, so such requests are merged into one conversation.
+"""
+
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec import structs
 
-from workbench.importers.dialects import agent_of, message_of, response_of
-from workbench.importers.records import Record, skipped
-from workbench.importers.writer import StepWriter
-from workbench.providers.anthropic.messages import joined, tools_named, with_tools
+from workbench.importers.dialects import convert_message, convert_request_setup, convert_response
+from workbench.importers.records import JsonRecord, skipped_message
+from workbench.providers.anthropic.messages import merge_split_replies
 from workbench.session.blocks import without
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import THINKING_TYPES, text_of
-from workbench.util.json_fields import Json, as_dict, as_time
+from workbench.util.json_fields import Json, as_dict
 
-_CONCURRENT = 50  # how many side calls and other conversations may come between two requests of one
+# How many other conversations may come between two requests of the same one in a log.
+_MAX_INTERLEAVED = 50
+# Fields of a block that programs add or drop when they send a message again.
+_UNSTABLE_FIELDS = ("cache_control", "citations", "caller", "parsed_output")
 
 
 @dataclass
-class Conversation:
-    where: str
-    spec: AgentSpec
-    messages: list[Json]  # in the Messages API's form
+class LoggedConversation:
+    """One conversation from a file, with its messages in the Messages API's form."""
+
+    location: str
+    spec: AgentSpec  # of its latest request
+    messages: list[Json]
     problems: list[str] = field(default_factory=list)
-    # The setups of the requests that it grew from, each by the position of the reply to that request.
-    earlier: dict[int, AgentSpec] = field(default_factory=dict)
-    answered: bool = False  # its last message is a logged response
+    # The specs of its earlier requests, each by the position of the reply to that request.
+    earlier_specs: dict[int, AgentSpec] = field(default_factory=dict)
+    ends_in_response: bool = False  # its last message comes from a logged response
 
     @property
-    def waits(self) -> bool:
-        return not self.messages or not _is_reply(self.messages[-1])
+    def awaits_reply(self) -> bool:
+        """Whether it is the model's turn."""
+        return not self.messages or not is_assistant_message(self.messages[-1])
 
-    def continues(self, old: "Conversation") -> bool:
-        """Whether it is the request after `old` in a log, or a retry, and not another run that went the same way."""
-        same_setup = self.spec == old.spec
-        if len(self.messages) > len(old.messages):
-            may_follow = same_setup or old.waits or old.answered
+    def continues(self, earlier: "LoggedConversation") -> bool:
+        """Return whether this is the next request of `earlier` or a retry, and not a separate run that looks alike."""
+        same_spec = self.spec == earlier.spec
+        if len(self.messages) > len(earlier.messages):
+            may_continue = same_spec or earlier.awaits_reply or earlier.ends_in_response
         else:
-            is_request = old.waits and (bool(old.earlier) or not any(map(_is_reply, old.messages)))
-            may_follow = same_setup and is_request and len(self.messages) == len(old.messages)
-        return may_follow and all(
-            a == b or _said(a) == _said(b) for a, b in zip(old.messages, self.messages, strict=False)
-        )
+            may_continue = (
+                same_spec and earlier._is_unanswered_request() and len(self.messages) == len(earlier.messages)
+            )
+        if not may_continue:
+            return False
+        pairs = zip(earlier.messages, self.messages, strict=False)
+        return all(old == new or _stable_content(old) == _stable_content(new) for old, new in pairs)
 
-    def go_on(self, later: "Conversation") -> None:
-        known = len(self.messages)
-        self.earlier[known if self.waits else known - 1] = self.spec
-        self.earlier |= {position: setup for position, setup in later.earlier.items() if position > known}
-        self.messages += later.messages[known:]
+    def _is_unanswered_request(self) -> bool:
+        """Tell a request that may be retried from the record of a finished run that ends with a user message."""
+        if not self.awaits_reply:
+            return False
+        return bool(self.earlier_specs) or not any(is_assistant_message(message) for message in self.messages)
+
+    def extend(self, later: "LoggedConversation") -> None:
+        """Merge in a later request that `continues` this conversation."""
+        known_messages = len(self.messages)
+        reply_position = known_messages if self.awaits_reply else known_messages - 1
+        self.earlier_specs[reply_position] = self.spec
+        for position, spec in later.earlier_specs.items():
+            if position > known_messages:
+                self.earlier_specs[position] = spec
+        self.messages += later.messages[known_messages:]
         self.problems += later.problems
-        self.where, self.spec, self.answered = later.where, later.spec, later.answered
+        self.location = later.location
+        self.spec = later.spec
+        self.ends_in_response = later.ends_in_response
 
-    def setups(self) -> dict[int, AgentSpec]:
-        """Each by the position of the first message that it holds for."""
-        starts = [0, *(position + 1 for position in self.earlier)]
-        return dict(zip(starts, [*self.earlier.values(), self.spec], strict=True))
-
-    def answer(self, response: list[Json]) -> None:
+    def add_response(self, response: list[Json]) -> None:
+        """Append the messages of a logged response."""
         self.messages += response
-        self.answered = True
+        self.ends_in_response = True
+
+    def specs_by_position(self) -> dict[int, AgentSpec]:
+        """Return every request's spec, by the position of the first message that it applies to."""
+        starts = [0, *(position + 1 for position in self.earlier_specs)]
+        specs = [*self.earlier_specs.values(), self.spec]
+        return dict(zip(starts, specs, strict=True))
 
 
-def _is_reply(message: Json) -> bool:
+class _LogEntry(NamedTuple):
+    """One record of a log: a request, a response, or both."""
+
+    location: str
+    conversations: list[LoggedConversation]
+    response: list[Json]
+
+
+def is_assistant_message(message: Json) -> bool:
+    """Return whether the model wrote this message."""
     return bool(message["role"] == "assistant")
 
 
-def _said(message: Json) -> list[object]:
-    """Without what a program adds or drops when it sends a message again."""
-    blocks = (block for block in message["content"] if block["type"] not in THINKING_TYPES)
-    return [message["role"], *(without(b, "cache_control", "citations", "caller", "parsed_output") for b in blocks)]
+def find_conversations(records: list[JsonRecord], location: str, container: Json) -> list[LoggedConversation]:
+    """Return the records as one conversation if they are messages, or else the conversations inside them.
 
-
-def conversations_in(records: list[Record], where: str, holder: Json) -> list[Conversation]:
-    """The records as one conversation if they are messages, or else the conversations inside them."""
-    invocations: list[_Exchange] = []
+    `container` is the JSON object that holds the records. It may name the model, the system prompt and the tools.
+    """
+    entries: list[_LogEntry] = []
     has_reply = False
-    for place, item in records:
-        if (message := message_of(item)) and message["role"] == "user":
-            return [_conversation(records, where, holder)]
-        has_reply |= message is not None and _is_reply(message)
-        invocations.append((place, [], response_of(item)) if message else _exchange(place, item, holder))
-    if has_reply and not any(requests for _, requests, _ in invocations):
-        return [_conversation(records, where, holder)]
-    return _log(invocations)
+    for record_location, value in records:
+        message = convert_message(value)
+        if message is None:
+            entries.append(_read_log_entry(record_location, value, container))
+            continue
+        if message["role"] == "user":
+            return [_read_conversation(records, location, container)]
+        # An assistant message alone settles nothing: it may be a response in a log.
+        if is_assistant_message(message):
+            has_reply = True
+        entries.append(_LogEntry(record_location, [], convert_response(value)))
+    if has_reply and not any(entry.conversations for entry in entries):
+        return [_read_conversation(records, location, container)]
+    return _merge_log(entries)
 
 
-_Exchange = tuple[str, list[Conversation], list[Json]]  # a record's place, its conversations and its response
+def _read_conversation(records: list[JsonRecord], location: str, container: Json) -> LoggedConversation:
+    """Read records that are messages. The leading system messages become the system prompt."""
+    converted = []
+    problems = []
+    for record_location, value in records:
+        message = convert_message(value)
+        if message is None:
+            problems.append(skipped_message(record_location, "it is not a message"))
+        else:
+            converted.append(message)
+    messages = merge_split_replies(converted)
+
+    model = next((message["model"] for message in messages if message.get("model")), container.get("model"))
+    spec = convert_request_setup(container | {"model": model})
+    system_messages = list(takewhile(lambda message: message["role"] == "system", messages))
+    if system_messages:
+        prompts = [text_of(spec.prompt), *(text_of(message["content"]) for message in system_messages)]
+        spec = structs.replace(spec, prompt="\n\n".join(prompt for prompt in prompts if prompt))
+    return LoggedConversation(location, spec, messages[len(system_messages) :], problems)
 
 
-def _exchange(where: str, item: object, holder: Json) -> _Exchange:
-    record = as_dict(item)
-    if response := response_of(record.get("response")):
-        return where, _search(without(record, "response"), where, holder), response
-    response = response_of(record)
-    return where, _search(without(record, "output") if response else item, where, holder), response
+def _read_log_entry(location: str, value: object, container: Json) -> _LogEntry:
+    record = as_dict(value)
+    if response := convert_response(record.get("response")):
+        value = without(record, "response")
+    elif response := convert_response(record):
+        value = without(record, "output")  # where the Responses API lists the reply's items
+    return _LogEntry(location, _search_value(value, location, container), response)
 
 
-def _log(invocations: list[_Exchange]) -> list[Conversation]:
-    found: list[Conversation] = []
-    for where, conversations, response in invocations:
-        for conversation in conversations:
-            recent = reversed(range(len(found))[-_CONCURRENT:])
-            if (n := next((n for n in recent if conversation.continues(found[n])), None)) is None:
-                found.append(conversation)
-            else:
-                found.append(found.pop(n))
-                found[-1].go_on(conversation)
-        if response and found and found[-1].waits:
-            found[-1].answer(response)
-        elif response and not conversations:  # its request is missing
-            found.append(Conversation(where, agent_of(response[0]), response))
-    return found
+def _search_value(value: object, location: str, container: Json) -> list[LoggedConversation]:
+    """Search a JSON value for conversations.
 
-
-def _search(value: object, where: str, holder: Json) -> list[Conversation]:
-    """Where a record has messages under several keys, the longest list is the run and the others are parts of it."""
+    If an object has messages under several keys, the longest list is taken for the run, and the rest for parts of it.
+    """
     if isinstance(value, list):
-        return conversations_in([(f"{where}, item {n}", item) for n, item in enumerate(value, 1)], where, holder)
-    found = (_search(item, where, as_dict(value)) for item in as_dict(value).values() if isinstance(item, dict | list))
-    return max(found, key=lambda some: (max((len(one.messages) for one in some), default=0), -len(some)), default=[])
+        records = [(f"{location}, item {number}", item) for number, item in enumerate(value, 1)]
+        return find_conversations(records, location, container)
+    record = as_dict(value)
+    candidates = (_search_value(item, location, record) for item in record.values() if isinstance(item, dict | list))
+    return max(candidates, key=_longest_then_fewest, default=[])
 
 
-def _conversation(records: list[Record], where: str, holder: Json) -> Conversation:
-    converted = [(place, message_of(item)) for place, item in records]
-    problems = [skipped(place, "it is not a message") for place, message in converted if message is None]
-    messages = joined(message for _, message in converted if message)
-    model = next((message["model"] for message in messages if message.get("model")), holder.get("model"))
-    spec = agent_of(holder | {"model": model})
-    if opening := list(takewhile(lambda message: message["role"] == "system", messages)):
-        prompts = [text_of(spec.prompt), *(text_of(message["content"]) for message in opening)]
-        spec = structs.replace(spec, prompt="\n\n".join(filter(None, prompts)))
-    return Conversation(where, spec, messages[len(opening) :], problems)
+def _longest_then_fewest(conversations: list[LoggedConversation]) -> tuple[int, int]:
+    longest = max((len(conversation.messages) for conversation in conversations), default=0)
+    return longest, -len(conversations)
 
 
-def add_conversations(root: StepWriter, conversations: Iterable[Conversation]) -> None:
-    """Each one is a branch from the root."""
-    for conversation in conversations:
-        messages = list(_results_first(conversation.messages))
-        named = dict.fromkeys(tools_named(block for message in messages for block in message["content"]))
-        began = as_time(messages[0].get("timestamp")) if messages else 0
-        writer = root.branch(conversation.where, began)
-        setups = conversation.setups()
-        writer.agent = with_tools(setups.pop(0), named)
-        writer.set_up(at=began)
-        for position, message in enumerate(messages):
-            if position in setups:
-                writer.agent = with_tools(setups[position], named)
-            writer.message(message)
-        writer.set_up()  # that of a last request without a response
-        root.session.problems += conversation.problems
-        root.session.switch(root.session.branch_of(writer.tip))
+def _merge_log(entries: list[_LogEntry]) -> list[LoggedConversation]:
+    """Merge a log's requests and responses into conversations, with the most recently active one last."""
+    merged: list[LoggedConversation] = []
+    for entry in entries:
+        for conversation in entry.conversations:
+            position = _find_continued(merged, conversation)
+            if position is None:
+                merged.append(conversation)
+            else:
+                earlier = merged.pop(position)
+                earlier.extend(conversation)
+                merged.append(earlier)
+        if not entry.response:
+            continue
+        if merged and merged[-1].awaits_reply:
+            merged[-1].add_response(entry.response)
+        elif not entry.conversations:  # a response whose request is not in the log
+            spec = convert_request_setup(entry.response[0])
+            merged.append(LoggedConversation(entry.location, spec, entry.response))
+    return merged
 
 
-def _results_first(messages: list[Json]) -> Iterator[Json]:
-    """A message that was typed while tools ran goes after their results, where the API wants it."""
-    called = False
-    for from_model, run in groupby(messages, _is_reply):
-        turn = list(run)
-        yield from sorted(turn, key=lambda message: not _holds(message, "tool_result")) if called else turn
-        called = from_model and _holds(turn[-1], "tool_use")
+def _find_continued(merged: list[LoggedConversation], conversation: LoggedConversation) -> int | None:
+    """Return the position of the most recent conversation that `conversation` continues."""
+    oldest = max(0, len(merged) - _MAX_INTERLEAVED)
+    for position in reversed(range(oldest, len(merged))):
+        if conversation.continues(merged[position]):
+            return position
+    return None
 
 
-def _holds(message: Json, kind: str) -> bool:
-    return any(block["type"] == kind for block in message["content"])
+def _stable_content(message: Json) -> tuple[str, list[Json]]:
+    """Return the parts of a message that stay the same when a program sends it again."""
+    blocks = [without(block, *_UNSTABLE_FIELDS) for block in message["content"] if block["type"] not in THINKING_TYPES]
+    return message["role"], blocks

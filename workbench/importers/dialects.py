@@ -1,50 +1,69 @@
-"""Telling which library wrote a message, a response or a request, and giving it the Messages API's form."""
+"""Detects which library wrote a message, a response or a request, and converts it to the Messages API's form."""
 
 from workbench.importers import langchain
-from workbench.importers.sdk_parts import bedrock_setup, from_sdk_message
-from workbench.providers.anthropic.messages import joined, spec_of
-from workbench.providers.openai.chat import from_chat_completion, from_chat_message, from_chat_tool, from_response_item
+from workbench.importers.vercel_bedrock import bedrock_request_fields, from_vercel_or_bedrock
+from workbench.providers.anthropic.messages import merge_split_replies, spec_of
+from workbench.providers.openai.chat import from_chat_completion
+from workbench.providers.openai.messages import from_chat_message, from_chat_tool, from_response_item
 from workbench.session.spec import AgentSpec
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_list, as_text
 
-_SPEAKERS = ("user", "assistant")
-_CHAT_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
-_CHAT_PARTS = ("image_url", "input_audio", "file", "input_text", "input_image", "input_file", "output_text", "refusal")
+_ANTHROPIC_ROLES = ("user", "assistant")
+# Message fields and content parts that OpenAI's formats have and Anthropic's does not.
+_OPENAI_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
+_OPENAI_PART_TYPES = (
+    "image_url",
+    "input_audio",
+    "file",
+    "input_text",
+    "input_image",
+    "input_file",
+    "output_text",
+    "refusal",
+)
 
 
-def message_of(item: object) -> Json | None:
-    """None for anything that is no message."""
-    message = as_dict(item)
-    if fields := langchain.fields_of(message):
+def convert_message(value: object) -> Json | None:
+    """Convert any supported library's message to a Messages API message. Returns None if it is not a message."""
+    message = as_dict(value)
+    if fields := langchain.message_fields(message):
         return langchain.from_langchain(fields)
-    if chat := from_response_item(message) or from_sdk_message(message):
-        return from_chat_message(chat)
-    has_chat_fields = not _CHAT_FIELDS.isdisjoint(message)
-    if not isinstance(message.get("role"), str) or not (has_chat_fields or "content" in message):
+
+    chat_message = from_response_item(message) or from_vercel_or_bedrock(message)
+    if chat_message:
+        return from_chat_message(chat_message)
+
+    if not isinstance(message.get("role"), str):
         return None
-    is_chat = (
-        has_chat_fields
-        or message["role"] not in _SPEAKERS
+    if not _OPENAI_FIELDS.isdisjoint(message):
+        return from_chat_message(message)
+    if "content" not in message:
+        return None
+    is_openai = (
+        message["role"] not in _ANTHROPIC_ROLES
         or "prompt_tokens" in as_dict(message.get("usage"))
-        or any(part.get("type") in _CHAT_PARTS for part in as_dicts(message["content"]))
+        or any(part.get("type") in _OPENAI_PART_TYPES for part in as_dicts(message["content"]))
     )
-    return from_chat_message(message) if is_chat else message
+    return from_chat_message(message) if is_openai else message
 
 
-def response_of(item: object) -> list[Json]:
-    """What the model said, if this is an API's response."""
-    body = as_dict(item)
+def convert_response(value: object) -> list[Json]:
+    """Return the assistant messages in an API's response body, or an empty list if the value is not a response."""
+    body = as_dict(value)
     if any("message" in choice for choice in as_dicts(body.get("choices"))):
-        said = [from_chat_completion(body)]
+        messages: list[Json | None] = [from_chat_completion(body)]
+    elif body.get("object") == "response":  # OpenAI's Responses API
+        messages = [convert_message(item) for item in as_list(body.get("output"))]
     else:
-        items = as_list(body.get("output")) if body.get("object") == "response" else [body]
-        said = [message for message in map(message_of, items) if message]
-    return joined(message for message in said if message["role"] == "assistant")
+        messages = [convert_message(body)]
+    return merge_split_replies(message for message in messages if message and message["role"] == "assistant")
 
 
-def agent_of(request: Json) -> AgentSpec:
-    """The agent that the fields beside a list of messages describe."""
+def convert_request_setup(request: Json) -> AgentSpec:
+    """Build an agent spec from the model, system prompt, tools and options in any supported API's request body."""
     tools = as_dicts(request.get("tools")) or as_dicts(request.get("functions"))
-    system = request.get("system") or as_text(request.get("instructions"))
-    native = {"system": system, "tools": [from_chat_tool(tool) for tool in tools]}
-    return spec_of(request | native | bedrock_setup(request))
+    converted = {
+        "system": request.get("system") or as_text(request.get("instructions")),
+        "tools": [from_chat_tool(tool) for tool in tools],
+    }
+    return spec_of(request | converted | bedrock_request_fields(request))

@@ -1,4 +1,4 @@
-"""Opening whatever the user names. The importers load only once a file turns out to need them."""
+"""Opens a session file or a transcript. The importers are imported only when a file needs them."""
 
 from pathlib import Path
 
@@ -9,12 +9,15 @@ from workbench.session.tree import Session
 
 
 def read_session(path: Path) -> Session:
-    """A workbench session, read-only, or any transcript as a session in memory. Neither file is written to."""
+    """Open a workbench session read-only, or import a transcript into memory. The file is never written to."""
     try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not a file.")
         if path.exists() and not path.is_file():
-            raise InputError(f"{path} is {'a folder' if path.is_dir() else 'a pipe or a device'}, not a file.")
+            raise InputError(f"{path} is a pipe or a device, not a file.")
         if is_session_file(path):
             return Session.read(path)
+
         from workbench.importers.transcripts import read_transcript
 
         return read_transcript(path)
@@ -23,7 +26,7 @@ def read_session(path: Path) -> Session:
 
 
 def claude_code_runs(project_folder: Path) -> list[Saved]:
-    """The transcripts that Claude Code keeps for a project, newest first."""
-    from workbench.importers.claude_code.files import runs_of
+    """List the transcripts that Claude Code keeps for a project, newest first."""
+    from workbench.importers.claude_code.listing import list_transcripts
 
-    return runs_of(project_folder)
+    return list_transcripts(project_folder)

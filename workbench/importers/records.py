@@ -1,5 +1,6 @@
-"""The JSON in a file, whether it is one document or one record per line."""
+"""Reads the JSON records in a file, whether it is one JSON document or JSON Lines."""
 
+import codecs
 import json
 from collections.abc import Iterator
 from itertools import islice
@@ -12,42 +13,83 @@ from workbench.session.values import parse_json
 MAX_FILE_BYTES = 500_000_000
 MAX_DAMAGED_LINES = 1000
 
-Record = tuple[str, object]  # where it stands, such as "run.jsonl, line 7", and its value
+# A record's location for error messages, such as "run.jsonl, line 7", and its value.
+JsonRecord = tuple[str, object]
 
 
-def read_records(path: Path, problems: list[str]) -> Iterator[Record]:
-    """Each line's value, or each item of a document that is a list, or else the document."""
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise InputError(f"{path} has {size // 10**6} MB, and a transcript may have up to {MAX_FILE_BYTES // 10**6}.")
+def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
+    """Yield each line of a JSON Lines file, each item of a JSON array, or else the whole document.
+
+    A line that is not JSON is skipped, and reported in `problems`.
+    """
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is {size // 10**6} MB. Transcripts of up to {MAX_FILE_BYTES // 10**6} MB can be read."
+        )
+
     with path.open("rb") as file:
-        first = next((line for line in file if not _is_blank(line)), None)
-        if first is None:
+        first_line = _next_nonblank_line(file)
+        if first_line is None:
             raise InputError(f"{path} is empty.")
-        if first.rstrip().endswith((b"}", b"]")) and not all(map(_is_blank, file)) and _is_record(first):
-            yield from _lines(path, file, problems)
+        # Parsing comes last, so that a large document on a single line is not parsed twice.
+        if first_line.rstrip().endswith((b"}", b"]")) and _next_nonblank_line(file) and _is_record(first_line):
+            yield from _read_lines(path, file, problems)
             return
+
         file.seek(0)
         try:
             document = parse_json(file.read())
         except ValueError as error:
-            if first.strip() == b"[" or not _has_whole_lines(file, b"[" if first.startswith(b"[") else b"{"):
-                raise InputError(f"{path} cannot be read as JSON: {_cause(error)}.") from None
-            yield from _lines(path, file, problems)
+            if not _is_damaged_json_lines(file, first_line):
+                raise InputError(f"{path} cannot be read as JSON: {_explain_document_error(error)}.") from None
+            yield from _read_lines(path, file, problems)
             return
+
     if isinstance(document, list):
-        yield from ((f"{path.name}, item {n}", item) for n, item in enumerate(document, 1))
+        for number, item in enumerate(document, 1):
+            yield f"{path.name}, item {number}", item
     else:
         yield path.name, document
 
 
+def skipped_message(location: str, reason: str) -> str:
+    """Word the problem that is reported for a record that could not be imported."""
+    return f"{location} is damaged and was skipped: {reason}"
+
+
+def _read_lines(path: Path, file: BinaryIO, problems: list[str]) -> Iterator[JsonRecord]:
+    file.seek(0)
+    file_name = path.name
+    damaged_lines = 0
+    for number, line in enumerate(file, 1):
+        location = f"{file_name}, line {number}"
+        try:
+            yield location, parse_json(line)
+        except ValueError as error:
+            if _is_blank(line):
+                continue
+            problems.append(skipped_message(location, _explain_line_error(error)))
+            damaged_lines += 1
+            if damaged_lines > MAX_DAMAGED_LINES:
+                raise InputError(f"{path} has more than {MAX_DAMAGED_LINES} lines that are not JSON.") from None
+
+
+def _is_damaged_json_lines(file: BinaryIO, first_line: bytes) -> bool:
+    """Tell JSON Lines with a damaged first line from a damaged document, whose inner lines are indented."""
+    if first_line.strip() == b"[":
+        return False
+    bracket = b"[" if first_line.startswith(b"[") else b"{"
+    file.seek(0)
+    return any(line.startswith(bracket) and _is_record(line) for line in islice(file, MAX_DAMAGED_LINES))
+
+
+def _next_nonblank_line(file: BinaryIO) -> bytes | None:
+    return next((line for line in file if not _is_blank(line)), None)
+
+
 def _is_blank(line: bytes) -> bool:
-    return line.isspace() or not line.removeprefix(b"\xef\xbb\xbf").strip()
-
-
-def _cause(error: ValueError) -> object:
-    if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-        return f"a second value begins in line {error.lineno}. A file of several must be UTF-8, with one on each line"
-    return error
+    return line.isspace() or not line.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _is_record(line: bytes) -> bool:
@@ -57,26 +99,16 @@ def _is_record(line: bytes) -> bool:
         return False
 
 
-def _has_whole_lines(file: BinaryIO, opening: bytes) -> bool:
-    """Whether a file that is no document is JSON Lines with a damaged start. A document's inner lines are indented."""
-    file.seek(0)
-    return any(line.startswith(opening) and _is_record(line) for line in islice(file, MAX_DAMAGED_LINES))
+def _explain_document_error(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+        return (
+            f"a second value begins in line {error.lineno}. "
+            "A file with several JSON values must be UTF-8 and have one value per line"
+        )
+    return str(error)
 
 
-def _lines(path: Path, file: BinaryIO, problems: list[str]) -> Iterator[Record]:
-    file.seek(0)
-    name, damaged = path.name, 0
-    for number, line in enumerate(file, 1):
-        try:
-            yield f"{name}, line {number}", parse_json(line)
-        except ValueError as error:
-            if _is_blank(line):
-                continue
-            reason = f"{error.msg} (column {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else error
-            problems.append(skipped(f"{name}, line {number}", reason))
-            if (damaged := damaged + 1) > MAX_DAMAGED_LINES:
-                raise InputError(f"{path} has more than {MAX_DAMAGED_LINES} lines that are not JSON.") from None
-
-
-def skipped(where: str, reason: object) -> str:
-    return f"{where} is damaged and was skipped: {reason}"
+def _explain_line_error(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg} (column {error.pos + 1})"
+    return str(error)

@@ -1,4 +1,4 @@
-"""Recognising a transcript by its content."""
+"""Detects a transcript's format from its content, and hands it to the right importer."""
 
 import hashlib
 import os
@@ -7,51 +7,65 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.importers import atif
-from workbench.importers.claude_code.rows import is_row
-from workbench.importers.claude_code.steps import add_run
-from workbench.importers.conversations import add_conversations, conversations_in
-from workbench.importers.records import Record, read_records, skipped
+from workbench.importers.claude_code.rows import is_message_row
+from workbench.importers.claude_code.steps import add_claude_code_run
+from workbench.importers.conversation_steps import add_conversations
+from workbench.importers.conversations import find_conversations
+from workbench.importers.records import JsonRecord, read_records, skipped_message
 from workbench.importers.writer import StepWriter
 from workbench.session.tree import Session
 from workbench.util.json_fields import as_dict
 
 
 def read_transcript(path: Path) -> Session:
+    """Import a transcript of any supported format as a session in memory."""
     session = Session()
     records = read_records(path, session.problems)
-    seen: list[Record] = []
-    for record in records:
-        seen.append(record)
-        if is_row(record[1]):  # these files grow large, so the rest is taken a line at a time
-            add_run(_root(session, path), chain(seen, records), path)
+
+    # Claude Code's files grow large, so stop collecting at the first sign of one and stream the rest.
+    collected: list[JsonRecord] = []
+    is_claude_code = False
+    for location, value in records:
+        collected.append((location, value))
+        if is_message_row(value):
+            is_claude_code = True
             break
+
+    root = StepWriter(session, default_time=_default_time(path))
+    if is_claude_code:
+        add_claude_code_run(root, chain(collected, records), path)
+    elif any(atif.is_atif(value) for _, value in collected):
+        _add_trajectories(root, collected)
     else:
-        _add_documents(_root(session, path), seen, path.name)
+        add_conversations(root, find_conversations(collected, path.name, {}))
+
     if not session.steps:
-        raise InputError(
+        message = (
             f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Anthropic, OpenAI, "
             "LangChain, Vercel AI SDK, Bedrock or ATIF messages."
-            + "".join(f" {problem}" for problem in session.problems[:1])
         )
+        if session.problems:
+            message += f" {session.problems[0]}"
+        raise InputError(message)
     return session
 
 
-def _root(session: Session, path: Path) -> StepWriter:
-    """Steps without a time get the file's, so that they are the same steps to `stats` and OTLP on every reading.
+def _default_time(path: Path) -> float:
+    """Choose a time for steps that have none: the file's modification time.
 
-    Files that were unpacked together share a time, so the fraction of the second comes from the name and the content.
+    `stats` and OTLP identify a step by its time, so it must be the same on every import and differ between files.
+    Files that were unpacked together share a time, so the fraction of the second is a hash of the name and content.
     """
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(os.fsencode(path.name))).digest()
-    return StepWriter(session, undated=path.stat().st_mtime // 1 + int.from_bytes(digest[:3]) / 2**24)
+    whole_seconds = path.stat().st_mtime // 1
+    fraction = int.from_bytes(digest[:3]) / 2**24
+    return whole_seconds + fraction
 
 
-def _add_documents(root: StepWriter, records: list[Record], name: str) -> None:
-    if not any(atif.is_atif(value) for _, value in records):
-        add_conversations(root, conversations_in(records, name, {}))
-        return
-    for where, value in records:
+def _add_trajectories(root: StepWriter, records: list[JsonRecord]) -> None:
+    for location, value in records:
         if atif.is_atif(value):
-            atif.add_trajectory(root, as_dict(value), where)
+            atif.add_trajectory(root, as_dict(value), location)
         else:
-            root.session.problems.append(skipped(where, "it is not an ATIF trajectory"))
+            root.session.problems.append(skipped_message(location, "it is not an ATIF trajectory"))

@@ -1,83 +1,107 @@
-"""Content from outside, as well-formed Messages API blocks."""
+"""Turns content of unknown quality, from a transcript or another API, into well-formed Messages API blocks."""
 
 import json
 
 from workbench.session.steps import THINKING_TYPES, text_blocks
 from workbench.util.json_fields import Json, as_count, as_dict
 
-QUOTED_CHARS = 10_000
+MAX_QUOTED_CHARS = 10_000
 
-_SERVER_CALLS = {"server_tool_use", "mcp_tool_use"}
-_REQUIRED: dict[str, dict[str, type]] = {
+_SERVER_CALL_TYPES = {"server_tool_use", "mcp_tool_use"}
+_REQUIRED_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "thinking": {"thinking": str},
     "redacted_thinking": {"data": str},
     "image": {"source": dict},
     "document": {"source": dict},
     "tool_use": {"name": str},
-    **{kind: {"id": str, "name": str} for kind in _SERVER_CALLS},
+    "server_tool_use": {"id": str, "name": str},
+    "mcp_tool_use": {"id": str, "name": str},
 }
-_MODEL_ONLY = {"tool_use", *_SERVER_CALLS, *THINKING_TYPES}
-_MISPLACED = {
+_ASSISTANT_ONLY_TYPES = {"tool_use", *_SERVER_CALL_TYPES, *THINKING_TYPES}
+_FORBIDDEN_TYPES_BY_AUTHOR = {
     "assistant": {"tool_result", "image"},
-    "user": _MODEL_ONLY,
-    "tool": _MODEL_ONLY | {"tool_result"},
+    "user": _ASSISTANT_ONLY_TYPES,
+    "tool": _ASSISTANT_ONLY_TYPES | {"tool_result"},
 }
 
 
 def blocks_of(content: object, author: str) -> list[Json]:
-    """Blocks that "user", "assistant" or "tool" may hold. Unknown kinds stay; what is malformed becomes text."""
+    """Convert any content to blocks that `author` ("user", "assistant" or "tool") may send.
+
+    Blocks of unknown types are kept. One that is malformed, or not allowed for this author, becomes text.
+    """
+    if content is None:
+        return []
     if isinstance(content, str):
         return text_blocks(content) if content else []
     if not isinstance(content, list):
-        return [] if content is None else [quoted(content)]
-    return [block if _fits(block, author) else quoted(block) for block in content]
+        return [quoted(content)]
+    return [block if _is_valid_block(block, author) else quoted(block) for block in content]
 
 
-def _fits(block: object, author: str) -> bool:
-    if not isinstance(block, dict) or not isinstance(kind := block.get("type"), str) or kind in _MISPLACED[author]:
+def _is_valid_block(block: object, author: str) -> bool:
+    if not isinstance(block, dict):
         return False
-    if "-" in kind:  # another library's, which the API would reject
+    block_type = block.get("type")
+    if not isinstance(block_type, str) or block_type in _FORBIDDEN_TYPES_BY_AUTHOR[author]:
         return False
-    if kind.endswith("_tool_result"):  # a server tool's
+    if "-" in block_type:  # another library's block, which the API would reject
+        return False
+    if block_type.endswith("_tool_result"):  # a server tool's result, which is part of the reply
         return author == "assistant" and isinstance(block.get("tool_use_id"), str)
-    return all(isinstance(block.get(key), wanted) for key, wanted in _REQUIRED.get(kind, {}).items())
+    required = _REQUIRED_FIELDS.get(block_type, {})
+    return all(isinstance(block.get(key), field_type) for key, field_type in required.items())
 
 
 def quoted(value: object) -> Json:
-    """A text block that shows a value which cannot be sent as it is."""
+    """Wrap a value in a text block: a string as it is, and anything else as JSON, which is shortened if long."""
     if isinstance(value, str):
         return {"type": "text", "text": value}
     text = json.dumps(value, ensure_ascii=False)
-    if len(text) > QUOTED_CHARS:
-        text = f"{text[:QUOTED_CHARS]}\n[Shortened: the first {QUOTED_CHARS} of {len(text)} characters.]"
+    if len(text) > MAX_QUOTED_CHARS:
+        text = f"{text[:MAX_QUOTED_CHARS]}\n[Shortened: the first {MAX_QUOTED_CHARS} of {len(text)} characters.]"
     return {"type": "text", "text": text}
 
 
-def output_of(content: object) -> str | list[Json]:
-    """What a tool returned. A value that is neither text nor blocks is JSON, as our own tools' values are."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(_fits(block, "tool") for block in content):
-        return content
-    if isinstance(content, list) and any(as_dict(block).get("type") in ("text", "image") for block in content):
-        return blocks_of(content, "tool")
-    return json.dumps(content, ensure_ascii=False)
+def tool_result_content(output: object) -> str | list[Json]:
+    """Convert a tool's output to a result's content. What is neither text nor blocks becomes JSON text."""
+    if output is None:
+        return ""
+    if isinstance(output, str):
+        return output
+    if isinstance(output, list):
+        if all(_is_valid_block(block, "tool") for block in output):
+            return output
+        if any(as_dict(block).get("type") in ("text", "image") for block in output):
+            return blocks_of(output, "tool")
+    return json.dumps(output, ensure_ascii=False)
 
 
-def usage_of(total_input: object, output: object, cached: object = 0, cache_written: object = 0) -> Json:
-    """Usage in the Messages API's form, from a source whose input count includes cached tokens."""
-    read, written = as_count(cached), as_count(cache_written)
-    usage = {"input_tokens": max(0, as_count(total_input) - read - written), "output_tokens": as_count(output)}
-    usage |= {"cache_read_input_tokens": read} if read else {}
-    usage |= {"cache_creation_input_tokens": written} if written else {}
+def usage_from_totals(total_input: object, output: object, cache_read: object = 0, cache_written: object = 0) -> Json:
+    """Build a Messages API `usage` from token counts in which, unlike there, the input includes cached tokens.
+
+    Returns an empty dict if every count is zero or missing.
+    """
+    read_tokens = as_count(cache_read)
+    written_tokens = as_count(cache_written)
+    usage = {
+        "input_tokens": max(0, as_count(total_input) - read_tokens - written_tokens),
+        "output_tokens": as_count(output),
+    }
+    if read_tokens:
+        usage["cache_read_input_tokens"] = read_tokens
+    if written_tokens:
+        usage["cache_creation_input_tokens"] = written_tokens
     return usage if any(usage.values()) else {}
 
 
 def stop_reason_of(blocks: list[Json], stated: str = "") -> str:
-    """Why a reply ended. Many sources do not say, or say "end_turn" of a reply that calls tools."""
+    """Work out why a reply ended. Many formats state no reason, or "end_turn" for a reply that calls tools."""
     if stated not in ("", "end_turn"):
         return stated
     if any(block["type"] == "tool_use" for block in blocks):
         return "tool_use"
-    return "pause_turn" if not stated and blocks and blocks[-1]["type"] in _SERVER_CALLS else "end_turn"
+    if not stated and blocks and blocks[-1]["type"] in _SERVER_CALL_TYPES:
+        return "pause_turn"
+    return "end_turn"

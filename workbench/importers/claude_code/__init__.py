@@ -1,1 +1,1 @@
-"""Claude Code's transcripts: rows become a tree of turns, and turns become steps."""
+"""Imports Claude Code's transcripts: `rows` parses a file into a tree of `turns`, and `steps` writes those."""

@@ -1,172 +1,174 @@
-"""Claude Code's turns, written as steps."""
+"""Writes the turns of a Claude Code transcript as steps."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import structs
 
-from workbench.errors import InputError
-from workbench.importers.claude_code.files import SubagentFiles
-from workbench.importers.claude_code.rows import Chain, Rows, Turn
-from workbench.importers.records import Record, read_records
+from workbench.importers.claude_code.rows import RowParser
+from workbench.importers.claude_code.subagents import SubagentFinder
+from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
+from workbench.importers.records import JsonRecord
 from workbench.importers.writer import StepWriter
-from workbench.providers.anthropic.messages import with_tools
+from workbench.providers.anthropic.messages import with_placeholder_tools
 from workbench.session.spec import DEFAULT_MODEL, AgentSpec
 from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, text_of
 from workbench.util.json_fields import as_dict, as_id, as_text
 
-_AGENT_TOOLS = ("Task", "Agent")
-_NO_SHAPE = AgentSpec(external=True)
+_UNKNOWN_SPEC = AgentSpec(external=True)  # for a transcript that records no system prompt or tools
 
 
-def add_run(root: StepWriter, records: Iterable[Record], path: Path) -> None:
+def add_claude_code_run(root: StepWriter, records: Iterable[JsonRecord], path: Path) -> None:
+    """Add a transcript with its rewinds and sub-agents, and switch to the branch that was in use last."""
     session = root.session
-    rows = Rows(records, session.problems)
-    subagents = _Subagents(rows, SubagentFiles(path), session.problems)
-    tips = [_Agent(rows.main, subagents).write_tree(root)]
-    while subagents.unplaced:  # a sub-agent's own file, or a sidechain that answers no call
-        writer = root.branch("sub-agent")
-        tips.append(_Agent(subagents.take(next(iter(subagents.unplaced))), subagents).write_tree(writer))
-    session.switch(session.branch_of(next(filter(None, tips), 0)))
+    parsed = RowParser(records, session.problems)
+    subagents = SubagentFinder(parsed, path, session.problems)
+    current_tip = _ThreadImporter(parsed.main, subagents).write_branches(root)
+
+    # What is left are sidechains that answer no call, as in a sub-agent's own file.
+    while thread := subagents.take_unmatched():
+        tip = _ThreadImporter(thread, subagents).write_branches(root.for_new_branch("sub-agent"))
+        current_tip = current_tip or tip
+    session.switch(session.branch_of(current_tip))
 
 
-class _Subagents:
-    """Finds the chain that answered a call: among the file's own sidechains, or in a file beside it."""
+class _ThreadImporter:
+    """Writes the turns of one agent, and those of the sub-agents that it calls."""
 
-    def __init__(self, rows: Rows, files: SubagentFiles, problems: list[str]) -> None:
-        self.files = files
-        self.problems = problems
-        self.agent_ids = rows.agent_ids
-        self.unplaced = dict.fromkeys(rows.sidechains)
-        self._by_clue: defaultdict[tuple[str, str], list[Chain]] = defaultdict(list)
-        for chain in rows.sidechains:
-            for kind, clue in (("call", chain.call_id), ("agent", chain.agent_id), ("task", text_of(chain.task))):
-                if clue:
-                    self._by_clue[kind, clue].append(chain)
-
-    def take(self, chain: Chain) -> Chain:
-        del self.unplaced[chain]
-        return chain
-
-    def answering(self, call: Call, ended: float) -> Chain | None:
-        agent_id = self.agent_ids.get(call.id, "")
-        task = as_text(as_dict(call.input).get("prompt")) if call.name in _AGENT_TOOLS else ""
-        for kind, clue in {"call": call.id, "agent": agent_id, "task": task}.items():
-            for chain in self._by_clue.get((kind, clue), ()):
-                # A call that was refused and then made again has the same task, but ended before the chain began.
-                too_late = kind == "task" and 0 < ended < chain.turns[1].at
-                if chain in self.unplaced and not too_late:
-                    return self.take(chain)
-        path = self.files.take(call.id, agent_id)
-        return self._read(path) if path else None
-
-    def _read(self, path: Path) -> Chain | None:
-        try:
-            rows = Rows(read_records(path, self.problems), self.problems)
-        except (InputError, OSError) as error:
-            self.problems.append(f"A sub-agent was left out: {error}")
-            return None
-        self.agent_ids |= rows.agent_ids
-        return max([rows.main, *rows.sidechains], key=lambda chain: len(chain.turns))
-
-
-class _Agent:
-    def __init__(self, chain: Chain, subagents: _Subagents, name: str = "") -> None:
-        self.chain = chain
+    def __init__(self, thread: AgentThread, subagents: SubagentFinder, agent_name: str = "") -> None:
+        self.thread = thread
         self.subagents = subagents
-        self.name = name
-        self._shape: AgentSpec | None = None  # the one that `_blueprint` was made from
-        self._blueprint = _NO_SHAPE
-        self._written: dict[Turn, range] = {}  # the ids of each turn's steps
+        self.agent_name = agent_name
+        self._recorded_spec: AgentSpec | None = None
+        self._completed_spec = _UNKNOWN_SPEC  # `_recorded_spec` with every tool that the thread uses
+        self._step_ids_by_turn: dict[TranscriptTurn, range] = {}
 
-    def write_tree(self, writer: StepWriter) -> int:
-        """Write every branch, the oldest first. Returns the tip of the one that was in use last."""
-        turns = self.chain.turns
-        if len(turns) == 1 and not turns[0].results:
+    def write_branches(self, writer: StepWriter) -> int:
+        """Write every branch, oldest first. Returns the tip of the one that was in use last, or 0 if there is none."""
+        turns = self.thread.turns
+        root = turns[0]
+        if len(turns) == 1 and not root.results:
             return 0
-        self._choose_agent(writer, next((turn for turn in turns if turn.kind == "reply"), turns[0]))
-        writer.set_up(at=turns[1].at if turns[1:] else 0)
-        leading = _leading_somewhere(turns)
-        latest = next((turn for turn in reversed(turns) if turn in leading), turns[0])
-        stack, tip = [(turns[0], writer)], 0
+        first_reply = next((turn for turn in turns if turn.kind == "reply"), root)
+        self._set_agent(writer, first_reply)
+        writer.set_up(at=turns[1].at if len(turns) > 1 else 0)
+
+        branch_turns = _find_branch_turns(turns)
+        latest_turn = next((turn for turn in reversed(turns) if turn in branch_turns), root)
+        latest_tip = 0
+        stack = [(root, writer)]
         while stack:
             turn, writer = stack.pop()
             writer.fork("rewind", turn.at)
-            asides = [turn]  # text that no later turn follows is no branch of its own
-            while asides:
-                self._write(aside := asides.pop(), writer)
-                asides += [child for child in reversed(aside.children) if child not in leading]
-            stack += [(child, copy.copy(writer)) for child in reversed(turn.children) if child in leading]
-            tip = writer.tip if turn is latest else tip
-        return tip
+            self._write_with_dead_ends(turn, writer, branch_turns)
+            if turn is latest_turn:
+                latest_tip = writer.tip
+            for child in reversed(turn.children):
+                if child in branch_turns:
+                    stack.append((child, copy.copy(writer)))
+        return latest_tip
 
-    def write_inside(self, writer: StepWriter, call: Call) -> None:
-        """Write a sub-agent's turns, beginning with its task."""
-        turns = self.chain.turns[1:]
+    def write_as_subagent(self, writer: StepWriter, call: Call) -> None:
+        """Write the thread as the answer to `call`. If it does not begin with its task, the call's prompt is used."""
+        turns = self.thread.turns[1:]
         if turns and turns[0].kind in ("prompt", "notice"):
             turns[0].kind = "prompt"
         else:
             writer.message({"role": "user", "content": as_dict(call.input).get("prompt"), "timestamp": call.reply.at})
         for turn in turns:
-            self._write(turn, writer)
+            self._write_turn(turn, writer)
 
-    def _choose_agent(self, writer: StepWriter, reply: Turn) -> None:
-        if writer.agent is None or reply.shape is not self._shape:
-            self._shape = reply.shape
-            self._blueprint = with_tools(reply.shape or _NO_SHAPE, self.chain.tools)
-        model = as_text(reply.fields.get("model")) or (writer.agent.model if writer.agent else DEFAULT_MODEL)
-        writer.agent = structs.replace(self._blueprint, name=self.name, model=model)
+    def _write_with_dead_ends(
+        self, turn: TranscriptTurn, writer: StepWriter, branch_turns: set[TranscriptTurn]
+    ) -> None:
+        """Write a turn, and after it the notices and failures that hang off it and lead nowhere."""
+        stack = [turn]
+        while stack:
+            current = stack.pop()
+            self._write_turn(current, writer)
+            stack += [child for child in reversed(current.children) if child not in branch_turns]
 
-    def _write(self, turn: Turn, writer: StepWriter) -> None:
-        first = len(writer.session.steps) + 1
+    def _write_turn(self, turn: TranscriptTurn, writer: StepWriter) -> None:
+        first_step_id = len(writer.session.steps) + 1
+        self._write_message(turn, writer)
+        self._write_results(turn, writer)
+        self._step_ids_by_turn[turn] = range(first_step_id, len(writer.session.steps) + 1)
+        for preserved in turn.preserved:
+            if preserved.kind != "summary":
+                for step_id in self._step_ids_by_turn.get(preserved, ()):
+                    _repeat_after_summary(writer.session.steps[step_id], writer)
+
+    def _write_message(self, turn: TranscriptTurn, writer: StepWriter) -> None:
         match turn.kind:
             case "prompt":
-                writer.say(turn.content, turn.at)
+                writer.user(turn.content, turn.at)
             case "reply":
-                self._choose_agent(writer, turn)
-                began = turn.parent.ended if turn.parent else 0
-                writer.reply(turn.fields | {"content": turn.content}, turn.at, _seconds(began, turn.at))
-            case "notice" | "summary":
-                writer.notice(turn.content, turn.at, restarts=turn.kind == "summary")
+                self._set_agent(writer, turn)
+                requested_at = turn.parent.ended_at if turn.parent else 0
+                message = turn.metadata | {"content": turn.content}
+                writer.reply(message, turn.at, _seconds_between(requested_at, turn.at))
+            case "notice":
+                writer.notice(turn.content, turn.at)
+            case "summary":
+                writer.notice(turn.content, turn.at, restarts=True)
             case "failure":
-                reason = turn.fields.get("reason", "api_error")
+                reason = turn.metadata.get("reason", "api_error")
                 writer.add(Stop.from_code(reason, message=text_of(turn.content), failed=True, at=turn.at))
+
+    def _write_results(self, turn: TranscriptTurn, writer: StepWriter) -> None:
         for block, at in turn.results:
-            if call := writer.call_for(as_id(block.get("tool_use_id"))):
-                self._delegate(writer, call, at)
-            writer.result(block, at, _seconds(turn.at, at))
-        for call in writer.waiting if turn.kind == "reply" else ():
-            self._delegate(writer, call, 0)
-        self._written[turn] = range(first, len(writer.session.steps) + 1)
-        for kept in turn.preserved:
-            if kept.kind != "summary":
-                for step_id in self._written.get(kept, ()):
-                    _repeat(writer.session.steps[step_id], writer)
+            if call := writer.find_waiting_call(as_id(block.get("tool_use_id"))):
+                self._write_subagent(writer, call, ended_at=at)
+            writer.result(block, at, _seconds_between(turn.at, at))
+        if turn.kind == "reply":
+            for call in writer.waiting:  # a sub-agent may have run although its result never came
+                self._write_subagent(writer, call, ended_at=0)
 
-    def _delegate(self, writer: StepWriter, call: Call, ended: float) -> None:
-        if (chain := self.subagents.answering(call, ended)) and (inner := writer.inside(call)):
-            kind = as_text(as_dict(call.input).get("subagent_type")) or call.name
-            _Agent(chain, self.subagents, f"{self.name}/{kind}" if self.name else kind).write_inside(inner, call)
-            writer.tip = inner.tip
+    def _write_subagent(self, writer: StepWriter, call: Call, ended_at: float) -> None:
+        """Write the steps of the sub-agent that answered `call`, if one did."""
+        thread = self.subagents.take_for_call(call, ended_at)
+        if thread is None:
+            return
+        subagent_writer = writer.for_subagent(call)
+        if subagent_writer is None:
+            return
+        name = as_text(as_dict(call.input).get("subagent_type")) or call.name
+        if self.agent_name:
+            name = f"{self.agent_name}/{name}"
+        _ThreadImporter(thread, self.subagents, name).write_as_subagent(subagent_writer, call)
+        writer.tip = subagent_writer.tip
+
+    def _set_agent(self, writer: StepWriter, reply: TranscriptTurn) -> None:
+        """Give the writer the spec under which `reply` was requested."""
+        if writer.agent is None or reply.spec is not self._recorded_spec:
+            self._recorded_spec = reply.spec
+            self._completed_spec = with_placeholder_tools(reply.spec or _UNKNOWN_SPEC, self.thread.tool_names)
+        previous_model = writer.agent.model if writer.agent else DEFAULT_MODEL
+        model = as_text(reply.metadata.get("model")) or previous_model
+        writer.agent = structs.replace(self._completed_spec, name=self.agent_name, model=model)
 
 
-def _leading_somewhere(turns: list[Turn]) -> set[Turn]:
-    """Prompts, replies and summaries, and every turn on the way to one."""
-    leading: set[Turn] = set()
+def _find_branch_turns(turns: list[TranscriptTurn]) -> set[TranscriptTurn]:
+    """Return the turns that can make a branch: prompts, replies and summaries, and their ancestors."""
+    branch_turns: set[TranscriptTurn] = set()
     for turn in reversed(turns):
-        if turn.parent and (turn in leading or turn.kind in ("prompt", "reply", "summary")):
-            leading.update((turn, turn.parent))
-    return leading
+        if turn.parent and (turn in branch_turns or turn.kind in ("prompt", "reply", "summary")):
+            branch_turns.update((turn, turn.parent))
+    return branch_turns
 
 
-def _repeat(step: Step, writer: StepWriter) -> None:
-    """Put a preserved step after the summary, as a reuse, so that it is sent but not counted again."""
-    if step.scope == writer.scope and isinstance(step, User | Notice | Reply | Result):
-        again = structs.replace(step, origin="recorded", source=step.id)
-        writer.add(structs.replace(again, usage={}, cost=None) if isinstance(again, Reply) else again)
+def _repeat_after_summary(step: Step, writer: StepWriter) -> None:
+    """Copy a step that compaction preserved. The copy is marked as reused, so it is sent but not counted again."""
+    if step.scope != writer.scope or not isinstance(step, User | Notice | Reply | Result):
+        return
+    repeated = structs.replace(step, origin="recorded", source=step.id)
+    if isinstance(repeated, Reply):
+        repeated = structs.replace(repeated, usage={}, cost=None)
+    writer.add(repeated)
 
 
-def _seconds(began: float, ended: float) -> float:
-    return round(max(0, ended - began), 3) if began else 0
+def _seconds_between(start: float, end: float) -> float:
+    if not start:  # the row had no time
+        return 0
+    return round(max(0, end - start), 3)

@@ -1,4 +1,4 @@
-"""Messages API request bodies and messages, as setups and steps."""
+"""Reads Messages API requests that another program wrote: the agent that they describe, and their messages."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,11 +9,11 @@ from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
 from workbench.session.steps import THINKING_TYPES
 from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_text
 
-# Anthropic defines these tools, but the client runs them.
-_CLIENT_TYPES = ("bash_", "text_editor_", "computer_", "browser_", "memory_")
-# Only these fields carry over. The others are refused by today's API, need a beta header, belong to one request
-# alone or, like `mcp_servers`, would let a file choose a URL to call.
-_OPTIONS: dict[str, type] = {
+# Anthropic defines the tools of these types, but the client runs them.
+_CLIENT_TOOL_PREFIXES = ("bash_", "text_editor_", "computer_", "browser_", "memory_")
+# The request fields that are kept as an agent's options, with their types. The others are refused by the current API,
+# need a beta header, apply to one request only or, like `mcp_servers`, would let a file choose a URL to call.
+_KEPT_OPTIONS: dict[str, type] = {
     "max_tokens": int,
     "thinking": dict,
     "output_config": dict,
@@ -25,69 +25,79 @@ _OPTIONS: dict[str, type] = {
 
 
 def spec_of(body: Json) -> AgentSpec:
-    """The agent that a request body describes."""
+    """Build an external agent's spec from the model, system prompt, tools and options in a request body."""
     system = body.get("system")
     if not isinstance(system, str):
         system = [block for block in blocks_of(system, "tool") if block["type"] == "text"] or ""
     return AgentSpec(
         model=as_text(body.get("model")) or DEFAULT_MODEL,
         prompt=system,
-        tools=tuple(_tool(tool) for tool in as_dicts(body.get("tools")) if as_text(tool.get("name"))),
-        options={key: value for key, value in body.items() if _carries_over(key, value)},
+        tools=tuple(_read_tool(tool) for tool in as_dicts(body.get("tools")) if as_text(tool.get("name"))),
+        options={key: value for key, value in body.items() if _is_kept_option(key, value)},
         external=True,
     )
 
 
-def _carries_over(key: str, value: object) -> bool:
-    if key not in _OPTIONS or not isinstance(value, _OPTIONS[key]):
+def _is_kept_option(key: str, value: object) -> bool:
+    if key not in _KEPT_OPTIONS or not isinstance(value, _KEPT_OPTIONS[key]):
         return False
-    if key == "tool_choice":  # a forced call would be forced for ever
+    if key == "tool_choice":  # a forced call would be forced in every later request too
         return as_dict(value).get("type") == "auto"
-    return bool(as_count(value) if key == "max_tokens" else value)
+    if key == "max_tokens":
+        return as_count(value) > 0
+    return bool(value)
 
 
-def _tool(definition: Json) -> Tool:
-    kind = as_text(definition.get("type"))
-    given = {key: value for key, value in definition.items() if value is not None and key != "input_schema"}
-    if kind in ("", "custom"):
-        if not kind:
-            given.pop("type", None)
-        schema = as_dict(definition.get("input_schema")) or {"type": "object"}
-        return Tool(definition=given | {"input_schema": schema}, kind="external")
-    return Tool(definition=given, kind="external" if kind.startswith(_CLIENT_TYPES) else "server")
+def _read_tool(definition: Json) -> Tool:
+    tool_type = as_text(definition.get("type"))
+    fields = {key: value for key, value in definition.items() if value is not None and key != "input_schema"}
+    if tool_type in ("", "custom"):
+        if not tool_type:
+            fields.pop("type", None)
+        fields["input_schema"] = as_dict(definition.get("input_schema")) or {"type": "object"}
+        return Tool(definition=fields, kind="external")
+    if tool_type.startswith(_CLIENT_TOOL_PREFIXES):
+        return Tool(definition=fields, kind="external")
+    return Tool(definition=fields, kind="server")
 
 
-def tools_named(blocks: Iterable[Json]) -> Iterator[str]:
-    """The tools that these blocks call, or that a tool search among them found."""
+def tool_names_in(blocks: Iterable[Json]) -> Iterator[str]:
+    """Yield the name of each tool that these blocks call, or that a tool search among them found."""
     for block in blocks:
         if block["type"] == "tool_use":
             yield block["name"]
         elif block["type"] == "tool_result":
-            found = (part for part in as_dicts(block.get("content")) if part.get("type") == "tool_reference")
-            yield from (as_text(part.get("tool_name")) for part in found)
+            for part in as_dicts(block.get("content")):
+                if part.get("type") == "tool_reference":
+                    yield as_text(part.get("tool_name"))
 
 
-def with_tools(spec: AgentSpec, names: Iterable[str]) -> AgentSpec:
-    """Add a definition that takes any arguments for each of these tools that has none."""
-    missing = (name for name in dict.fromkeys(names) if name and name not in spec.tools_by_name)
-    return structs.replace(spec, tools=spec.tools + tuple(_tool({"name": name}) for name in missing))
+def with_placeholder_tools(spec: AgentSpec, names: Iterable[str]) -> AgentSpec:
+    """Return the spec with a definition that accepts any arguments for each of these tools that it lacks."""
+    missing = [name for name in dict.fromkeys(names) if name and name not in spec.tools_by_name]
+    placeholders = tuple(_read_tool({"name": name}) for name in missing)
+    return structs.replace(spec, tools=spec.tools + placeholders)
 
 
-def joined(messages: Iterable[Json]) -> list[Json]:
-    """The messages with well-formed blocks, and each reply that was saved in pieces made whole."""
-    whole: list[Json] = []
-    unfinished = False
+def merge_split_replies(messages: Iterable[Json]) -> list[Json]:
+    """Merge each reply that was saved as several assistant messages, and make all content well-formed blocks."""
+    merged: list[Json] = []
+    reply_is_open = False
     for message in messages:
         from_model = message.get("role") == "assistant"
         blocks = blocks_of(message.get("content"), "assistant" if from_model else "user")
-        if from_model and unfinished:
-            whole[-1] |= {key: value for key, value in message.items() if value and key != "content"}
-            whole[-1]["content"] += blocks
+        if from_model and reply_is_open:
+            reply = merged[-1]
+            reply.update({key: value for key, value in message.items() if value and key != "content"})
+            reply["content"] += blocks
         else:
-            whole.append(message | {"content": blocks})
-            unfinished = from_model and bool(blocks) and _needs_more(blocks)
-    return whole
+            merged.append(message | {"content": blocks})
+            reply_is_open = from_model and _may_be_continued(blocks)
+    return merged
 
 
-def _needs_more(blocks: list[Json]) -> bool:
+def _may_be_continued(blocks: list[Json]) -> bool:
+    """Return whether an assistant message that directly follows these blocks must be part of the same reply."""
+    if not blocks:
+        return False
     return blocks[-1]["type"] in THINKING_TYPES or any(block["type"] == "tool_use" for block in blocks)

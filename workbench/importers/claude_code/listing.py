@@ -1,0 +1,47 @@
+"""Lists the transcripts that Claude Code has saved for a project."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from workbench.errors import InputError
+from workbench.importers.claude_code.rows import RowParser
+from workbench.importers.injected import is_injected
+from workbench.importers.records import read_records
+from workbench.session.steps import User, text_blocks, text_of
+from workbench.session.store import Saved
+
+_MAX_FOLDER_NAME = 200  # Claude Code cuts a longer name and adds a hash
+_COMMAND_NAME_OR_ARGUMENTS = re.compile("<command-(?:name|args)>([^<]*)")
+
+
+def list_transcripts(project_folder: Path) -> list[Saved]:
+    """List a project's transcripts, newest first, leaving out sub-agents' files and those without a prompt."""
+    projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "projects"
+    folder_pattern = re.sub(r"[^a-zA-Z0-9]", "-", str(project_folder.resolve()))
+    if len(folder_pattern) > _MAX_FOLDER_NAME:
+        folder_pattern = f"{folder_pattern[:_MAX_FOLDER_NAME]}-*"
+
+    transcripts = []
+    for path in projects.glob(f"{folder_pattern}/*.jsonl"):
+        with suppress(OSError, InputError):
+            if path.name.startswith("agent-") or not path.is_file():
+                continue
+            if title := _read_title(path):
+                stat = path.stat()
+                transcripts.append(Saved(path, title, stat.st_mtime, stat.st_size))
+    return sorted(transcripts, key=lambda saved: saved.modified, reverse=True)
+
+
+def _read_title(path: Path) -> str:
+    """Return the first prompt or slash command on one line. The rest of the file is not read."""
+    prompt = RowParser(read_records(path, problems=[]), problems=[], stop_at_first_prompt=True).first_prompt
+    if prompt is None:
+        return ""
+    command = " ".join(_COMMAND_NAME_OR_ARGUMENTS.findall(text_of(prompt.content)))
+    blocks = [block for block in prompt.content if not is_injected(block)]
+    if command and (not blocks or text_of(blocks).startswith("<command-")):
+        blocks = text_blocks(command)
+    title = User(content=blocks).headline
+    return title.encode(errors="backslashreplace").decode()  # a lone surrogate could not be printed
