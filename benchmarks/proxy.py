@@ -1,11 +1,12 @@
 """What `workbench attach` adds to the time until a reply's first byte."""
 
 import json
-import socket
+import re
 import time
 from contextlib import closing
 from http.client import HTTPConnection
 from statistics import median
+from urllib.parse import urlsplit
 
 from benchmarks.report import Table, figure
 from benchmarks.rig import MODEL, Rig, connect
@@ -28,18 +29,19 @@ def measure(rig: Rig) -> Table:
 
 def _conversation(rig: Rig, results: int) -> tuple[float, float, float]:
     """A tool loop that goes on from so many results. Each request is sent both ways."""
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    with rig.home() as home, home.start(rig.workbench, "attach", "--headless", "--port", str(port)) as terminal:
+    with rig.home() as home, home.start(rig.workbench, "attach", "--headless") as terminal:
         terminal.time(lambda: None, "ANTHROPIC_BASE_URL")
         terminal.settle()
+        base_url = urlsplit(re.findall(r"ANTHROPIC_BASE_URL=(\S+)", terminal.text)[0])
         messages: list[Json] = [{"role": "user", "content": "@@tools=100000@@"}]
         samples = []
-        with closing(connect(rig.url)) as direct, closing(connect(f"http://127.0.0.1:{port}")) as proxied:
+        with closing(connect(rig.url)) as direct, closing(connect(base_url.netloc)) as proxied:
             for n in range(results + REQUESTS):
                 if n >= results:
                     body = json.dumps({"model": MODEL, "max_tokens": 1024, "stream": True, "messages": messages})
-                    samples.append((len(body), _first_byte(direct, body.encode()), _first_byte(proxied, body.encode())))
+                    direct_ms = _first_byte(direct, "", body.encode())
+                    proxied_ms = _first_byte(proxied, base_url.path, body.encode())
+                    samples.append((len(body), direct_ms, proxied_ms))
                     terminal.pass_time(0.05)  # the program's tool
                 messages += _exchange(n)
     size, without, through = map(median, zip(*samples, strict=True))
@@ -55,9 +57,11 @@ def _exchange(n: int) -> list[Json]:
     ]
 
 
-def _first_byte(connection: HTTPConnection, body: bytes) -> float:
+def _first_byte(connection: HTTPConnection, base_path: str, body: bytes) -> float:
     began = time.monotonic()
-    connection.request("POST", "/v1/messages", body, {"content-type": "application/json", "x-api-key": "dummy"})
+    connection.request(
+        "POST", f"{base_path}/v1/messages", body, {"content-type": "application/json", "x-api-key": "dummy"}
+    )
     response = connection.getresponse()
     response.read(1)
     took = time.monotonic() - began

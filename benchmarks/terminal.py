@@ -65,6 +65,11 @@ class Terminal:
     def send(self, keys: str) -> None:
         os.write(self._ours, keys.encode())
 
+    @property
+    def text(self) -> str:
+        """All that has been read from the program so far, without escape sequences."""
+        return _ESCAPES.sub(b"", self._output).decode(errors="replace")
+
     def resize(self, columns: int) -> None:
         fcntl.ioctl(self._ours, termios.TIOCSWINSZ, struct.pack("HHHH", ROWS, columns, 0, 0))
 

@@ -41,7 +41,7 @@ class Rig(ProxyObserver):
 
     async def __aenter__(self):
         await self._exits.enter_async_context(self.attachment)
-        client = aiohttp.ClientSession(self.attachment.url, auto_decompress=False)
+        client = aiohttp.ClientSession(f"{self.attachment.base_url}/", auto_decompress=False)
         self.client = await self._exits.enter_async_context(client)
         return self
 
@@ -67,22 +67,22 @@ class Rig(ProxyObserver):
     def on_exit(self, status):
         self.exits.append(status)
 
-    def post(self, request, headers=(), path="/v1/messages"):
+    def post(self, request, headers=(), path="v1/messages"):
         data = request if isinstance(request, bytes) else json.dumps(request, ensure_ascii=False).encode()
         return self.client.post(path, data=data, headers=HEADERS | dict(headers))
 
-    async def exchange(self, request, headers=()):
-        async with self.post(request, headers) as response:
+    async def exchange(self, request, headers=(), path="v1/messages"):
+        async with self.post(request, headers, path) as response:
             return response.status, await response.read()
 
     async def ask(self, request, headers=()):
         async with self.post(request, headers) as response:
             data = await response.read()
             assert response.status == 200, data
-        assembler = StreamFolder(response.content_type)
-        assembler.feed(data)
+        folder = StreamFolder(response.content_type)
+        folder.feed(data)
         assert ("event-stream" in response.content_type) == request.get("stream", False)
-        return assembler.message()
+        return folder.message()
 
     async def held(self, kind):
         await until(lambda: self.attachment.held)

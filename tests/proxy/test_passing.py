@@ -55,9 +55,9 @@ async def test_headers_and_the_query_pass_both_ways(api, attach):
     api.say(error(429, "rate_limit_error", "Slow down.", retry_after="7", request_id="req_1", set_cookie="a=b"))
     rig = await attach()
     sent = {"x-api-key": "another-dummy-key", "anthropic-beta": "one,two", "x-custom": "kept"}
-    async with rig.post(body("Hi"), sent, "/v1/messages?beta=true") as seen:
+    async with rig.post(body("Hi"), sent, "v1/messages?beta=true") as seen:
         await seen.read()
-    async with rig.post(body("Hi"), sent, "/v1/messages?beta=true") as again:
+    async with rig.post(body("Hi"), sent, "v1/messages?beta=true") as again:
         await again.read()
     assert (seen.status, seen.headers["retry-after"], seen.headers["request-id"]) == (429, "7", "req_1")
     path, headers, _ = api.raw_requests[-1]
@@ -71,7 +71,7 @@ async def test_no_credential_is_added(api, attach, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password dummy\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     rig = await attach()
-    await (await rig.client.post("/v1/messages", json=body("Hi"))).read()
+    await (await rig.client.post("v1/messages", json=body("Hi"))).read()
     assert not {"authorization", "x-api-key"} & {name.lower() for name in api.raw_requests[0][1]}
 
 
@@ -153,9 +153,9 @@ async def test_other_requests_pass_unrecorded(attach, monkeypatch):
             ("POST", "/v1/messages", json.dumps(body("Half an emoji: \ud83d"))),
             ("HEAD", "/api/hello", ""),
         ]:
-            async with rig.client.request(method, path, data=data or None, allow_redirects=False) as response:
+            async with rig.client.request(method, path[1:], data=data or None, allow_redirects=False) as response:
                 assert response.status == 307
-                assert await response.text() == f"{method} /gateway{path} {data}" * (method != "HEAD")
+                assert await response.text() == ("" if method == "HEAD" else f"{method} /gateway{path} {data}")
         await rig.close()
     assert not rig.session.steps
     assert len(rig.notices) == 1
@@ -201,7 +201,8 @@ async def test_web_pages_are_refused_and_node_is_not(headers, status, api, attac
 async def test_an_oversized_request_is_refused_before_it_is_read(api, attach):
     rig = await attach()
     reader, writer = await asyncio.open_connection("127.0.0.1", int(rig.attachment.url.rpartition(":")[2]))
-    writer.write(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n" % (MAX_BODY_BYTES + 1))
+    path = rig.attachment.base_url.removeprefix(rig.attachment.url) + "/v1/messages"
+    writer.write(f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {MAX_BODY_BYTES + 1}\r\n\r\n".encode())
     assert (await reader.readuntil(b"64 MiB")).startswith(b"HTTP/1.1 413")
     writer.close()
     assert not api.requests
@@ -214,7 +215,7 @@ async def test_a_port_in_use_or_our_own_address_is_refused(attach, monkeypatch):
         await attach(port=port)
     await rig.close()
     monkeypatch.setenv("ANTHROPIC_BASE_URL", rig.attachment.url)
-    with pytest.raises(InputError, match="this very proxy"):
+    with pytest.raises(InputError, match="the proxy itself"):
         await attach(port=port)
 
 

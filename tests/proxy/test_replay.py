@@ -70,7 +70,7 @@ async def test_a_request_past_the_end_or_outside_the_recording_is_refused(record
     await replay.run()
     assert (await replay.exchange(body("More")))[0] == 400
     assert "no more replies" in replay.divergences[0]
-    assert (await replay.client.get("/v1/models")).status == 404
+    assert (await replay.client.get("v1/models")).status == 404
 
 
 async def test_a_held_request_of_a_replay_cannot_be_edited(recording, attach):

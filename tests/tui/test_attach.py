@@ -139,7 +139,7 @@ async def test_with_no_command_it_gives_the_line_to_export_and_can_pause(api, tm
         await seat.see("Waiting for a program", "running wait for the program")
         await seat.press("y", "escape")
         await seat.see("what comes is held", "Copied")
-        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.state.debuggee.attachment.url} ")
+        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.state.debuggee.attachment.base_url} ")
         await seat.press("N")
         await seat.see("for the workbench's own loop")
 

@@ -1,1 +1,1 @@
-"""Another program's loop, seen through its API traffic."""
+"""The proxy behind `workbench attach`: it records, holds, edits and replays another program's API traffic."""

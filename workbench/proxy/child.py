@@ -1,4 +1,4 @@
-"""The attached program's process. It ends with us, however we end."""
+"""The attached program's process. It ends when the workbench does, even after `kill -9`."""
 
 import asyncio
 import codecs
@@ -13,15 +13,16 @@ from workbench.errors import InputError
 GRACE_SECONDS = 2
 
 # A shell function that prints what to signal: a process group as it is, or a process with all its descendants.
-_FAMILY = "family() { echo $1; [ $1 -lt 0 ] || for each in $(pgrep -P $1); do family $each; done; }"
-# It reads whom to end, and then waits for its input to close, as it does when we are gone, even by kill -9.
-_WATCHDOG = f"""{_FAMILY}
-read target || exit; read _; all=$(family $target)
+_LIST_TREE = "tree() { echo $1; [ $1 -lt 0 ] || for each in $(pgrep -P $1); do tree $each; done; }"
+# A script that reads a process id, waits for its input to close, as it does when we die, and then ends that process.
+_WATCHDOG = f"""{_LIST_TREE}
+read target || exit; read _; all=$(tree $target)
 kill -s TERM -- $all; sleep {GRACE_SECONDS}; kill -s KILL -- $all"""
-_LAST_READS = 64  # whatever it left in the pipe, but not all that a process it left behind may go on to print
+# Enough reads to empty the pipe after the program exits. There is a limit, as a process that it started may print on.
+_MAX_FINAL_READS = 64
 
 
-def has_terminal() -> bool:
+def _has_terminal() -> bool:
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY))
     except OSError:
@@ -29,14 +30,17 @@ def has_terminal() -> bool:
     return True
 
 
-class Child:
-    """With `on_output`, what it prints is captured and it has no input. Without, it has our own three streams."""
+class ChildProcess:
+    """Runs the program, with a watchdog process that ends it if the workbench dies.
+
+    With `on_output`, its output is captured and it has no input. Without, it inherits our stdin, stdout and stderr.
+    """
 
     def __init__(
         self, command: Sequence[str], environment: Mapping[str, str], on_output: Callable[[str], None] | None
     ) -> None:
         # To use our terminal it must stay in our process group. Otherwise it gets one that can be ended as a whole.
-        self.shares_terminal = on_output is None and has_terminal()
+        self.shares_terminal = on_output is None and _has_terminal()
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG],
             stdin=subprocess.PIPE,
@@ -45,38 +49,43 @@ class Child:
             start_new_session=True,
         )
         assert self._watchdog.stdin
-        lifeline, sign = self._watchdog.stdin.fileno(), 1 if self.shares_terminal else -1
-        captured = subprocess.PIPE if on_output else None
+        watchdog_input = self._watchdog.stdin.fileno()
         try:
             self._process = subprocess.Popen(
                 command,
                 env={**environment, "PYTHONUNBUFFERED": "1"} if on_output else environment,
                 stdin=subprocess.DEVNULL if on_output else None,
-                stdout=captured,
+                stdout=subprocess.PIPE if on_output else None,
                 stderr=subprocess.STDOUT if on_output else None,
                 start_new_session=not self.shares_terminal,
-                # It reports itself before it runs, so there is no moment at which it could outlive us.
-                preexec_fn=lambda: os.write(lifeline, b"%d\n" % (sign * os.getpid())),
+                # The child gives the watchdog its id before it runs, so it can at no moment outlive us.
+                preexec_fn=lambda: os.write(watchdog_input, b"%d\n" % self._signal_target(os.getpid())),
             )
         except OSError as error:
-            self._dismiss_watchdog()
+            self._stop_watchdog()
             raise InputError(f"Cannot start {command[0]}: {error.strerror}.") from None
-        self._target = sign * self._process.pid
-        self._output = _Output(self._process, on_output) if on_output else None
-        self.exited = asyncio.create_task(self._wait())  # gives the status as a shell would
+        self._target = self._signal_target(self._process.pid)
+        self._output = _OutputReader(self._process, on_output) if on_output else None
+        self.exited = asyncio.create_task(self._wait())  # its result is the exit status, as a shell reports it
+
+    def _signal_target(self, pid: int) -> int:
+        """The id that `kill` takes: the process's own, or its negative for the whole process group."""
+        return pid if self.shares_terminal else -pid
 
     def send(self, number: int) -> None:
+        """Send a signal to the program, if it is still running."""
         if not self.exited.done():
             _signal([self._target], number)
 
     async def end(self) -> None:
+        """Ask the program and its descendants to end, and kill them if they have not after a grace period."""
         if self.exited.done():
             return
-        listed = subprocess.run(["/bin/sh", "-c", f"{_FAMILY}; family {self._target}"], capture_output=True)
-        family = [int(word) for word in listed.stdout.split()]
-        _signal(family, signal.SIGTERM)
+        listed = subprocess.run(["/bin/sh", "-c", f"{_LIST_TREE}; tree {self._target}"], capture_output=True)
+        targets = [int(word) for word in listed.stdout.split()]
+        _signal(targets, signal.SIGTERM)
         await asyncio.wait([self.exited], timeout=GRACE_SECONDS)
-        _signal(family, signal.SIGKILL)
+        _signal(targets, signal.SIGKILL)
         await asyncio.shield(self.exited)
 
     async def _wait(self) -> int:
@@ -86,13 +95,13 @@ class Child:
             self.send(signal.SIGKILL)
             raise
         if not self.shares_terminal:
-            self.send(signal.SIGKILL)  # what it left running
-        self._dismiss_watchdog()
+            self.send(signal.SIGKILL)  # the processes that it left running in its group
+        self._stop_watchdog()
         if self._output:
             self._output.close()
         return status if status >= 0 else 128 - status
 
-    def _dismiss_watchdog(self) -> None:
+    def _stop_watchdog(self) -> None:
         self._watchdog.kill()
         self._watchdog.communicate()
 
@@ -103,7 +112,9 @@ def _signal(targets: list[int], number: int) -> None:
             os.kill(target, number)
 
 
-class _Output:
+class _OutputReader:
+    """Passes on a process's output as text, as it comes, without blocking the event loop."""
+
     def __init__(self, process: subprocess.Popen[bytes], on_output: Callable[[str], None]) -> None:
         assert process.stdout
         self._pipe = process.stdout
@@ -114,19 +125,20 @@ class _Output:
         self._loop.add_reader(self._pipe, self._read)
 
     def _read(self) -> bool:
-        """Whether there may be more."""
+        """Read one chunk. Returns whether there may be more."""
         try:
             data = os.read(self._pipe.fileno(), 1 << 16)
         except BlockingIOError:
             return False
         if not data:
             self._loop.remove_reader(self._pipe)
-        if text := self._decode(data, not data):
+        text = self._decode(data, final=not data)
+        if text:
             self._on_output(text)
         return bool(data)
 
     def close(self) -> None:
-        for _ in range(_LAST_READS):
+        for _ in range(_MAX_FINAL_READS):
             if not self._read():
                 break
         self._loop.remove_reader(self._pipe)

@@ -1,4 +1,4 @@
-"""One request's way up and its reply's way back. It outlives the client's connection, so a retry can take it over."""
+"""A flow: one request on its way to the model, and the response on its way back to the program."""
 
 import asyncio
 import time
@@ -6,220 +6,281 @@ import zlib
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec import structs
 
 from workbench.providers.anthropic.stream import StreamFolder, reply_of
 from workbench.providers.backend import ModelError
-from workbench.proxy.intercepts import Intercepts
+from workbench.proxy.follower import BranchFollower
+from workbench.proxy.interceptor import Interceptor
 from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.recorder import Recorder, RoundTrip
-from workbench.proxy.requests import Keys, ParsedRequest
-from workbench.proxy.responses import Dropped, HttpResponse, Parts, ResponseHead, decoder, failure_of, written
-from workbench.proxy.view import View
+from workbench.proxy.requests import ParsedRequest, RequestSecrets
+from workbench.proxy.responses import (
+    ConnectionDropped,
+    HttpResponse,
+    ResponseHead,
+    ResponseStream,
+    decompressor,
+    message_response,
+    model_error_of,
+)
 from workbench.session.blocks import without
 from workbench.session.steps import Reply, Stop
 from workbench.util.json_fields import Json, as_text
 
+# What is queued for the client: a head, chunks of the body, and then None for a proper end or else the exception.
+_OutboxItem = ResponseHead | bytes | ConnectionDropped | None
+
 
 @dataclass(frozen=True)
-class Shared:
-    """What every flight works with."""
+class ProxyContext:
+    """The parts of an attachment that every flow uses."""
 
     recorder: Recorder
-    view: View
-    holds: Intercepts
+    follower: BranchFollower
+    interceptor: Interceptor
     observer: ProxyObserver
     replaying: bool
 
 
-class _Arrival:
-    """A response as far as it has come."""
+class _ReceivedReply(NamedTuple):
+    step: Reply  # as it was recorded, with secrets masked
+    message: Json  # as the server sent it
+
+
+class _IncomingResponse:
+    """A response, as far as it has arrived."""
 
     def __init__(self, head: ResponseHead, on_delta: Callable[[str, str], None]) -> None:
         self.head = head
         self.raw = bytearray()
-        self.plain = bytearray()
+        self.decompressed = bytearray()
         self.dropped = False
-        self.assembler = StreamFolder(head.get("content-type"), on_delta)
-        self._decode = decoder(head.get("content-encoding"))
+        self._folder = StreamFolder(head.get("content-type"), on_delta)
+        self._decompress = decompressor(head.get("content-encoding"))
 
     def feed(self, chunk: bytes) -> None:
         self.raw += chunk
         try:
-            data = self._decode(chunk)
-        except zlib.error:  # it still reaches the program, and is recorded as an answer that is no message
+            data = self._decompress(chunk)
+        except zlib.error:  # the program still gets these bytes, and the response is recorded as a failure
             return
-        self.plain += data
-        self.assembler.feed(data)
+        self.decompressed += data
+        self._folder.feed(data)
 
     @property
-    def seems_over(self) -> bool:
-        return self.plain[-40:].rstrip(b"\r\n }").endswith(b'"message_stop"')
+    def has_last_event(self) -> bool:
+        return self.decompressed[-40:].rstrip(b"\r\n }").endswith(b'"message_stop"')
 
     def message(self) -> Json:
+        """The model's message. Raises `ModelError` where the response is an error or is incomplete."""
         if self.head.status != 200:
-            raise failure_of(HttpResponse(self.head, bytes(self.plain)))
-        return self.assembler.message()
+            raise model_error_of(HttpResponse(self.head, bytes(self.decompressed)))
+        return self._folder.message()
 
 
 class Flow:
-    def __init__(self, shared: Shared, turn: RoundTrip, fetch: Callable[[bytes], Parts]) -> None:
-        self.turn = turn
-        self.attempt = 0  # the client's own count of its retries
-        self._shared = shared
+    """Holds, forwards and records one round trip, in a task of its own.
+
+    It outlives the client's connection. A client that times out while something is held can therefore retry and take
+    the flow over, and the model is asked only once.
+    """
+
+    def __init__(self, context: ProxyContext, trip: RoundTrip, fetch: Callable[[bytes], ResponseStream]) -> None:
+        self.trip = trip
+        self._context = context
+        self._recorder = context.recorder
         self._fetch = fetch
-        self._streams = turn.parsed.streams  # what the present client wants
-        self._client: asyncio.Task[object] | None = None
-        self._attended = asyncio.Event()
-        self._outbox: asyncio.Queue[ResponseHead | bytes | Dropped | None] = asyncio.Queue()
-        self._delayed = False  # by us, so a client that gives up will probably be back
-        self._answering = False
-        self._arrival: _Arrival | None = None
-        self.task = asyncio.create_task(self._fly())
+        self._client: asyncio.Task[object] | None = None  # the handler of the connection that waits for the response
+        self._client_connected = asyncio.Event()
+        self._client_streams = trip.request.streams
+        self._retry_count = 0  # as the client counts
+        self._outbox: asyncio.Queue[_OutboxItem] = asyncio.Queue()
+        self._delayed = False  # we made the client wait, so if it gives up it will probably retry
+        self._response_started = False
+        self._incoming: _IncomingResponse | None = None
+        self.task = asyncio.create_task(self._run())
+
+    # The client's side
 
     @property
     def abandoned(self) -> bool:
-        return not self._attended.is_set()
+        """Whether no client is waiting for the response."""
+        return not self._client_connected.is_set()
 
-    def is_retried_by(self, parsed: ParsedRequest, keys: Keys, attempt: int) -> bool:
-        """Claude Code retries a stream without streaming, and may then ask for fewer tokens."""
-        ours = self.turn.parsed
+    def is_retried_by(self, request: ParsedRequest, secrets: RequestSecrets, retry_count: int) -> bool:
+        """Whether a new request should take this flow over.
+
+        Claude Code retries a stream without streaming, and may then ask for fewer tokens.
+        """
+        first_try = self.trip.request
         return (
             self._delayed
-            and not self._answering
-            and (self.abandoned or attempt > self.attempt)
-            and keys.values == self.turn.keys.values
-            and without(parsed.settings, "max_tokens") == without(ours.settings, "max_tokens")
-            and parsed.digests == ours.digests
+            and not self._response_started
+            and (self.abandoned or retry_count > self._retry_count)
+            and secrets.api_keys == self.trip.secrets.api_keys
+            and without(request.settings, "max_tokens") == without(first_try.settings, "max_tokens")
+            and request.digests == first_try.digests
         )
 
-    async def answer(self, parsed: ParsedRequest, attempt: int) -> Parts:
-        """The response, for the client of the task that asks. An earlier client is cut off."""
+    async def respond(self, request: ParsedRequest, retry_count: int) -> ResponseStream:
+        """Yield the response to the calling task's client. An earlier client is disconnected."""
         if self._client:
             self._client.cancel()
         client = self._client = asyncio.current_task()
-        self._streams, self.attempt = parsed.streams, attempt
-        self._attended.set()
-        part: ResponseHead | bytes | Dropped | None = b""
+        self._client_streams = request.streams
+        self._retry_count = retry_count
+        self._client_connected.set()
+        reached_end = False
         try:
-            while isinstance(part := await self._outbox.get(), ResponseHead | bytes):
-                yield part
-            if part:
-                raise part
+            item = await self._outbox.get()
+            while isinstance(item, ResponseHead | bytes):
+                yield item
+                item = await self._outbox.get()
+            reached_end = True
+            if isinstance(item, ConnectionDropped):
+                raise item
         finally:
             if self._client is client:
                 self._client = None
-                self._attended.clear()
-                if isinstance(part, ResponseHead | bytes) and (self._answering or not self._delayed):
-                    self.task.cancel()  # as if the program had hung up on the API itself
+                self._client_connected.clear()
+                expects_retry = self._delayed and not self._response_started
+                if not reached_end and not expects_retry:
+                    self.task.cancel()  # as if the program had disconnected from the API itself
 
-    def _send(self, *parts: ResponseHead | bytes | Dropped | None) -> None:
-        self._answering = True
-        for part in parts:
-            self._outbox.put_nowait(part)
+    def _send_to_client(self, *items: _OutboxItem) -> None:
+        self._response_started = True
+        for item in items:
+            self._outbox.put_nowait(item)
 
-    async def _fly(self) -> None:
+    def _end_response(self, last_chunk: bytes, *, dropped: bool) -> None:
+        self._send_to_client(last_chunk, ConnectionDropped() if dropped else None)
+
+    # The flow's own task
+
+    async def _run(self) -> None:
         try:
-            await self._hold_request()
-            began = time.monotonic()
+            await self._intercept_request()
+            started_at = time.monotonic()
             try:
-                await self._receive()
-            finally:  # a reply is paid for even where the program hangs up on its last bytes
-                outcome = self._record(round(time.monotonic() - began, 3))
-                if outcome and self._answering:
-                    self._shared.recorder.give(self.turn, outcome[1]["content"])
-            if not self._answering:
-                await self._hold_reply(outcome)
+                await self._forward()
+            finally:  # a reply is paid for even where the program disconnects before its last bytes
+                reply = self._record_response(seconds=round(time.monotonic() - started_at, 3))
+                if reply and self._response_started:
+                    self._recorder.mark_delivered(self.trip, reply.message["content"])
+            if not self._response_started:
+                await self._deliver_buffered(reply)
         finally:
-            self._send(Dropped())  # which only a client that has not had the end will see
+            self._send_to_client(ConnectionDropped())  # only a client that has not had the end reads this far
 
-    async def _hold_request(self) -> None:
-        shared, turn = self._shared, self.turn
-        if hold := shared.holds.hold("request", turn):
-            self._delayed = True
-            await shared.holds.release_of(hold)
-            with shared.recorder.saving():
-                if not shared.replaying and (results := hold.edited_results):
-                    shared.recorder.take_results(turn, hold.branch, results)
-                shared.recorder.set_up(turn)
-            shared.view.notice(turn)
-            await self._attended.wait()  # nothing is paid for a program that has given up for good
-        turn.sent = shared.recorder.rewriter.body(turn.parsed, turn.edits, turn.prompt)
+    async def _intercept_request(self) -> None:
+        """Hold the request if it should be, and take over the edits made meanwhile."""
+        context, trip = self._context, self.trip
+        intercept = context.interceptor.intercept("request", trip)
+        if not intercept:
+            return
+        self._delayed = True
+        version = await context.interceptor.wait_for_release(intercept)
+        with self._recorder.saving():
+            if version.edited_results and not context.replaying:
+                self._recorder.move_to_edited_results(trip, version.branch, version.edited_results)
+            self._recorder.apply_prompt_edits(trip)
+        context.follower.on_progress(trip)
+        await self._client_connected.wait()  # do not pay for a request whose program has given up for good
 
-    async def _receive(self) -> None:
-        """Pass the response on as it comes, unless it may have to be held."""
-        passed = 0
-        async with aclosing(self._fetch(self.turn.sent)) as parts:
-            head = await anext(parts)
+    async def _forward(self) -> None:
+        """Send the request, and stream the response to the client unless it has to be buffered."""
+        trip = self.trip
+        trip.sent_body = self._recorder.rewriter.body(trip.request, trip.edits, trip.prompt)
+        bytes_passed = 0
+        async with aclosing(self._fetch(trip.sent_body)) as stream:
+            head = await anext(stream)
             assert isinstance(head, ResponseHead)
-            arrival = self._arrival = _Arrival(head, self._on_delta)
-            wanted_as_it_is = not self.abandoned and self._streams == self.turn.parsed.streams
-            if wanted_as_it_is and not self._shared.holds.may_hold_reply(self.turn):
-                self._send(head)
-            else:
+            incoming = self._incoming = _IncomingResponse(head, self._on_delta)
+            if self._must_buffer():
                 self._delayed = True
+            else:
+                self._send_to_client(head)
             try:
-                async for chunk in parts:
+                async for chunk in stream:
                     assert isinstance(chunk, bytes)
-                    arrival.feed(chunk)
-                    # A client may ask again on seeing the last event, and by then the reply must be recorded.
-                    if self._answering and not arrival.seems_over:
-                        self._send(bytes(arrival.raw[passed:]))
-                        passed = len(arrival.raw)
-            except Dropped:
-                arrival.dropped = True
-        if self._answering:
-            self._send(bytes(arrival.raw[passed:]), Dropped() if arrival.dropped else None)
-            await asyncio.sleep(0)  # the client's turn, so that it does not wait for our bookkeeping
+                    incoming.feed(chunk)
+                    # A client may send its next request on seeing the last event, so that waits until we can record.
+                    if self._response_started and not incoming.has_last_event:
+                        self._send_to_client(bytes(incoming.raw[bytes_passed:]))
+                        bytes_passed = len(incoming.raw)
+            except ConnectionDropped:
+                incoming.dropped = True
+        if self._response_started:
+            self._end_response(bytes(incoming.raw[bytes_passed:]), dropped=incoming.dropped)
+            await asyncio.sleep(0)  # let the client's handler write first, so that it does not wait for the recording
+
+    def _must_buffer(self) -> bool:
+        return self.abandoned or self._client_wants_other_form or self._context.interceptor.may_hold_reply(self.trip)
+
+    @property
+    def _client_wants_other_form(self) -> bool:
+        """Whether a retry asks for a stream where the first try did not, or the reverse."""
+        return self._client_streams != self.trip.request.streams
 
     def _on_delta(self, kind: str, text: str) -> None:
-        if self._shared.recorder.branch(self.turn) is self._shared.recorder.session.branch:
-            self._shared.observer.on_delta(kind, text)
+        if self._recorder.branch_of(self.trip) is self._recorder.session.branch:
+            self._context.observer.on_delta(kind, text)
 
-    def _record(self, seconds: float) -> tuple[Reply, Json] | None:
-        """Returns the reply and its message, where one came."""
-        shared, turn, arrival = self._shared, self.turn, self._arrival
-        hung_up = Stop(reason="cancelled", message="The program hung up before the reply was whole.")
-        if not arrival:
-            with shared.recorder.saving():
-                shared.recorder.add(turn, hung_up)
+    def _record_response(self, seconds: float) -> _ReceivedReply | None:
+        """Record the reply and return it or, where none came, record a stop."""
+        trip, incoming = self.trip, self._incoming
+        disconnected = Stop(reason="cancelled", message="The program disconnected before the reply was complete.")
+        if not incoming:
+            with self._recorder.saving():
+                self._recorder.add(trip, disconnected)
             return None
-        cancelled = bool(self.task.cancelling())
-        answer = HttpResponse(arrival.head, turn.keys.hidden(bytes(arrival.plain)), arrival.dropped)
+        response = HttpResponse(incoming.head, trip.secrets.mask(bytes(incoming.decompressed)), incoming.dropped)
         try:
-            message = arrival.message()
+            message = incoming.message()
         except ModelError as error:
-            stop = hung_up if cancelled else Stop(reason=error.reason, message=str(error), failed=True)
-            said, partial = turn.keys.hidden_in([stop.message, error.partial])
-            shared.recorder.end(turn, structs.replace(stop, message=said, partial=partial), answer)
+            failed = Stop(reason=error.reason, message=str(error), failed=True)
+            stop = disconnected if self.task.cancelling() else failed
+            text, partial = trip.secrets.mask_json([stop.message, error.partial])
+            self._recorder.record_response(trip, structs.replace(stop, message=text, partial=partial), response)
             return None
-        if (shown := turn.keys.hidden_in(message)) != message:  # a stream may hold the key in pieces
-            answer = written(shown, arrival.head, streams=turn.parsed.streams)
-        reply = structs.replace(reply_of(shown, as_text(turn.parsed.field("model"))), seconds=seconds)
-        if shared.replaying:
+        masked = trip.secrets.mask_json(message)
+        if masked != message:  # a stream may split a secret across events, where masking its bytes misses it
+            response = message_response(masked, incoming.head, streams=trip.request.streams)
+        reply = structs.replace(reply_of(masked, as_text(trip.request.field("model"))), seconds=seconds)
+        if self._context.replaying:
             reply = structs.replace(reply, origin="recorded", usage={}, cost=0, seconds=0)
-        reply = shared.recorder.end(turn, reply, answer)
-        shared.view.notice(turn)
-        return reply, message
+        reply = self._recorder.record_response(trip, reply, response)
+        self._context.follower.on_progress(trip)
+        return _ReceivedReply(reply, message)
 
-    async def _hold_reply(self, outcome: tuple[Reply, Json] | None) -> None:
-        shared, turn, arrival = self._shared, self.turn, self._arrival
-        assert arrival
-        answer = HttpResponse(arrival.head, bytes(arrival.raw), arrival.dropped)
-        hold = shared.holds.hold("reply", turn) if outcome else None
-        if hold:
-            await shared.holds.release_of(hold)
-        edited = hold.edited_reply if hold else None
-        await self._attended.wait()
-        if outcome:
-            reply, message = outcome
-            if edited:
-                message = message | {"content": edited.content, "stop_reason": edited.stop_reason}
-            if edited or self._streams != turn.parsed.streams:
-                answer = written(message, arrival.head, streams=self._streams)
-            if edited:
-                shared.recorder.take_reply(turn, reply, edited, answer)
-                shared.view.notice(turn)
-            shared.recorder.give(turn, message["content"], edited.tell if edited else "")
-        self._send(answer.head, answer.body, Dropped() if answer.dropped else None)
+    async def _deliver_buffered(self, reply: _ReceivedReply | None) -> None:
+        """Send a buffered response to the client, after holding its reply if that should be."""
+        incoming = self._incoming
+        assert incoming
+        edited = await self._intercept_reply() if reply else None
+        await self._client_connected.wait()
+        response = HttpResponse(incoming.head, bytes(incoming.raw), incoming.dropped)
+        if reply and edited:
+            message = reply.message | {"content": edited.content, "stop_reason": edited.stop_reason}
+            response = message_response(message, incoming.head, streams=self._client_streams)
+            self._recorder.move_to_edited_reply(self.trip, reply.step, edited, response)
+            self._context.follower.on_progress(self.trip)
+            self._recorder.mark_delivered(self.trip, edited.content, note=edited.tell)
+        elif reply:
+            if self._client_wants_other_form:
+                response = message_response(reply.message, incoming.head, streams=self._client_streams)
+            self._recorder.mark_delivered(self.trip, reply.message["content"])
+        self._send_to_client(response.head)
+        self._end_response(response.body, dropped=response.dropped)
+
+    async def _intercept_reply(self) -> Reply | None:
+        """Hold the reply if it should be. Returns the edit to deliver in its place, if there is one."""
+        interceptor = self._context.interceptor
+        intercept = interceptor.intercept("reply", self.trip)
+        if not intercept:
+            return None
+        version = await interceptor.wait_for_release(intercept)
+        return version.edited_reply

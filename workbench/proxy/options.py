@@ -1,4 +1,4 @@
-"""What the user asked of `workbench attach`."""
+"""The options of `workbench attach`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ class AttachOptions:
     save: Path | None = None
     replay: Path | None = None
     keep_going: bool = False  # in a replay, answer a request that differs with the reply recorded in its place
-    port: int = 0  # 0 is any free one
-    breaks: tuple[str, ...] = ()
+    port: int = 0  # 0 is any free one. With any other, the proxy's URL stays the same from run to run
+    breaks: tuple[str, ...] = ()  # breakpoints, as queries
     paused: bool = False  # hold the first request
-    folder: Path = Path()  # keeps the session unless `save` is given
+    folder: Path = Path()  # the agent folder, where the session is saved unless `save` is given

@@ -1,4 +1,4 @@
-"""Traffic to steps."""
+"""Recording a program's requests and responses as the steps of a session."""
 
 import json
 import time
@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
 from workbench.errors import StorageError
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import spec_of
-from workbench.proxy.conversations import Conversations, HistoryNode
-from workbench.proxy.requests import Keys, Message, ParsedRequest, message_of
+from workbench.proxy.conversations import ConversationTree, HistoryNode
+from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestSecrets, parse_message
 from workbench.proxy.responses import HttpResponse
-from workbench.proxy.rewriting import Edits, Rewriter, SystemPrompt
+from workbench.proxy.rewriting import ConversationEdits, Rewriter, SystemPrompt
 from workbench.session.edits import reused
 from workbench.session.paths import pending_calls
 from workbench.session.spec import AgentSpec
@@ -26,185 +26,238 @@ from workbench.session.wire import Body, Wire, betas_of, pieces_of, request_body
 from workbench.util.json_fields import Json, as_dict
 
 S = TypeVar("S", bound=Step)
-Ending = TypeVar("Ending", Reply, Stop)
+ReplyOrStop = TypeVar("ReplyOrStop", Reply, Stop)
 
 _STORED_HEADERS = ("anthropic-version", "anthropic-beta")
 
 
 @dataclass(eq=False)
 class RoundTrip:
-    """One request and what answers it."""
+    """One request and its response, and where they are recorded."""
 
-    parsed: ParsedRequest
-    keys: Keys
-    headers: dict[str, str]
-    sub_agent: str
-    conversations: Conversations
-    place: HistoryNode  # after its last message, and then after its reply
-    tip: int
-    edits: Edits
-    is_new: bool  # not a request that was made before
+    request: ParsedRequest
+    secrets: RequestSecrets
+    headers: dict[str, str]  # only those that are stored
+    sub_agent: str  # Claude Code's id for the sub-agent that sent it, if one did
+    conversations: ConversationTree
+    node: HistoryNode  # after the request's last message and, once the reply is delivered, after that
+    tip: int  # the id of its latest step
+    edits: ConversationEdits
+    is_new: bool  # false for a request that was made before, such as a retry
     prompt: SystemPrompt = field(default_factory=SystemPrompt)
+    sent_body: bytes = b""  # the request as it was forwarded, with the edits
+
+
+class _StoredRequest(NamedTuple):
+    """A request that is in the session. A later one is stored as its difference from this."""
+
+    step_id: int = 0
     sent: bytes = b""
+    original: bytes = b""  # as the program wrote it
 
 
-class _Writer(StepWriter):
+class _TrafficWriter(StepWriter):
+    """Adds a request's messages as steps, with the origin and the tool time that the recorder sets."""
+
     origin: Origin = "live"
-    seconds = 0.0
+    tool_seconds = 0.0
 
     def add(self, step: S) -> S:
-        timing = {"seconds": self.seconds} if isinstance(step, Result) else {}
+        timing = {"seconds": self.tool_seconds} if isinstance(step, Result) else {}
         return super().add(structs.replace(step, origin=self.origin, **timing))
 
 
 class Recorder:
+    """Writes round trips into a session. Each goes through `record_request`, `record_response` and `mark_delivered`."""
+
     def __init__(self, session: Session, on_notice: Callable[[str], None]) -> None:
         self.session = session
         self.rewriter = Rewriter()
         self._on_notice = on_notice
-        self._agents: defaultdict[tuple[str, str], Conversations] = defaultdict(Conversations)
-        self._specs: dict[object, AgentSpec] = {}
-        self._latest = 0, b"", b""  # the last exchange's step, and its request as sent and as the program made it
-        self._unsaved = False
+        self._conversations_by_agent: defaultdict[tuple[str, str], ConversationTree] = defaultdict(ConversationTree)
+        self._spec_cache: dict[object, AgentSpec] = {}
+        self._last_stored = _StoredRequest()
+        self._save_failed = False
 
-    def branch(self, turn: RoundTrip) -> Branch:
-        return self.session.branch_of(turn.tip)
+    def branch_of(self, trip: RoundTrip) -> Branch:
+        return self.session.branch_of(trip.tip)
 
     @contextmanager
     def saving(self) -> Iterator[None]:
-        """A full disk must not break the program: the steps wait in memory for the next write."""
+        """Save the steps added inside with one write.
+
+        A full disk must not break the program, so a failure is only reported, and the steps wait for the next write.
+        """
         try:
             with self.session.together():
                 yield
-            self._unsaved = False
+            self._save_failed = False
         except StorageError as error:
-            if not self._unsaved:
-                self._on_notice(f"{error} The run goes on, and is saved as soon as that is possible.")
-            self._unsaved = True
+            if not self._save_failed:
+                self._on_notice(f"{error} The run continues, and will be saved as soon as that is possible.")
+            self._save_failed = True
 
-    def begin(self, parsed: ParsedRequest, keys: Keys, headers: Mapping[str, str]) -> RoundTrip:
-        """Add what is new in a request to the conversation that it goes on with."""
+    # Requests
+
+    def record_request(self, request: ParsedRequest, secrets: RequestSecrets, headers: Mapping[str, str]) -> RoundTrip:
+        """Add what is new in a request to the conversation that it continues."""
         sub_agent = headers.get("x-claude-code-agent-id", "")
-        conversations = self._agents[headers.get("x-claude-code-session-id", ""), sub_agent]
-        place, known = conversations.find(parsed.messages)
-        new = parsed.messages[known:]
-        stored = {name: headers[name] for name in _STORED_HEADERS if name in headers}
-        turn = RoundTrip(
-            parsed, keys, stored, sub_agent, conversations, place, place.tip, place.edits, is_new=bool(new)
+        conversations = self._conversations_by_agent[headers.get("x-claude-code-session-id", ""), sub_agent]
+        node, known_count = conversations.find(request.messages)
+        new_messages = request.messages[known_count:]
+        trip = RoundTrip(
+            request=request,
+            secrets=secrets,
+            headers={name: headers[name] for name in _STORED_HEADERS if name in headers},
+            sub_agent=sub_agent,
+            conversations=conversations,
+            node=node,
+            tip=node.tip,
+            edits=node.edits,
+            is_new=bool(new_messages),
         )
         with self.saving():
-            if new:
-                self._add_messages(turn, new)
-            self.set_up(turn)
-        return turn
+            if new_messages:
+                self._add_messages(trip, new_messages)
+            self.apply_prompt_edits(trip)
+        return trip
 
-    def _add_messages(self, turn: RoundTrip, messages: list[Message]) -> None:
-        self._make_room(turn, "another history" if turn.tip else self._label(turn))
-        writer = _Writer(self.session, turn.tip, waiting=pending_calls(self.session.path(turn.tip)))
-        # What comes up to the last reply happened before we looked, so it counts as neither a call nor a cost.
-        past = max((count for count, message in enumerate(messages, 1) if message.from_model), default=0)
-        if turn.place.given_at and not past:
-            writer.seconds = round(time.monotonic() - turn.place.given_at, 3)
-        for n, message in enumerate(messages):
-            writer.origin = "recorded" if n < past else "live"
-            data = as_dict(json.loads(turn.keys.hidden(message.raw)))
+    def _add_messages(self, trip: RoundTrip, messages: list[ParsedMessage]) -> None:
+        self._move_to_branch_end(trip, fork_label=self._fork_label(trip))
+        writer = _TrafficWriter(self.session, trip.tip, waiting=pending_calls(self.session.path(trip.tip)))
+        # Messages up to the last reply happened before we attached, so they count as neither calls nor cost.
+        past_count = max((count for count, message in enumerate(messages, 1) if message.from_model), default=0)
+        if trip.node.delivered_at and not past_count:
+            writer.tool_seconds = round(time.monotonic() - trip.node.delivered_at, 3)
+        for index, message in enumerate(messages):
+            writer.origin = "recorded" if index < past_count else "live"
+            data = as_dict(json.loads(trip.secrets.mask(message.raw)))
             writer.message({"role": data.get("role"), "content": data.get("content")})
-            turn.place = turn.place.followed_by(message, writer.tip)
-        turn.tip = writer.tip
+            trip.node = trip.node.add_child(message, writer.tip)
+        trip.tip = writer.tip
 
-    def _label(self, turn: RoundTrip) -> str:
-        if turn.sub_agent:
-            return f"sub-agent {turn.sub_agent}"
-        aside = not turn.parsed.has_tools and any(setup.spec.tools for setup in self.session.setups)
-        return "side call" if aside else "conversation"
+    def _fork_label(self, trip: RoundTrip) -> str:
+        """The label for the branch of a request's new messages, should they need a new one."""
+        if trip.tip:
+            return "another history"
+        if trip.sub_agent:
+            return f"sub-agent {trip.sub_agent}"
+        if not trip.request.has_tools and any(setup.spec.tools for setup in self.session.setups):
+            return "side call"
+        return "conversation"
 
-    def _make_room(self, turn: RoundTrip, label: str = "asked again") -> None:
-        """Go on past the stops and setups that follow the turn. Where anything else does, fork."""
-        last = tip = self.branch(turn).tip
-        while tip != turn.tip and turn.tip and isinstance(step := self.session.steps[tip], Stop | Setup):
-            tip = step.parent
-        turn.tip = last if tip == turn.tip else self.session.add(Fork(label=label), turn.tip).id
+    def apply_prompt_edits(self, trip: RoundTrip) -> None:
+        """Give a request the prompt edits made so far, and record its prompt, tools and settings if they are new."""
+        trip.prompt = self.rewriter.prompt(trip.request)
+        self._add_setup_if_changed(trip)
 
-    def add(self, turn: RoundTrip, step: S) -> S:
-        self._make_room(turn)
-        step = self.session.add(step, turn.tip)
-        turn.tip = step.id
-        return step
+    def _add_setup_if_changed(self, trip: RoundTrip) -> None:
+        self._move_to_branch_end(trip)
+        setup = self.setup_step(trip, trip.prompt)
+        if setup.spec != self.branch_of(trip).history.spec():
+            self.add(trip, setup)
 
-    def set_up(self, turn: RoundTrip) -> None:
-        """Put the request's agent in force, with the prompt edits made so far."""
-        turn.prompt = self.rewriter.prompt(turn.parsed)
-        self._put_in_force(turn)
+    def setup_step(self, trip: RoundTrip, prompt: SystemPrompt) -> Setup:
+        """The step that describes a request's agent, with `prompt` as its system prompt."""
+        request = trip.request
+        betas = betas_of(trip.headers)
+        key = (*request.settings.items(), prompt.edits, betas)
+        if key not in self._spec_cache:
+            fields = {name: request.field(name) for name in request.settings} | {"system": prompt.value}
+            self._spec_cache[key] = structs.replace(spec_of(trip.secrets.mask_json(fields)), betas=betas)
+        return Setup(spec=self._spec_cache[key], origin="edited" if prompt.edits else "live")
 
-    def _put_in_force(self, turn: RoundTrip) -> None:
-        self._make_room(turn)
-        if (setup := self.setup(turn, turn.prompt)).spec != self.branch(turn).history.spec():
-            self.add(turn, setup)
+    # Responses
 
-    def setup(self, turn: RoundTrip, prompt: SystemPrompt) -> Setup:
-        betas = betas_of(turn.headers)
-        key = (*turn.parsed.settings.items(), prompt.edits, betas)
-        if key not in self._specs:
-            fields = {name: turn.parsed.field(name) for name in turn.parsed.settings} | {"system": prompt.value}
-            self._specs[key] = structs.replace(spec_of(turn.keys.hidden_in(fields)), betas=betas)
-        return Setup(spec=self._specs[key], origin="edited" if prompt.edits else "live")
-
-    def take_results(self, turn: RoundTrip, branch: Branch, results: dict[str, Result]) -> None:
-        """Move the turn to the branch where its results were edited, with what the request said after them."""
-        heard = (step for step in branch.history.steps if isinstance(step, User | Notice))
-        answered = {step_id for step in heard for step_id in (step.id, step.source)}
-        said: list[Step] = []
-        for step in reversed(self.session.path(turn.tip)):
-            if isinstance(step, Reply):
-                turn.tip = max(each.result.id for each in branch.history.by_step[step.id] if each.result)
-                break
-            if isinstance(step, User | Notice) and step.id not in answered:
-                said.insert(0, step)
-        for step in branch.history.steps:  # the edit has brought its notices along
-            if isinstance(step, Notice) and step.parent == turn.tip:
-                turn.tip = step.id
-        for step in said:
-            self.add(turn, reused(step))
-        turn.edits = turn.place.edits = replace(turn.edits, results=turn.edits.results | results)
-        turn.place.tip = turn.tip
-
-    def end(self, turn: RoundTrip, step: Ending, answer: HttpResponse) -> Ending:
-        """Add the reply, or the stop that says why there is none, with the exchange."""
-        sent = turn.keys.hidden(turn.sent)
-        original = sent if turn.sent is turn.parsed.body else turn.keys.hidden(turn.parsed.body)
-        base, base_sent, base_original = self._base(turn)
+    def record_response(self, trip: RoundTrip, step: ReplyOrStop, response: HttpResponse) -> ReplyOrStop:
+        """Add the reply, or the stop that says why there is none, with the exact request and response."""
+        sent = trip.secrets.mask(trip.sent_body)
+        base = self._base_request(trip)
+        if trip.sent_body is trip.request.body:
+            original, stored_original = sent, None
+        else:
+            original = trip.secrets.mask(trip.request.body)
+            stored_original = Body(pieces_of(original, base.original), base.step_id)
         wire = Wire(
-            response=answer.stored(),
-            request=Body(pieces_of(sent, base_sent), base),
-            original=None if original is sent else Body(pieces_of(original, base_original), base),
-            headers=turn.headers,
+            response=response.stored(),
+            request=Body(pieces_of(sent, base.sent), base.step_id),
+            original=stored_original,
+            headers=trip.headers,
         )
         with self.saving():
-            self._put_in_force(turn)  # another request with the same history may have come in between
-            step = self.add(turn, structs.replace(step, wire=wire.stored()))
-        self._latest = step.id, sent, original
-        turn.place.wire = step.id
+            self._add_setup_if_changed(trip)  # another request with the same history may have come in between
+            step = self.add(trip, structs.replace(step, wire=wire.stored()))
+        self._last_stored = _StoredRequest(step.id, sent, original)
+        trip.node.wire_step = step.id
         return step
 
-    def _base(self, turn: RoundTrip) -> tuple[int, bytes, bytes]:
-        base, steps = turn.place.wire, self.session.steps
-        if base in (0, self._latest[0]):
-            return self._latest
-        return base, request_body(steps, base), request_body(steps, base, original=True)
+    def _base_request(self, trip: RoundTrip) -> _StoredRequest:
+        """The stored request that is likely most similar: the last of this conversation, or else the last of any."""
+        step_id = trip.node.wire_step
+        if step_id in (0, self._last_stored.step_id):
+            return self._last_stored
+        steps = self.session.steps
+        return _StoredRequest(step_id, request_body(steps, step_id), request_body(steps, step_id, original=True))
 
-    def give(self, turn: RoundTrip, content: list[Json], tell: str = "") -> None:
-        """The program gets the reply at the turn's tip, so its next request may go on from there."""
-        reply = message_of(json.dumps({"role": "assistant", "content": content}).encode())
-        place = turn.place = turn.place.followed_by(reply, turn.tip)
-        notes = {reply.calls[-1]: tell} if tell and reply.calls else {}
-        place.edits = replace(turn.edits, notes=turn.edits.notes | notes)
-        place.given_at = time.monotonic()
-        turn.conversations.note_calls(reply, place)
-        self.rewriter.note_thinking(reply, turn.prompt)
+    def mark_delivered(self, trip: RoundTrip, content: list[Json], note: str = "") -> None:
+        """Remember that the program got this reply, so that its next request is recorded after it.
 
-    def take_reply(self, turn: RoundTrip, old: Reply, edited: Reply, answer: HttpResponse) -> None:
-        """Move the turn to an edit of its reply, and keep what the program gets for a replay."""
-        turn.tip = edited.id
-        wire = Wire(response=answer.stored(), replaces=old.id)
+        In later requests, `note` follows the result of the reply's last call.
+        """
+        reply = parse_message(json.dumps({"role": "assistant", "content": content}).encode())
+        notes = {reply.call_ids[-1]: note} if note and reply.call_ids else {}
+        trip.node = trip.node.add_child(reply, trip.tip)
+        trip.node.edits = replace(trip.edits, notes=trip.edits.notes | notes)
+        trip.node.delivered_at = time.monotonic()
+        trip.conversations.index_calls(reply, trip.node)
+        self.rewriter.note_thinking(reply, trip.prompt)
+
+    # Edits
+
+    def move_to_edited_results(self, trip: RoundTrip, branch: Branch, results: dict[str, Result]) -> None:
+        """Continue a round trip on the branch where its results were edited, and copy the text that followed them."""
+        already_there: set[int] = set()
+        for step in branch.history.steps:
+            if isinstance(step, User | Notice):
+                already_there |= {step.id, step.source}
+        to_copy: list[Step] = []
+        for step in reversed(self.session.path(trip.tip)):
+            if isinstance(step, Reply):
+                trip.tip = max(each.result.id for each in branch.history.by_step[step.id] if each.result)
+                break
+            if isinstance(step, User | Notice) and step.id not in already_there:
+                to_copy.insert(0, step)
+        for step in branch.history.steps:  # skip the notices that the edit has copied itself
+            if isinstance(step, Notice) and step.parent == trip.tip:
+                trip.tip = step.id
+        for step in to_copy:
+            self.add(trip, reused(step))
+        trip.edits = trip.node.edits = trip.edits.with_results(results)
+        trip.node.tip = trip.tip
+
+    def move_to_edited_reply(self, trip: RoundTrip, original: Reply, edited: Reply, response: HttpResponse) -> None:
+        """Continue a round trip from an edit of its reply, and store what the program gets, for a replay."""
+        trip.tip = edited.id
+        wire = Wire(response=response.stored(), replaces=original.id)
         with self.saving():
-            self.add(turn, Stop(reason="released", message="The program was given this edit.", wire=wire.stored()))
+            self.add(trip, Stop(reason="released", message="The program was given this edit.", wire=wire.stored()))
+
+    # Adding steps
+
+    def add(self, trip: RoundTrip, step: S) -> S:
+        """Add a step after the round trip's latest one."""
+        self._move_to_branch_end(trip)
+        step = self.session.add(step, trip.tip)
+        trip.tip = step.id
+        return step
+
+    def _move_to_branch_end(self, trip: RoundTrip, fork_label: str = "asked again") -> None:
+        """Move a round trip past the stops and setups that follow it. Where any other step follows, fork instead."""
+        end = self.branch_of(trip).tip
+        step_id = end
+        while trip.tip and step_id != trip.tip and isinstance(self.session.steps[step_id], Stop | Setup):
+            step_id = self.session.steps[step_id].parent
+        if step_id == trip.tip:
+            trip.tip = end
+        else:
+            trip.tip = self.session.add(Fork(label=fork_label), trip.tip).id

@@ -1,4 +1,4 @@
-"""A program's request, read so that it can be compared with others whatever client wrote it."""
+"""Parsing a program's request so that it can be compared with others, whatever client wrote it."""
 
 import hashlib
 import json
@@ -13,29 +13,33 @@ from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
 from workbench.util.redaction import mask_api_keys
 
 _ATTRIBUTION = "x-anthropic-billing-header:"  # Claude Code's first system block, which can differ on every request
-_INCIDENTAL = frozenset({"messages", "stream", "metadata"})
+_NOT_SETTINGS = frozenset({"messages", "stream", "metadata"})
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class ParsedMessage:
+    """One entry of a request's `messages`."""
+
     raw: bytes
     from_model: bool
     digest: bytes  # equal for messages that say the same
-    identity: bytes  # also equal for a reply and a client's own rendering of it
-    calls: tuple[str, ...]  # these two are call ids
-    results: tuple[str, ...]
-    signatures: tuple[str, ...]
+    identity: bytes  # like `digest`, but also equal for a reply and a client's own rendering of it
+    call_ids: tuple[str, ...]  # of the tool calls that it makes
+    result_ids: tuple[str, ...]  # of the tool calls that it answers
+    signatures: tuple[str, ...]  # of its thinking blocks
 
 
 @dataclass(frozen=True)
 class ParsedRequest:
+    """A request to the Messages API. Its fields stay undecoded until one is needed."""
+
     body: bytes
     fields: dict[str, msgspec.Raw]
-    messages: list[Message]
-    settings: dict[str, bytes]  # a digest of each field that bears on the answer, besides the messages
+    messages: list[ParsedMessage]
+    settings: dict[str, bytes]  # a digest of each field that affects the reply, besides the messages
 
     def field(self, name: str) -> Any:
         return json.loads(bytes(self.fields[name])) if name in self.fields else None
@@ -46,6 +50,7 @@ class ParsedRequest:
 
     @property
     def has_tools(self) -> bool:
+        """Judged by length, to save decoding: `[]` and `null` are shorter than any list with a tool in it."""
         return len(self.fields.get("tools", b"")) > len(b"null")
 
     @property
@@ -53,89 +58,106 @@ class ParsedRequest:
         return [message.digest for message in self.messages]
 
 
-class Reader:
-    """Remembers what it has read, so a growing conversation is parsed once."""
+class RequestParser:
+    """Parses request bodies. It caches messages and settings, so each part of a growing conversation is parsed once."""
 
     def __init__(self) -> None:
-        self._messages: dict[bytes, Message] = {}
-        self._settings: dict[bytes, bytes] = {}
+        self._messages: dict[bytes, ParsedMessage] = {}
+        self._setting_digests: dict[bytes, bytes] = {}
 
-    def read(self, body: bytes) -> ParsedRequest | None:
-        """None where the body is no Messages API request."""
+    def parse(self, body: bytes) -> ParsedRequest | None:
+        """Returns None where the body is not a Messages API request."""
         try:
-            body.decode()
+            body.decode()  # raises for bad UTF-8, which undecoded fields would let through
             fields = _decode_fields(body)
             messages = [self._message(bytes(raw)) for raw in _decode_list(fields["messages"])]
-            settings = {name: self._setting(bytes(raw)) for name, raw in fields.items() if name not in _INCIDENTAL}
+            settings = {name: self._setting(bytes(raw)) for name, raw in fields.items() if name not in _NOT_SETTINGS}
         except (ValueError, KeyError, RecursionError):
             return None
         return ParsedRequest(body, fields, messages, settings) if messages else None
 
-    def _message(self, raw: bytes) -> Message:
-        if not (message := self._messages.get(raw)):
-            message = self._messages[raw] = message_of(raw)
+    def _message(self, raw: bytes) -> ParsedMessage:
+        message = self._messages.get(raw)
+        if message is None:
+            message = self._messages[raw] = parse_message(raw)
         return message
 
     def _setting(self, raw: bytes) -> bytes:
-        if not (digest := self._settings.get(raw)):
-            digest = self._settings[raw] = _digest(plain(json.loads(raw)))
+        digest = self._setting_digests.get(raw)
+        if digest is None:
+            digest = self._setting_digests[raw] = _digest(normalized(json.loads(raw)))
         return digest
 
 
-def message_of(raw: bytes) -> Message:
+def parse_message(raw: bytes) -> ParsedMessage:
     message = as_dict(json.loads(raw))
-    role, blocks = message.get("role"), as_dicts(plain(message.get("content")))
-    calls = tuple(as_id(block.get("id")) for block in blocks if block.get("type") == "tool_use")
+    role = message.get("role")
+    from_model = role == "assistant"
+    blocks = as_dicts(normalized(message.get("content")))
+    call_ids = tuple(as_id(block.get("id")) for block in blocks if block.get("type") == "tool_use")
     digest = _digest([role, blocks])
-    # Clients drop, merge and reorder a reply's blocks, but its call ids, or else its words, come back.
-    words = "".join("".join(as_text(b.get("text")).split()) for b in blocks) if role == "assistant" else ""
-    return Message(
+    return ParsedMessage(
         raw=raw,
-        from_model=role == "assistant",
+        from_model=from_model,
         digest=digest,
-        identity=_digest(sorted(calls) or words) if role == "assistant" else digest,
-        calls=calls,
-        results=tuple(as_id(block.get("tool_use_id")) for block in blocks if block.get("type") == "tool_result"),
+        identity=_reply_identity(blocks, call_ids) if from_model else digest,
+        call_ids=call_ids,
+        result_ids=tuple(as_id(block.get("tool_use_id")) for block in blocks if block.get("type") == "tool_result"),
         signatures=tuple(filter(None, map(signature_of, blocks))),
     )
 
 
+def _reply_identity(blocks: list[Json], call_ids: tuple[str, ...]) -> bytes:
+    """Clients drop, merge and reorder a reply's blocks, but they send back its call ids, or else its words."""
+    if call_ids:
+        return _digest(sorted(call_ids))
+    text = "".join(as_text(block.get("text")) for block in blocks)
+    return _digest("".join(text.split()))
+
+
 def signature_of(block: Json) -> str:
-    thinks = as_text(block.get("type")) in THINKING_TYPES
-    return as_text(block.get("signature") or block.get("data")) if thinks else ""
+    """A thinking block's signature. Empty for any other block."""
+    if as_text(block.get("type")) not in THINKING_TYPES:
+        return ""
+    return as_text(block.get("signature") or block.get("data"))
 
 
-def plain(content: Any) -> Any:
-    """Content or tools without what clients vary from turn to turn: cache marks, nulls, and text given as a string."""
+def normalized(content: Any) -> Any:
+    """Content or tools without what clients vary between requests: cache marks, nulls, and text given as a string."""
     if isinstance(content, str):
         return text_blocks(content)
     if not isinstance(content, list):
         return content
     kept = (block for block in content if not as_text(as_dict(block).get("text")).startswith(_ATTRIBUTION))
-    return [_plain_block(block) if isinstance(block, dict) else block for block in kept]
+    return [_normalized_block(block) if isinstance(block, dict) else block for block in kept]
 
 
-def _plain_block(block: Json) -> Json:
-    return {
-        key: plain(value) if key == "content" else value
-        for key, value in block.items()
-        if value is not None and key != "cache_control" and (key != "is_error" or value)
-    }
+def _normalized_block(block: Json) -> Json:
+    kept = {key: value for key, value in block.items() if value is not None and key != "cache_control"}
+    if not kept.get("is_error"):
+        kept.pop("is_error", None)
+    if "content" in kept:
+        kept["content"] = normalized(kept["content"])
+    return kept
 
 
 def _digest(value: Any) -> bytes:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()
 
 
-class Keys:
-    """A request's credentials. They pass through, and are taken out of whatever is stored."""
+class RequestSecrets:
+    """The secrets that came with a request: its API keys, and the one in the proxy's URL.
 
-    def __init__(self, headers: Mapping[str, str]) -> None:
-        given = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
-        self.values = tuple(value.encode(errors="surrogateescape") for value in given)
+    A body may quote them, as when a tool prints its environment, so they are masked in whatever is stored.
+    """
 
-    def hidden(self, data: bytes) -> bytes:
-        return mask_api_keys(data, self.values)
+    def __init__(self, headers: Mapping[str, str], url_secret: str) -> None:
+        keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
+        self.api_keys = tuple(key.encode(errors="surrogateescape") for key in keys)
+        self._url_secret = url_secret.encode()
 
-    def hidden_in(self, value: Any) -> Any:
-        return json.loads(self.hidden(json.dumps(value).encode()))
+    def mask(self, data: bytes) -> bytes:
+        return mask_api_keys(data, self.api_keys).replace(self._url_secret, b"[masked: proxy secret]")
+
+    def mask_json(self, value: Any) -> Any:
+        return json.loads(self.mask(json.dumps(value).encode()))

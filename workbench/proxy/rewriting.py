@@ -1,28 +1,31 @@
-"""A program resends its own unedited history, so every edit is made again in each later request."""
+"""Applying the user's edits to requests. A program resends its unedited history, so each request needs them anew."""
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
-from workbench.proxy.requests import Message, ParsedRequest, signature_of
+from workbench.proxy.requests import ParsedMessage, ParsedRequest, signature_of
 from workbench.session.blocks import is_blank, result_block, without
 from workbench.session.steps import Result, text_blocks
 from workbench.util.align import gaps
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
 
 _WORD = re.compile(r"\s*\S+|\s+")
-_MOST_DRIFT = 0.25
+_MAX_DRIFT = 0.25  # the share of its words in which a prompt may differ and still count as the one that was edited
 
 
 @dataclass(frozen=True)
-class Edits:
-    """Those of one conversation, by call id."""
+class ConversationEdits:
+    """The edits to one conversation's messages, by call id."""
 
     results: dict[str, Result] = field(default_factory=dict)
-    notes: dict[str, str] = field(default_factory=dict)  # to follow the call's result
+    notes: dict[str, str] = field(default_factory=dict)  # text to add after the call's result
+
+    def with_results(self, results: dict[str, Result]) -> "ConversationEdits":
+        return replace(self, results=self.results | results)
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,23 @@ class PromptEdit:
 
     old: str
     new: str
-    tools: bytes | None  # tells apart the agents that have no prompt
+    tools: bytes | None  # a digest of the request's tools, which tells apart agents that have no prompt
 
-    def applied(self, text: str, parsed: ParsedRequest) -> str:
-        """A prompt that has drifted a little, as one with the time in it does, gets the same words replaced."""
+    def apply(self, text: str, request: ParsedRequest) -> str:
+        """`text` with this edit made, or unchanged where it is another agent's prompt.
+
+        A prompt that has drifted a little, as one with the time in it does, gets the same words replaced.
+        """
         if text == self.old:
-            return self.new if text or parsed.settings.get("tools") == self.tools else text
-        old, new, words = (_WORD.findall(each) for each in (self.old, self.new, text))
+            is_same_agent = bool(text) or request.settings.get("tools") == self.tools
+            return self.new if is_same_agent else text
+        old, new, words = _WORD.findall(self.old), _WORD.findall(self.new), _WORD.findall(text)
         drift = list(gaps(old, words))
-        if sum(max(len(was), len(now)) for was, now in drift) > _MOST_DRIFT * len(old):
-            return text  # another agent's
+        if sum(max(len(was), len(now)) for was, now in drift) > _MAX_DRIFT * len(old):
+            return text
 
         def moved(position: int) -> int:
+            """Where a word of the old prompt is in the drifted one."""
             return position + sum(len(now) - len(was) for was, now in drift if was.stop <= position)
 
         for was, now in reversed(list(gaps(old, new))):
@@ -54,70 +62,82 @@ class PromptEdit:
 class SystemPrompt:
     """A request's system prompt after the edits."""
 
-    value: Any = None
-    edits: tuple[int, ...] = ()  # those that changed it
+    value: Any = None  # the request's `system` field: a string or a list of blocks
+    edits: tuple[int, ...] = ()  # the indexes, in `Rewriter.prompt_edits`, of those that changed it
 
     @property
     def texts(self) -> list[str]:
         return [as_text(block.get("text")) for block in as_dicts(self.value)] or [as_text(self.value)]
 
     def with_texts(self, texts: list[str]) -> Any:
-        if blocks := as_dicts(self.value):
+        """`value` with other texts. Blank blocks are left out, since the API refuses them."""
+        blocks = as_dicts(self.value)
+        if blocks:
             changed = (block | {"text": text} for block, text in zip(blocks, texts, strict=True))
             return [block for block in changed if not is_blank(block)]
         return texts[0] if texts[0].strip() else ""
 
 
 class Rewriter:
+    """Builds the body that is forwarded, from the program's request and the edits."""
+
     def __init__(self) -> None:
-        self.prompt_edits: list[PromptEdit] = []  # they hold for every conversation that has the prompt
+        self.prompt_edits: list[PromptEdit] = []  # they apply to every conversation that has the prompt
         self._signed_under: dict[str, tuple[int, ...]] = {}  # the prompt edits that each thinking block is bound to
 
-    def prompt(self, parsed: ParsedRequest) -> SystemPrompt:
-        prompt = SystemPrompt(parsed.field("system"))
+    def prompt(self, request: ParsedRequest) -> SystemPrompt:
+        """A request's system prompt, with all the edits made so far."""
+        prompt = SystemPrompt(request.field("system"))
         for number, edit in enumerate(self.prompt_edits):
-            if (texts := [edit.applied(text, parsed) for text in prompt.texts]) != prompt.texts:
+            texts = [edit.apply(text, request) for text in prompt.texts]
+            if texts != prompt.texts:
                 prompt = SystemPrompt(prompt.with_texts(texts), (*prompt.edits, number))
         return prompt
 
-    def note_thinking(self, reply: Message, prompt: SystemPrompt) -> None:
+    def note_thinking(self, reply: ParsedMessage, prompt: SystemPrompt) -> None:
+        """Remember the prompt edits under which a reply's thinking was signed."""
         if prompt.edits:
             self._signed_under |= dict.fromkeys(reply.signatures, prompt.edits)
 
-    def body(self, parsed: ParsedRequest, edits: Edits, prompt: SystemPrompt) -> bytes:
+    def body(self, request: ParsedRequest, edits: ConversationEdits, prompt: SystemPrompt) -> bytes:
         """The request to send: the program's own bytes, unless an edit touches it.
 
         A result is edited only in the request that first carries it, so all thinking after it is bound to the edit.
         A prompt edit unbinds the thinking that came before it, which then stays out.
         """
         if not (edits.results or edits.notes or self.prompt_edits):
-            return parsed.body
+            return request.body
         # Models that take a thinking budget do not check the binding, and want their last thinking back.
-        checked = as_dict(parsed.field("thinking")).get("type") != "enabled"
-        signatures = (signature for message in parsed.messages for signature in message.signatures if checked)
+        checked = as_dict(request.field("thinking")).get("type") != "enabled"
+        signatures = (signature for message in request.messages for signature in message.signatures if checked)
         unbound = {signature for signature in signatures if self._signed_under.get(signature, ()) != prompt.edits}
-        messages = [_rewritten(message, edits, unbound) for message in parsed.messages]
-        if not prompt.edits and messages == [message.raw for message in parsed.messages]:
-            return parsed.body
-        fields = parsed.fields | {"messages": msgspec.Raw(b"[%s]" % b",".join(filter(None, messages)))}
+        messages = [_rewritten(message, edits, unbound) for message in request.messages]
+        if not prompt.edits and messages == [message.raw for message in request.messages]:
+            return request.body
+        fields = request.fields | {"messages": msgspec.Raw(b"[%s]" % b",".join(filter(None, messages)))}
         if prompt.edits:
             fields["system"] = msgspec.Raw(json.dumps(prompt.value))
-        return msgspec.json.encode(without(fields, "system") if prompt.edits and not prompt.value else fields)
+            if not prompt.value:
+                del fields["system"]
+        return msgspec.json.encode(fields)
 
 
-def _rewritten(message: Message, edits: Edits, unbound: set[str]) -> bytes:
-    """Empty where nothing is left of the message."""
-    touched = any(call_id in edits.results or call_id in edits.notes for call_id in message.results)
+def _rewritten(message: ParsedMessage, edits: ConversationEdits, unbound: set[str]) -> bytes:
+    """A message with its edits, and without the thinking blocks in `unbound`. Empty where nothing is left of it."""
+    touched = any(call_id in edits.results or call_id in edits.notes for call_id in message.result_ids)
     if not touched and unbound.isdisjoint(message.signatures):
         return message.raw
     data = json.loads(message.raw)
     blocks = [_edited(block, edits) for block in as_dicts(data["content"]) if signature_of(block) not in unbound]
-    blocks += [block for each in message.results if each in edits.notes for block in text_blocks(edits.notes[each])]
+    for call_id in message.result_ids:
+        if call_id in edits.notes:
+            blocks += text_blocks(edits.notes[call_id])
     return json.dumps(data | {"content": blocks}).encode() if blocks else b""
 
 
-def _edited(block: Json, edits: Edits) -> Json:
+def _edited(block: Json, edits: ConversationEdits) -> Json:
     call_id = as_id(block.get("tool_use_id"))
-    if block.get("type") != "tool_result" or not (result := edits.results.get(call_id)):
+    result = edits.results.get(call_id)
+    if block.get("type") != "tool_result" or not result:
         return block
     return without(block, "content", "is_error") | result_block(call_id, result.content, result.is_error)

@@ -1,35 +1,46 @@
-"""The listener on loopback."""
+"""The proxy's HTTP server, on loopback."""
 
 import asyncio
 import socket
 import zlib
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from os import strerror
 
 from aiohttp import web
 
 from workbench.errors import InputError
+from workbench.proxy.access import strip_secret
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
-from workbench.proxy.flow import Flow, Shared
+from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.recorder import RoundTrip
-from workbench.proxy.replay import Replay
-from workbench.proxy.requests import Keys, Reader
-from workbench.proxy.responses import Dropped, Parts, ResponseHead, refusal
-from workbench.proxy.upstream import Upstream, for_recording
+from workbench.proxy.replay import ServerReplay
+from workbench.proxy.requests import RequestParser, RequestSecrets
+from workbench.proxy.responses import ConnectionDropped, ResponseHead, ResponseStream, error_response
+from workbench.proxy.upstream import Upstream, headers_for_recording
 from workbench.session.wire import MAX_BODY_BYTES
 
-_TOO_LARGE = refusal(413, "request_too_large", f"a request may have at most {MAX_BODY_BYTES >> 20} MiB.")
+_MAX_BODY_MIB = MAX_BODY_BYTES >> 20
+_USE_WHOLE_URL = (
+    "Give the program the whole ANTHROPIC_BASE_URL, path included: start it with `workbench attach -- COMMAND`, "
+    "or run the export line that `workbench attach` shows."
+)
 
 
 class ProxyServer:
-    def __init__(self, shared: Shared, source: Upstream | Replay) -> None:
-        self.url = ""
+    """Starts a flow for each request for a message, and forwards other requests unrecorded.
+
+    It serves only requests whose path begins with `secret`.
+    """
+
+    def __init__(self, context: ProxyContext, source: Upstream | ServerReplay, secret: str) -> None:
+        self.url = ""  # without the secret
         self.flows: list[Flow] = []
-        self._shared = shared
+        self._context = context
         self._source = source
-        self._reader = Reader()
-        self._said: set[str] = set()
+        self._secret = secret
+        self._parser = RequestParser()
+        self._notices_given: set[str] = set()
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_route("*", "/{path:.*}", self._handle)
         self._runner = web.AppRunner(
@@ -45,7 +56,7 @@ class ProxyServer:
         upstream = self._source.url if isinstance(self._source, Upstream) else None
         if upstream and upstream.host in LOOPBACK_NAMES and upstream.port == port:
             listener.close()
-            raise InputError("ANTHROPIC_BASE_URL names this very proxy. Export it only in the program's terminal.")
+            raise InputError("ANTHROPIC_BASE_URL points at the proxy itself. Export it only in the program's terminal.")
         self.url = f"http://{LOOPBACK}:{port}"
         await self._runner.setup()
         await web.SockSite(self._runner, listener, backlog=1024).start()
@@ -63,92 +74,122 @@ class ProxyServer:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse()
         try:
-            async with aclosing(await self._answer(request)) as parts:
-                async for part in parts:
-                    if isinstance(part, ResponseHead):
-                        response.set_status(part.status, part.reason)
-                        response.headers.extend(part.headers)
+            async with aclosing(await self._route(request)) as stream:
+                async for item in stream:
+                    if isinstance(item, ResponseHead):
+                        response.set_status(item.status, item.reason)
+                        response.headers.extend(item.headers)
                         await response.prepare(request)
-                    elif part:
-                        await response.write(part)
+                    elif item and request.method != "HEAD":  # a body would be read as the next response
+                        await response.write(item)
             await response.write_eof()
-        except (Dropped, ConnectionError):
+        except (ConnectionDropped, ConnectionError):
             if request.transport:  # the program must see a broken response, not a short one
                 request.transport.close()
         return response
 
-    async def _answer(self, request: web.Request) -> Parts:
-        if not _is_from_a_program(request):
-            return refusal(403, "permission_error", "only programs on this machine are served, not web pages.").parts()
-        if request.method != "POST" or not request.path.endswith("/v1/messages"):
-            return self._pass_on(request, None)
+    async def _route(self, request: web.Request) -> ResponseStream:
+        if _is_from_a_browser(request):
+            return error_response(403, "permission_error", "web pages may not use the proxy.").stream()
+        target = strip_secret(request.raw_path, self._secret)
+        if target is None:
+            return self._refuse_without_secret(request)
+        if request.method == "POST" and request.path.endswith("/v1/messages"):
+            return await self._handle_messages(request, target)
+        return self._forward_unrecorded(request, target)
+
+    async def _handle_messages(self, request: web.Request, target: str) -> ResponseStream:
+        """Start a flow for a request or, if it is a retry, give it the flow of its first try."""
         if (request.content_length or 0) > MAX_BODY_BYTES:
-            return self._too_large()
+            return self._refuse_too_large()
         try:
-            raw = await request.read()
+            raw_body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            return self._too_large()
-        parsed = self._reader.read(_unpacked(raw) if "content-encoding" in request.headers else raw)
+            return self._refuse_too_large()
+        parsed = self._parser.parse(_decompressed(raw_body) if "content-encoding" in request.headers else raw_body)
         if not parsed:
-            self._say_once("The program sent a request that cannot be read as messages. It is not recorded.")
-            return self._pass_on(request, raw)
-        keys, count = Keys(request.headers), request.headers.get("x-stainless-retry-count", "")
-        attempt = int(count) if count.isdecimal() else 0
-        flow = next((each for each in self.flows if each.is_retried_by(parsed, keys, attempt)), None)
+            self._notify_once("The program sent a request that is not valid for the Messages API. It is not recorded.")
+            return self._forward_unrecorded(request, target, raw_body)
+        secrets = RequestSecrets(request.headers, self._secret)
+        retry_count = _retry_count(request)
+        flow = next((each for each in self.flows if each.is_retried_by(parsed, secrets, retry_count)), None)
         if not flow:
-            turn = self._shared.recorder.begin(parsed, keys, request.headers)
-            self._shared.view.notice(turn)
-            flow = Flow(self._shared, turn, partial(self._fetch, request, raw, turn))
-            flow.task.add_done_callback(partial(self._landed, flow))
+            trip = self._context.recorder.record_request(parsed, secrets, request.headers)
+            self._context.follower.on_progress(trip)
+            flow = Flow(self._context, trip, partial(self._fetch, request, target, raw_body, trip))
+            flow.task.add_done_callback(partial(self._on_flow_done, flow))
             self.flows.append(flow)
-        return flow.answer(parsed, attempt)
+        return flow.respond(parsed, retry_count)
 
-    def _fetch(self, request: web.Request, raw: bytes, turn: RoundTrip, body: bytes) -> Parts:
-        if isinstance(self._source, Replay):
-            return self._source.answer(turn.keys.hidden(turn.parsed.body)).parts()
-        rewritten = body is not turn.parsed.body
-        headers = list(for_recording(list(request.headers.items()), rewritten=rewritten))
-        return self._source.fetch("POST", request.raw_path, headers, body if rewritten else raw)
+    def _fetch(
+        self, request: web.Request, target: str, raw_body: bytes, trip: RoundTrip, body: bytes
+    ) -> ResponseStream:
+        """Get a flow's response. Unless `body` has edits, the program's `raw_body` is sent, even if compressed."""
+        if isinstance(self._source, ServerReplay):
+            return self._source.respond(trip.secrets.mask(trip.request.body)).stream()
+        rewritten = body is not trip.request.body
+        headers = headers_for_recording(request.headers.items(), rewritten=rewritten)
+        return self._source.fetch("POST", target, headers, body if rewritten else raw_body)
 
-    def _pass_on(self, request: web.Request, raw: bytes | None) -> Parts:
-        """Anything but a request for a message: token counts, lists of models, files."""
-        if isinstance(self._source, Replay):
-            message = f"{request.method} {request.path} is not in the recording, and a replay has no upstream."
-            if request.method != "HEAD":  # a mere probe
-                self._say_once(message)
-            return refusal(404, "not_found_error", message).parts()
-        body = request.content if raw is None and request.body_exists else raw or b""
-        return self._source.fetch(request.method, request.raw_path, list(request.headers.items()), body)
+    def _forward_unrecorded(self, request: web.Request, target: str, body: bytes | None = None) -> ResponseStream:
+        """Forward a request such as a token count or a list of models. Pass `body` if it has been read already."""
+        if isinstance(self._source, ServerReplay):
+            path = target.partition("?")[0]
+            message = f"{request.method} {path} is not in the recording, and a replay contacts no server."
+            if not _is_probe(request):
+                self._notify_once(message)
+            return error_response(404, "not_found_error", message).stream()
+        headers = list(request.headers.items())
+        if body is None and request.body_exists:
+            return self._source.fetch(request.method, target, headers, request.content)
+        return self._source.fetch(request.method, target, headers, body or b"")
 
-    def _too_large(self) -> Parts:
-        self._say_once(f"A request of more than {MAX_BODY_BYTES >> 20} MiB was refused.")
-        return _TOO_LARGE.parts()
+    def _refuse_without_secret(self, request: web.Request) -> ResponseStream:
+        if not _is_probe(request):
+            self._notify_once(f"A request was refused because its URL lacks the proxy's secret. {_USE_WHOLE_URL}")
+        return error_response(403, "permission_error", f"this URL lacks the proxy's secret. {_USE_WHOLE_URL}").stream()
 
-    def _landed(self, flow: Flow, task: asyncio.Task[None]) -> None:
+    def _refuse_too_large(self) -> ResponseStream:
+        self._notify_once(f"A request of more than {_MAX_BODY_MIB} MiB was refused.")
+        return error_response(413, "request_too_large", f"a request may have at most {_MAX_BODY_MIB} MiB.").stream()
+
+    def _on_flow_done(self, flow: Flow, task: asyncio.Task[None]) -> None:
         self.flows.remove(flow)
-        self._shared.observer.on_hold()
-        if not task.cancelled() and (error := task.exception()):
-            self._say_once(f"A request could not be recorded: {type(error).__name__}: {error}")
+        self._context.observer.on_hold()
+        error = None if task.cancelled() else task.exception()
+        if error:
+            self._notify_once(f"A request could not be recorded: {type(error).__name__}: {error}")
 
-    def _say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self._shared.observer.on_notice(message)
+    def _notify_once(self, message: str) -> None:
+        if message not in self._notices_given:
+            self._notices_given.add(message)
+            self._context.observer.on_notice(message)
 
 
-def _is_from_a_program(request: web.Request) -> bool:
-    """A browser names the page's origin or site, and a page that points its own name at us shows in the host.
+def _is_from_a_browser(request: web.Request) -> bool:
+    """A browser names the page's origin or site, and DNS rebinding shows in the host.
 
-    Node's fetch sends `Sec-Fetch-Mode`, so that one proves nothing. A whole URL as the target asks for another host.
+    `Sec-Fetch-Mode` proves nothing, since Node's fetch sends it too.
     """
-    return (
-        not any(name in request.headers for name in ("origin", "sec-fetch-site"))
-        and request.host.lower().rsplit(":", 1)[0] in LOOPBACK_NAMES
-        and request.raw_path.startswith("/")
-    )
+    if "origin" in request.headers or "sec-fetch-site" in request.headers:
+        return True
+    return request.host.lower().rsplit(":", 1)[0] not in LOOPBACK_NAMES
 
 
-def _unpacked(raw: bytes) -> bytes:
-    with suppress(zlib.error):
-        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(raw, MAX_BODY_BYTES)
-    return raw
+def _is_probe(request: web.Request) -> bool:
+    """Whether a request only checks the connection, as Claude Code's `HEAD /api/hello` does. Any status will do."""
+    return request.method == "HEAD"
+
+
+def _retry_count(request: web.Request) -> int:
+    """How many times the client has tried this request before, as Anthropic's SDKs report it."""
+    count = request.headers.get("x-stainless-retry-count", "")
+    return int(count) if count.isdecimal() else 0
+
+
+def _decompressed(body: bytes) -> bytes:
+    """A gzip or deflate body, decompressed. Any other is returned as it is."""
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY_BYTES)
+    except zlib.error:
+        return body
