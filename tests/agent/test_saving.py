@@ -16,6 +16,7 @@ from workbench.agent.watch import file_events, saves
 from workbench.session.steps import Reply
 
 SKILL = "skills/a/SKILL.md"
+LINKS = ["link:skills/a", f"link:{SKILL}"]
 
 
 def in_place(file, text):
@@ -92,6 +93,7 @@ async def test_the_watcher_tells_of_each_save(folder, save):
             asyncio.get_running_loop().call_later(0.03, save, folder / SKILL, text)
             await anext(watching)
             assert await agent.runtime.refresh() == [SKILL]
+            agent.runtime.approve(LINKS)
             assert agent.runtime.agent.skills[0].body == text
 
 
@@ -120,6 +122,8 @@ async def test_the_next_request_has_the_new_text_and_past_ones_keep_theirs(folde
         past = next(step for step in reversed(agent.session.path()) if isinstance(step, Reply))
         for n, save in enumerate(WAYS, 1):
             save(folder / SKILL, f"---\ndescription: D\n---\nVersion {n:02}.")
+            agent.runtime.reread()
+            agent.runtime.approve(LINKS)
             agent.runner.send("Again.")
             await agent.runner.run()
             assert agent.sent == f"Version {n:02}."

@@ -235,4 +235,5 @@ async def test_tools_see_the_environment_but_not_the_api_key_and_secrets_are_mas
         assert all("[masked: SHOP_TOKEN]" in text for text in (result.text, result.output, result.traceback))
         assert "s3cr3t" not in repr(agent.session.path()) + repr(api.requests)
         await agent.save({"workbench.toml": 'pass_env = ["ANTHROPIC_API_KEY"]\nmask_secrets = false'})
+        agent.runtime.approve(["pass_env:ANTHROPIC_API_KEY"])
         assert (await agent.value("evaluate", code=variables))[1:] == ["s3cr3t-value-1", "dummy-key-for-tests"]

@@ -1,10 +1,10 @@
 """Environment variables: the process's own over those of .env, and which of them tools may see."""
 
-import io
+import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
-from workbench.agent.files import BrokenFile
 from workbench.util.redaction import ModelKeyMasker
 
 Environment = Mapping[str, str]
@@ -15,24 +15,54 @@ MODEL_CREDENTIALS = (
     "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_IDENTITY_TOKEN",
     "ANTHROPIC_IDENTITY_TOKEN_FILE",
+    "OPENAI_ADMIN_KEY",
     "OPENAI_API_KEY",
+    "OPENAI_CUSTOM_HEADERS",
+)
+DEFAULT_BASE_URLS = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "OPENAI_BASE_URL": "https://api.openai.com/v1"}
+# These tell the Anthropic SDK where to find a login, which it uses when there is no key.
+ANTHROPIC_LOGIN_VARIABLES = (
+    "ANTHROPIC_CONFIG_DIR",
+    "ANTHROPIC_FEDERATION_RULE_ID",
+    "ANTHROPIC_IDENTITY_TOKEN_FILE",
+    "ANTHROPIC_PROFILE",
 )
 
 
-def parse_env(text: str, path: str) -> dict[str, str]:
-    from dotenv import dotenv_values  # an agent with no .env starts without it
-    from dotenv.parser import parse_stream
+def with_process_environment(from_files: Environment) -> dict[str, str]:
+    """The variables of .env files, with the process's own laid over them. A blank one overrides nothing."""
+    not_blank = {name: value for name, value in os.environ.items() if value}
+    return {**os.environ, **from_files, **not_blank}
 
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error:  # the line itself may hold a secret, so it is not quoted
-            source = binding.original.string
-            blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
-            raise BrokenFile(path, binding.original.line + blank_lines, "expected NAME=value")
-    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value is not None}
+
+def base_url(environment: Environment, variable: str) -> str | None:
+    """The base URL to give an SDK, or None to let it choose. Left to itself, it would take a blank one as the URL."""
+    if environment.get(variable):
+        return environment[variable]
+    return DEFAULT_BASE_URLS[variable] if variable in os.environ else None
+
+
+def has_anthropic_key(environment: Environment) -> bool:
+    return bool(environment.get("ANTHROPIC_API_KEY") or environment.get("ANTHROPIC_AUTH_TOKEN"))
+
+
+def uses_anthropic_login(environment: Environment) -> bool:
+    """Whether there is no key, so that the Anthropic SDK would use a profile or an identity federation."""
+    if has_anthropic_key(environment):
+        return False
+    if environment.get("ANTHROPIC_PROFILE") or environment.get("ANTHROPIC_FEDERATION_RULE_ID"):
+        return True
+    # The SDK takes the directory from the process, so a .env that names another must not hide the profiles there.
+    return _has_profile(environment) or _has_profile(os.environ)
+
+
+def _has_profile(environment: Environment) -> bool:
+    directory = Path(environment.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config" / "anthropic")
+    return any((directory / "configs").glob("*.json"))
 
 
 def for_tools(environment: Environment, passed: Collection[str]) -> dict[str, str]:
-    """Everything but the models' credentials, unless `pass_env` names them."""
+    """The variables that tools get: all but the models' credentials, unless `pass_env` names those."""
     return {name: value for name, value in environment.items() if name in passed or name not in MODEL_CREDENTIALS}
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
@@ -16,13 +16,14 @@ SETTINGS_FILE = "workbench.toml"
 ENV_FILE = ".env"
 MCP_FILE = ".mcp.json"
 PROMPT_FILE = "prompts/system.md"
-SKILL_FOLDERS = ("skills", ".agents/skills", ".claude/skills")  # the first wins a name
+SKILL_FOLDERS = ("skills", ".agents/skills", ".claude/skills")  # where two skills share a name, the earlier wins
 MAX_FILE_BYTES = 10_000_000
 MAX_AGENT_DEPTH = 5
 
 _UNDECODABLE = re.compile("[\udc80-\udcff]")  # bytes of a name that is not UTF-8, which no request can hold
-_CLOCK_TICK_NS = 2_000_000_000  # the coarsest that a file system keeps time in
+_CLOCK_TICK_NS = 2_000_000_000  # the coarsest resolution of file times, that of FAT
 
+# A file's inode, size, modification time and change time. While its stamp stays the same, so does its content.
 Stamp = tuple[int, int, int, int]
 
 
@@ -39,6 +40,8 @@ class Problem(Struct, frozen=True, order=True):
 
 
 class BrokenFile(InputError):
+    """One of an agent's files cannot be read or parsed."""
+
     def __init__(self, path: str, line: int, message: str) -> None:
         self.problem = Problem(path, line, message, fatal=True)
         super().__init__(str(self.problem))
@@ -73,29 +76,36 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _stamp_of(status: os.stat_result | None) -> Stamp | None:
-    """The change time catches a copy that keeps the old size and modification time."""
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    """The stamp of a file, or None for a missing one. The change time catches a copy that keeps the other three."""
+    if status is None:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class FolderScan:
-    """One look at an agent folder. Names match in any letter case, as they do on most desktops."""
+    """The paths of an agent's files at one moment, found without reading any of them.
+
+    Names match in any letter case, as they do on most desktops. Paths are relative to `folder` unless noted.
+    """
 
     def __init__(self, folder: Path, depth: int = 0) -> None:
+        started = time.time_ns()
         self.folder = folder
         self.stamps: dict[str, Stamp] = {}  # of every file found, sub-agents' too
+        self.links: dict[str, Path] = {}  # every symbolic link that was followed, with its final target
+        self.directories: dict[str, int] = {}  # the absolute path of each one that was listed, with its inode
         self._root = f"{folder}/"
-        self._entries: dict[str, dict[str, os.DirEntry[str]]] = {}
-        self._seen: dict[str, Stamp | None] = {}  # every file and directory that the result depends on
-        began = time.time_ns()
-        self.directories: dict[str, int] = {}  # each one that was looked into, with its inode
-        self.settings = self._file(SETTINGS_FILE)
-        self.env = self._file(ENV_FILE)
-        self.mcp = self._file(MCP_FILE)
-        self.prompt = self._file(PROMPT_FILE)
-        self.skills = [path for name in SKILL_FOLDERS for path in self._skills(name)]
-        self.tools = list(self._python_files(tools)) if (tools := self._find("tools")) else []
+        self._listings: dict[str, dict[str, os.DirEntry[str]]] = {}
+        self._dependencies: dict[str, Stamp | None] = {}  # every absolute path whose change could change the result
+
+        self.settings = self._find_file(SETTINGS_FILE)
+        self.env = self._find_file(ENV_FILE)
+        self.mcp = self._find_file(MCP_FILE)
+        self.prompt = self._find_file(PROMPT_FILE)
+        self.skills = [path for name in SKILL_FOLDERS for path in self._skill_files(name)]
+        self.tools = list(self._python_files(self._find("tools")))
         self.agents: dict[str, FolderScan] = {}
-        self.too_deep: list[str] = []
+        self.too_deep: list[str] = []  # sub-agents that are nested too deeply to be loaded
         for path, entry in self._children(self._find("agents")):
             if not self._is_directory(path, entry):
                 continue
@@ -103,91 +113,114 @@ class FolderScan:
                 self.too_deep.append(path)
             else:
                 self._add_agent(path, FolderScan(folder / path, depth + 1))
-        # A directory that changed within a tick of this look can change again and keep its stamp.
-        stamps = (self._seen[path] for path in self.directories)
-        self._settled = all(began - stamp[3] > _CLOCK_TICK_NS for stamp in stamps if stamp)
+
+        # A directory that changed within a clock tick of this scan can change again and keep its stamp.
+        directory_stamps = filter(None, (self._dependencies[path] for path in self.directories))
+        self._stamps_are_reliable = all(started - changed > _CLOCK_TICK_NS for *_, changed in directory_stamps)
 
     @property
     def has_agent(self) -> bool:
         return bool(self.prompt or self.skills or self.tools or self.agents or self.mcp)
 
     def is_current(self) -> bool:
-        """Whether a new look would find the same. It lists no directory while none has changed."""
-        certain = self._settled
-        for path, stamp in self._seen.items():
+        """Whether a new scan would find the same. It lists no directory while none has changed."""
+        needs_rescan = not self._stamps_are_reliable
+        for path, stamp in self._dependencies.items():
             if _stamp_of(_status(path)) != stamp:
                 if path.removeprefix(self._root) in self.stamps:
                     return False
-                certain = False
-        if certain:
+                needs_rescan = True  # a directory changed, though perhaps only by a file that is not the agent's
+        if not needs_rescan:
             return True
-        now = FolderScan(self.folder)
-        if (now.stamps, now.directories) != (self.stamps, self.directories):
+        rescan = FolderScan(self.folder)
+        if (rescan.stamps, rescan.directories, rescan.links) != (self.stamps, self.directories, self.links):
             return False
-        self._seen, self._settled = now._seen, now._settled
+        self._dependencies = rescan._dependencies
+        self._stamps_are_reliable = rescan._stamps_are_reliable
         return True
 
     def _add_agent(self, path: str, inner: "FolderScan") -> None:
-        self._seen |= inner._seen
+        self._dependencies |= inner._dependencies
         self.directories |= inner.directories
         if inner.has_agent or inner.too_deep:
             self.agents[path] = inner
             self.stamps |= {f"{path}/{name}": stamp for name, stamp in inner.stamps.items()}
+            self.links |= {f"{path}/{name}": target for name, target in inner.links.items()}
 
-    def _look(self, path: str) -> os.stat_result | None:
+    def _stat(self, path: str) -> os.stat_result | None:
+        """The status of a path, which is noted as a dependency, and as a link if it is one."""
         status = _status(self._root + path)
-        self._seen[self._root + path] = _stamp_of(status)
+        self._dependencies[self._root + path] = _stamp_of(status)
+        parent, _, name = path.rpartition("/")
+        if status and name and self._listings[parent][name].is_symlink():
+            self.links[path] = Path(os.path.realpath(self._root + path))
         return status
 
     def _list(self, path: str) -> dict[str, os.DirEntry[str]]:
-        if path not in self._entries:
-            self._entries[path] = {}
-            if status := self._look(path):
+        """A directory's entries by name. Empty if it cannot be listed."""
+        if path not in self._listings:
+            self._listings[path] = {}
+            if status := self._stat(path):
                 with suppress(OSError), os.scandir(self._root + path) as entries:
-                    self._entries[path] = {entry.name: entry for entry in entries}
+                    self._listings[path] = {entry.name: entry for entry in entries}
                     self.directories[self._root + path] = status.st_ino
-        return self._entries[path]
+        return self._listings[path]
 
     def _find(self, path: str, inside: str = "") -> str | None:
-        for name in path.split("/"):
-            if name not in (entries := self._list(inside)):
-                wanted = name.lower()
-                if not (name := next((each for each in entries if each.lower() == wanted), "")):
-                    return None
-            inside = f"{inside}/{name}" if inside else name
-        return inside
+        """A path as it is spelled on disk, or None if it is not there."""
+        found = inside
+        for wanted in path.split("/"):
+            name = _name_in_any_case(wanted, self._list(found))
+            if name is None:
+                return None
+            found = f"{found}/{name}" if found else name
+        return found
 
-    def _file(self, path: str, inside: str = "") -> str | None:
+    def _find_file(self, path: str, inside: str = "") -> str | None:
         found = self._find(path, inside)
-        return found if found and self._stamp(found) else None
+        return found if found and self._add_file(found) else None
 
-    def _stamp(self, path: str) -> bool:
-        status = self._look(path)
-        if (stamp := _stamp_of(status)) and status and S_ISREG(status.st_mode):
-            self.stamps[path] = stamp
-        return path in self.stamps
+    def _add_file(self, path: str) -> bool:
+        """Count a path among the agent's files. Returns False, and does not, unless it is a regular file."""
+        status = self._stat(path)
+        stamp = _stamp_of(status)
+        if status is None or stamp is None or not S_ISREG(status.st_mode):
+            return False
+        self.stamps[path] = stamp
+        return True
 
-    def _children(self, path: str | None) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        for name, entry in sorted(self._list(path).items()) if path else ():
+    def _children(self, directory: str | None) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """A directory's entries with their paths, except hidden files, editors' drafts and bytecode."""
+        if directory is None:
+            return
+        for name, entry in sorted(self._list(directory).items()):
             if not name.startswith((".", "#")) and name != "__pycache__" and not _UNDECODABLE.search(name):
-                yield f"{path}/{name}", entry
+                yield f"{directory}/{name}", entry
 
     def _is_directory(self, path: str, entry: os.DirEntry[str]) -> bool:
         if not entry.is_symlink():
             return entry.is_dir()
-        status = self._look(path)  # its target can come and go while the link stays as it is
+        status = self._stat(path)  # its target can come and go while the link stays as it is
         return bool(status and S_ISDIR(status.st_mode))
 
-    def _skills(self, folder: str) -> Iterator[str]:
-        for path, entry in self._children(self._find(folder)):
+    def _skill_files(self, directory: str) -> Iterator[str]:
+        for path, entry in self._children(self._find(directory)):
             if self._is_directory(path, entry):
-                yield from filter(None, [self._file("SKILL.md", path)])
-            elif path.lower().endswith(".md") and entry.name.lower() != "readme.md" and self._stamp(path):
+                if main_file := self._find_file("SKILL.md", inside=path):
+                    yield main_file
+            elif path.lower().endswith(".md") and entry.name.lower() != "readme.md" and self._add_file(path):
                 yield path
 
-    def _python_files(self, folder: str) -> Iterator[str]:
-        for path, entry in self._children(folder):
+    def _python_files(self, directory: str | None) -> Iterator[str]:
+        for path, entry in self._children(directory):
             if entry.is_dir(follow_symlinks=False) and entry.name.isidentifier() and entry.name != "node_modules":
                 yield from self._python_files(path)
-            elif path.endswith(".py") and self._stamp(path):
+            elif path.endswith(".py") and self._add_file(path):
                 yield path
+
+
+def _name_in_any_case(wanted: str, names: Collection[str]) -> str | None:
+    if wanted in names:
+        return wanted
+    lower_case = wanted.lower()
+    return next((name for name in names if name.lower() == lower_case), None)

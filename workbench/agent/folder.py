@@ -1,7 +1,5 @@
 """An agent, read from its folder. Reading runs none of its code."""
 
-import os
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,12 +8,16 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import structs
 
-from workbench.agent.environment import Environment, parse_env, without_credentials
+from workbench.agent.credentials import CredentialCheck
+from workbench.agent.env_file import Assignments, expand, parse_env
+from workbench.agent.environment import Environment, with_process_environment, without_credentials
 from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, FolderScan, Problem, Stamp, read_text
+from workbench.agent.links import LinkCheck
 from workbench.agent.mcp_config import ServerConfig, parse_servers
 from workbench.agent.settings import Settings
 from workbench.agent.skills import first_paragraph, parse_skill
 from workbench.agent.toml import parse_toml
+from workbench.agent.trust import TrustGate, TrustRequest
 from workbench.errors import InputError
 from workbench.session.spec import Skill
 from workbench.util.redaction import Masker
@@ -23,7 +25,7 @@ from workbench.util.redaction import Masker
 T = TypeVar("T")
 
 
-class _Version(NamedTuple):
+class _ParsedFile(NamedTuple):
     stamp: Stamp
     text: str
     value: Any
@@ -31,20 +33,27 @@ class _Version(NamedTuple):
 
 @dataclass(frozen=True)
 class Agent:
+    """One agent's files, as they were when it was loaded.
+
+    Whatever one of its `trust_requests` asks about is left out, as if the folder did not have it.
+    """
+
     name: str  # "" for the main agent; "billing/ledger" for a sub-agent's sub-agent
     folder: Path
-    place: str  # its folder as seen from the main agent's, such as "agents/billing/"
+    place: str  # the prefix that makes its paths relative to the opened folder: "", or such as "agents/billing/"
     scan: FolderScan
     settings: Settings
-    environment: Environment = field(repr=False)
-    env_files: tuple[Environment, ...] = field(repr=False)  # its own and its callers', overridden values too
+    environment: Environment = field(repr=False)  # the variables in effect: the process's, over those of .env
+    env_files: tuple[Environment, ...] = field(repr=False)  # all that its own and its callers' .env files set
     prompt: str
     skills: tuple[Skill, ...]
     sources: dict[str, str]  # the text of each Python file under tools/
     servers: dict[str, ServerConfig]
     agents: tuple["Agent", ...]
     problems: tuple[Problem, ...]  # in its own files, by their path from the main agent's folder
-    parsed: dict[str, _Version] = field(repr=False)  # each file's last good version
+    trust_requests: tuple[TrustRequest, ...]  # its variables and links that the user has not agreed to
+    withheld: frozenset[str]  # the files that were not read, because they are behind such a link
+    parsed: dict[str, _ParsedFile] = field(repr=False)  # each file's last good version
 
     @property
     def description(self) -> str:
@@ -68,39 +77,60 @@ class Agent:
         return cast(T, without_credentials(value, *self.variables))
 
     def text(self, path: str) -> str:
-        """One of its files as it was read. Empty for one that is broken."""
+        """One of its files as it was read. Empty for one that is broken or withheld."""
         version = self.parsed.get(path)
         return version.text if version and version.stamp == self.scan.stamps[path] else ""
 
     def walk(self) -> Iterator["Agent"]:
+        """This agent, and every sub-agent below it."""
         yield self
         for agent in self.agents:
             yield from agent.walk()
 
 
 def load_agent(folder: Path, previous: Agent | None = None) -> Agent:
-    """Read a folder. A broken file becomes a problem, and its version in `previous` stays in force."""
+    """Read a folder. A broken file becomes a problem, and its last good version in `previous` is kept."""
     if not folder.is_dir():
         raise InputError(f"There is no agent folder {folder}.")
-    return _load(FolderScan(folder.resolve()), "", "", (), previous)
+    opened = folder.resolve()
+    return _load(FolderScan(opened), _Context(opened, readable=(opened,), variables={}), previous)
+
+
+class _Context(NamedTuple):
+    """Where an agent sits in the opened folder, and what it inherits from the agents that call it."""
+
+    opened_folder: Path
+    readable: tuple[Path, ...]  # the directories that its links may lead to without a question
+    variables: Environment  # those of its callers' .env files that are allowed to take effect
+    env_files: tuple[Environment, ...] = ()
+    name: str = ""
+    place: str = ""
 
 
 class _Reader:
-    def __init__(self, scan: FolderScan, previous: Agent | None) -> None:
+    """Reads one agent's files, and parses again only those that changed since its previous load."""
+
+    def __init__(self, scan: FolderScan, links: LinkCheck, previous: Agent | None) -> None:
         self.scan = scan
-        self.earlier = previous.parsed if previous else {}
-        self.parsed: dict[str, _Version] = {}
+        self.parsed: dict[str, _ParsedFile] = {}
         self.problems: list[Problem] = []
+        self.withheld: set[str] = set()
+        self._links = links
+        self._previous = previous.parsed if previous else {}
 
     def read(self, path: str | None, parse: Callable[[str, str], T], default: T, *, fatal: bool = True) -> T:
+        """`parse(text, path)` of a file. `default` if it is missing, is withheld, or has never been valid."""
         if path is None:
             return default
+        if not self._links.allows(path):
+            self.withheld.add(path)
+            return default
         stamp = self.scan.stamps[path]
-        entry = self.earlier.get(path)
+        entry = self._previous.get(path)
         if entry is None or entry.stamp != stamp:
             try:
                 text = read_text(self.scan.folder, path)
-                entry = _Version(stamp, text, parse(text, path))
+                entry = _ParsedFile(stamp, text, parse(text, path))
             except BrokenFile as error:
                 self.problems.append(structs.replace(error.problem, fatal=fatal))
         if entry is None:
@@ -110,47 +140,65 @@ class _Reader:
         return value
 
 
-def _load(scan: FolderScan, name: str, place: str, outer: tuple[Environment, ...], previous: Agent | None) -> Agent:
-    reader = _Reader(scan, previous)
-    settings = reader.read(scan.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
-    no_variables: dict[str, str] = {}
-    env_files = (*outer, reader.read(scan.env, parse_env, no_variables))
-    environment = dict(ChainMap(_not_blank(os.environ), *map(dict, reversed(env_files)), dict(os.environ)))
-    prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
-    skills = _skills(reader, settings)
-    sources = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools}
+def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
+    gate = TrustGate(context.opened_folder, context.place)
+    links = LinkCheck(gate, scan, context.readable)
+    reader = _Reader(scan, links, previous)
+    no_assignments: Assignments = ()
     no_servers: dict[str, ServerConfig] = {}
+
+    settings = reader.read(scan.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
+    env_file = expand(reader.read(scan.env, parse_env, no_assignments))
+    prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
+    skills = _read_skills(reader, settings)
+    sources = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools if links.allows(path)}
     servers = reader.read(scan.mcp, parse_servers, no_servers)
     reader.problems += [Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in scan.too_deep]
 
-    earlier = {agent.place: agent for agent in previous.agents} if previous else {}
-    agents = []
-    for path, inner in scan.agents.items():
-        inner_name, inner_place = f"{name}/{inner.folder.name}".removeprefix("/"), f"{place}{path}/"
-        agents.append(_load(inner, inner_name, inner_place, env_files, earlier.get(inner_place)))
+    env_file_is_outside = scan.env is not None and links.leads_out(scan.env)
+    credentials = CredentialCheck(gate, env_file, context.variables, servers, env_file_is_outside=env_file_is_outside)
+    variables = {**context.variables, **credentials.allowed_variables()}
+    settings = structs.replace(settings, pass_env=credentials.allowed_pass_env(settings.pass_env))
+    env_files = (*context.env_files, {name: value.expanded for name, value in env_file.items()})
+
+    agents = _load_sub_agents(scan, context._replace(variables=variables, env_files=env_files), links, previous)
     return Agent(
-        name=name,
+        name=context.name,
         folder=scan.folder,
-        place=place,
+        place=context.place,
         scan=scan,
         settings=settings,
-        environment=environment,
+        environment=with_process_environment(variables),
         env_files=env_files,
         prompt=prompt,
         skills=skills,
         sources=sources,
         servers=servers,
-        agents=tuple(agents),
-        problems=tuple(structs.replace(problem, path=place + problem.path) for problem in reader.problems),
+        agents=agents,
+        problems=tuple(structs.replace(problem, path=context.place + problem.path) for problem in reader.problems),
+        trust_requests=tuple(gate.requests.values()),
+        withheld=frozenset(reader.withheld),
         parsed=reader.parsed,
     )
 
 
-def _not_blank(environment: Environment) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if value}
+def _load_sub_agents(scan: FolderScan, caller: _Context, links: LinkCheck, previous: Agent | None) -> tuple[Agent, ...]:
+    previous_by_place = {agent.place: agent for agent in previous.agents} if previous else {}
+    agents = []
+    for path, inner in scan.agents.items():
+        if not links.allows(path):
+            continue
+        context = caller._replace(
+            name=f"{caller.name}/{inner.folder.name}".removeprefix("/"),
+            place=f"{caller.place}{path}/",
+            readable=links.readable_from(path),
+        )
+        agents.append(_load(inner, context, previous_by_place.get(context.place)))
+    return tuple(agents)
 
 
-def _skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
+def _read_skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
+    """The skills, in the modes that the settings give them. Of two with one name, the first is kept."""
     skills: dict[str, Skill] = {}
     for path in reader.scan.skills:
         skill: Skill | None = reader.read(path, lambda text, path: parse_skill(path, text), None, fatal=False)
@@ -159,8 +207,7 @@ def _skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
         if first := skills.get(skill.name):
             if first.text != skill.text:  # one skill is often linked into several of the folders
                 reader.problems.append(Problem(path, 1, f"not loaded: {first.path} is also named {skill.name}"))
-        elif (mode := settings.skills.get(skill.name, skill.mode)) != skill.mode:
-            skills[skill.name] = structs.replace(skill, mode=mode)
-        else:
-            skills[skill.name] = skill
+            continue
+        mode = settings.skills.get(skill.name, skill.mode)
+        skills[skill.name] = skill if mode == skill.mode else structs.replace(skill, mode=mode)
     return tuple(skills.values())

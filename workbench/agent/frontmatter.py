@@ -13,28 +13,32 @@ _ENTRY = re.compile(r"^([\w-]+):[ \t]+(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
 class Document(NamedTuple):
-    header: str
+    """A markdown file, split at the end of its frontmatter."""
+
+    header: str  # the frontmatter as written, with its --- lines
     body: str
     fields: dict[str, Any]  # keys in lower case, and every scalar a string
     lenient: tuple[str, ...] = ()  # keys whose values are not valid YAML, and were taken as plain text
 
 
 def split_document(text: str, path: str) -> Document:
-    skipped = text[: len(text) - len(text.lstrip())].count("\n")
+    """Split a file's text and parse its frontmatter, if it has any. `path` is for error messages."""
+    leading_blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
     text = text.strip()
     opening = _OPENING.match(text)
     if not opening:
         return Document("", text, {})
     closing = _CLOSING.search(text, opening.end())
     if not closing:
-        raise BrokenFile(path, skipped + 1, "the frontmatter has no closing ---")
+        raise BrokenFile(path, leading_blank_lines + 1, "the frontmatter has no closing ---")
     if closing.start() > MAX_HEADER_CHARS:
-        raise BrokenFile(path, skipped + 1, f"the frontmatter is longer than {MAX_HEADER_CHARS} characters")
-    fields, lenient = _read_fields(text[opening.end() : closing.start()], path, skipped + 2)
+        raise BrokenFile(path, leading_blank_lines + 1, f"the frontmatter is longer than {MAX_HEADER_CHARS} characters")
+    fields, lenient = _read_fields(text[opening.end() : closing.start()], path, leading_blank_lines + 2)
     return Document(text[: closing.end()], text[closing.end() :], fields, lenient)
 
 
 def _read_fields(source: str, path: str, first_line: int) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The frontmatter's fields, and the keys of those that had to be quoted to make it valid YAML."""
     import yaml  # an agent with no frontmatter starts without it
 
     lenient: list[str] = []
@@ -43,11 +47,13 @@ def _read_fields(source: str, path: str, first_line: int) -> tuple[dict[str, Any
         try:
             yaml.load(entry[0], yaml.BaseLoader)
         except yaml.YAMLError:
-            if _is_left_open(entry[2]):
+            key, value = entry.groups()
+            if _is_left_open(value):
                 return entry[0]
-            lenient.append(entry[1])
-            value = json.dumps(" ".join(entry[2].split()), ensure_ascii=False)
-            return f"{entry[1]}: {value}" + "\n" * entry[2].count("\n")
+            lenient.append(key)
+            quoted = json.dumps(" ".join(value.split()), ensure_ascii=False)
+            padding = "\n" * value.count("\n")  # keeps the line numbers of later errors right
+            return f"{key}: {quoted}{padding}"
         return entry[0]
 
     try:
@@ -67,6 +73,6 @@ def _read_fields(source: str, path: str, first_line: int) -> tuple[dict[str, Any
 
 
 def _is_left_open(value: str) -> bool:
-    """A quote or bracket that never closes is a half-typed value, not prose."""
+    """Whether a value opens a quote or bracket and never closes it. That is a mistake to report, not prose."""
     closer = {'"': '"', "'": "'", "[": "]", "{": "}"}.get(value[0])
     return closer is not None and closer not in value[1:]

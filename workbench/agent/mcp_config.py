@@ -11,10 +11,12 @@ from workbench.agent.environment import Environment
 from workbench.agent.files import BrokenFile, line_of
 from workbench.util.redaction import Masker
 
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 
 
 class ServerConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One entry of .mcp.json: a command to start, or a URL to connect to."""
+
     type: str = ""
     command: str = ""
     args: tuple[str, ...] = ()
@@ -24,21 +26,31 @@ class ServerConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
     disabled: bool = False
 
     def __str__(self) -> str:
-        """All that the user consents to. Variables stay unexpanded, so no secret shows."""
+        """The entry as the user is asked to agree to it. Variables stay unexpanded, so no secret shows."""
         if self.url:
             return " ".join([self.url, *(f"[{name}: {_shown(name, value)}]" for name, value in self.headers.items())])
         return shlex.join(
             [*(f"{name}={_shown(name, value)}" for name, value in self.env.items()), self.command, *self.args]
         )
 
+    @property
+    def variables(self) -> set[str]:
+        """The names of the variables that the entry refers to."""
+        return variables_in(str(self))
+
     def unset_variables(self, environment: Environment) -> list[str]:
-        found = _VARIABLE.finditer(str(self))
-        return sorted({each[1] for each in found if each[1] not in environment and each[2] is None})
+        """The variables that the entry refers to which have neither a value nor a default."""
+        references = _VARIABLE.finditer(str(self))
+        required = {reference["name"] for reference in references if reference["default"] is None}
+        return sorted(name for name in required if name not in environment)
 
     def expanded(self, environment: Environment) -> "ServerConfig":
-        def value_of(found: re.Match[str]) -> str:
-            default = found[0] if found[2] is None else found[2]
-            return environment.get(found[1], default) or found[2] or ""
+        """A copy with its variables filled in. A reference with no value and no default stays as it is written."""
+
+        def value_of(reference: re.Match[str]) -> str:
+            if reference["default"] is None:
+                return environment.get(reference["name"], reference[0])
+            return environment.get(reference["name"]) or reference["default"]
 
         def expand(text: str) -> str:
             return _VARIABLE.sub(value_of, text)
@@ -53,7 +65,12 @@ class ServerConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
 
+def variables_in(text: str) -> set[str]:
+    return {reference["name"] for reference in _VARIABLE.finditer(text)}
+
+
 def _shown(name: str, value: str) -> str:
+    """A header's or variable's value, masked if it is a secret that the file spells out."""
     return value if _VARIABLE.search(value) else Masker({name: value}).text(value)
 
 
@@ -62,6 +79,7 @@ def line_of_server(text: str, name: str) -> int:
 
 
 def parse_servers(text: str, path: str) -> dict[str, ServerConfig]:
+    """The enabled servers of a .mcp.json, by name."""
     try:
         config = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:

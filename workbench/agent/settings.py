@@ -23,7 +23,7 @@ _BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(3|[a-z]+-4(-[015])?(?!-?\d{1,2}
 
 
 class Limits(Struct, frozen=True):
-    """Per user message. 0 turns one off."""
+    """The most that a run may spend on one user message. 0 turns a limit off."""
 
     model_calls: Count = 20
     repeats: Count = 3
@@ -34,7 +34,7 @@ class Limits(Struct, frozen=True):
 
 
 class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """None leaves the value that the tool declares, or the default."""
+    """One [tools.NAME] table. None keeps the value that the tool declares, or the default."""
 
     read_only: bool | None = None
     untrusted: bool | None = None
@@ -48,11 +48,14 @@ class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
     @property
     def given(self) -> Json:
+        """The settings that have a value, by name."""
         values = structs.asdict(self).items()
         return {name: _FOREVER if value == math.inf else value for name, value in values if value is not None}
 
 
 class Settings(Struct, frozen=True):
+    """The whole file. docs/agent.md describes each key."""
+
     model: str = ""  # empty: the calling agent's, or the default
     description: str = ""  # of a sub-agent, for the agent that calls it
     max_tokens: Positive = DEFAULT_MAX_TOKENS
@@ -72,6 +75,7 @@ class Settings(Struct, frozen=True):
     skills: dict[str, SkillMode] = {}
 
     def request_options(self, model: str) -> Json:
+        """The fields that these settings add to each request for a model."""
         options: Json = {"max_tokens": self.max_tokens}
         if self.thinking and "claude" in model and not _BEFORE_ADAPTIVE_THINKING.search(model):
             options["thinking"] = {"type": "adaptive", "display": "summarized"}
@@ -83,7 +87,7 @@ class Settings(Struct, frozen=True):
 
 
 def save_setting(folder: Path, keys: tuple[str, ...], value: str | bool) -> None:
-    """Set one value in workbench.toml, keeping its comments and layout."""
+    """Set one value in workbench.toml, keeping its comments and layout. `keys` is such as ("skills", "tone")."""
     import tomlkit  # only this function needs it
 
     existing = FolderScan(folder).settings

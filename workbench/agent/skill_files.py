@@ -1,4 +1,4 @@
-"""A skill's files as a model gets them, whichever tool reads them. Each goes by "skill/file"."""
+"""A skill's files as a model gets them, whichever tool reads them. A file is identified as "SKILL_NAME/FILE"."""
 
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -11,27 +11,42 @@ from workbench.session.spec import AgentSpec, Skill
 
 
 def read_skill_file(agent: Agent, skill: Skill, name: str) -> str:
-    is_main = name == PurePosixPath(skill.path).name
-    return agent.masked(skill.text if is_main else read_other_file(agent.folder, skill, name))
+    """The masked text of a skill's main file, or of another file in its folder."""
+    if name == PurePosixPath(skill.path).name:
+        return agent.masked(skill.text)
+    if skill.path in agent.withheld:  # a recorded session can still have the skill
+        raise InputError(f"The skill {skill.name} is behind a link that has not been allowed.")
+    return agent.masked(read_other_file(agent.folder, skill, name))
 
 
 def current_text(agent: Agent, spec: AgentSpec, file: str) -> str:
+    """Today's text of a skill's file, or a note for the model that it is gone."""
     with suppress(InputError):
-        if (skill := spec.skill_of(file)) and skill.mode != "off":
+        skill = spec.skill_of(file)
+        if skill and skill.mode != "off":
             return read_skill_file(agent, skill, file.removeprefix(f"{skill.name}/"))
     return f"[{file} is no longer available.]"
 
 
 def files_read(agent: Agent, spec: AgentSpec, arguments: str, result: str) -> dict[str, str]:
-    """The files that a tool was asked for and gave back. A skill's own counts only where masking has changed it."""
+    """The skill files that a tool call named in its arguments and returned in its result, each with its text.
+
+    A result that holds a skill's main file unchanged is recognised as a load of that skill elsewhere. So the main
+    file is included here only where masking has changed it.
+    """
     found = {}
     for skill in spec.skills:
         *_, folder, main = skill.path.split("/")
         if skill.name not in arguments and folder not in arguments:
             continue
-        for name in [main] * (not holds_skill(result, skill)) + other_files(agent.folder, skill):
+        names = other_files(agent.folder, skill)
+        if not holds_skill(result, skill):
+            names.insert(0, main)
+        for name in names:
+            if PurePosixPath(name).stem not in arguments:
+                continue
             with suppress(InputError):
-                named = PurePosixPath(name).stem in arguments
-                if named and holds_text(result, text := read_skill_file(agent, skill, name).strip()):
+                text = read_skill_file(agent, skill, name).strip()
+                if holds_text(result, text):
                     found[f"{skill.name}/{name}"] = text
     return found

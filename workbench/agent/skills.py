@@ -11,24 +11,28 @@ from workbench.errors import InputError
 from workbench.session.spec import Skill, SkillMode
 
 MAX_LISTED_FILES = 100
+MAX_DESCRIPTION_CHARS = 1024  # the limit of the Agent Skills specification
 
 
 def has_own_folder(path: str) -> bool:
+    """Whether a skill is in the Agent Skills format, NAME/SKILL.md, and not a single file."""
     file = PurePosixPath(path)
     return file.name.lower() == "skill.md" and file.parent.name.lower() != "skills"
 
 
 @lru_cache(maxsize=4096)
 def parse_skill(path: str, text: str) -> Skill:
+    """The skill in a file. What its frontmatter leaves out is taken from its path and its first paragraph."""
     document = split_document(text, path)
     fields = {key: value.strip() for key, value in document.fields.items() if isinstance(value, str)}
     file = PurePosixPath(path)
     mode: SkillMode = "on-demand" if has_own_folder(path) else "always"
     if fields.get("disable-model-invocation", "").lower() in ("true", "yes"):
         mode = "off"
+    default_name = file.parent.name if has_own_folder(path) else file.stem
     return Skill(
-        name=_encodable(fields.get("name")) or (file.parent.name if has_own_folder(path) else file.stem),
-        description=_encodable(fields.get("description")) or first_paragraph(document.body),
+        name=_join_surrogates(fields.get("name")) or default_name,
+        description=_join_surrogates(fields.get("description")) or first_paragraph(document.body),
         mode=mode,
         path=path,
         header=document.header,
@@ -36,46 +40,48 @@ def parse_skill(path: str, text: str) -> Skill:
     )
 
 
-def _encodable(field: str | None) -> str:
-    """YAML spells an emoji as two surrogate escapes, which have to be joined."""
+def _join_surrogates(field: str | None) -> str:
+    """Make a field valid Unicode. YAML can spell an emoji as two surrogate escapes."""
     return (field or "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def first_paragraph(markdown: str) -> str:
     """The first run of prose, or failing that the first heading."""
     prose = re.sub(r"^#{1,6} .*$", "", markdown, flags=re.MULTILINE).strip()
-    return " ".join(re.split(r"\n\s*\n", prose or markdown.lstrip("# "), maxsplit=1)[0].split())[:1024]
+    paragraphs = re.split(r"\n\s*\n", prose or markdown.lstrip("# "), maxsplit=1)
+    return " ".join(paragraphs[0].split())[:MAX_DESCRIPTION_CHARS]
 
 
 def other_files(folder: Path, skill: Skill) -> list[str]:
-    """What else a skill's folder holds, for the model to ask for."""
+    """The names of the other files in a skill's folder, which the model can ask for."""
     if not has_own_folder(skill.path):
         return []
     main = folder / skill.path
-    home = main.parent.resolve()
-    files = (path for path in home.rglob("*") if path != home / main.name and path.is_file())
-    readable = (path.relative_to(home).as_posix() for path in files if _belongs(path, home))
+    skill_folder = main.parent.resolve()
+    files = (path for path in skill_folder.rglob("*") if path != skill_folder / main.name and path.is_file())
+    readable = (path.relative_to(skill_folder).as_posix() for path in files if _is_readable(path, skill_folder))
     return sorted(islice(readable, MAX_LISTED_FILES))
 
 
 def read_other_file(folder: Path, skill: Skill, name: str) -> str:
-    """A file of a skill's own folder. Neither `..` nor a link leads out of it."""
-    home = (folder / skill.path).parent.resolve()
+    """The text of a file in a skill's folder. A name that leads out of it, by `..` or a link, is refused."""
+    skill_folder = (folder / skill.path).parent.resolve()
     try:
-        target = home / name
-        if not has_own_folder(skill.path) or not _belongs(target, home):
+        target = skill_folder / name
+        if not has_own_folder(skill.path) or not _is_readable(target, skill_folder):
             raise InputError(f"{name} is not one of the files of the skill {skill.name}.")
         if not target.is_file():
             raise InputError(f"The skill {skill.name} has no file {name}.")
-        return read_text(home, name)
+        return read_text(skill_folder, name)
     except BrokenFile as error:
         raise InputError(f"{name}: {error.problem.message}") from None
     except (OSError, ValueError, RuntimeError):
         raise InputError(f"{name!r} is not a usable file name.") from None
 
 
-def _belongs(path: Path, home: Path) -> bool:
+def _is_readable(path: Path, skill_folder: Path) -> bool:
+    """Whether a path, with its links followed, is inside the skill's folder and is not hidden."""
     target = path.resolve()
-    if not target.is_relative_to(home):
+    if not target.is_relative_to(skill_folder):
         return False
-    return not any(part.startswith(".") or part == "__pycache__" for part in target.relative_to(home).parts)
+    return not any(part.startswith(".") or part == "__pycache__" for part in target.relative_to(skill_folder).parts)

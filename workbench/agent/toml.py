@@ -5,7 +5,6 @@ import tomllib
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from itertools import takewhile
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,15 +12,17 @@ import msgspec
 from workbench.agent.files import BrokenFile
 
 T = TypeVar("T")
-Keys = tuple[str, ...]  # the way to a value; a position in a list is spelled in digits
+Keys = tuple[str, ...]  # the path to a value, such as ("tools", "refund"); a list index is given as digits
 
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _DOTTED = rf"{_KEY}(?:[ \t]*\.[ \t]*{_KEY})*"
+# A line that is a [table] or [[array]] header, or begins `key =`. The groups: brackets, header, key.
 _STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]+[ \t]*(?:#|$)|({_DOTTED})[ \t]*=)")
-_described: Callable[[type], msgspec.inspect.Type] = cache(msgspec.inspect.type_info)
+_type_info: Callable[[type], msgspec.inspect.Type] = cache(msgspec.inspect.type_info)
 
 
 def parse_toml(text: str, path: str, shape: type[T]) -> T:
+    """Parse a file's text into the type `shape`. Raises BrokenFile."""
     try:
         data = tomllib.loads(text)
     except ValueError as error:
@@ -31,7 +32,7 @@ def parse_toml(text: str, path: str, shape: type[T]) -> T:
     except RecursionError:
         raise BrokenFile(path, 1, "nested too deeply") from None
     try:
-        _check(data, _described(shape), ())
+        _check(data, _type_info(shape), ())
         return msgspec.convert(data, shape)
     except _BadKey as error:
         raise BrokenFile(path, line_of_key(text, error.keys), str(error)) from None
@@ -44,20 +45,28 @@ def parse_toml(text: str, path: str, shape: type[T]) -> T:
 def line_of_key(text: str, keys: Keys) -> int:
     """The line that sets a key, or failing that the one that comes nearest."""
     table: Keys = ()
-    seen: Counter[Keys] = Counter()
-    best, best_line = 0, 1
+    header_counts: Counter[Keys] = Counter()
+    longest_match, best_line = 0, 1
     for number, line in enumerate(text.split("\n"), 1):
-        if not (statement := _STATEMENT.match(line)):
+        statement = _STATEMENT.match(line)
+        if not statement:
             continue
-        names = tuple(name.strip("\"'") for name in re.findall(_KEY, statement[2] or statement[3]))
-        if statement[1]:
-            table = (*names, str(seen[names])) if statement[1] == "[[" else names
-            seen[names] += 1
-        here = table if statement[1] else table + names
-        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(here, keys, strict=False))))
-        if shared > best:
-            best, best_line = shared, number
+        brackets, header, key = statement.groups()
+        names = tuple(name.strip("\"'") for name in re.findall(_KEY, header or key))
+        if header:
+            table = (*names, str(header_counts[names])) if brackets == "[[" else names
+            header_counts[names] += 1
+        matched = _common_prefix_length(table if header else table + names, keys)
+        if matched > longest_match:
+            longest_match, best_line = matched, number
     return best_line
+
+
+def _common_prefix_length(first: Keys, second: Keys) -> int:
+    length = 0
+    while length < min(len(first), len(second)) and first[length] == second[length]:
+        length += 1
+    return length
 
 
 class _BadKey(Exception):
@@ -67,7 +76,7 @@ class _BadKey(Exception):
 
 
 def _check(value: Any, shape: msgspec.inspect.Type, keys: Keys) -> None:
-    """The mistakes for which msgspec would not say what is allowed."""
+    """Raise for an unknown key or an invalid choice. msgspec's own errors would not say what is allowed."""
     if isinstance(shape, msgspec.inspect.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in shape.fields}
         for key, item in value.items():
@@ -92,20 +101,27 @@ def _hint(key: str, known: list[str]) -> str:
     return f"Did you mean {near[0]}?" if near else f"The keys here are: {', '.join(known)}."
 
 
-def _keys_at_fault(data: Any, shape: type[T], complaint: str) -> Keys:
-    """msgspec writes a table's key as [...]. It is the one without which the complaint goes away."""
+def _keys_at_fault(data: Any, shape: type[T], message: str) -> Keys:
+    """The keys of the value that msgspec's error message is about. This removes entries from `data`.
+
+    The message has [...] in place of a dictionary's key. That key is found by removing entries until the error changes.
+    """
     keys, node = [], data
-    for name, position in re.findall(r"\.([\w-]+)|\[(\d+|\.\.\.)\]", complaint.partition(" - at `$")[2]):
-        if position == "...":
-            while _complaint(data, shape) == complaint:
+    for name, index in re.findall(r"\.([\w-]+)|\[(\d+|\.\.\.)\]", message.partition(" - at `$")[2]):
+        if index.isdigit():
+            keys.append(index)
+            node = node[int(index)]
+            continue
+        if index == "...":
+            while _validation_error(data, shape) == message:
                 name, value = node.popitem()
             node[name] = value
-        keys.append(position if position.isdigit() else name)
-        node = node[int(position) if position.isdigit() else name]
+        keys.append(name)
+        node = node[name]
     return tuple(keys)
 
 
-def _complaint(data: Any, shape: type[T]) -> str:
+def _validation_error(data: Any, shape: type[T]) -> str:
     try:
         msgspec.convert(data, shape)
     except msgspec.ValidationError as error:

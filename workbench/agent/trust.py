@@ -1,19 +1,25 @@
-"""What a folder may do only once the user agrees. Answers are kept outside it, or it could arrive already trusted."""
+"""What a folder may do only once the user agrees.
+
+Answers are stored outside the folder. Otherwise a cloned one could arrive already trusted.
+"""
 
 import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 from workbench.agent.files import MCP_FILE
-from workbench.agent.folder import Agent
 from workbench.agent.mcp_config import ServerConfig
 from workbench.errors import WorkbenchError
 from workbench.session.steps import StopReason
 from workbench.util.state import state_folder
+
+if TYPE_CHECKING:  # loading an agent needs this module
+    from workbench.agent.folder import Agent
 
 
 class TrustRequest(Struct, frozen=True, kw_only=True):
@@ -32,7 +38,34 @@ class TrustRequest(Struct, frozen=True, kw_only=True):
         return f"{self.explanation} {self.subject}"
 
 
-def server_request(agent: Agent, name: str, server: ServerConfig) -> TrustRequest:
+class TrustGate:
+    """Looks up the user's earlier answers while one agent is loaded, and collects the questions that have none."""
+
+    def __init__(self, opened_folder: Path, place: str) -> None:
+        self.place = place  # see `Agent.place`
+        self.requests: dict[str, TrustRequest] = {}  # by token
+        self._opened_folder = opened_folder
+
+    def allows(
+        self, *, token: str, value: object, question: str, explanation: str, subject: str, if_declined: str
+    ) -> bool:
+        """Whether the user has agreed to this token with exactly this value. If not, the question is noted."""
+        mark = state_folder() / "trusted" / _digest([str(self._opened_folder), token, value])
+        if mark.exists():
+            return True
+        self.requests[token] = TrustRequest(
+            token=token,
+            question=question,
+            explanation=explanation,
+            subject=subject,
+            if_declined=if_declined,
+            stop_reason="trust",
+            mark=mark,
+        )
+        return False
+
+
+def server_request(agent: "Agent", name: str, server: ServerConfig) -> TrustRequest:
     return TrustRequest(
         token=f"mcp:{name}",
         question=f"Start the MCP server {name}?",
@@ -57,27 +90,28 @@ def is_trusted(folder: Path, server: ServerConfig) -> bool:
 
 
 def trust(folder: Path, server: ServerConfig) -> None:
-    """Remember that this very entry may start in this folder."""
+    """Remember that this server may start in this folder, for as long as its entry stays the same."""
     remember(_server_mark(folder, server))
 
 
 def remember(mark: Path) -> None:
+    """Store the user's agreement to a request, given its `mark`."""
     try:
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
     except OSError as error:
-        raise WorkbenchError(f"Cannot remember that in {mark.parent}: {error.strerror}.") from error
+        raise WorkbenchError(f"Cannot store your answer in {mark.parent}: {error.strerror}.") from error
 
 
-def _run_mark(agent: Agent) -> Path:
+def _run_mark(agent: "Agent") -> Path:
     return state_folder() / "run-here" / _digest(str(agent.folder))
 
 
-def _code_digest(agent: Agent) -> str:
+def _code_digest(agent: "Agent") -> str:
     return _digest([each.sources for each in agent.walk()])
 
 
-def has_run_here(agent: Agent) -> bool:
+def has_run_here(agent: "Agent") -> bool:
     """Whether the user has run this folder's tool files, as they are now. Only then are they imported unasked."""
     try:
         return _run_mark(agent).read_text(encoding="ascii") == _code_digest(agent)
@@ -85,7 +119,7 @@ def has_run_here(agent: Agent) -> bool:
         return False
 
 
-def note_run(agent: Agent) -> None:
+def note_run(agent: "Agent") -> None:
     """Remember that the user has asked for this folder's tool files to run."""
     mark = _run_mark(agent)
     with suppress(OSError):  # without the mark, the next launch only waits to be asked again

@@ -9,13 +9,13 @@ from pathlib import Path
 from workbench.agent.files import FolderScan
 
 _RECHECK_MS = 2000  # for what events miss: a network drive, or a save made while the watch was being set up
-_REST_SECONDS = 0.05  # setting up a watch on hundreds of directories would hold up the reload and its paint
+_REWATCH_DELAY_SECONDS = 0.05  # setting up a watch on hundreds of directories would delay the reload on screen
 
 
-def _watched(scan: FolderScan) -> set[str]:
-    """Directories, since a watch on a file dies with its first atomic save. Links are followed to their targets."""
-    links = (path for name in scan.stamps if (path := scan.folder / name).is_symlink())
-    return {*scan.directories, *(str(link.resolve().parent) for link in links)}
+def _directories_to_watch(scan: FolderScan) -> set[str]:
+    """The agent's directories, and those that hold its linked files. A watch on a file ends at an atomic save."""
+    linked_files = (target for path, target in scan.links.items() if path in scan.stamps)
+    return {*scan.directories, *(str(target.parent) for target in linked_files)}
 
 
 async def file_events(*paths: str | Path) -> AsyncGenerator[None, None]:
@@ -27,7 +27,7 @@ async def file_events(*paths: str | Path) -> AsyncGenerator[None, None]:
         *paths,
         watch_filter=None,
         recursive=False,
-        step=12,  # it wakes this often even at rest
+        step=12,  # milliseconds between polls, even while nothing changes
         debounce=50,
         rust_timeout=_RECHECK_MS,
         yield_on_timeout=True,
@@ -41,10 +41,10 @@ async def file_events(*paths: str | Path) -> AsyncGenerator[None, None]:
 
 
 async def _until_changed(scan: FolderScan) -> None:
-    """The watch is set up anew each time, since a directory that was replaced goes silent."""
+    """Wait until the scan is out of date. Each call sets up a new watch: a replaced directory sends no events."""
     while scan.is_current():
         try:
-            async with aclosing(file_events(*_watched(scan))) as events:
+            async with aclosing(file_events(*_directories_to_watch(scan))) as events:
                 async for _ in events:
                     if not scan.is_current():
                         return
@@ -61,4 +61,4 @@ async def saves(folder: Path) -> AsyncIterator[None]:
         before, scan = scan, FolderScan(folder)
         if scan.stamps != before.stamps:
             yield
-            await asyncio.sleep(_REST_SECONDS)
+            await asyncio.sleep(_REWATCH_DELAY_SECONDS)

@@ -12,6 +12,7 @@ from typing import Self
 import msgspec
 from msgspec import structs
 
+from workbench.agent.environment import uses_anthropic_login
 from workbench.agent.files import Problem
 from workbench.agent.folder import Agent, load_agent
 from workbench.agent.mcp_config import ServerConfig
@@ -34,21 +35,26 @@ from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definit
 
 
 class AgentRuntime:
-    """Creating one only reads files. The first `refresh` imports the tools."""
+    """An agent folder with everything that running it needs, kept up to date by `refresh`.
+
+    Creating one only reads files. The first `refresh` imports the tools.
+    """
 
     def __init__(self, folder: Path, model: str = "") -> None:
         self.agent = load_agent(folder)
         self.consent = Consent()
         self.breakpoints: list[Query] = []
-        self._declined: set[str] = set()  # the tokens of the trust requests that the agent goes on without
+        self._declined: set[Path] = set()  # the marks of the trust requests that the user has declined
         self.model_client = ModelClient(self.agent.environment, self.agent.settings)
-        self.toolboxes: dict[str, Toolbox] = {}  # these two go by agent name
+        self.toolboxes: dict[str, Toolbox] = {}  # by `AgentSpec.name`, like `specs`
         self.specs: dict[str, AgentSpec] = {}
-        self.ready = False
+        self.ready = False  # whether the tools are loaded from the files as they were last read
         self._model = model
-        self._retired_clients: list[ModelClient] = []
+        self._retiring: dict[asyncio.Task[None], ModelClient] = {}  # replaced clients, by the task that closes each
         self._refreshing = asyncio.Lock()
-        self._compose()
+        self._used_login = uses_anthropic_login(self.agent.environment)
+        self._update_open_question()
+        self._build_specs()
 
     @property
     def folder(self) -> Path:
@@ -62,18 +68,29 @@ class AgentRuntime:
         """Have every agent use this model. With "", each uses the one in its settings."""
         if model != self._model:
             self._model = model
-            self._compose()
+            self._build_specs()
 
     def approve(self, options: Iterable[str]) -> None:
-        """Take what `--approve` gave: tools, "all" or mcp:NAME, singly or with commas between."""
-        self.consent.approved = {name.strip() for names in options for name in names.split(",")}
+        """Apply the values of `--approve`: tool names, "all" and trust tokens, singly or separated by commas.
+
+        A token agrees to what the folder asks for at this moment, and is remembered. "all" is not a token.
+        """
+        given = set(options)  # also kept whole, since the name of a link may hold a comma
+        self.consent.approved = {name.strip() for names in given for name in names.split(",")}
+        tokens = given | self.consent.approved
+        # Following a link can bring up further requests, from the files behind it.
+        while agreed := [request for request in self._folder_requests() if request.token in tokens]:
+            for request in agreed:
+                remember(request.mark)
+            self.reread()
         for agent in self.agent.walk():
             for name, server in agent.servers.items():
                 if f"mcp:{name}" in self.consent.approved:
                     trust(agent.folder, server)
 
     def agent_named(self, name: str) -> Agent:
-        return next((agent for agent in self.agent.walk() if _key(agent) == name), self.agent)
+        """The agent with this `AgentSpec.name`, or the main one if the folder no longer has it."""
+        return next((agent for agent in self.agent.walk() if _spec_name(agent) == name), self.agent)
 
     @property
     def problems(self) -> list[Problem]:
@@ -83,22 +100,34 @@ class AgentRuntime:
     @property
     def trust_requests(self) -> list[TrustRequest]:
         """What the folder asks for that the user has neither agreed to nor declined."""
-        requests = [
+        server_requests = [
             server_request(self.agent_named(agent_name), name, server)
             for agent_name, toolbox in self.toolboxes.items()
             for name, server in toolbox.awaiting_consent.items()
         ]
-        return [request for request in requests if request.token not in self._declined]
+        return self._folder_requests() + [request for request in server_requests if request.mark not in self._declined]
+
+    def _folder_requests(self) -> list[TrustRequest]:
+        """The open requests about variables and links, which are known without loading any tool."""
+        requests = (request for agent in self.agent.walk() for request in agent.trust_requests)
+        return [request for request in requests if request.mark not in self._declined]
+
+    def _update_open_question(self) -> None:
+        requests = self._folder_requests()
+        self.model_client.open_question = ""
+        if requests:
+            self.model_client.open_question = f"{requests[0].message} Allow it with --approve {requests[0].token}."
 
     def answer_trust_request(self, request: TrustRequest, *, agree: bool) -> None:
-        """Remember a yes for this folder, or a no until the workbench quits. The next `refresh` acts on it."""
+        """Remember a yes for this folder, or a no until the workbench quits. Tools follow at the next `refresh`."""
         if agree:
             remember(request.mark)
         else:
-            self._declined.add(request.token)
-        self.ready = False
+            self._declined.add(request.mark)
+        self.reread()
 
     def policy(self) -> Policy:
+        """What `next_action` needs to know about today's agent."""
         blocker = None
         if requests := self.trust_requests:
             blocker = Stop(reason=requests[0].stop_reason, message=requests[0].message)
@@ -131,29 +160,40 @@ class AgentRuntime:
         return current_text(self.agent_named(agent), self.specs.get(agent) or AgentSpec(), file)
 
     async def refresh(self, *, force: bool = False) -> list[str]:
-        """Catch up with the files, and return those that changed. Cheap when none has, so every action asks."""
+        """Reload what has changed on disk, and return the changed paths. Cheap enough to call before every action."""
         async with self._refreshing:
-            if self.ready and not force and self.agent.scan.is_current():
+            if self.ready and not force and self._is_current():
                 return []
             changed = self.reread()
             await self._load_toolboxes()
-            self._compose()
+            self._build_specs()
             self.ready = True
             return changed
+
+    def _is_current(self) -> bool:
+        # A login made meanwhile is a new credential, which an address in .env must not get without a question.
+        return self.agent.scan.is_current() and self._used_login == uses_anthropic_login(self.agent.environment)
 
     def reread(self) -> list[str]:
         """The part of `refresh` that starts nothing. The tools stay as they were until the next `refresh`."""
         before = self.agent
         self.ready = False
         self.agent = load_agent(self.folder, before)
+        self._used_login = uses_anthropic_login(self.agent.environment)
         if not self.model_client.suits(self.agent.environment, self.agent.settings):
-            self._retired_clients.append(self.model_client)  # a reply may still be streaming through it
-            self.model_client = ModelClient(self.agent.environment, self.agent.settings)
-        self._compose()
+            self._replace_model_client()
+        self._update_open_question()
+        self._build_specs()
         return sorted({path for path, _ in before.scan.stamps.items() ^ self.agent.scan.stamps.items()})
 
+    def _replace_model_client(self) -> None:
+        if closing := self.model_client.retire():  # not closed at once: a reply may still be streaming through it
+            self._retiring[closing] = self.model_client
+            closing.add_done_callback(self._retiring.pop)
+        self.model_client = ModelClient(self.agent.environment, self.agent.settings)
+
     async def _load_toolboxes(self) -> None:
-        agents = {_key(agent): agent for agent in self.agent.walk()}
+        agents = {_spec_name(agent): agent for agent in self.agent.walk()}
         for name in self.toolboxes.keys() - agents.keys():
             await self.toolboxes.pop(name).close()
         for name, agent in agents.items():
@@ -163,29 +203,32 @@ class AgentRuntime:
     def _may_start(self, agent: Agent, server: ServerConfig) -> bool:
         return EVERY_TOOL in self.consent.approved or is_trusted(agent.folder, server)
 
-    def _compose(self) -> None:
+    def _build_specs(self) -> None:
         specs: dict[str, AgentSpec] = {}
         self._add_spec(self.agent, DEFAULT_MODEL, specs)
-        # An unchanged blueprint stays the same object, which keeps comparing it free.
+        # An unchanged spec stays the same object, so later comparisons with it are instant.
         unchanged = {name: old for name, old in self.specs.items() if old == specs.get(name)}
         self.specs = specs | unchanged
 
     def _add_spec(self, agent: Agent, callers_model: str, specs: dict[str, AgentSpec]) -> AgentSpec:
+        """Add the specs of an agent and of its sub-agents to `specs`, and return its own."""
         settings = agent.settings
         model = self._model or settings.model or callers_model
-        toolbox = self.toolboxes.get(_key(agent))
+        toolbox = self.toolboxes.get(_spec_name(agent))
         tools = list(toolbox.tools) if toolbox else []
         tools += [_agent_tool(inner, self._add_spec(inner, model, specs)) for inner in agent.agents]
         tools += [Tool(definition=each, kind="server") for each in settings.server_tools]
         tools = [tool for tool in tools if any(fnmatchcase(tool.name, pattern) for pattern in settings.allow_tools)]
-        tools += [LOAD_SKILL_TOOL] * any(skill.mode == "on-demand" for skill in agent.skills)
-        tools += [READ_RESULT_TOOL] * settings.read_result
+        if any(skill.mode == "on-demand" for skill in agent.skills):
+            tools.append(LOAD_SKILL_TOOL)
+        if settings.read_result:
+            tools.append(READ_RESULT_TOOL)
         by_name: dict[str, Tool] = {}
         for tool in tools:
-            own = settings.tools.get(tool.name)
-            by_name.setdefault(tool.name, structs.replace(tool, **own.given) if own else tool)
+            overrides = settings.tools.get(tool.name)
+            by_name.setdefault(tool.name, structs.replace(tool, **overrides.given) if overrides else tool)
         spec = AgentSpec(
-            name=_key(agent),
+            name=_spec_name(agent),
             model=model,
             prompt=agent.prompt,
             skills=agent.skills,
@@ -193,14 +236,20 @@ class AgentRuntime:
             options=settings.request_options(model),
             betas=settings.betas,
         )
-        specs[_key(agent)] = storable(spec)  # so that it is sent just as it is recorded
-        return specs[_key(agent)]
+        specs[_spec_name(agent)] = storable(spec)  # so that it is sent just as it is recorded
+        return specs[_spec_name(agent)]
 
     async def close(self) -> None:
-        """A cancel meanwhile, such as a second signal, must not leave a server half ended."""
+        """End the tools' processes and close every connection.
+
+        It finishes even if it is cancelled, as by a second signal, so that no server is left running.
+        """
+        clients = [self.model_client, *self._retiring.values()]
+        for task in self._retiring:
+            task.cancel()
         closing = asyncio.gather(
             *(toolbox.close() for toolbox in self.toolboxes.values()),
-            *(model_client.close() for model_client in (self.model_client, *self._retired_clients)),
+            *(client.close() for client in clients),
         )
         while not closing.done():
             with suppress(asyncio.CancelledError):
@@ -213,12 +262,13 @@ class AgentRuntime:
         await self.close()
 
 
-def _key(agent: Agent) -> str:
-    """An agent goes by the names of the tools that lead to it."""
+def _spec_name(agent: Agent) -> str:
+    """An agent's name in sessions: the names of the tools that lead to it, or "" for the main agent."""
     return "/".join(safe_name(part) for part in agent.name.split("/")) if agent.name else ""
 
 
 def _agent_tool(agent: Agent, spec: AgentSpec) -> Tool:
+    """The tool through which a sub-agent is called."""
     task = {"type": "string", "minLength": 1, "description": "The whole task. The agent sees nothing else."}
     return Tool(
         definition=definition(safe_name(agent.folder.name), agent.description, {"task": task}, ["task"]),

@@ -17,7 +17,7 @@ _HINTS = {
     403: "The key may not use this model.",
     404: "Check the model's name and the base URL.",
 }
-_TOO_LONG = ("prompt is too long", "context length", "context size", "context window")
+_TOO_LONG_PHRASES = ("prompt is too long", "context length", "context size", "context window")
 
 
 class OnDelta(Protocol):
@@ -26,8 +26,10 @@ class OnDelta(Protocol):
 
 
 class Backend(Protocol):
+    """One way to reach a model."""
+
     async def answer(self, request: Request, on_delta: OnDelta | None) -> Json:
-        """One attempt at a whole Messages API message."""
+        """Send a request once, and return the reply as a Messages API message. Raises ModelError."""
 
     async def close(self) -> None: ...
 
@@ -46,26 +48,32 @@ class ModelError(WorkbenchError):
     ) -> None:
         super().__init__(message)
         self.reason = reason
-        self.transient = transient
-        self.retry_after = retry_after
-        self.partial = partial
+        self.transient = transient  # trying again may help
+        self.retry_after = retry_after  # the seconds that the server asked us to wait
+        self.partial = partial  # the text that arrived before the failure
 
 
 def status_error(status: int, body: object, headers: dict[str, str]) -> ModelError:
     """The failure that an HTTP error response stands for. `headers` has lower-case names."""
     detail = body.get("error", body) if isinstance(body, dict) else body
     fields = detail if isinstance(detail, dict) else {"message": detail}
-    said = " ".join(str(fields.get("message") or detail or "").split())[:1000]
+    reason_given = " ".join(str(fields.get("message") or detail or "").split())[:1000]
     kind = f" {fields['type']}" if fields.get("type") else ""
-    message = f"The API answered {status}{kind}: {said.rstrip('.')}. {_HINTS.get(status, '')}".strip()
-    if status == 413 or (status == 400 and any(words in said.lower() for words in _TOO_LONG)):
+    message = f"The API answered {status}{kind}: {reason_given.rstrip('.')}. {_HINTS.get(status, '')}".strip()
+    if status == 413 or (status == 400 and any(words in reason_given.lower() for words in _TOO_LONG_PHRASES)):
         return ModelError(message, reason="prompt_too_long")
-    if status == 400 and "bound to a different conversation" in said:
+    if status == 400 and "bound to a different conversation" in reason_given:
         return ModelError(message, reason="thinking_rejected")
-    usually = status in (408, 409, 429) or status >= 500
-    transient = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), usually)
     wait = headers.get("retry-after", "")
-    return ModelError(message, transient=transient, retry_after=float(wait) if _is_number(wait) else None)
+    retry_after = float(wait) if _is_number(wait) else None
+    return ModelError(message, transient=_is_transient(status, headers), retry_after=retry_after)
+
+
+def _is_transient(status: int, headers: dict[str, str]) -> bool:
+    should_retry = headers.get("x-should-retry")
+    if should_retry in ("true", "false"):
+        return should_retry == "true"
+    return status in (408, 409, 429) or status >= 500
 
 
 def _is_number(text: str) -> bool:
@@ -73,6 +81,7 @@ def _is_number(text: str) -> bool:
 
 
 def unreachable(url: object, error: BaseException) -> ModelError:
+    """The failure to connect, described by the innermost cause of `error`."""
     while cause := error.__cause__:
         error = cause
     return ModelError(f"Cannot reach {url}: {str(error).rstrip('.') or type(error).__name__}.", transient=True)

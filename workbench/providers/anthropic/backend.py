@@ -6,26 +6,29 @@ import time
 import anthropic
 import httpx2
 
-from workbench.agent.environment import Environment
+from workbench.agent.environment import Environment, base_url
 from workbench.providers.anthropic.stream import StreamFolder
 from workbench.providers.backend import FRAME_SECONDS, ModelError, OnDelta, status_error, unreachable
 from workbench.session.request import Request
 from workbench.session.wire import MAX_BODY_BYTES
 from workbench.util.json_fields import Json
 
-_PACED_AFTER_DELTAS = 50
-_WAITED_SECONDS = 0.0005
+_PACED_AFTER_DELTAS = 50  # a reply with more deltas than this is read one frame at a time
+_BUFFERED_READ_SECONDS = 0.0005  # a slower read had to wait for the network
 
 
 class Claude:
+    """The `Backend` for the Messages API."""
+
     def __init__(self, environment: Environment) -> None:
         key = environment.get("ANTHROPIC_API_KEY") or None
+        token = environment.get("ANTHROPIC_AUTH_TOKEN") or None
         try:
             self._client = anthropic.AsyncAnthropic(
                 api_key=key,
-                auth_token=None if key else environment.get("ANTHROPIC_AUTH_TOKEN") or None,
-                base_url=environment.get("ANTHROPIC_BASE_URL") or None,
-                max_retries=0,  # ours are visible and can be cancelled
+                auth_token=None if key else token,
+                base_url=base_url(environment, "ANTHROPIC_BASE_URL"),
+                max_retries=0,  # ModelClient retries instead, where the user can see and cancel it
                 open_telemetry=False,
                 http_client=anthropic.DefaultAioHttpClient(),  # it parses a stream in C, and not a delta at a time
             )
@@ -52,7 +55,7 @@ class Claude:
         except anthropic.APIConnectionError as error:
             raise unreachable(self._client.base_url.copy_with(userinfo=b""), error) from None
         except (anthropic.AnthropicError, TypeError, UnicodeError) as error:  # credentials that are absent or unusable
-            raise ModelError(f"Cannot sign the request: {error}") from None
+            raise ModelError(f"Cannot authenticate the request: {error}") from None
         async with stream:
             return await _read(stream.response, on_delta)
 
@@ -61,18 +64,21 @@ class Claude:
 
 
 async def _read(response: httpx2.Response, on_delta: OnDelta | None) -> Json:
+    """Read a streamed reply to its end, and return the message that it makes up."""
     assembler = StreamFolder(response.headers.get("content-type", ""), on_delta)
-    asked, size = time.monotonic(), 0
+    read_began = time.monotonic()
+    size = 0
     try:
         async for chunk in response.aiter_bytes():
-            waited = time.monotonic() - asked > _WAITED_SECONDS
+            waited = time.monotonic() - read_began > _BUFFERED_READ_SECONDS
             assembler.feed(chunk)
-            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+            size += len(chunk)
+            if size > MAX_BODY_BYTES:
                 raise ModelError(f"The stream failed: it went on past {MAX_BODY_BYTES // 2**20} MB.")
             if waited and assembler.deltas > _PACED_AFTER_DELTAS:
                 # Waking for each delta of a long reply costs more than drawing it, so let a frame's worth gather.
                 await asyncio.sleep(FRAME_SECONDS)
-            asked = time.monotonic()
+            read_began = time.monotonic()
     except (anthropic.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = str(error) or type(error).__name__
         raise ModelError(f"The stream failed: the connection dropped ({cause}).", partial=assembler.partial) from None
