@@ -15,10 +15,17 @@ from workbench.session.steps import Content
 from workbench.util.json_fields import Json
 
 EVALS = "evals"
-SKILL_MARK = re.compile(r"\{\{skill:([^{}]+)}}")  # in a result: today's text of this skill, or of this "skill/file"
+# In a recorded result, this stands for the current text of a skill or of a "skill/file".
+SKILL_PLACEHOLDER = re.compile(r"\{\{skill:([^{}]+)}}")
+
+
+def skill_placeholder(name: str) -> str:
+    return "{{skill:" + name + "}}"
 
 
 class Expect(Struct, frozen=True, omit_defaults=True):
+    """What a run must do to pass."""
+
     calls: tuple[str, ...] = ()  # queries that must match calls, in this order
     never: tuple[str, ...] = ()  # queries that no call may match
     answer: tuple[str, ...] = ()  # text that the last answer must hold, in any letter case
@@ -26,15 +33,21 @@ class Expect(Struct, frozen=True, omit_defaults=True):
 
 
 class Recorded(Struct, frozen=True, omit_defaults=True):
+    """The answer to one call, which the test gives instead of running the tool."""
+
     tool: str
     input: Json | str = {}  # a string is JSON, for arguments that hold a null
     result: Content = ""
     is_error: bool = False
+    ignore: tuple[str, ...] = ()  # arguments that may have any value
+    check_input: bool = True  # False gives the answer even if `input` does not fit the tool's schema
 
     @property
     def arguments(self) -> Any:
-        """As a model would send them: a TOML date becomes its text."""
-        return json.loads(self.input if isinstance(self.input, str) else json.dumps(self.input, default=_iso))
+        """The input as a model would send it. A TOML date becomes its text."""
+        if isinstance(self.input, str):
+            return json.loads(self.input)
+        return json.loads(json.dumps(self.input, default=_iso))
 
 
 def _iso(moment: Any) -> str:
@@ -42,13 +55,15 @@ def _iso(moment: Any) -> str:
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
+    """One pinned test. Locks hash its fields, so a new field needs a default, which is left out of the hash."""
+
     messages: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=1)]
     expect: Expect = Expect()
     recorded: tuple[Recorded, ...] = ()
 
 
 def case_files(folder: Path, names: tuple[str, ...] = ()) -> dict[str, str]:
-    """The path of each pinned test inside the agent folder, by name."""
+    """Return each pinned test's path inside the agent folder, by name. `names` picks some, by name or by path."""
     files = sorted(path for path in folder.glob("[eE][vV][aA][lL][sS]/[!.]*") if path.suffix.lower() == ".toml")
     found = {path.stem: path.relative_to(folder).as_posix() for path in files}
     if not found:
@@ -60,6 +75,7 @@ def case_files(folder: Path, names: tuple[str, ...] = ()) -> dict[str, str]:
 
 
 def read_case(folder: Path, path: str) -> Case:
+    """Read a pinned test. Raises `BrokenFile`, with the line, for one that could not be run or could never fail."""
     text = read_text(folder, path)
     case = parse_toml(text, path, Case)
     if case.expect == Expect():
@@ -69,10 +85,13 @@ def read_case(folder: Path, path: str) -> Case:
             Query.parse(query)
         except InputError as error:
             raise BrokenFile(path, line_of(text, query), str(error)) from None
-    for n, recorded in enumerate(case.recorded):
+    for index, recorded in enumerate(case.recorded):
         try:
-            _ = recorded.arguments
+            arguments = recorded.arguments
         except (ValueError, RecursionError) as error:
-            line = line_of_key(text, ("recorded", str(n), "input"))
+            line = line_of_key(text, ("recorded", str(index), "input"))
             raise BrokenFile(path, line, f"input is not JSON: {error}") from None
+        if recorded.ignore and not isinstance(arguments, dict):
+            line = line_of_key(text, ("recorded", str(index), "ignore"))
+            raise BrokenFile(path, line, "ignore needs an input with named arguments")
     return case

@@ -16,7 +16,7 @@ from workbench.lab.evals.case import Case
 from workbench.loop.runtime import AgentRuntime
 
 LOCK_VERSION = 1
-Hashes = dict[str, str]
+Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
 
 
 class _Lock(msgspec.Struct):
@@ -25,17 +25,17 @@ class _Lock(msgspec.Struct):
 
 
 def _hash(value: Any) -> str:
-    """Of what a file means, so that a comment, other line ends or a key added in a later version change nothing."""
+    """Hash a parsed value, so that comments, line endings and keys added in a later version make no difference."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
 
 
 def setup_hashes(runtime: AgentRuntime) -> Hashes:
-    """Made from the files alone: no tool is imported."""
+    """Hash everything that defines the agent, by file. No tool is imported."""
     parts: dict[str, Any] = {"the model": runtime.model}
     for agent in runtime.agent.walk():
         own: dict[str, Any] = {
             PROMPT_FILE: agent.prompt,
-            SETTINGS_FILE: _changed(agent.settings),
+            SETTINGS_FILE: _without_defaults(agent.settings),
             MCP_FILE: agent.servers,
         }
         own |= agent.sources | _imported_files(agent)
@@ -49,7 +49,7 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
 
 
 def _imported_files(agent: Agent) -> dict[str, str]:
-    """The modules and packages of the agent folder that its tools import, directly or through one another."""
+    """Return the text of the folder's own modules that its tools import, directly or through one another."""
     found: dict[str, str] = {}
     unread = list(agent.sources.values())
     while unread:
@@ -62,16 +62,18 @@ def _imported_files(agent: Agent) -> dict[str, str]:
     return found
 
 
-def _changed(settings: msgspec.Struct) -> dict[str, Any]:
-    """The values that differ from their defaults."""
+def _without_defaults(settings: msgspec.Struct) -> dict[str, Any]:
+    """Return the settings that differ from their defaults, in nested tables too."""
     defaults = type(settings)()
-    values = {
-        name: value for name, value in msgspec.structs.asdict(settings).items() if value != getattr(defaults, name)
-    }
-    return {name: _changed(value) if isinstance(value, msgspec.Struct) else value for name, value in values.items()}
+    changed = {}
+    for name, value in msgspec.structs.asdict(settings).items():
+        if value != getattr(defaults, name):
+            changed[name] = _without_defaults(value) if isinstance(value, msgspec.Struct) else value
+    return changed
 
 
 def with_case(setup: Hashes, path: str, case: Case) -> Hashes:
+    """Add a test's own hash to those of the agent."""
     return setup | {path: _hash(case)}
 
 
@@ -88,13 +90,13 @@ def write_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
 
 
 def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
-    """These very files have now failed, so a lock that vouches for them goes. One for other files stays."""
+    """After a live failure, delete the lock if it says that these same files pass. A lock for other files stays."""
     if not staleness(folder, case_path, hashes):
         (folder / _lock_path(case_path)).unlink(missing_ok=True)
 
 
 def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
-    """Why the last passing live run does not speak for today's files."""
+    """Return the reasons why a test's lock does not cover the current files. There are none if it does."""
     path = _lock_path(case_path)
     if not (folder / path).exists():
         return [f"there is no {path}: it has not passed a live run yet"]
@@ -104,7 +106,12 @@ def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
         return [f"{path} cannot be read: {error}"]
     if lock.version > LOCK_VERSION:
         return [f"{path} was written by a newer workbench"]
-    return [
-        f"{name} {'was added' if name not in lock.hashes else 'changed' if name in hashes else 'was removed'}"
-        for name in sorted({name for name, _ in lock.hashes.items() ^ hashes.items()})
-    ]
+    reasons = []
+    for name in sorted(lock.hashes.keys() | hashes.keys()):
+        if name not in lock.hashes:
+            reasons.append(f"{name} was added")
+        elif name not in hashes:
+            reasons.append(f"{name} was removed")
+        elif hashes[name] != lock.hashes[name]:
+            reasons.append(f"{name} changed")
+    return reasons

@@ -19,6 +19,7 @@ from workbench.util.redaction.maskers import Masker, ModelKeyMasker, mask_api_ke
 
 if TYPE_CHECKING:
     from workbench.util.redaction.exports import ExportMasker
+    from workbench.util.redaction.stand_ins import StandInMasker
 
 __all__ = [
     "Masker",
@@ -42,7 +43,7 @@ def export_masker(*environments: Mapping[str, str]) -> "ExportMasker":
     return ExportMasker(*environments)
 
 
-def stand_in_masker(*environments: Mapping[str, str], private: Any, public: Any) -> Masker:
+def stand_in_masker(*environments: Mapping[str, str], private: Any, public: Any) -> "StandInMasker":
     """Make a masker for the JSON value `private` and its parts. Personal data that is also in `public` stays."""
     from workbench.util.redaction.stand_ins import StandInMasker
 

@@ -33,7 +33,7 @@ class StandInMasker(Masker):
     |---------------------|---------------------|------------------------------------------------------|
     | ada@shop.io         | person1@example.com |                                                      |
     | +1 (415) 867-5309   | +1 (415) 555-0100   | The grouping, and all but the last seven digits      |
-    | 4111 1111 1111 1111 | 4100 0000 0016 1111 | The grouping, the first two and the last four digits |
+    | 4111 1111 1111 1111 | 4100 0000 0013 1111 | The grouping, the first two and the last four digits |
     """
 
     def __init__(self, *environments: Mapping[str, str], private: Any, public: Any) -> None:
@@ -43,7 +43,7 @@ class StandInMasker(Masker):
         public_finder.value(public)
         found, kept = finder.found, public_finder.found
 
-        self._secrets = _secret_labels(found["secret"], taken=set(labels_in(str(private))))
+        self._secrets = _secret_labels(found["secret"] | kept["secret"], taken=set(labels_in(str(private))))
         self._emails = _stand_ins(map(_plain_email, found["e-mail"]), map(_plain_email, kept["e-mail"]), _email)
         phones = _stand_ins(_phone_endings(found["phone"]), _phone_endings(kept["phone"]), _phone_ending)
         cards = _stand_ins(map(_digits_of, found["card"]), map(_digits_of, kept["card"]), _card)
@@ -53,9 +53,12 @@ class StandInMasker(Masker):
         self._escaped_emails = {
             json.dumps(address)[1:-1]: address for address in found["e-mail"] if not address.isascii()
         }
+        self._used: set[str] = set()  # the labels and stand-ins put in since `replacements_in` began
 
     def text(self, text: str) -> str:
+        original = text
         text = self._replace_secrets(super().text(text))
+        self._used |= set(labels_in(text)) - set(labels_in(original))
         for escaped, address in self._escaped_emails.items():
             text = text.replace(escaped, address)
         text = replace_emails(text, self._replace_email)
@@ -66,6 +69,12 @@ class StandInMasker(Masker):
             masked = self.text(str(value))
             return int(masked) if masked.removeprefix("-").isdecimal() else masked
         return super().value(value)
+
+    def replacements_in(self, value: Any) -> set[str]:
+        """Return the labels and stand-ins that masking puts into a JSON value, each in one fixed spelling."""
+        self._used = set()
+        self.value(value)
+        return self._used.copy()
 
     def _replace_secrets(self, text: str) -> str:
         present = sorted((secret for secret in self._secrets if secret in text), key=len, reverse=True)
@@ -78,6 +87,7 @@ class StandInMasker(Masker):
         stand_in = self._emails.get(plain)
         if stand_in is None:  # it is public
             return address
+        self._used.add(stand_in)
         return stand_in if "@" in address else quote(stand_in)
 
     def _replace_digits(self, number: str) -> str:
@@ -92,6 +102,7 @@ class StandInMasker(Masker):
                 last = positions[-length:]
                 stand_in = self._numbers.get("".join(number[position] for position in last))
                 if stand_in:
+                    self._used.add(stand_in)
                     for position, digit in zip(last, stand_in, strict=True):
                         characters[position] = digit
                     break

@@ -1,0 +1,125 @@
+"""Running a pinned test once. The test is made into a recording, and its run is a rerun of that recording."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from msgspec import structs
+
+from workbench.analysis.query import Query
+from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
+from workbench.loop.actions import Action, Add, Approve, Run
+from workbench.loop.policy import Policy
+from workbench.loop.runner import Runner, StepMode
+from workbench.loop.runtime import AgentRuntime
+from workbench.session.blocks import map_text, without
+from workbench.session.edits import fork
+from workbench.session.steps import Call, Fork, Reply, Result, Stop, User, text_blocks, text_of
+from workbench.session.tree import Session
+from workbench.util.redaction import is_numbered_label, labels_in
+
+_Answers = list[tuple[Recorded, Result]]
+
+
+async def run_case(case: Case, runtime: AgentRuntime, policy: Policy) -> tuple[Session, Stop | None]:
+    """Run a test. Returns its session, and the stop that ended it early if one did."""
+    # A call of a tool that no longer exists must fail, so its answer is left out.
+    tools = {name for spec in policy.specs.values() for name in spec.tools_by_name}
+    answers = [(each, _result_of(each, runtime, policy)) for each in case.recorded if each.tool in tools]
+    session = _recording_of(case.messages, answers)
+
+    expect = case.expect
+    if _is_trigger_test(expect):  # it is settled once the skill is loaded
+        policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))
+    if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
+        policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
+    return session, await _CaseRunner(session, runtime, policy, answers).run()
+
+
+class _CaseRunner(Runner):
+    """Reruns a test's recording. A rerun matches calls exactly, so this adds the answers that `ignore` arguments."""
+
+    def __init__(self, session: Session, runtime: AgentRuntime, policy: Policy, answers: _Answers) -> None:
+        branch = fork(session, session.branch, 0, Fork(label="test", resend=True))
+        super().__init__(session, runtime, branch, policy=policy)
+        self._loose_answers = [(recorded, result) for recorded, result in answers if recorded.ignore]
+
+    def peek(self, mode: StepMode = "action") -> Action:
+        action = super().peek(mode)
+        calls: tuple[Call, ...] = ()
+        if isinstance(action, Run):
+            calls = action.calls
+        elif isinstance(action, Approve):
+            calls = (action.call,)
+        for call in calls:
+            if result := self._loose_answer(call):
+                placed = structs.replace(result, scope=call.scope, index=call.index)
+                return Add(placed, f"reuse the recorded {call.name}")
+        return action
+
+    def _loose_answer(self, call: Call) -> Result | None:
+        """The nth matching call gets the nth matching answer, so that each is used once."""
+        matching = [(recorded, result) for recorded, result in self._loose_answers if _matches(recorded, call)]
+        if not matching:
+            return None
+        first, _ = matching[0]
+        answered = [
+            earlier
+            for earlier in self.branch.history.invocations
+            if earlier.result and earlier.result.outcome == "answered" and _matches(first, earlier.call)
+        ]
+        if len(answered) >= len(matching):
+            return None
+        _, result = matching[len(answered)]
+        return result
+
+
+def _matches(recorded: Recorded, call: Call) -> bool:
+    def compared(arguments: Any) -> Any:
+        return without(arguments, *recorded.ignore) if isinstance(arguments, dict) else arguments
+
+    return call.name == recorded.tool and bool(compared(call.input) == compared(recorded.arguments))
+
+
+def _is_trigger_test(expect: Expect) -> bool:
+    """Whether a test expects one skill to be loaded, and nothing else."""
+    expects_only_calls = expect == Expect(calls=expect.calls)
+    return expects_only_calls and len(expect.calls) == 1 and expect.calls[0].startswith("skill:")
+
+
+def _recording_of(messages: tuple[str, ...], answers: _Answers) -> Session:
+    """Make a session of the messages. The answers all follow the first, since a rerun looks them up by their call."""
+    first_message, *later_messages = messages
+    session = Session()
+    session.add(User(origin="recorded", content=text_blocks(first_message)))
+    for number, (recorded, result) in enumerate(answers, start=1):
+        call = {"type": "tool_use", "id": f"recorded_{number}", "name": recorded.tool, "input": recorded.arguments}
+        session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
+        session.add(result)
+    for message in later_messages:
+        session.add(User(origin="recorded", content=text_blocks(message)))
+    return session
+
+
+def _result_of(recorded: Recorded, runtime: AgentRuntime, policy: Policy) -> Result:
+    fill_in_skills = partial(SKILL_PLACEHOLDER.sub, lambda found: _current_skill_text(found[1], runtime, policy))
+    content = map_text(recorded.result, fill_in_skills)
+    # Where only `pin` masked a value, the agent really sees it, and a write of it would not be refused.
+    labels = labels_in(text_of(content))
+    if runtime.agent.settings.mask_secrets:
+        labels = [label for label in labels if is_numbered_label(label)]
+    return Result(
+        origin="recorded" if recorded.check_input else "edited",  # a rerun reuses an edit without checking its call
+        content=content,
+        is_error=recorded.is_error,
+        literal_labels=tuple(dict.fromkeys(labels)),
+    )
+
+
+def _current_skill_text(name: str, runtime: AgentRuntime, policy: Policy) -> str:
+    for agent in policy.specs.values():
+        if name in agent.skills_by_name:
+            return agent.skills_by_name[name].text
+        if agent.skill_of(name):
+            return runtime.skill_file(agent.name, name)
+    return "There is no such skill."

@@ -1,0 +1,53 @@
+"""Writing a pinned test as TOML that is easy to read and to edit."""
+
+import json
+from typing import Any
+
+import msgspec
+import tomlkit
+from tomlkit.items import Array, String, StringType, Trivia
+
+from workbench.lab.evals.case import Case
+
+_LONGEST_ONE_LINE_ARRAY = 70  # characters
+
+
+def as_toml(case: Case) -> str:
+    data = msgspec.to_builtins(case)
+    document = tomlkit.document()
+    document["messages"] = _array_of_texts(case.messages)
+    document["expect"] = {
+        key: _array_of_texts(value) if isinstance(value, tuple) else value for key, value in data["expect"].items()
+    }
+    if case.recorded:
+        tables = tomlkit.aot()
+        document["recorded"] = tables
+        for answer in data["recorded"]:
+            table = tomlkit.table()
+            tables.append(table)
+            table.update({key: _inline(value) for key, value in answer.items()})
+    return tomlkit.dumps(document)
+
+
+def _array_of_texts(texts: tuple[str, ...]) -> Array:
+    array: Array = _inline(texts)
+    return array.multiline(sum(map(len, texts)) > _LONGEST_ONE_LINE_ARRAY)
+
+
+def _inline(value: Any) -> Any:
+    """Convert a JSON value to the most readable one-line form that every TOML 1.0 reader takes."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    if not isinstance(value, str):
+        return value
+    if '"' in value and "'" not in value and value.isprintable():
+        return tomlkit.string(value, literal=True)
+    # JSON's escapes are valid in TOML 1.0, and not all of tomlkit's own are.
+    escaped = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")[1:-1]
+    return String(StringType.SLB, value, escaped, Trivia())
