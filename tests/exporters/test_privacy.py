@@ -86,6 +86,7 @@ def test_bare_digits_are_a_phone_number_where_they_are_called_one():
         ("https://x.test/?key={}&page=2", "a1b2c3d4e5f60718", "secret"),
         ("https://x.test/?email={}&page=2", "jane.doe%2Bshop%40example.com", "e-mail"),
         ("To\n{} now", "김철수@example.com", "e-mail"),
+        ("To\n{} now", "josée.k@example.com", "e-mail"),
         ("card#{}", "4111111111111111", "card"),
         ("Card-{}", "4111\xa01111\xa01111\xa01111", "card"),
         ("phone #{}", "4155550132", "phone"),
@@ -122,7 +123,7 @@ def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
 
 
 def test_text_that_keeps_almost_matching_is_read_once():
-    for piece in ("a", "a.", "1", "1 ", "a@", "\\n", "key=", "key", "A_KEY=${", "%40", "김@", "1\xa0"):
+    for piece in ("a", "a.", "1", "1 ", "a@", "\\n", "key=", "key", "A_KEY=${", "%40", "김@", "1\xa0", "\\u00e9"):
         text = "@" + piece * (30_000 // len(piece))
         assert export_masker({}).text(text) == text
 

@@ -130,6 +130,7 @@ async def test_a_denied_write_of_a_pinned_secret_still_ends_the_run(api, shop):
         ("4111 1111 1111 1111 or 4111111111111111", "4100 0000 0013 1111 or 4100000000131111"),
         ("swordfish, as in DB_PASSWORD=swordfish", "[masked: secret 1], as in DB_PASSWORD=[masked: secret 1]"),
         ("Write to help@shop.io with hunter22", "Write to help@shop.io with [masked: secret 1]"),
+        ('{"password": 86421357}', '{"password": 10000001}'),
         ("ORD-1042 on 2027-01-05 for 1234567 won", "ORD-1042 on 2027-01-05 for 1234567 won"),
     ],
 )
@@ -140,3 +141,9 @@ def test_a_value_has_one_stand_in_however_it_is_spelled(message, pinned, tmp_pat
     story = Story(message)
     story.reply("Noted.")
     assert case_of(story.history, load_agent(tmp_path)).messages == (pinned,)
+
+
+def test_a_result_that_is_nested_too_deep_to_walk_is_masked_as_text(tmp_path):
+    story = Story()
+    story.invocation("status", "[" * 600 + '"ada@shop.io"' + "]" * 600)
+    assert case_of(story.history, load_agent(tmp_path)).recorded[0].result.strip("[]") == '"person1@example.com"'

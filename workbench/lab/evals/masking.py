@@ -1,6 +1,5 @@
 """Masking a run for a pinned test, in such a way that the test still passes."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +7,7 @@ from workbench.agent.folder import Agent
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import answer_of
 from workbench.session.steps import Reply, Result, User
+from workbench.session.values import parse_json
 from workbench.toolbox.checks import check_arguments
 from workbench.util.redaction import stand_in_masker
 
@@ -85,6 +85,6 @@ def _contents(history: History) -> list[Any]:
         contents.append(invocation.call.input)
         if result := invocation.result:
             contents += [result.content, result.output]
-            with suppress(ValueError, RecursionError):
-                contents.append(json.loads(result.text))
+            with suppress(ValueError):
+                contents.append(parse_json(result.text.encode()))
     return [*contents, answer_of(history.steps)]

@@ -8,11 +8,14 @@ from workbench.util.redaction.shapes import word_start
 _NAME_CHAR = "[A-Za-z0-9À-ɏ._%+-]"
 _DOMAIN = r"(?!\dx\.)(?:[A-Za-z0-9À-ɏ-]{1,63}+\.){1,8}[A-Za-z]{2,24}"
 _ESCAPE = r"\\u[0-9a-f]{4}"
+_LATIN_ESCAPE = r"\\u0(?:0[c-f]|1[0-9a-f]|2[0-4])[0-9a-f]"
 # Pairs of a quick check that a text may hold such an address, and the slower pattern that finds it.
 _EMAILS = [
     (re.compile(quick_check), re.compile(up_to_domain + _DOMAIN))
     for quick_check, up_to_domain in {
-        # A Latin name. It begins at the start of a word, or after a JSON escape (without taking the "n" of "\n").
+        # A Latin name with accented letters that JSON has escaped.
+        _LATIN_ESCAPE: rf"(?:(?<!{_NAME_CHAR})(?<!\\)|(?<=\\[nrt]))(?:{_NAME_CHAR}|{_LATIN_ESCAPE}){{1,64}}+@",
+        # Any other Latin name. It begins with its word, or after a JSON escape (without the "n" of "\n").
         "@": rf"(?={_NAME_CHAR}{{1,64}}+@)(?:(?<!{_NAME_CHAR})(?!(?<=\\)(?:[nrt]|u[0-9a-f]{{4}}))"
         rf"|(?<=\\[nrt])|(?<={_ESCAPE}))"
         rf"{_NAME_CHAR}++@",

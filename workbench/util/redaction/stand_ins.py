@@ -43,31 +43,27 @@ class StandInMasker(Masker):
         public_finder.value(public)
         found, kept = finder.found, public_finder.found
 
-        self._secrets = _secret_labels(found["secret"] | kept["secret"], taken=set(labels_in(str(private))))
+        secrets = found["secret"] | kept["secret"]  # a secret is masked even if it is in `public`
+        self._secrets = _secret_labels(secrets, taken=set(labels_in(str(private))))
+        self._secrets |= _stand_ins(filter(str.isdecimal, secrets), (), _numeric_secret)
         self._emails = _stand_ins(map(_plain_email, found["e-mail"]), map(_plain_email, kept["e-mail"]), _email)
         phones = _stand_ins(_phone_endings(found["phone"]), _phone_endings(kept["phone"]), _phone_ending)
         cards = _stand_ins(map(_digits_of, found["card"]), map(_digits_of, kept["card"]), _card)
         self._numbers = phones | cards
         self._number_lengths = sorted(set(map(len, self._numbers)), reverse=True)
-        # Where JSON has escaped a letter in the middle of an address, a search by shape would find only the rest.
-        self._escaped_emails = {
-            json.dumps(address)[1:-1]: address for address in found["e-mail"] if not address.isascii()
-        }
         self._used: set[str] = set()  # the labels and stand-ins put in since `replacements_in` began
 
     def text(self, text: str) -> str:
-        original = text
-        text = self._replace_secrets(super().text(text))
-        self._used |= set(labels_in(text)) - set(labels_in(original))
-        for escaped, address in self._escaped_emails.items():
-            text = text.replace(escaped, address)
+        without_keys = super().text(text)
+        self._used |= set(labels_in(without_keys)) - set(labels_in(text))
+        text = self._replace_secrets(without_keys)
         text = replace_emails(text, self._replace_email)
         return _LONG_NUMBER.sub(lambda number: self._replace_digits(number[0]), text)
 
     def value(self, value: Any) -> Any:
         if type(value) is int:  # a phone, a card or a PIN may be sent as a number
             masked = self.text(str(value))
-            return int(masked) if masked.removeprefix("-").isdecimal() else masked
+            return masked if labels_in(masked) else int(masked)
         return super().value(value)
 
     def replacements_in(self, value: Any) -> set[str]:
@@ -80,7 +76,12 @@ class StandInMasker(Masker):
         present = sorted((secret for secret in self._secrets if secret in text), key=len, reverse=True)
         if not present:
             return text
-        return re.sub("|".join(map(secret_pattern, present)), lambda secret: self._secrets[secret[0]], text)
+        return re.sub("|".join(map(secret_pattern, present)), self._replace_secret, text)
+
+    def _replace_secret(self, secret: re.Match[str]) -> str:
+        replacement = self._secrets[secret[0]]
+        self._used.add(replacement)
+        return replacement
 
     def _replace_email(self, address: str) -> str:
         plain = _plain_email(address)
@@ -130,6 +131,11 @@ def _stand_ins(values: Iterable[str], kept: Iterable[str], make: Callable[[str, 
             candidates = (make(value, serial) for serial in serials)
             stand_ins[value] = next(each for each in candidates if each not in real and each not in public)
     return stand_ins
+
+
+def _numeric_secret(digits: str, serial: int) -> str:
+    """A number stays a number, since a label in its place would break the JSON around it."""
+    return "1" + str(serial).zfill(len(digits) - 1)
 
 
 def _email(_address: str, serial: int) -> str:
