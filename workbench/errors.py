@@ -18,5 +18,6 @@ class StorageError(WorkbenchError):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
+    """Make the error that says which optional dependencies a feature needs, and how to install them."""
     commands = f"`uv sync --extra {extra}` or `uv tool install '.[{extra}]'`"
     return InputError(f"{feature} needs the `{extra}` extra. In the workbench's checkout, run {commands}.")

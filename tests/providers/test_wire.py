@@ -9,7 +9,7 @@ import pytest
 from tests.support.api import Raw
 from tests.support.corpus import CORPUS, expected, needs_corpus
 from workbench.providers.anthropic.stream import StreamFolder
-from workbench.session.messages import DISCARDED_STOPS
+from workbench.session.api_rules.turns import DISCARDED_STOPS
 from workbench.session.paths import is_answer, last_said
 from workbench.session.steps import Reply, Stop
 

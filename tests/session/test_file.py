@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.agents import workbench_json
 from tests.support.api import text
 from tests.support.story import Story, skill
 from workbench.analysis.stats import collect
@@ -45,6 +46,24 @@ def test_a_file_that_an_editor_has_saved_opens_like_a_clean_one(tmp_path):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
     again = read_session(path)
     assert (again.steps, again.problems) == (story.steps, [])
+
+
+def test_a_stop_with_an_unlisted_reason_opens_whole_and_keeps_its_name(tmp_path):
+    path = tmp_path / "s.jsonl"
+    path.write_text(
+        '{"format":"workbench-session","version":1}\n'
+        '{"kind":"user","id":1,"number":1,"at":1700000000,"content":[{"type":"text","text":"Hello"}]}\n'
+        '{"kind":"stop","id":2,"parent":1,"number":1,"at":1700000001,"reason":"content_filter",'
+        '"message":"The gateway blocked it.","failed":true,"partial":"Hel"}\n'
+    )
+    session = Session.read(path)
+    stop = session.steps[2]
+    assert (len(session.steps), session.problems) == (2, [])
+    assert (stop.reason, stop.detail, stop.failed, stop.partial) == ("other", "content_filter", True, "Hel")
+
+    shown = workbench_json(tmp_path, "replay", path)
+    assert shown["stop"] == "content_filter"
+    assert shown["reason"] == "content_filter: The gateway blocked it."
 
 
 def test_a_torn_last_line_loses_only_itself(tmp_path):

@@ -1,4 +1,4 @@
-"""What tools really did, on every branch."""
+"""The audit log: the tool calls that really ran, on every branch."""
 
 from typing import Any, Literal
 
@@ -9,6 +9,8 @@ from workbench.session.tree import Session
 
 
 class ToolRun(Struct, kw_only=True):
+    """One time that a tool ran, or may have run."""
+
     tool: str
     input: Any
     call_id: str
@@ -21,29 +23,37 @@ class ToolRun(Struct, kw_only=True):
 
 
 def writes(session: Session) -> list[ToolRun]:
-    """The audit log: every write that was started, oldest first."""
+    """List every write that was started, oldest first."""
     return [run for run in _runs(session) if run.consent]
 
 
 def earlier_runs(session: Session, tool_name: str) -> list[ToolRun]:
-    """Each time that a tool ran or may have run, also in an imported or attached program."""
+    """List each time that one tool ran or may have run, including in an imported or attached program."""
     return [run for run in _runs(session) if run.tool == tool_name]
 
 
 def _runs(session: Session) -> list[ToolRun]:
     runs = []
     for number, branch in enumerate(session.branches):
-        started: dict[tuple[int, int], ToolRun] = {}  # a fork begins ahead of a start, so its result is on its branch
+        # No fork comes between a start and its result, so the two are always on the same branch.
+        started: dict[tuple[int, int], ToolRun] = {}
         for step in branch.steps:
-            if isinstance(step, Start) and (call := session.call_of(step)):
-                runs.append(_run(call, step, number, step.consent))
-                started[call.place] = runs[-1]
-            elif isinstance(step, Result) and _is_from_the_tool(step) and (call := session.call_of(step)):
-                run = started.pop(call.place, None)
-                if run is None:
-                    runs.append(run := _run(call, step, number, ""))
-                run.status = "failed" if step.is_error else "done"
-                run.result, run.step_id = step.text, step.id
+            if not (isinstance(step, Start) or (isinstance(step, Result) and _is_from_the_tool(step))):
+                continue
+            call = session.call_of(step)
+            if call is None:
+                continue
+            if isinstance(step, Start):
+                started[call.place] = _new_run(call, step, number, step.consent)
+                runs.append(started[call.place])
+                continue
+            run = started.pop(call.place, None)
+            if run is None:  # a read, or another program's call, has no start
+                run = _new_run(call, step, number, consent="")
+                runs.append(run)
+            run.status = "failed" if step.is_error else "done"
+            run.result = step.text
+            run.step_id = step.id
     return sorted(runs, key=lambda run: run.at)
 
 
@@ -51,7 +61,7 @@ def _is_from_the_tool(result: Result) -> bool:
     return result.origin == "live" and result.outcome == "answered"
 
 
-def _run(call: Call, step: Start | Result, branch: int, consent: str) -> ToolRun:
+def _new_run(call: Call, step: Start | Result, branch: int, consent: str) -> ToolRun:
     return ToolRun(
         tool=call.name, input=call.input, call_id=call.id, at=step.at, consent=consent, branch=branch, step_id=step.id
     )

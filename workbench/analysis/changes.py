@@ -1,4 +1,4 @@
-"""How a text or an agent changed."""
+"""Line diffs of texts, and lists of what changed between two versions of an agent."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from msgspec import Struct
 from workbench.session.blocks import without
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import canonical, text_of
-from workbench.util.align import Gap, common_start, gaps
+from workbench.util.align import AlignmentGap, common_start, gaps
 
 CONTEXT_LINES = 3
 MAX_DIFF_LINES = 2000
@@ -19,6 +19,8 @@ ChangeKind = Literal["model", "prompt", "skill", "tool", "option", "order", "mes
 
 
 class Change(Struct, frozen=True):
+    """One thing that differs between two agents or two requests, with its old and new text."""
+
     kind: ChangeKind
     name: str
     before: str  # empty where it was added
@@ -27,24 +29,31 @@ class Change(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
+        """What changed, such as "skill refunds"."""
         return f"{self.kind} {self.name}".strip()
 
     @property
     def title(self) -> str:
-        return f"{self.subject} {'added' if not self.before else 'changed' if self.after else 'removed'}"
+        """What changed and how, such as "skill refunds added"."""
+        if not self.before:
+            return f"{self.subject} added"
+        if not self.after:
+            return f"{self.subject} removed"
+        return f"{self.subject} changed"
 
     @property
     def lines(self) -> list[str]:
+        """The change as a unified diff."""
         return text_diff(self.before, self.after)
 
 
 def pretty(value: Any) -> str:
-    """A JSON value, indented, with its keys in order."""
+    """Format a value as indented JSON with sorted keys."""
     return msgspec.json.format(canonical(value)).decode()
 
 
 def readable(text: str) -> str:
-    """Text as it is, or indented if it is JSON on one line."""
+    """Indent `text` if it is JSON on one line. Return any other text as it is."""
     if not text.startswith(("{", "[")) or "\n" in text.rstrip():
         return text
     try:
@@ -54,86 +63,116 @@ def readable(text: str) -> str:
 
 
 def text_diff(before: str, after: str) -> list[str]:
-    """Unified lines, from the first "@@" on. A diff or a line too long to read is cut, with "…" to say so."""
-    texts = readable(before), readable(after)
-    old, new = (text.split("\n") if text else [] for text in (texts if texts[0] != texts[1] else (before, after)))
-    hunks: list[list[Gap]] = []
+    """Return a unified diff without its file names. A diff or a line that is too long is cut, and marked with "…"."""
+    old_text, new_text = readable(before), readable(after)
+    if old_text == new_text:  # they differ in layout at most, which indenting would hide
+        old_text, new_text = before, after
+    old = old_text.split("\n") if old_text else []
+    new = new_text.split("\n") if new_text else []
+    hunks: list[list[AlignmentGap]] = []
     room = MAX_DIFF_LINES
+    previous_end = 0
     for removed, added in gaps(old, new, window=MAX_DIFF_LINES):
         if room <= 0:
             return [*_unified(hunks, old, new), "… more changes follow"]
-        if not hunks or removed.start - hunks[-1][-1][0].stop > 2 * CONTEXT_LINES:
+        if not hunks or removed.start - previous_end > 2 * CONTEXT_LINES:
             hunks.append([])
         hunks[-1].append((removed, added))
+        previous_end = removed.stop
         room -= len(removed) + len(added) + CONTEXT_LINES
     return list(_unified(hunks, old, new))
 
 
-def _unified(hunks: list[list[Gap]], old: list[str], new: list[str]) -> Iterator[str]:
+def _unified(hunks: list[list[AlignmentGap]], old: list[str], new: list[str]) -> Iterator[str]:
     for hunk in hunks:
-        (first_old, first_new), (last_old, last_new) = hunk[0], hunk[-1]
+        first_old, first_new = hunk[0]
+        last_old, last_new = hunk[-1]
+        # How many unchanged lines are shown before and after the hunk.
         lead = min(CONTEXT_LINES, first_old.start)
         tail = common_start(
             old[last_old.stop : last_old.stop + CONTEXT_LINES], new[last_new.stop : last_new.stop + CONTEXT_LINES]
         )
         position = first_old.start - lead
-        yield f"@@ -{_span(position, last_old.stop + tail)} +{_span(first_new.start - lead, last_new.stop + tail)} @@"
+        old_range = _hunk_range(position, last_old.stop + tail)
+        new_range = _hunk_range(first_new.start - lead, last_new.stop + tail)
+        yield f"@@ -{old_range} +{new_range} @@"
         for removed, added in hunk:
-            yield from _marked(" ", old, range(position, removed.start))
+            yield from _signed_lines(" ", old, range(position, removed.start))
             focus = common_start(old[removed.start], new[added.start]) if removed and added else 0
-            yield from _marked("-", old, removed, focus)
-            yield from _marked("+", new, added, focus)
+            yield from _signed_lines("-", old, removed, focus)
+            yield from _signed_lines("+", new, added, focus)
             position = removed.stop
-        yield from _marked(" ", old, range(position, position + tail))
+        yield from _signed_lines(" ", old, range(position, position + tail))
 
 
-def _span(start: int, stop: int) -> str:
-    return f"{start + (stop > start)},{stop - start}"
+def _hunk_range(start: int, stop: int) -> str:
+    first_line = start + 1 if stop > start else start  # an empty range names the line before it
+    return f"{first_line},{stop - start}"
 
 
-def _marked(sign: str, lines: list[str], numbers: range, focus: int = 0) -> Iterator[str]:
-    """If the first line is too long, what is kept of it lies around the column `focus`."""
+def _signed_lines(sign: str, lines: list[str], numbers: range, focus: int = 0) -> Iterator[str]:
+    """Yield lines with a diff's sign before each. If the first is too long, the part around column `focus` is kept."""
     for number in numbers[:MAX_DIFF_LINES]:
         line = lines[number]
         start = max(0, focus - 40) if number == numbers.start and len(line) > MAX_LINE_CHARS else 0
         stop = start + MAX_LINE_CHARS
-        yield f"{sign}{'…' * (start > 0)}{line[start:stop]}{'…' * (stop < len(line))}"
+        shown = line[start:stop]
+        if start > 0:
+            shown = "…" + shown
+        if stop < len(line):
+            shown += "…"
+        yield sign + shown
     if rest := len(numbers[MAX_DIFF_LINES:]):
         yield f"… {rest} more lines"
 
 
 def spec_changes(old: AgentSpec, new: AgentSpec) -> list[Change]:
+    """List what differs between two versions of an agent, each with the file that holds it, if that is known."""
     if old == new:
         return []
-    folder = "".join(f"agents/{name}/" for name in new.name.split("/") if name)
-    settings, prompt = ("", "") if new.external else (f"{folder}workbench.toml", f"{folder}prompts/system.md")
-    changes = [
-        Change("model", "", old.model, new.model, settings),
-        Change("prompt", "", text_of(old.prompt), text_of(new.prompt), prompt),
+    settings_path = prompt_path = ""
+    if not new.external:
+        folder = "".join(f"agents/{name}/" for name in new.name.split("/") if name)
+        settings_path = f"{folder}workbench.toml"
+        prompt_path = f"{folder}prompts/system.md"
+    candidates = [
+        Change("model", "", old.model, new.model, settings_path),
+        Change("prompt", "", text_of(old.prompt), text_of(new.prompt), prompt_path),
+        *_compare_skills(old, new, settings_path),
+        *_compare_tools(old, new),
+        *option_changes(_options(old), _options(new), settings_path),
     ]
+    return [change for change in candidates if change.before != change.after]
+
+
+def _compare_skills(old: AgentSpec, new: AgentSpec, settings_path: str) -> Iterator[Change]:
     for name, skill in (old.skills_by_name | new.skills_by_name).items():
-        was, now = old.skills_by_name.get(name), new.skills_by_name.get(name)
-        changes.append(Change("skill", name, was.text if was else "", now.text if now else "", skill.path))
-        if was and now:
-            changes.append(Change("skill", f"{name} mode", was.mode, now.mode, settings))
+        before, after = old.skills_by_name.get(name), new.skills_by_name.get(name)
+        yield Change("skill", name, before.text if before else "", after.text if after else "", skill.path)
+        if before and after:
+            yield Change("skill", f"{name} mode", before.mode, after.mode, settings_path)
+    unchanged = "(as it was loaded)"
     for name in old.skill_files | new.skill_files:
-        texts = (side.skill_files.get(name, "(as it was loaded)") for side in (old, new))
-        changes.append(Change("skill", name, *texts))
+        yield Change("skill", name, old.skill_files.get(name, unchanged), new.skill_files.get(name, unchanged))
+
+
+def _compare_tools(old: AgentSpec, new: AgentSpec) -> Iterator[Change]:
     for name, tool in (old.tools_by_name | new.tools_by_name).items():
         before, after = old.tools_by_name.get(name), new.tools_by_name.get(name)
-        changes.append(Change("tool", name, _described(before), _described(after), tool.path))
+        yield Change("tool", name, _described(before), _described(after), tool.path)
         if before and after:
-            changes.append(Change("tool", f"{name} code", before.version, after.version, tool.path))
-    changes += option_changes(_options(old), _options(new), settings)
-    return [change for change in changes if change.before != change.after]
+            yield Change("tool", f"{name} code", before.version, after.version, tool.path)
 
 
 def option_changes(old: dict[str, Any], new: dict[str, Any], path: str = "") -> list[Change]:
-    return [
-        Change("option", name, pretty(old[name]) if name in old else "", pretty(new[name]) if name in new else "", path)
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
+    """List the request options that were added, removed or changed. `path` is the file that sets them."""
+    changes = []
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            before = pretty(old[name]) if name in old else ""
+            after = pretty(new[name]) if name in new else ""
+            changes.append(Change("option", name, before, after, path))
+    return changes
 
 
 def _options(spec: AgentSpec) -> dict[str, Any]:
@@ -141,7 +180,7 @@ def _options(spec: AgentSpec) -> dict[str, Any]:
 
 
 def _described(tool: Tool | None) -> str:
-    """Its definition and settings. Where it lies in its file is no change."""
+    """Format a tool's definition and settings. Its location is left out, since moving a tool does not change it."""
     if tool is None:
         return ""
     return pretty(without(msgspec.to_builtins(tool), "definition", "path", "line", "version") | tool.definition)

@@ -1,4 +1,4 @@
-"""What fills a request, and how it differs from the one before."""
+"""What takes up the tokens of a request, and how a request differs from the one before."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,27 +17,35 @@ from workbench.session.steps import THINKING_TYPES, Content, text_blocks, text_o
 from workbench.util.align import common_start, gaps
 from workbench.util.json_fields import Json
 
-_IMAGE_MARK = b'"type":"image"'
+_IMAGE_BLOCK = b'"type":"image"'
+_TEXT_FIELDS = {"text": "text", "thinking": "thinking", "tool_result": "content"}  # by block type
 
-PartKind = Literal["prompt", "skill", "tool", "messages", "results"]
+ContextPartKind = Literal["prompt", "skill", "tool", "messages", "results"]
 _encode = msgspec.json.Encoder().encode
 
 
 class ContextPart(Struct, frozen=True):
-    kind: PartKind
+    """One thing that takes up room in a request."""
+
+    kind: ContextPartKind
     name: str  # a skill or a tool; for messages "user", "assistant" or "thinking"
     tokens: int  # an estimate
 
 
 class RequestChanges(Struct, frozen=True):
+    """How a request differs from an earlier one."""
+
     changes: list[Change]  # to what the earlier request held
     appended: int  # messages that are new at the end, or grew there
     cache_break: str  # which change broke the prompt cache and from where, in a sentence; empty if none did
 
 
 def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
-    """The largest first. A skill counts its text or its listing in the prompt, and the results that loaded it."""
-    sizes: Counter[tuple[PartKind, str]] = Counter()
+    """Divide a request's tokens among its prompt, skills, tools, messages and results, the largest part first.
+
+    A skill's part is its text or its listing in the prompt, plus the results that loaded it.
+    """
+    sizes: Counter[tuple[ContextPartKind, str]] = Counter()
     for skill in spec.skills:
         if skill.mode != "off":
             text = skill.body if skill.mode == "always" else f"- {skill.name}: {skill.description}"
@@ -46,10 +54,11 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
         sizes["prompt", ""] = len(_encode(system)) - sizes.total()
     for tool in request.data.get("tools", ()):
         sizes["tool", _tool_name(tool)] += len(_encode(tool))
-    owners: dict[str, tuple[PartKind, str]] = {}
+    # By call id: the part that the call's result counts towards.
+    owners: dict[str, tuple[ContextPartKind, str]] = {}
     for message in request.data["messages"]:
         for block in _blocks(message["content"]):
-            owner: tuple[PartKind, str] = "messages", message["role"]
+            owner: tuple[ContextPartKind, str] = "messages", message["role"]
             if "tool_use_id" in block:
                 owner = owners.get(str(block["tool_use_id"]), owner)
             elif block.get("type") in THINKING_TYPES:
@@ -63,6 +72,7 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
 
 
 def _size(block: Json) -> int:
+    """Return a block's size in bytes. An image counts as the text that would cost as many tokens."""
     if block.get("type") == "image":
         return IMAGE_TOKENS * CHARS_PER_TOKEN
     if block.get("type") == "tool_result" and isinstance(block.get("content"), list):
@@ -71,7 +81,9 @@ def _size(block: Json) -> int:
 
 
 def _blocks(content: Content) -> list[Json]:
-    return text_blocks(content) if isinstance(content, str) else [without(b, "cache_control") for b in content]
+    if isinstance(content, str):
+        return text_blocks(content)
+    return [without(block, "cache_control") for block in content]
 
 
 def _tool_name(definition: Json) -> str:
@@ -79,82 +91,104 @@ def _tool_name(definition: Json) -> str:
 
 
 def request_changes(before: Request, after: Request) -> RequestChanges:
-    """Messages that are the same byte for byte are never decoded."""
-    (old, old_messages), (new, new_messages) = _split(before), _split(after)
-    whole = [Change("model", "", before.model, after.model), *_tool_changes(old.pop("tools", []), new.pop("tools", []))]
+    """Compare two requests, and say whether the later one broke the prompt cache.
+
+    The messages that both begin with are compared as bytes and never decoded, which keeps long histories fast.
+    """
+    old, old_messages = _split(before)
+    new, new_messages = _split(after)
+    model_and_tools = [Change("model", "", before.model, after.model)]
+    model_and_tools += _tool_changes(old.pop("tools", []), new.pop("tools", []))
+    changes = [change for change in model_and_tools if change.before != change.after]
     prompt = Change("prompt", "", text_of(old.pop("system", "")), text_of(new.pop("system", "")))
-    options = option_changes(old | {"betas": before.betas}, new | {"betas": after.betas})
     shared = common_start(old_messages, new_messages)
     edits, appended = _message_changes(old_messages[shared:], new_messages[shared:], shared)
 
     # The cache is one prefix of tools, system prompt and messages, so the earliest change is the one that counts.
-    breaks = [(change.title, "nothing is read from it") for change in whole if change.before != change.after]
+    breaks = [f"({change.title}): nothing is read from it" for change in changes]
     if prompt.before != prompt.after:
-        breaks.append((prompt.title, "only the tools are read from it"))
-    was, now = _cached_under(before, old), _cached_under(after, new)
-    breaks += [(f"{name} changed", "no message is read from it") for name in was if was[name] != now[name]]
+        changes.append(prompt)
+        breaks.append(f"({prompt.title}): only the tools are read from it")
+    old_settings, new_settings = _cache_settings(before, old), _cache_settings(after, new)
+    for name in old_settings:
+        if old_settings[name] != new_settings[name]:
+            breaks.append(f"({name} changed): no message is read from it")
     if edits and len(new_messages) > shared:  # a history that was only cut short is still a prefix
-        breaks.append((edits[0].title, "it is read up to there at most"))
-    return RequestChanges(
-        changes=[change for change in [*whole, prompt] if change.before != change.after] + options + edits,
-        appended=appended,
-        cache_break="The prompt cache broke ({}): {}.".format(*breaks[0]) if breaks else "",
-    )
+        breaks.append(f"({edits[0].title}): it is read up to there at most")
+
+    changes += option_changes(old | {"betas": before.betas}, new | {"betas": after.betas})
+    cache_break = f"The prompt cache broke {breaks[0]}." if breaks else ""
+    return RequestChanges(changes=changes + edits, appended=appended, cache_break=cache_break)
 
 
 def _split(request: Request) -> tuple[Json, list[Raw]]:
+    """Return a request's fields, decoded and without the model, and its messages, still encoded."""
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
     messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
     return {name: msgspec.json.decode(value) for name, value in fields.items() if name != "model"}, messages
 
 
-def _cached_under(request: Request, options: Json) -> Json:
-    """Cached messages hold only while these stay as they were."""
+def _cache_settings(request: Request, options: Json) -> Json:
+    """Return the settings that invalidate cached messages when they change."""
     return {
         "tool_choice": options.get("tool_choice"),
         "thinking": options.get("thinking"),
         "effort": (options.get("output_config") or {}).get("effort"),
-        "the presence of images": _IMAGE_MARK in request.body,
+        "the presence of images": _IMAGE_BLOCK in request.body,
     }
 
 
 def _tool_changes(old: list[Json], new: list[Json]) -> Iterator[Change]:
+    """Yield a `Change` for each tool and one for their order, including those whose two sides are equal."""
     if old == new:
         return
-    was, now = ({_tool_name(tool): pretty(without(tool, "cache_control")) for tool in tools} for tools in (old, new))
-    for name in was | now:
-        yield Change("tool", name, was.get(name, ""), now.get(name, ""))
-    yield Change("order", "of the tools", "\n".join(n for n in was if n in now), "\n".join(n for n in now if n in was))
+    before, after = _definitions_by_name(old), _definitions_by_name(new)
+    for name in before | after:
+        yield Change("tool", name, before.get(name, ""), after.get(name, ""))
+    old_order = [name for name in before if name in after]
+    new_order = [name for name in after if name in before]
+    yield Change("order", "of the tools", "\n".join(old_order), "\n".join(new_order))
+
+
+def _definitions_by_name(tools: list[Json]) -> dict[str, str]:
+    return {_tool_name(tool): pretty(without(tool, "cache_control")) for tool in tools}
 
 
 def _message_changes(old: list[Raw], new: list[Raw], shared: int) -> tuple[list[Change], int]:
-    """The edits to old messages, and how many follow them. Both lists begin after `shared` equal ones."""
+    """Return the edits to old messages, and how many were appended. Both lists begin after `shared` equal messages."""
     if not old:
         return [], len(new)
-    was, now = [_spelled_out(message) for message in old], [_spelled_out(message) for message in new]
-    edits, appended = [], 0
-    for removed, added in gaps(was, now):
-        for i, j in zip_longest(removed, added):
-            before, after = "" if i is None else was[i], "" if j is None else now[j]
-            if removed.stop == len(was) and (i is None or (i == len(was) - 1 and after.startswith(before))):
+    old_texts = [_message_text(message) for message in old]
+    new_texts = [_message_text(message) for message in new]
+    edits = []
+    appended = 0
+    for removed, added in gaps(old_texts, new_texts):
+        at_end = removed.stop == len(old)
+        for old_index, new_index in zip_longest(removed, added):
+            before = "" if old_index is None else old_texts[old_index]
+            after = "" if new_index is None else new_texts[new_index]
+            last_message_grew = old_index == len(old) - 1 and after.startswith(before)
+            if at_end and (old_index is None or last_message_grew):
                 appended += 1
             else:
-                edits.append(Change("message", str(shared + 1 + (i if j is None else j)), before, after))
+                index = old_index if new_index is None else new_index
+                edits.append(Change("message", str(shared + index + 1), before, after))
     return edits, appended
 
 
-def _spelled_out(raw: Raw) -> str:
-    """A message as lines that a diff can show. Each block is closed, so a longer text is not taken for an append."""
+def _message_text(raw: Raw) -> str:
+    """Format a message for a diff. Each block has an end line, so that a longer text is not taken for a new block."""
     message = msgspec.json.decode(raw)
     return "".join(f"[{message['role']}] {_block_text(block)}\n[end]\n" for block in _blocks(message["content"]))
 
 
 def _block_text(block: Json) -> str:
     kind = block.get("type")
-    field = {"text": "text", "thinking": "thinking", "tool_result": "content"}.get(str(kind))
+    field = _TEXT_FIELDS.get(str(kind))
     if field is None:
         return f"{kind}\n{pretty(without(block, 'type'))}"
     rest = without(block, "type", field, "signature")
     parts = _blocks(block.get(field) or "")
     texts = (readable(str(part.get("text"))) if part.get("type") == "text" else pretty(part) for part in parts)
-    return "\n".join([f"{kind} {_encode(rest).decode()}" if rest else str(kind), *texts])
+    heading = f"{kind} {_encode(rest).decode()}" if rest else str(kind)
+    return "\n".join([heading, *texts])

@@ -19,7 +19,7 @@ Difference = Literal["same", "text", "tool", "arguments", "result", "left only",
 
 
 class Entry(Struct, gc=False):
-    """One thing that happened: a message, a call with its result, an answer, or the stop that the run rests on."""
+    """One event on one side of a diff: a message, a call with its result, an answer, or the stop that ends the run."""
 
     kind: Literal["message", "call", "answer", "stop"]
     step: Step  # of a call, the reply that made it
@@ -34,6 +34,7 @@ class Entry(Struct, gc=False):
 
     @property
     def number(self) -> int:
+        """The step number to show: for an answered call, that of its result."""
         return (self.result or self.step).number
 
     @property
@@ -46,14 +47,18 @@ class Entry(Struct, gc=False):
     @property
     def body(self) -> str:
         """The call's result, or what was said."""
-        return self.result.text if self.result else "" if self.invocation else self.text
+        if self.invocation is None:
+            return self.text
+        return self.result.text if self.result else ""
 
 
 class Row(Struct, gc=False):
+    """One line of a diff: two entries that correspond, or one that has no counterpart."""
+
     left: Entry | None
     right: Entry | None
     difference: Difference
-    passed_on: bool = False  # a sub-agent's result, whose difference began in the rows below
+    passed_on: bool = False  # a sub-agent's result differs, and the cause is in the rows below
 
     @property
     def differs(self) -> bool:
@@ -61,28 +66,38 @@ class Row(Struct, gc=False):
 
     @property
     def depth(self) -> int:
+        """How many sub-agents deep the row is."""
         return next(entry.step.depth for entry in (self.left, self.right) if entry)
 
     @property
     def edit(self) -> Step | None:
-        """The edited step that makes this row differ."""
-        entries = [entry for entry in (self.right, self.left) if entry and self.differs]
-        steps = (entry.result if self.difference == "result" else entry.step for entry in entries)
-        return next((step for step in steps if step and step.origin == "edited"), None)
+        """The edited step that makes this row differ, if there is one."""
+        if not self.differs:
+            return None
+        for entry in (self.right, self.left):
+            if entry:
+                step = entry.result if self.difference == "result" else entry.step
+                if step and step.origin == "edited":
+                    return step
+        return None
 
 
-class Totals(Struct, frozen=True):
+class DiffTotals(Struct, frozen=True):
+    """The length and the cost of one side of a diff."""
+
     steps: int
     spend: Spend  # reused and edited replies are free
 
 
 class Diff(Struct, frozen=True):
+    """Two runs, aligned row by row."""
+
     rows: list[Row]
     divergence: int | None  # in `rows`: the first difference that is no edit or, failing that, the first edit
     edits: list[Row]  # those before the divergence
     setup_changes: list[Change]  # between the setups in force at the divergence, or else at the end
-    left: Totals
-    right: Totals
+    left: DiffTotals
+    right: DiffTotals
 
     @property
     def differs(self) -> bool:
@@ -90,6 +105,7 @@ class Diff(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
+        """One line that compares the steps, tokens and cost of the two runs."""
         left, right = self.left, self.right
         return (
             f"steps {left.steps} → {right.steps} · tokens {compact(left.spend.tokens)} → {compact(right.spend.tokens)}"
@@ -98,10 +114,12 @@ class Diff(Struct, frozen=True):
 
 
 def diff(left: History, right: History) -> Diff:
-    """Ids, times, thinking, the remarks between calls and the stops that a run went on from make no difference."""
+    """Align two runs, and find where they diverge.
+
+    Ids, times, thinking, the remarks between calls and the stops that a run continued from are not compared.
+    """
     rows = list(_rows(_entries(left), _entries(right)))
-    differing = [n for n, row in enumerate(rows) if row.differs and not row.passed_on]
-    divergence = next((n for n in differing if not rows[n].edit), differing[0] if differing else None)
+    divergence = _divergence(rows)
     later = [] if divergence is None else rows[divergence:]
     return Diff(
         rows=rows,
@@ -113,11 +131,20 @@ def diff(left: History, right: History) -> Diff:
     )
 
 
-def _totals(history: History) -> Totals:
-    return Totals(history.steps[-1].number if history.steps else 0, history.spend)
+def _divergence(rows: list[Row]) -> int | None:
+    differing = [index for index, row in enumerate(rows) if row.differs and not row.passed_on]
+    for index in differing:
+        if not rows[index].edit:
+            return index
+    return differing[0] if differing else None
+
+
+def _totals(history: History) -> DiffTotals:
+    return DiffTotals(history.steps[-1].number if history.steps else 0, history.spend)
 
 
 def _setup_changes(rows: list[Row], left: History, right: History) -> list[Change]:
+    """Compare the agents in force at the first of `rows` or, if there is none, at the end of each run."""
     depth = rows[0].depth if rows else 0
     old = next((row.left.spec for row in rows if row.left and row.depth <= depth), left.spec())
     new = next((row.right.spec for row in rows if row.right and row.depth <= depth), right.spec())
@@ -125,7 +152,7 @@ def _setup_changes(rows: list[Row], left: History, right: History) -> list[Chang
 
 
 def _entries(history: History) -> list[Entry]:
-    """In the order of the calls, however their results and sub-agents were interleaved."""
+    """List a run's entries in the order of the calls, however their results and sub-agents were interleaved."""
     by_scope: defaultdict[str, list[Entry]] = defaultdict(list)
     specs: defaultdict[str, AgentSpec] = defaultdict(AgentSpec)
     for step in history.steps:
@@ -135,19 +162,25 @@ def _entries(history: History) -> list[Entry]:
         elif isinstance(step, User):
             entries.append(Entry("message", step, specs[step.scope], step.text))
         elif isinstance(step, Reply):
-            text = _take_unfinished(entries) + step.text
+            text = _pop_unfinished_text(entries) + step.text
             if step.id not in history.by_step:
                 entries.append(Entry("answer", step, specs[step.scope], text))
             for invocation in history.by_step.get(step.id, ()):
-                entries.append(Entry("call", step, invocation.spec, "" if invocation.call.index else text, invocation))
+                remark = text if invocation.call.index == 0 else ""
+                entries.append(Entry("call", step, invocation.spec, remark, invocation))
+                # If a sub-agent answers the call, its steps go inside this entry.
                 by_scope[invocation.call.inner_scope] = entries[-1].inner
-    if history.steps and isinstance(stop := history.steps[-1], Stop):
-        by_scope[""].append(Entry("stop", stop, history.spec(), stop.code))
+    last = history.steps[-1] if history.steps else None
+    if isinstance(last, Stop):
+        by_scope[""].append(Entry("stop", last, history.spec(), last.code))
     return by_scope[""]
 
 
-def _take_unfinished(entries: list[Entry]) -> str:
-    """A reply goes on from one that was paused, and replaces one that was cut off."""
+def _pop_unfinished_text(entries: list[Entry]) -> str:
+    """Remove the last entry if it is an unfinished reply, and return the text that the next reply continues.
+
+    A reply continues one that was paused, and replaces one that was cut off.
+    """
     last = entries[-1].step if entries and entries[-1].kind == "answer" else None
     if not isinstance(last, Reply) or is_answer(last):
         return ""
@@ -156,7 +189,7 @@ def _take_unfinished(entries: list[Entry]) -> str:
 
 
 # Equal entries are lined up first; between those, calls of one tool; between those, whatever is of one kind.
-_LIKENESSES: list[Callable[[Entry], Hashable]] = [
+_ALIGNMENT_KEYS: list[Callable[[Entry], Hashable]] = [
     lambda entry: entry.invocation.call.key if entry.invocation else (entry.kind, entry.text),
     lambda entry: (entry.kind, entry.invocation and entry.invocation.call.name),
     lambda entry: entry.kind,
@@ -164,29 +197,36 @@ _LIKENESSES: list[Callable[[Entry], Hashable]] = [
 
 
 def _rows(left: Sequence[Entry], right: Sequence[Entry], level: int = 0) -> Iterator[Row]:
-    if not left or not right or level == len(_LIKENESSES):
+    """Align the entries by the key at `level`, and those that it leaves unpaired by the next, looser key."""
+    if not left or not right or level == len(_ALIGNMENT_KEYS):
         for entry in left:
-            yield from (Row(entry, None, "left only"), *_rows(entry.inner, ()))
+            yield Row(entry, None, "left only")
+            yield from _rows(entry.inner, ())
         for entry in right:
-            yield from (Row(None, entry, "right only"), *_rows((), entry.inner))
+            yield Row(None, entry, "right only")
+            yield from _rows((), entry.inner)
         return
-    i = j = 0
-    likeness = _LIKENESSES[level]
-    found = gaps([*map(likeness, left)], [*map(likeness, right)])
-    for ours, theirs in [*found, (range(len(left), len(left)), range(len(right), len(right)))]:
-        for pair in zip(left[i : ours.start], right[j : theirs.start], strict=True):
+    key = _ALIGNMENT_KEYS[level]
+    unpaired = list(gaps([key(entry) for entry in left], [key(entry) for entry in right]))
+    # An empty gap at the end makes the loop pair the entries after the last real one.
+    unpaired.append((range(len(left), len(left)), range(len(right), len(right))))
+    left_done = right_done = 0
+    for left_gap, right_gap in unpaired:
+        for pair in zip(left[left_done : left_gap.start], right[right_done : right_gap.start], strict=True):
             yield from _paired(*pair)
-        i, j = ours.stop, theirs.stop
-        yield from _rows(left[ours.start : i], right[theirs.start : j], level + 1)
+        left_done, right_done = left_gap.stop, right_gap.stop
+        yield from _rows(left[left_gap.start : left_done], right[right_gap.start : right_done], level + 1)
 
 
 def _paired(left: Entry, right: Entry) -> list[Row]:
+    """Return the row for two corresponding entries, followed by the rows of their sub-agents."""
     difference = _difference(left, right)
-    # A sub-agent whose answer was reused or typed did not run, so there is nothing to hold against the other's steps.
+    # A sub-agent whose answer was reused or typed did not run, so it has no steps to compare.
     if any(not entry.inner and (entry.result is None or entry.result.origin != "live") for entry in (left, right)):
         return [Row(left, right, difference)]
     inner = list(_rows(left.inner, right.inner))
-    return [Row(left, right, difference, difference == "result" and any(row.differs for row in inner)), *inner]
+    passed_on = difference == "result" and any(row.differs for row in inner)
+    return [Row(left, right, difference, passed_on), *inner]
 
 
 def _difference(left: Entry, right: Entry) -> Difference:
@@ -196,12 +236,13 @@ def _difference(left: Entry, right: Entry) -> Difference:
         return "tool"
     if left.invocation.call.key != right.invocation.call.key:
         return "arguments"
-    return "same" if _outcome(left.result) == _outcome(right.result) else "result"
+    return "same" if _comparable(left.result) == _comparable(right.result) else "result"
 
 
-def _outcome(result: Result | None) -> object:
-    """What the model learns from a result, whether it came as a string or as blocks."""
+def _comparable(result: Result | None) -> object:
+    """Return what the model learns from a result, in one form whether it came as a string or as blocks."""
     if result is None:
         return None
     blocks = [] if isinstance(result.content, str) else result.content
-    return result.is_error, result.text, [without(b, "cache_control") for b in blocks if b.get("type") != "text"]
+    other_blocks = [without(block, "cache_control") for block in blocks if block.get("type") != "text"]
+    return result.is_error, result.text, other_blocks

@@ -1,4 +1,4 @@
-"""The one query language of breakpoints, search and expectations."""
+"""The query language that breakpoints, search and test expectations share."""
 
 import operator
 import re
@@ -19,75 +19,86 @@ from workbench.session.tree import Session
 KEYS = "tool: input.NAME: skill: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _MISSING = object()
-_SEARCHED = (User, Reply, Notice, Stop)
+_SEARCHED_STEPS = (User, Reply, Notice, Stop)
 
 
 class Subject(NamedTuple):
-    """What a query is asked about: a call (`step` is then its result, if any) or another step."""
+    """What a query is tested against: a call, with its result as `step` if it has one, or any other step."""
 
     step: Step | None
     invocation: ToolInvocation | None
     cassette: Cassette
 
 
-class Term(NamedTuple):
+class QueryTerm(NamedTuple):
+    """One word of a query, compiled."""
+
     test: Callable[[Subject], bool]
-    needs_result: bool = False
+    needs_result: bool = False  # a breakpoint can test it only after the call has run
     negated: bool = False
 
 
 @dataclass(frozen=True)
 class Query:
+    """A parsed query. It matches where all of its words do."""
+
     text: str
-    terms: tuple[Term, ...]
+    terms: tuple[QueryTerm, ...]
 
     @classmethod
     def parse(cls, text: str) -> "Query":
+        """Compile a query, or raise an error that names the word that is wrong."""
         try:
             words = shlex.split(text)
         except ValueError as error:
             raise InputError(f"Cannot read the query {text!r}: {str(error).lower()}.") from None
         if not words:
             raise InputError(f"The query is empty. Use plain text or these keys: {KEYS}")
-        return cls(text, tuple(_term(word) for word in words))
+        return cls(text, tuple(_parse_word(word) for word in words))
 
     def holds(self, subject: Subject) -> bool:
+        """Whether every word matches `subject`."""
         for term in self.terms:  # noqa: SIM110 (search runs this for every step, and `all` doubles its time)
             if term.test(subject) == term.negated:
                 return False
         return True
 
     def stops_before(self, invocation: ToolInvocation, cassette: Cassette) -> bool:
+        """Whether, as a breakpoint, it stops before a call runs."""
         return not self._needs_result and self.holds(Subject(None, invocation, cassette))
 
     def stops_after(self, invocation: ToolInvocation, cassette: Cassette) -> bool:
-        """A skill can also turn out to be loaded only once the result is there."""
-        return self.holds(Subject(invocation.result, invocation, cassette)) and not self.stops_before(
-            invocation, cassette
-        )
+        """Whether, as a breakpoint, it stops after a call has its result. It never stops on both sides of one call.
+
+        A query that needs no result can still match only now: a result can show that a call loaded a skill.
+        """
+        matches = self.holds(Subject(invocation.result, invocation, cassette))
+        return matches and not self.stops_before(invocation, cassette)
 
     @property
     def _needs_result(self) -> bool:
         return any(term.needs_result for term in self.terms)
 
     def unknown_names(self, specs: Collection[AgentSpec]) -> list[str]:
-        """The words that name a tool or a skill that none of these agents has: probably slips."""
-        names = {
-            "tool": [name for each in specs for name in each.tools_by_name],
-            "skill": [name for each in specs for name in each.skills_by_name],
+        """Return the words that name a tool or a skill that none of these agents has. They are probably typos."""
+        known = {
+            "tool": [name for spec in specs for name in spec.tools_by_name],
+            "skill": [name for spec in specs for name in spec.skills_by_name],
         }
-        words = (word.removeprefix("-").partition(":") for word in shlex.split(self.text))
-        return [
-            f"{key}:{value}" for key, _, value in words if key in names and not any(map(_matcher(value), names[key]))
-        ]
+        unknown = []
+        for word in shlex.split(self.text):
+            key, _, pattern = word.removeprefix("-").partition(":")
+            if key in known and not any(map(_matcher(pattern), known[key])):
+                unknown.append(f"{key}:{pattern}")
+        return unknown
 
     def calls(self, session: Session, history: History) -> list[ToolInvocation]:
-        """The calls on a branch that match, answered or not."""
+        """Return the calls on a branch that match, answered or not."""
         cassette = Cassette(session, history)
         return [each for each in history.invocations if self.holds(Subject(each.result, each, cassette))]
 
     def search(self, session: Session, history: History) -> list[Step]:
-        """The steps that match. A call is found at its result or, while it has none, at its reply."""
+        """Return the steps that match. A call is found at its result or, while it has none, at its reply."""
         cassette = Cassette(session, history)
         waiting: defaultdict[int, list[ToolInvocation]] = defaultdict(list)
         for invocation in history.invocations:
@@ -98,62 +109,80 @@ class Query:
             if type(step) is Result:
                 invocations = history.by_step.get(step.id)
                 matches = self.holds(Subject(step, invocations[0] if invocations else None, cassette))
+            elif type(step) in _SEARCHED_STEPS:
+                matches = self.holds(Subject(step, None, cassette))
+                if not matches and step.id in waiting:
+                    matches = any(self.holds(Subject(None, each, cassette)) for each in waiting[step.id])
             else:
-                matches = type(step) in _SEARCHED and (
-                    self.holds(Subject(step, None, cassette))
-                    or (step.id in waiting and any(self.holds(Subject(None, e, cassette)) for e in waiting[step.id]))
-                )
+                continue
             if matches:
                 found.append(step)
         return found
 
 
 def word_for(key: str, value: Any) -> str:
-    """The query word that matches exactly this value."""
+    """Return the query word that matches exactly this value, escaped and quoted as needed."""
     text = as_text(value).replace("\\", "\\\\").replace("*", "\\*")
     word = f"{key}:{text}"
     return word if re.fullmatch(r"""[^\s'"\\]+""", word) else shlex.quote(word)
 
 
-def _term(word: str) -> Term:
+def _parse_word(word: str) -> QueryTerm:
     if word.startswith("-") and len(word) > 1:
-        return _positive_term(word[1:])._replace(negated=True)
-    return _positive_term(word)
+        return _parse_positive_word(word[1:])._replace(negated=True)
+    return _parse_positive_word(word)
 
 
-def _positive_term(word: str) -> Term:
+def _parse_positive_word(word: str) -> QueryTerm:
     key, colon, value = word.partition(":")
+    # A URL or a phrase such as "note: this" has a colon too, but is plain text.
     is_key = key.startswith("input.") or (re.fullmatch(r"[A-Za-z]+", key) and not value.startswith(("/", " ")))
     if not colon or not is_key:
         return _text_term(word)
     if key.startswith("input."):
-        names, fits = key.removeprefix("input."), _matcher(value)
-        return _call_term(lambda e: any(map(fits, _spellings(_dig(e.call.input, names)))))
+        return _argument_term(key.removeprefix("input."), value)
     if not value:
         raise InputError(f"The query word {word!r} has no value. The keys are: {KEYS}")
     match key.lower():
         case "tool":
-            fits = _matcher(value)
-            return _call_term(lambda e: fits(e.call.name))
+            matches_text = _matcher(value)
+            return _call_term(lambda invocation: matches_text(invocation.call.name))
         case "skill":
-            fits = _matcher(value)
-            return Term(lambda s: any(map(fits, _skills(s))))
+            matches_text = _matcher(value)
+            return QueryTerm(lambda subject: any(map(matches_text, _skills(subject))))
         case "repeat":
-            within = _comparison(word, value)
-            return _call_term(lambda e: within(e.repeat))
+            in_range = _comparison(word, value)
+            return _call_term(lambda invocation: in_range(invocation.repeat))
         case "cost":
-            within = _comparison(word, value.replace("$", ""))
-            return _call_term(lambda e: within(e.cost))
+            in_range = _comparison(word, value.replace("$", ""))
+            return _call_term(lambda invocation: in_range(invocation.cost))
         case "time":
-            within = _comparison(word, value.removesuffix("s"))
-            return Term(lambda s: isinstance(s.step, Reply | Result) and within(s.step.seconds), needs_result=True)
-        case "is" if value.lower() in _STATES:
-            return _STATES[value.lower()]
+            return _duration_term(_comparison(word, value.removesuffix("s")))
+        case "is" if value.lower() in _IS_TERMS:
+            return _IS_TERMS[value.lower()]
     raise InputError(f"The query word {word!r} is not known. Use plain text (a colon is \\:) or these keys: {KEYS}")
 
 
-def _call_term(test: Callable[[ToolInvocation], bool]) -> Term:
-    return Term(lambda subject: subject.invocation is not None and test(subject.invocation))
+def _call_term(test: Callable[[ToolInvocation], bool]) -> QueryTerm:
+    """Make a term that only a call can match."""
+    return QueryTerm(lambda subject: subject.invocation is not None and test(subject.invocation))
+
+
+def _argument_term(dotted_path: str, pattern: str) -> QueryTerm:
+    matches_text = _matcher(pattern)
+
+    def test(invocation: ToolInvocation) -> bool:
+        argument = _value_at(invocation.call.input, dotted_path)
+        return any(map(matches_text, _text_forms(argument)))
+
+    return _call_term(test)
+
+
+def _duration_term(in_range: Callable[[float], bool]) -> QueryTerm:
+    def test(subject: Subject) -> bool:
+        return isinstance(subject.step, Reply | Result) and in_range(subject.step.seconds)
+
+    return QueryTerm(test, needs_result=True)
 
 
 def _skills(subject: Subject) -> list[str]:
@@ -167,50 +196,60 @@ def _is_error(subject: Subject) -> bool:
     return (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
 
 
-_STATES = {
+def _is_divergence(subject: Subject) -> bool:
+    return subject.invocation is not None and subject.invocation is subject.cassette.divergence
+
+
+def _is_edited(subject: Subject) -> bool:
+    return subject.step is not None and subject.step.origin == "edited"
+
+
+_IS_TERMS = {
     "write": _call_term(lambda invocation: invocation.writes),
-    "diverged": Term(lambda s: s.invocation is not None and s.invocation is s.cassette.divergence),
-    "error": Term(_is_error, needs_result=True),
-    "edited": Term(lambda s: s.step is not None and s.step.origin == "edited", needs_result=True),
+    "diverged": QueryTerm(_is_divergence),
+    "error": QueryTerm(_is_error, needs_result=True),
+    "edited": QueryTerm(_is_edited, needs_result=True),
 }
 
 
-def _text_term(word: str) -> Term:
-    pieces = _pieces(word.casefold())
+def _text_term(word: str) -> QueryTerm:
+    """Make a term that looks for text, in any letter case, in a step or in a call's name and arguments."""
+    parts = _literal_parts(word.casefold())
 
     def test(subject: Subject) -> bool:
         step, invocation = subject.step, subject.invocation
         text = step.message if isinstance(step, Stop) else getattr(step, "text", "")
-        if _in_order(pieces, text.casefold()):
+        if _contains_in_order(parts, text.casefold()):
             return True
-        return invocation is not None and _in_order(pieces, _spelled_out(invocation.call).casefold())
+        return invocation is not None and _contains_in_order(parts, _call_text(invocation.call).casefold())
 
-    return Term(test, needs_result=True)
+    return QueryTerm(test, needs_result=True)
 
 
-def _pieces(pattern: str) -> list[str]:
-    """The literal text between wildcards. A backslash makes the next star, colon or backslash plain."""
-    pieces = [""]
+def _literal_parts(pattern: str) -> list[str]:
+    """Split a pattern at its wildcards. A backslash makes the next star, colon or backslash literal."""
+    parts = [""]
     for token in re.findall(r"\\[\\*:]|.", pattern, re.DOTALL):
         if token == "*":
-            pieces.append("")
+            parts.append("")
         else:
-            pieces[-1] += token[-1]
-    return pieces
+            parts[-1] += token[-1]  # the character itself, without any backslash before it
+    return parts
 
 
-def _in_order(pieces: list[str], text: str) -> bool:
+def _contains_in_order(parts: list[str], text: str) -> bool:
     position = 0
-    for piece in pieces:
-        position = text.find(piece, position)
+    for part in parts:
+        position = text.find(part, position)
         if position < 0:
             return False
-        position += len(piece)
+        position += len(part)
     return True
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    first, *rest = _pieces(pattern)
+    """Return a test of whether a whole text matches a pattern with `*` wildcards."""
+    first, *rest = _literal_parts(pattern)
     if not rest:
         return lambda text: text == first
     *middle, last = rest
@@ -218,11 +257,12 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
         len(text) >= len(first) + len(last)
         and text.startswith(first)
         and text.endswith(last)
-        and _in_order(middle, text[len(first) : len(text) - len(last)])
+        and _contains_in_order(middle, text[len(first) : len(text) - len(last)])
     )
 
 
 def _comparison(word: str, value: str) -> Callable[[float], bool]:
+    """Turn a value such as ">=2" into a test of a number."""
     found = re.fullmatch(r"(>=|<=|>|<|=)?([0-9]+\.?[0-9]*|\.[0-9]+)", value)
     if not found:
         raise InputError(f"The query word {word!r} needs a number, such as >2. The keys are: {KEYS}")
@@ -230,29 +270,34 @@ def _comparison(word: str, value: str) -> Callable[[float], bool]:
     return lambda number: bool(compare(number, bound))
 
 
-def _dig(value: Any, names: str) -> Any:
+def _value_at(value: Any, dotted_path: str) -> Any:
+    """Follow a path such as "items.0.sku", or return `_MISSING`. A key that itself has dots in it is tried first."""
     if isinstance(value, list):
-        value = {str(n): item for n, item in enumerate(value)}
+        value = {str(index): item for index, item in enumerate(value)}
     if not isinstance(value, dict):
         return _MISSING
-    name, _, rest = names.partition(".")
-    if names in value or not rest:
-        return value.get(names, _MISSING)
-    return _dig(value.get(name), rest)
+    name, _, rest = dotted_path.partition(".")
+    if dotted_path in value or not rest:
+        return value.get(dotted_path, _MISSING)
+    return _value_at(value.get(name), rest)
 
 
-def _spelled_out(call: Call) -> str:
+def _call_text(call: Call) -> str:
     return canonical([call.name, call.input]).decode()
 
 
-def _spellings(value: Any) -> list[str]:
+def _text_forms(value: Any) -> list[str]:
+    """Return the ways that a query may write an argument. A whole number is both "5" and "5.0"."""
     if value is _MISSING:
         return []
     text = as_text(value)
-    if type(value) in (int, float) and (whole := text.removesuffix(".0")).lstrip("-").isdecimal():
-        return [whole, f"{whole}.0"]
+    if type(value) in (int, float):
+        whole = text.removesuffix(".0")
+        if whole.lstrip("-").isdecimal():
+            return [whole, f"{whole}.0"]
     return [text]
 
 
 def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else canonical(value).decode()

@@ -1,4 +1,4 @@
-"""Figures over any number of sessions. Each thing that happened counts once, however often it was reused or copied."""
+"""Statistics over any number of sessions. Each event counts once, however often it was reused or copied."""
 
 import math
 import time
@@ -14,10 +14,13 @@ from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
 
+# A run that stops for one of these reasons has not aborted.
 ORDINARY_STOPS = frozenset({"breakpoint", "approval", "thinking_rejected", "released"})
 
 
 class ToolStats(Struct):
+    """How often one tool was called, with what outcomes, and how long it took."""
+
     calls: int = 0  # that a model made, rejected ones too
     errors: int = 0  # among `results`
     results: int = 0  # neither edited nor reused
@@ -30,6 +33,8 @@ class ToolStats(Struct):
 
 
 class Usage(Struct):
+    """The tokens and cost of a set of model calls."""
+
     model_calls: int
     input_tokens: int  # cached ones included
     cached_tokens: int
@@ -40,12 +45,16 @@ class Usage(Struct):
     dollars: str  # the cost as it should be shown
 
 
-class Abort(Struct):
+class AbortStats(Struct):
+    """How often runs stopped early for one cause."""
+
     count: int
-    rate: float  # the share of runs that met it
+    rate: float  # the share of runs that it stopped
 
 
 class Day(Struct):
+    """The statistics of one day."""
+
     runs: int
     abort_rate: float | None
     mean_depth: float | None
@@ -56,14 +65,17 @@ class Day(Struct):
 
 
 class Stats(Struct):
-    """A run is the work on one user message on one branch. Its depth is how many model replies that took."""
+    """The statistics of a set of sessions.
+
+    A run is the work on one user message on one branch. Its depth is how many model replies that took.
+    """
 
     sessions: int
     runs: int
     tools: dict[str, ToolStats]  # the most called first
     depths: dict[int, int]  # how many runs had each depth
     abort_rate: float | None
-    aborts: dict[str, Abort]  # by cause
+    aborts: dict[str, AbortStats]  # by cause
     usage: Usage
     models: dict[str, Usage]
     skill_loads: dict[str, int]
@@ -71,99 +83,114 @@ class Stats(Struct):
 
 
 def collect(sessions: Iterable[Session]) -> Stats:
-    """Holds on to no session, so `sessions` can read them one at a time."""
-    tally = _Tally()
+    """Compute the statistics of `sessions`. None of them is kept in memory, so they can be read one at a time."""
+    tally = _StatsTally()
     for session in sessions:
         tally.add(session)
     return tally.stats()
 
 
-class _Place(Struct, frozen=True, gc=False):
-    """What a step takes over from the path before it."""
+class _StepContext(Struct, frozen=True, gc=False):
+    """A step's identity, and what it inherits from the path before it."""
 
-    mark: int = 0  # the same for a step and for its copy in another file, wherever it lies there
-    run: int = 0  # the mark of the message or fork that began the run
+    fingerprint: int = 0  # the same for a step and for its copy in another file, wherever it lies there
+    run: int = 0  # the fingerprint of the message or fork that began the run
     depth: int = 0
     specs: dict[str, AgentSpec] = {}
 
-    def after(self, step: Step, mark: int) -> "_Place":
-        asked = isinstance(step, User) and not step.scope
-        return _Place(
-            mark,
-            mark if asked or isinstance(step, Fork) or not self.run else self.run,
-            0 if asked else self.depth + isinstance(step, Reply),
-            self.specs | {step.scope: step.spec} if isinstance(step, Setup) else self.specs,
-        )
+    def after(self, step: Step, fingerprint: int) -> "_StepContext":
+        """Return the context of `step`, the child of the step that has this context."""
+        run, depth, specs = self.run or fingerprint, self.depth, self.specs
+        if isinstance(step, Reply):
+            depth += 1
+        elif isinstance(step, User) and not step.scope:
+            run, depth = fingerprint, 0
+        elif isinstance(step, Fork):
+            run = fingerprint
+        elif isinstance(step, Setup):
+            specs = specs | {step.scope: step.spec}
+        return _StepContext(fingerprint, run, depth, specs)
 
 
-def _likeness(step: Step) -> int:
+def _content_hash(step: Step) -> int:
+    """Hash what a step keeps when it is copied to another file, which leaves out its id and its parent."""
     if isinstance(step, Reply):
         return hash((step.at, step.model, step.origin, canonical((step.content, step.usage))))
     return hash((step.at, type(step), step.origin, getattr(step, "text", ""), getattr(step, "is_error", False)))
 
 
-class _Run(Struct, gc=False):
+class _RunTally(Struct, gc=False):
+    """What is known so far about one run."""
+
     date: str
-    first: int  # the mark of its first reply or stop, unless that is a sub-agent's
+    first: int  # the fingerprint of its first reply or stop, unless that is a sub-agent's
     depth: int = 0
     causes: frozenset[str] = frozenset()
 
 
 class _DayTally(Struct):
-    runs: list[_Run] = []
+    runs: list[_RunTally] = []
     tools: ToolStats = field(default_factory=ToolStats)
     spend: Spend = field(default_factory=Spend)
 
 
-class _Tally:
+class _StatsTally:
+    """The running counts that `collect` turns into `Stats`."""
+
     def __init__(self) -> None:
         self.sessions = 0
-        self.seen: set[int] = set()
-        self.nested: set[int] = set()  # the marks of sub-agents' steps, which are no run even in a file of their own
-        self.runs: dict[int, _Run] = {}
+        self.seen: set[int] = set()  # the fingerprints of the steps counted so far
+        self.nested: set[int] = set()  # sub-agents' steps, which are no run even in a file of their own
+        self.runs: dict[int, _RunTally] = {}
         self.tools: defaultdict[str, ToolStats] = defaultdict(ToolStats)
         self.seconds: defaultdict[str, list[float]] = defaultdict(list)
         self.aborts: Counter[str] = Counter()
         self.spend = Spend()
         self.models: defaultdict[str, Spend] = defaultdict(Spend)
-        self.loads: dict[tuple[int, int], list[str]] = {}  # by the reply's mark and the call's index
+        self.loads: dict[tuple[int, int], list[str]] = {}  # by the reply's fingerprint and the call's index
         self.days: defaultdict[str, _DayTally] = defaultdict(_DayTally)
 
     def add(self, session: Session) -> None:
         self.sessions += 1
-        places = {0: _Place()}
-        alike: dict[int, int] = {}  # within one session, steps that look the same still happened apart
+        contexts = {0: _StepContext()}  # by step id
+        occurrences: dict[int, int] = {}  # within one session, steps with equal content are still separate events
         for step in session.steps.values():
+            content_hash = _content_hash(step)
             call = session.call_of(step) if isinstance(step, Result) else None
-            likeness = hash((_likeness(step), places[call.reply.id].mark, call.index)) if call else _likeness(step)
-            count = alike[likeness] = alike.get(likeness, 0) + 1
-            place = places[step.id] = places[step.parent].after(step, hash((likeness, count)))
+            if call:
+                content_hash = hash((content_hash, contexts[call.reply.id].fingerprint, call.index))
+            occurrence = occurrences.get(content_hash, 0) + 1
+            occurrences[content_hash] = occurrence
+            context = contexts[step.parent].after(step, hash((content_hash, occurrence)))
+            contexts[step.id] = context
             if not isinstance(step, Reply | Result | Stop):
                 continue
-            is_new = place.mark not in self.seen
-            self.seen.add(place.mark)
+
+            is_new = context.fingerprint not in self.seen
+            self.seen.add(context.fingerprint)
             if step.scope:
-                self.nested.add(place.mark)
+                self.nested.add(context.fingerprint)
             if isinstance(step, Reply) and step.origin == "live":
-                self._run(step, place)
+                self._update_run(step, context)
                 if is_new:
                     self._add_reply(step)
             elif isinstance(step, Stop) and step.reason not in ORDINARY_STOPS:
-                self.aborts[step.code] += is_new
-                self._run(step, place).causes |= {step.code}
+                self._update_run(step, context).causes |= {step.code}
+                self.aborts[step.code] += 1 if is_new else 0
             elif isinstance(step, Result) and call and is_new:
-                self._add_loads(call, step, places[call.reply.id])
+                self._add_loads(call, step, contexts[call.reply.id])
                 if step.origin in ("live", "cached"):
                     self._add_result(call, step)
 
     def _day(self, step: Step) -> _DayTally:
         return self.days[_date(step.at // 60)]
 
-    def _run(self, step: Step, place: _Place) -> _Run:
-        if place.run not in self.runs:
-            self.runs[place.run] = _Run(_date(step.at // 60), 0 if step.scope else place.mark)
-        run = self.runs[place.run]
-        run.depth = max(run.depth, place.depth)
+    def _update_run(self, step: Step, context: _StepContext) -> _RunTally:
+        """Return the run that a step belongs to, with its depth brought up to date."""
+        if context.run not in self.runs:
+            self.runs[context.run] = _RunTally(_date(step.at // 60), 0 if step.scope else context.fingerprint)
+        run = self.runs[context.run]
+        run.depth = max(run.depth, context.depth)
         return run
 
     def _add_reply(self, reply: Reply) -> None:
@@ -177,25 +204,29 @@ class _Tally:
     def _add_result(self, call: Call, result: Result) -> None:
         for tool in (self.tools[call.name], self._day(result).tools):
             tool.results += 1
-            tool.errors += result.is_error
-            tool.rejected += result.outcome == "rejected"
-            tool.denied += result.outcome == "denied"
-            tool.cached += result.origin == "cached"
+            if result.is_error:
+                tool.errors += 1
+            if result.outcome == "rejected":
+                tool.rejected += 1
+            if result.outcome == "denied":
+                tool.denied += 1
+            if result.origin == "cached":
+                tool.cached += 1
         if result.origin == "live" and result.outcome == "answered" and result.seconds:
             self.seconds[call.name].append(result.seconds)
 
-    def _add_loads(self, call: Call, result: Result, asked: _Place) -> None:
-        """A load is the model's choice, so it counts even where the skill's text came from a recording."""
+    def _add_loads(self, call: Call, result: Result, at_reply: _StepContext) -> None:
+        """Count the skills that a call loaded. The model chose to load them, so a reused result counts too."""
         if call.reply.origin != "live" or result.is_error:
             return
-        if names := skills_loaded(call, result, asked.specs.get(call.scope) or AgentSpec()):
-            self.loads[asked.mark, call.index] = names
+        if names := skills_loaded(call, result, at_reply.specs.get(call.scope) or AgentSpec()):
+            self.loads[at_reply.fingerprint, call.index] = names
 
     def stats(self) -> Stats:
         runs = [run for run in self.runs.values() if run.first not in self.nested]
         for run in runs:
             self.days[run.date].runs.append(run)
-        met = Counter(cause for run in runs for cause in run.causes)
+        runs_by_cause = Counter(cause for run in runs for cause in run.causes)
         most_called = sorted(self.tools, key=lambda name: (-self.tools[name].calls, name))
         return Stats(
             sessions=self.sessions,
@@ -203,11 +234,13 @@ class _Tally:
             tools={name: _with_rates(self.tools[name], sorted(self.seconds[name])) for name in most_called},
             depths=dict(sorted(Counter(run.depth for run in runs).items())),
             abort_rate=_abort_rate(runs),
-            aborts={cause: Abort(count, met[cause] / len(runs)) for cause, count in self.aborts.most_common()},
+            aborts={
+                cause: AbortStats(count, runs_by_cause[cause] / len(runs)) for cause, count in self.aborts.most_common()
+            },
             usage=_usage(self.spend),
             models={model: _usage(spend) for model, spend in sorted(self.models.items())},
             skill_loads=dict(Counter(name for names in self.loads.values() for name in names).most_common()),
-            days={date: _day(day) for date, day in sorted(self.days.items())},
+            days={date: _day_stats(day) for date, day in sorted(self.days.items())},
         )
 
 
@@ -220,14 +253,24 @@ def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _abort_rate(runs: list[_Run]) -> float | None:
-    return _ratio(sum(bool(run.causes) for run in runs), len(runs))
+def _abort_rate(runs: list[_RunTally]) -> float | None:
+    return _ratio(len([run for run in runs if run.causes]), len(runs))
 
 
-def _with_rates(tool: ToolStats, seconds: list[float]) -> ToolStats:
-    p50, p95 = (seconds[math.ceil(len(seconds) * rank / 100) - 1] if seconds else None for rank in (50, 95))
-    success_rate = _ratio(tool.results - tool.errors, tool.results)
-    return structs.replace(tool, success_rate=success_rate, p50_seconds=p50, p95_seconds=p95)
+def _with_rates(tool: ToolStats, sorted_seconds: list[float]) -> ToolStats:
+    return structs.replace(
+        tool,
+        success_rate=_ratio(tool.results - tool.errors, tool.results),
+        p50_seconds=_percentile(sorted_seconds, 50),
+        p95_seconds=_percentile(sorted_seconds, 95),
+    )
+
+
+def _percentile(sorted_values: list[float], percent: int) -> float | None:
+    """Return a percentile by the nearest-rank method, or None if there are no values."""
+    if not sorted_values:
+        return None
+    return sorted_values[math.ceil(len(sorted_values) * percent / 100) - 1]
 
 
 def _usage(spend: Spend) -> Usage:
@@ -243,7 +286,7 @@ def _usage(spend: Spend) -> Usage:
     )
 
 
-def _day(day: _DayTally) -> Day:
+def _day_stats(day: _DayTally) -> Day:
     return Day(
         runs=len(day.runs),
         abort_rate=_abort_rate(day.runs),

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from workbench.lab.rerun import is_load
+from workbench.session.api_rules.turns import sendable
 from workbench.session.history import History
 from workbench.session.loads import files_loaded
-from workbench.session.messages import sendable
 from workbench.session.paths import conversation
 from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill, Tool
 from workbench.session.steps import Reply, Result, Step, text_of

@@ -5,10 +5,10 @@ from typing import Literal
 
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
+from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
 from workbench.session.history import History, ToolInvocation
 from workbench.session.loads import files_loaded, holds_skill
-from workbench.session.messages import sendable
 from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
 from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
 from workbench.session.tree import Branch, Session

@@ -22,7 +22,7 @@ from workbench.analysis.query import Query
 from workbench.loop.consent import EVERY_TOOL, Consent
 from workbench.loop.policy import Policy
 from workbench.providers.client import ModelClient
-from workbench.session.blocks import safe_name
+from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
 from workbench.session.loads import files_loaded

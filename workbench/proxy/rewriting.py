@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from workbench.proxy.requests import ParsedMessage, ParsedRequest, signature_of
-from workbench.session.blocks import is_blank, result_block, without
+from workbench.session.api_rules.blocks import is_blank, result_block
+from workbench.session.api_rules.thinking import ThinkingSignatures
+from workbench.session.blocks import without
 from workbench.session.steps import Result, text_blocks
 from workbench.util.align import gaps
-from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
+from workbench.util.json_fields import Json, as_dicts, as_id, as_text
 
 _WORD = re.compile(r"\s*\S+|\s+")
 _MAX_DRIFT = 0.25  # the share of its words in which a prompt may differ and still count as the one that was edited
@@ -83,7 +85,7 @@ class Rewriter:
 
     def __init__(self) -> None:
         self.prompt_edits: list[PromptEdit] = []  # they apply to every conversation that has the prompt
-        self._signed_under: dict[str, tuple[int, ...]] = {}  # the prompt edits that each thinking block is bound to
+        self._signatures = ThinkingSignatures()
 
     def prompt(self, request: ParsedRequest) -> SystemPrompt:
         """A request's system prompt, with all the edits made so far."""
@@ -96,8 +98,7 @@ class Rewriter:
 
     def note_thinking(self, reply: ParsedMessage, prompt: SystemPrompt) -> None:
         """Remember the prompt edits under which a reply's thinking was signed."""
-        if prompt.edits:
-            self._signed_under |= dict.fromkeys(reply.signatures, prompt.edits)
+        self._signatures.record(reply.signatures, prompt.edits)
 
     def body(self, request: ParsedRequest, edits: ConversationEdits, prompt: SystemPrompt) -> bytes:
         """The request to send: the program's own bytes, unless an edit touches it.
@@ -107,10 +108,8 @@ class Rewriter:
         """
         if not (edits.results or edits.notes or self.prompt_edits):
             return request.body
-        # Models that take a thinking budget do not check the binding, and want their last thinking back.
-        checked = as_dict(request.field("thinking")).get("type") != "enabled"
-        signatures = (signature for message in request.messages for signature in message.signatures if checked)
-        unbound = {signature for signature in signatures if self._signed_under.get(signature, ()) != prompt.edits}
+        signatures = (signature for message in request.messages for signature in message.signatures)
+        unbound = self._signatures.invalid(signatures, prompt.edits, request.field("thinking"))
         messages = [_rewritten(message, edits, unbound) for message in request.messages]
         if not prompt.edits and messages == [message.raw for message in request.messages]:
             return request.body

@@ -1,1 +1,1 @@
-"""What happened: steps, their tree, its file, and the requests and answers that follow from them."""
+"""The record of a run: its steps, their tree, the file that stores them, and the requests built from them."""

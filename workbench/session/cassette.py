@@ -1,4 +1,4 @@
-"""What the branches that a fork left can answer, so that a fork holds everything else constant."""
+"""The recorded steps that a fork can reuse, so that old and new branches differ only in the edit."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -9,14 +9,16 @@ from workbench.session.tree import Session
 
 
 class Cassette:
+    """Looks up recorded results, replies and messages for one branch, in the branches that it was forked from."""
+
     def __init__(self, session: Session, history: History) -> None:
         self.session = session
         self.history = history
-        self.mode = history.forks[-1] if history.forks else Fork()
+        self.mode = history.forks[-1] if history.forks else Fork()  # says what is replayed and what is live
 
     @cached_property
     def left(self) -> list[History]:
-        """The branches left since the user last typed a message, and those that they left: the latest first."""
+        """The recordings: the branches forked from since the user last typed a message, and theirs, latest first."""
         found: dict[int, History] = {}
         forks = list(self.history.forks)
         while forks:
@@ -27,81 +29,117 @@ class Cassette:
         return [history for history in found.values() if history is not self.history]
 
     def answer(self, call: Call, agent: str) -> Result | None:
-        """The nth such call here gets the nth answer there, so each is used once and in order.
+        """Return the recorded result for a call by `agent`, if there is one.
 
-        Failing that, branches share the calls before their fork, and this very one may have been run on another.
+        The nth call with these arguments gets the nth recorded answer, so each is used once and in order. Failing
+        that, the call may be a write from before the fork that has already run on another branch.
         """
-        for history in self.left:
-            asker = agent if history.setups else None  # a pinned test does not say whose calls it records
-            answers, used = history.answers_to(call, asker), len(self.history.answers_to(call, asker))
+        for recording in self.left:
+            caller = agent if recording.setups else None  # a pinned test does not say whose calls it records
+            answers = recording.answers_to(call, caller)
+            used = len(self.history.answers_to(call, caller))
             if used < len(answers):
                 return answers[used]
         return self.session.writes.answers.get(call.place)
 
     def retraces(self, call: Call) -> bool:
-        """Whether a new call may be an old one in other words: in a rerun, or where an old branch used its tool."""
-        theirs = (each for history in self.left for each in history.invocations if each.call.name == call.name)
-        answers = (each.result for each in theirs if each.result and each.result.outcome == "answered")
-        return any(fork.resend for fork in self.history.forks) or any(a.id not in self.history.by_step for a in answers)
+        """Whether a new call may repeat a recorded one with other arguments.
+
+        That is so in any rerun, and wherever a recording has an answer from the same tool that this branch lacks.
+        """
+        if any(fork.resend for fork in self.history.forks):
+            return True
+        for recording in self.left:
+            for invocation in recording.invocations:
+                answer = invocation.answer
+                if invocation.call.name == call.name and answer and answer.id not in self.history.by_step:
+                    return True
+        return False
 
     def reply(self, scope: str) -> Reply | None:
-        place = len(self.history.messages), scope
-        used = len(self.history.replies.get(place, ()))
-        return next((found[used] for history in self.left if used < len(found := history.replies.get(place, []))), None)
+        """Return the next recorded reply of the agent in `scope`, in the current turn."""
+        key = (len(self.history.messages), scope)
+        used = len(self.history.replies.get(key, ()))
+        for recording in self.left:
+            replies = recording.replies.get(key, [])
+            if used < len(replies):
+                return replies[used]
+        return None
 
     def message(self) -> User | None:
-        """The old branch's next user message, where this is a rerun."""
+        """Return the next recorded user message, if this branch is a rerun."""
         if not self.mode.resend:
             return None
         sent = len(self.history.messages)
-        return next((history.messages[sent] for history in self.left if sent < len(history.messages)), None)
+        for recording in self.left:
+            if sent < len(recording.messages):
+                return recording.messages[sent]
+        return None
 
     def notices(self) -> list[Notice]:
-        """What another program told the model at this point of the old branch, such as a note beside a result."""
+        """Return the notices that were recorded at this point and are still to be sent, such as a hook's output."""
         point = self.history.point
-        return self._unsent(next((history.notices[point] for history in self._alike() if point in history.notices), ()))
+        for recording in self._recordings_in_step():
+            if point in recording.notices:
+                return self._still_to_send(recording.notices[point])
+        return []
 
     def notices_before(self, message: User) -> list[Notice]:
+        """Return the notices that came just before a recorded message and are still to be sent."""
         found: list[Notice] = []
         step = self.session.steps.get(message.parent)
         while step and not step.numbered:
-            found += [step] if isinstance(step, Notice) else []
+            if isinstance(step, Notice):
+                found.append(step)
             step = self.session.steps.get(step.parent)
-        return self._unsent(reversed(found))
+        return self._still_to_send(reversed(found))
 
     def goes_on(self) -> bool:
-        """Whether the old branch asked the model again here. Another program may, with no call or message before."""
-        turn, replies = self.history.point
-        return any(len(history.replies.get((turn, ""), ())) > replies for history in self._alike())
+        """Whether a recording has another reply in this turn. An external program may ask again after an answer."""
+        turn, reply_count = self.history.point
+        return any(len(each.replies.get((turn, ""), ())) > reply_count for each in self._recordings_in_step())
 
-    def _unsent(self, notices: Iterable[Notice]) -> list[Notice]:
-        """A summary speaks of the old branch, so it fits only that branch's replies. Stale flags are made afresh."""
-        sent = [notice.content for notice in self.history.notices.get(self.history.point, ())]
-        fitting = (n for n in notices if not n.stale and (self.mode.model == "recorded" or not n.restarts))
-        return [notice for notice in fitting if notice.content not in sent]
+    def _still_to_send(self, notices: Iterable[Notice]) -> list[Notice]:
+        already_sent = [notice.content for notice in self.history.notices.get(self.history.point, ())]
+        to_send = []
+        for notice in notices:
+            if notice.stale:  # the loop flags stale results itself
+                continue
+            if notice.restarts and self.mode.model != "recorded":  # a summary describes only the recorded replies
+                continue
+            if notice.content not in already_sent:
+                to_send.append(notice)
+        return to_send
 
-    def _alike(self) -> Iterator[History]:
-        """The branches left that have come as far, and whose reply at this point did the same."""
-        turn, count = self.history.point
-
-        def last_deed(history: History) -> object:
-            replies = history.replies.get((turn, ""), [])[count - 1 : count] if count else []
-            return [[call.key for call in reply.calls] or reply.text for reply in replies]
-
-        return (history for history in self.left if last_deed(history) == last_deed(self.history))
+    def _recordings_in_step(self) -> Iterator[History]:
+        """Yield the recordings whose reply at this point did the same as this branch's last reply."""
+        point = self.history.point
+        for recording in self.left:
+            if _action_at(recording, point) == _action_at(self.history, point):
+                yield recording
 
     @cached_property
     def divergence(self) -> ToolInvocation | None:
-        """The main agent's first call that is not the one that the recording has in its place."""
+        """The main agent's first call that differs from the recorded call in the same position."""
         if not self.left:
             return None
         recorded: list[ToolInvocation] = []
-        for history in self.left:
-            recorded += _main_calls(history)[len(recorded) :]
-        for n, invocation in enumerate(_main_calls(self.history)):
-            if n >= len(recorded) or invocation.call.key != recorded[n].call.key:
+        for recording in self.left:  # where the latest one ends, an earlier and longer one takes over
+            recorded += _main_calls(recording)[len(recorded) :]
+        for position, invocation in enumerate(_main_calls(self.history)):
+            if position >= len(recorded) or invocation.call.key != recorded[position].call.key:
                 return invocation
         return None
+
+
+def _action_at(history: History, point: tuple[int, int]) -> list[bytes] | str | None:
+    """Return what the main agent's reply at a `History.point` did: the keys of its calls, or else its text."""
+    turn, reply_count = point
+    replies = history.replies.get((turn, ""), [])
+    if not 0 < reply_count <= len(replies):
+        return None
+    reply = replies[reply_count - 1]
+    return [call.key for call in reply.calls] or reply.text
 
 
 def _main_calls(history: History) -> list[ToolInvocation]:

@@ -22,18 +22,20 @@ MAX_FILE_BYTES = 1_000_000_000
 FULL_BYTES = MAX_FILE_BYTES // 2  # no action begins past this, so one that has begun has room for its step
 
 
-class Header(Struct):
+class SessionHeader(Struct):
+    """The first line of a session file."""
+
     format: str
     version: int
 
 
 class HeadRecord(Struct, tag_field="kind", tag="head"):
-    """The user moved to the branch that holds this step."""
+    """Records that the user switched to the branch that holds the step `at`."""
 
     at: int
 
 
-class _Blob(Struct, tag_field="kind", tag="blob"):
+class _BlobRecord(Struct, tag_field="kind", tag="blob"):
     """A prompt, skill or tool, stored once however many setups hold it."""
 
     hash: str
@@ -51,45 +53,51 @@ class _StoredStop(Stop, frozen=True, kw_only=True, tag="stop"):
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(
-    User | Notice | Reply | Result | Start | _StoredStop | Fork | HeadRecord | _Blob | _StoredSetup
+    User | Notice | Reply | Result | Start | _StoredStop | Fork | HeadRecord | _BlobRecord | _StoredSetup
 ).decode
 
 
-def header_of(line: bytes) -> Header | None:
-    """The header in a file's first line, if that file is a session."""
+def header_of(line: bytes) -> SessionHeader | None:
+    """Parse a file's first line. Return None if the file is not a session."""
     try:
-        header = msgspec.json.decode(line.decode("utf-8-sig"), type=Header)
+        header = msgspec.json.decode(line.decode("utf-8-sig"), type=SessionHeader)
     except (ValueError, RecursionError):
         return None
     return header if header.format == FORMAT else None
 
 
 def is_session_file(path: Path) -> bool:
+    """Whether a file begins with a session's header."""
     with path.open("rb") as file:
         return header_of(file.readline(1000)) is not None
 
 
 def lines_in(file: BinaryIO) -> Iterator[bytes]:
-    while line := file.readline(MAX_RECORD_BYTES + 3):
+    """Yield the lines of a file. Raise an error, without reading it all, at one that is too long for a record."""
+    while line := file.readline(MAX_RECORD_BYTES + 3):  # a record, CRLF, and one byte to show that there is more
         if len(line) > MAX_RECORD_BYTES + 2:
             raise InputError(f"{file.name} has a line of more than {MAX_RECORD_BYTES // 10**6} MB, which is the limit.")
         yield line
 
 
-def _is_whole(line: bytes) -> bool:
-    with suppress(ValueError, RecursionError):
-        return bool(msgspec.json.decode(line, type=msgspec.Raw))
-    return line.isspace()
+def _is_complete_line(line: bytes) -> bool:
+    """Whether a line that lacks its line feed is whole all the same: valid JSON, or blank."""
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return line.isspace()
+    return True
 
 
 def refuse_existing(path: Path) -> None:
-    with suppress(OSError):  # it is not there, or the first save will say what is wrong
+    """Raise an error if `path` is a file with anything in it."""
+    with suppress(OSError):  # the file does not exist, or the first save will report the problem
         if path.stat().st_size:
             raise InputError(f"{path} already exists, and a session is never overwritten. Choose another name.")
 
 
 class SessionFile:
-    """Reads what is new since the last read, and appends under a lock that lasts until `close`."""
+    """One session's file. It reads what is new since the last read, and appends under a lock held until `close`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -97,17 +105,18 @@ class SessionFile:
         self.unsaved_steps: list[Step] = []
         self._descriptor: int | None = None
         self._blobs: dict[str, Any] = {}
-        self._offset = 0
-        self._lines = 0
-        self._torn = False
-        self._unsaved = bytearray()
+        self._offset = 0  # how many bytes have been read or written
+        self._line_count = 0
+        self._ends_mid_line = False
+        self._unsaved_bytes = bytearray()
 
     @property
     def locked(self) -> bool:
+        """Whether this object holds the write lock."""
         return self._descriptor is not None
 
     def lock(self) -> None:
-        """Become the one writer, creating the file if need be."""
+        """Take the write lock, creating the file if need be. Raise an error if another process holds it."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -124,29 +133,37 @@ class SessionFile:
         self._descriptor = descriptor
 
     def close(self) -> None:
+        """Release the lock. Queued records are not written."""
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
 
     def read(self, *, growing: bool = False) -> Iterator[Step | HeadRecord]:
-        """Yield the new records. In a `growing` file a last line without its end is still being written."""
+        """Yield the new records, and note damaged lines in `problems`.
+
+        In a `growing` file, an incomplete last line is still being written, and is not reported as damage.
+        """
         with self.path.open("rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
+            size = os.fstat(file.fileno()).st_size
+            if size > MAX_FILE_BYTES:
                 raise InputError(f"{self.path} has {size // 10**6} MB. The limit is {MAX_FILE_BYTES // 10**6} MB.")
             file.seek(self._offset)
             for line in lines_in(file):
-                self._torn = not line.endswith(b"\n")
-                if self._torn and self._lines and not _is_whole(line):
+                self._ends_mid_line = not line.endswith(b"\n")
+                if self._ends_mid_line and self._line_count and not _is_complete_line(line):
                     if not growing:
-                        self._skip(self._lines + 1, "it is cut off")
-                    self._offset += len(line) * self.locked  # until we hold the lock, its writer may yet finish it
+                        self._report_damage(self._line_count + 1, "it is cut off")
+                    if self.locked:  # otherwise its writer may yet finish it, so it is read again next time
+                        self._offset += len(line)
                     return
                 self._offset += len(line)
-                self._lines += 1
-                if self._lines == 1:
+                self._line_count += 1
+                if self._line_count == 1:
                     self._check_header(line)
-                elif not line.isspace() and (record := self._parse(line)):
-                    yield record
+                elif not line.isspace():
+                    record = self._parse(line)
+                    if record is not None:
+                        yield record
 
     def _check_header(self, line: bytes) -> None:
         header = header_of(line)
@@ -159,24 +176,28 @@ class SessionFile:
             )
 
     def _parse(self, line: bytes) -> Step | HeadRecord | None:
+        """Decode one line. Return None for a blob, which is only remembered, and for a damaged line."""
         try:
-            record: Step | HeadRecord | _Blob = _decode(line)
+            record: Step | HeadRecord | _BlobRecord = _decode(line)
             check_nesting(line, record, MAX_RECORD_NESTING)
-            if isinstance(record, _Blob):
+            if isinstance(record, _BlobRecord):
                 self._blobs[record.hash] = record.value
                 return None
             if isinstance(record, _StoredStop):
                 fields = structs.asdict(record)
                 return Stop.from_code(str(fields.pop("reason")), **fields)
-            return self._unpack(record) if isinstance(record, _StoredSetup) else record
+            if isinstance(record, _StoredSetup):
+                return self._unpack(record)
+            return record
         except (ValueError, LookupError, TypeError, RecursionError) as error:
-            self._skip(self._lines, error)
+            self._report_damage(self._line_count, error)
             return None
 
-    def _skip(self, number: int, cause: object) -> None:
+    def _report_damage(self, number: int, cause: object) -> None:
         self.problems.append(f"{self.path.name}, line {number} is damaged and was skipped: {cause}")
 
     def _unpack(self, stored: _StoredSetup) -> Setup:
+        """Replace the hashes in a stored setup with the blobs that they name."""
         fields = dict(stored.spec)
         fields["prompt"] = self._blobs[fields["prompt"]]
         for name in ("skills", "tools"):
@@ -184,50 +205,59 @@ class SessionFile:
         return msgspec.convert(structs.asdict(stored) | {"blueprint": fields}, Setup)
 
     def _pack(self, setup: Setup) -> _StoredSetup:
+        """Replace a setup's prompt, skills and tools with the hashes of blobs."""
         fields = msgspec.to_builtins(setup.spec)
-        fields["prompt"] = self._share(setup.spec.prompt)
+        fields["prompt"] = self._store_blob(setup.spec.prompt)
         for name in ("skills", "tools"):
-            fields[name] = [self._share(part) for part in fields.get(name, ())]
+            fields[name] = [self._store_blob(part) for part in fields.get(name, ())]
         return _StoredSetup(**structs.asdict(setup) | {"spec": fields})
 
-    def _share(self, value: Any) -> str:
+    def _store_blob(self, value: Any) -> str:
+        """Return the hash of `value`, and queue a blob for it unless the file already has one."""
         digest = hashlib.sha256(_encode(value)).hexdigest()[:20]
         if digest not in self._blobs:
             self._blobs[digest] = value
-            self._unsaved += _encode(_Blob(digest, value)) + b"\n"
+            self._unsaved_bytes += _encode(_BlobRecord(digest, value)) + b"\n"
         return digest
 
     def queue(self, record: Step | HeadRecord) -> None:
-        if self._lines == 0:
-            self._unsaved += _encode(Header(FORMAT, VERSION)) + b"\n"
-            self._lines = 1
-        if self._torn:  # or the fragment would swallow this record too
-            self._unsaved += b"\n"
-            self._torn = False
+        """Encode a record for the next `flush`."""
+        if self._line_count == 0:
+            self._unsaved_bytes += _encode(SessionHeader(FORMAT, VERSION)) + b"\n"
+            self._line_count = 1
+        if self._ends_mid_line:  # end the damaged line, or this record would become part of it
+            self._unsaved_bytes += b"\n"
+            self._ends_mid_line = False
         line = _encode(self._pack(record) if isinstance(record, Setup) else record)
-        self._unsaved += line + b"\n"
+        self._unsaved_bytes += line + b"\n"
         if isinstance(record, Step):
             self.unsaved_steps.append(record)
 
     def require_room(self) -> None:
+        """Raise an error if the file is too large for the run to go on."""
         if self._offset > FULL_BYTES:
             raise InputError(f"{self.path} is full: it has more than {FULL_BYTES // 10**6} MB. Start a new session.")
 
     def flush(self, *, sync: bool = False) -> None:
-        """Hand the queued records to the system, which outlives us. `sync` makes them outlive a power cut too."""
-        if self._unsaved and not self.locked:
+        """Write the queued records, so that they survive a crash. With `sync` they survive a power cut too.
+
+        On a `StorageError`, what was not written stays queued for the next try.
+        """
+        if self._unsaved_bytes and not self.locked:
             refuse_existing(self.path)  # another process may have taken the name since it was chosen
             self.lock()
         if self._descriptor is None:
             return
-        if self._offset + len(self._unsaved) > MAX_FILE_BYTES:
+        if self._offset + len(self._unsaved_bytes) > MAX_FILE_BYTES:
             raise self._cannot_save(f"it would pass the limit of {MAX_FILE_BYTES // 10**6} MB")
         try:
-            if self._unsaved and not os.fstat(self._descriptor).st_nlink:  # a write would succeed, and reach nobody
+            if (
+                self._unsaved_bytes and not os.fstat(self._descriptor).st_nlink
+            ):  # writing to a deleted file raises nothing
                 raise self._cannot_save("it was deleted or replaced")
-            while self._unsaved:
-                written = os.write(self._descriptor, self._unsaved)
-                del self._unsaved[:written]
+            while self._unsaved_bytes:
+                written = os.write(self._descriptor, self._unsaved_bytes)
+                del self._unsaved_bytes[:written]
                 self._offset += written
             if sync:
                 os.fsync(self._descriptor)

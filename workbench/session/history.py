@@ -1,4 +1,4 @@
-"""A path, indexed as it grows, so that no question about it needs a walk from the root."""
+"""An index of one path, kept up to date as it grows, so that no lookup needs a walk from the root."""
 
 import copy
 from collections import defaultdict
@@ -12,31 +12,40 @@ from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
 
 _NO_AGENT = AgentSpec()
-_RECENT_STEPS = 200
+_RECENT_STEPS = 200  # `HistoryCache` expects branches to differ only within this many steps of their end
 
 
 class ToolInvocation(Struct, gc=False):
-    """A call, and its result once there is one."""
+    """A tool call, and its result once there is one."""
 
     call: Call
     spec: AgentSpec  # in force when the call was made
-    position: int  # in `History.exchanges`
+    position: int  # in `History.invocations`
     repeat: int  # 1 for the first such call since the user's message
-    cost: float  # of the branch so far
+    cost: float  # dollars spent on the branch up to this call
     result: Result | None = None
 
     @property
     def writes(self) -> bool:
+        """Whether the tool is one whose calls need consent."""
         tool = self.spec.tools_by_name.get(self.call.name)
         return tool is not None and tool.writes
 
     @property
+    def answer(self) -> Result | None:
+        """The result, unless the call was rejected, denied or interrupted."""
+        if self.result is not None and self.result.outcome == "answered":
+            return self.result
+        return None
+
+    @property
     def called_off(self) -> bool:
+        """Whether the call was denied or interrupted."""
         return self.result is not None and self.result.outcome in ("denied", "interrupted")
 
 
-class Mark(Struct, frozen=True):
-    """The totals at some moment. A limit counts from one."""
+class HistoryTotals(Struct, frozen=True):
+    """What a history had used at some moment. The guards count their limits from such a moment."""
 
     spend: Spend
     seconds: float
@@ -44,10 +53,12 @@ class Mark(Struct, frozen=True):
 
 
 class History:
+    """The steps of one path, with its calls, replies, setups and totals indexed."""
+
     def __init__(self, path: Iterable[Step] = ()) -> None:
         self.steps: list[Step] = []
         self.invocations: list[ToolInvocation] = []  # in the order called, sub-agents' too
-        self.by_key: defaultdict[bytes, list[ToolInvocation]] = defaultdict(list)
+        self.by_key: defaultdict[bytes, list[ToolInvocation]] = defaultdict(list)  # by `Call.key`
         self.by_step: dict[int, list[ToolInvocation]] = {}  # a reply's calls, or the one that a result answers
         self.batches: dict[str, list[ToolInvocation]] = {}  # the calls of the last reply, by scope
         self.messages: list[User] = []  # to the main agent; each begins a turn
@@ -56,60 +67,74 @@ class History:
         self.forks: list[Fork] = []  # since the user last typed a message
         self.setups: dict[str, Setup] = {}  # in force, by scope
         self.stops: list[Stop] = []  # in this turn
-        self.flagged_stale: set[int] = set()
-        self.external: dict[str, AgentSpec] = {}  # the last that another program used, by scope
+        self.flagged_stale: set[int] = set()  # ids of the results that a notice has flagged as past their ttl
+        self.external: dict[str, AgentSpec] = {}  # the last agent that another program used, by scope
         self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
-        self.file_loads: list[ToolInvocation] = []  # the unedited results that hold one of a skill's other files
-        self.succeeded: set[str] = set()  # tool names
+        self.file_loads: list[ToolInvocation] = []  # calls whose unedited result holds one of a skill's other files
+        self.succeeded: set[str] = set()  # the names of the tools that have given a result without an error
         self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
         self.seconds = 0.0  # spent working; pauses do not count
         self._message_ids: set[int] = set()
-        self._turn_marks: dict[str, Mark] = {}
-        self._turn_began = self._mark()
+        self._totals_at_stop: dict[str, HistoryTotals] = {}
+        self._totals_at_turn_start = self._totals()
         for step in path:
             self.add(step)
 
     def followed_by(self, steps: Iterable[Step]) -> "History":
-        """A longer copy. It shares our exchanges, so `steps` must answer none of them."""
-        twin = copy.copy(self)
-        vars(twin).update((name, copy.copy(value)) for name, value in vars(self).items() if name != "untrusted")
-        twin.by_key = defaultdict(list, {key: same.copy() for key, same in self.by_key.items()})
-        twin.replies = defaultdict(list, {place: replies.copy() for place, replies in self.replies.items()})
+        """Return a copy with `steps` added.
+
+        The copy shares this history's `ToolInvocation` objects, so `steps` must not answer any of them.
+        """
+        longer = copy.copy(self)
+        for name, value in vars(self).items():
+            if not isinstance(value, Step):  # a step is immutable
+                setattr(longer, name, copy.copy(value))
+        # These two hold lists that `add` appends to, so a shallow copy is not enough.
+        longer.by_key = defaultdict(list, {key: same.copy() for key, same in self.by_key.items()})
+        longer.replies = defaultdict(list, {place: replies.copy() for place, replies in self.replies.items()})
         for step in steps:
-            twin.add(step)
-        return twin
+            longer.add(step)
+        return longer
 
     @property
     def point(self) -> tuple[int, int]:
-        """How far the main agent has come: its turn, and its replies in that turn."""
-        return len(self.messages), len(self.replies.get((len(self.messages), ""), ()))
+        """How far the main agent has come: the number of its turn, and how many replies it has made in that turn."""
+        turn = len(self.messages)
+        return turn, len(self.replies.get((turn, ""), ()))
 
     def spec(self, scope: str = "") -> AgentSpec:
+        """Return the agent in force in `scope`, or an empty one if none was recorded."""
         setup = self.setups.get(scope)
         return setup.spec if setup else _NO_AGENT
 
     def agent_in(self, scope: str) -> str:
-        """The name of the agent that is at work in `scope`, going by the calls that led there."""
+        """Return the name of the agent at work in `scope`, such as "billing/ledger". The main agent's is empty."""
         if not scope:
             return ""
         caller, _, index = scope.rpartition("/")
-        return f"{self.agent_in(caller)}/{self.batches[caller][int(index)].call.name}".removeprefix("/")
+        name = self.batches[caller][int(index)].call.name
+        return f"{self.agent_in(caller)}/{name}".removeprefix("/")
 
-    def since(self, reason: str = "") -> Mark:
-        """The last stop for `reason` in this turn, or else the turn's beginning."""
-        return self._turn_marks.get(reason, self._turn_began)
+    def since(self, reason: str = "") -> HistoryTotals:
+        """Return the totals at this turn's last stop for `reason` or, if there was none, at the turn's start."""
+        return self._totals_at_stop.get(reason, self._totals_at_turn_start)
 
     def answers_to(self, call: Call, agent: str | None) -> list[Result]:
-        """Two agents may each have a tool of one name, so these are one agent's, or with None anyone's.
+        """Return the answers to calls with the same tool and arguments as `call`, oldest first.
 
-        Another program's agents go by names of its own, so theirs always count.
+        Two agents may each have a tool of that name, so only the calls of `agent` count, or with None everyone's. An
+        external program names its agents in its own way, so its calls always count.
         """
-        same = self.by_key.get(call.key, ())
-        results = (each.result for each in same if each.spec.external or agent in (None, each.spec.name))
-        return [result for result in results if result and result.outcome == "answered"]
+        answers = []
+        for invocation in self.by_key.get(call.key, ()):
+            same_agent = agent is None or invocation.spec.name == agent or invocation.spec.external
+            if same_agent and invocation.answer:
+                answers.append(invocation.answer)
+        return answers
 
     def add(self, step: Step) -> None:
+        """Append a step, and update the indexes."""
         match step:
             case Reply():
                 self._add_reply(step)
@@ -129,7 +154,7 @@ class History:
                     self.notices[self.point] = (*self.notices.get(self.point, ()), step)
             case Stop():
                 self.stops.append(step)
-                self._turn_marks[step.reason] = self._mark()
+                self._totals_at_stop[step.reason] = self._totals()
         self.steps.append(step)
 
     def _add_message(self, message: User) -> None:
@@ -143,24 +168,28 @@ class History:
             return
         self._message_ids.add(message.id)
         self.messages.append(message)
-        if not message.source:
+        if not message.source:  # typed just now, and neither resent nor edited
             self.forks = []
         self.stops = []
-        self._turn_marks = {}
-        self._turn_began = self._mark()
+        self._totals_at_stop = {}
+        self._totals_at_turn_start = self._totals()
 
     def _add_reply(self, reply: Reply) -> None:
         self._add_time(reply)
         self.spend.add(reply)
         if reply.complete:
             self.replies[len(self.messages), reply.scope].append(reply)
-        batch = self.batches[reply.scope] = []
+        batch: list[ToolInvocation] = []
+        self.batches[reply.scope] = batch
         for call in reply.calls:
-            same = self.by_key[call.key]
-            repeat = same[-1].repeat + 1 if same and same[-1].position >= self._turn_began.invocations else 1
+            same_calls = self.by_key[call.key]
+            repeat = 1
+            if same_calls and same_calls[-1].position >= self._totals_at_turn_start.invocations:
+                repeat = same_calls[-1].repeat + 1
             invocation = ToolInvocation(call, self.spec(reply.scope), len(self.invocations), repeat, self.spend.cost)
-            for collection in (same, batch, self.invocations):
-                collection.append(invocation)
+            same_calls.append(invocation)
+            batch.append(invocation)
+            self.invocations.append(invocation)
         if batch:
             self.by_step[reply.id] = batch
 
@@ -179,31 +208,38 @@ class History:
                     self.file_loads.append(invocation)
 
     def _add_time(self, step: Reply | Result) -> None:
-        """Calls that ran together count once: no step took longer than the gap before it."""
+        """Add a step's duration, but no more than the time since the step before, so parallel calls count once."""
         if step.seconds and self.steps:
             self.seconds += max(0, min(step.seconds, step.at - self.steps[-1].at))
 
-    def _mark(self) -> Mark:
-        return Mark(structs.replace(self.spend), self.seconds, len(self.invocations))
+    def _totals(self) -> HistoryTotals:
+        return HistoryTotals(structs.replace(self.spend), self.seconds, len(self.invocations))
 
 
 class HistoryCache:
-    """Indexes the paths of one session. Branches mostly part near their end, so the last path's stem is kept."""
+    """Builds the histories of one session's branches.
+
+    Branches mostly differ only near their end, so the index of the last path's older steps is kept and copied.
+    """
 
     def __init__(self) -> None:
-        self._stem = History()
+        self._prefix = History()
 
     def of(self, path: list[Step]) -> History:
-        older = reversed(range(len(path) - _RECENT_STEPS))
-        cut = next((n for n in older if _is_main_reply(path[n])), 0)
-        stem, kept = self._stem, len(self._stem.steps)
-        leads_here = 0 < kept < len(path) and stem.steps[-1] is path[kept - 1] and _is_main_reply(path[kept])
-        stem = stem if leads_here else History()
-        if len(stem.steps) < cut:
-            stem = self._stem = stem.followed_by(path[len(stem.steps) : cut])
-        return stem.followed_by(path[len(stem.steps) :])
+        """Return a new history of `path`."""
+        prefix = self._prefix if self._prefix_fits(path) else History()
+        older_positions = reversed(range(len(path) - _RECENT_STEPS))
+        end = next((position for position in older_positions if _is_main_reply(path[position])), 0)
+        if len(prefix.steps) < end:
+            prefix = prefix.followed_by(path[len(prefix.steps) : end])
+            self._prefix = prefix
+        return prefix.followed_by(path[len(prefix.steps) :])
+
+    def _prefix_fits(self, path: list[Step]) -> bool:
+        length = len(self._prefix.steps)
+        return 0 < length < len(path) and self._prefix.steps[-1] is path[length - 1] and _is_main_reply(path[length])
 
 
 def _is_main_reply(step: Step) -> bool:
-    """After one, no earlier call gets a result."""
+    """Whether a step is the main agent's reply. No earlier call gets a result after one, so a path can be cut there."""
     return isinstance(step, Reply) and not step.scope

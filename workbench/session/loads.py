@@ -54,7 +54,7 @@ class SkillUpdates:
         return new if new and new.mode != "off" else None
 
     def apply(self, text: str, updated: set[str]) -> str:
-        """`text` with today's skills in it. The names of those that changed go into `updated`."""
+        """Return `text` with the current version of each skill. The names of those that changed go into `updated`."""
         return self._apply(text, self._longest_first, updated)
 
     def _apply(self, text: str, candidates: list[str], updated: set[str]) -> str:
@@ -82,10 +82,12 @@ def skills_loaded(call: Call, result: Result | None, spec: AgentSpec) -> list[st
 
 
 def holds_skill(text: str, skill: Skill) -> bool:
+    """Whether `text` contains the body of a skill."""
     return holds_text(text, skill.body)
 
 
 def holds_text(text: str, part: str) -> bool:
+    """Whether `text` contains `part`, as it is or JSON-escaped, with either kind of line end."""
     return 0 < len(part) <= len(text) and any(spelling in text for spelling in _spellings(part))
 
 
@@ -93,10 +95,13 @@ def files_loaded(call: Call, result: Result | None) -> dict[str, str]:
     """The skills' files that a result holds, by "skill/file", each with the text that it had then."""
     if not result or result.origin == "edited" or result.is_error:
         return {}
-    return {file: result.text.strip()} if (file := call.skill_file) else result.skill_files
+    if file := call.skill_file:
+        return {file: result.text.strip()}
+    return result.skill_files
 
 
 def with_new_file(text: str, old: str, new: str) -> str:
+    """Replace a file's old text in a result with its new text, escaped in the same way."""
     if text.strip() == old:
         return new
     spelling = next((each for each in _SPELLINGS if _spell(old, *each) in text), _SPELLINGS[0])

@@ -1,4 +1,4 @@
-"""Reading a path: the list of steps from the root to some tip."""
+"""Questions about a path: the list of steps from the root to some step."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -11,11 +11,12 @@ Status = Literal["done", "paused", "failed"]
 
 
 def conversation(path: Steps, scope: str = "") -> list[Step]:
-    """What one agent sees: the main agent, or the sub-agent that last held `scope`."""
+    """Return the steps of one agent: the main agent, or the sub-agent that last ran in `scope`."""
     start = 0
     if scope:
         caller = scope.rpartition("/")[0]
-        start = next((n for n in reversed(range(len(path))) if _is_reply(path[n], caller)), 0)
+        latest_first = reversed(range(len(path)))
+        start = next((position for position in latest_first if _is_reply(path[position], caller)), 0)
     return [step for step in path[start:] if step.scope == scope]
 
 
@@ -24,17 +25,19 @@ def _is_reply(step: Step, scope: str) -> bool:
 
 
 def setup_in_force(path: Steps, scope: str = "") -> Setup | None:
+    """Return the latest setup of the agent in `scope`, if it has one."""
     steps = conversation(path, scope) if scope else path
     return next((step for step in reversed(steps) if isinstance(step, Setup) and step.scope == scope), None)
 
 
 def spec_in_force(path: Steps, scope: str = "") -> AgentSpec:
+    """Return the agent in force in `scope`, or an empty one if none was recorded."""
     setup = setup_in_force(path, scope)
     return setup.spec if setup else AgentSpec()
 
 
 def pending_calls(path: Steps, scope: str = "") -> list[Call]:
-    """The calls of the last reply that still wait for a result."""
+    """Return the calls of the last reply that still wait for a result."""
     answered = set()
     for step in _backwards(path, scope):
         if isinstance(step, Reply):
@@ -47,10 +50,12 @@ def pending_calls(path: Steps, scope: str = "") -> list[Call]:
 
 
 def last_said(path: Steps, scope: str = "") -> User | Reply | Result | None:
+    """Return the latest message, reply or result in `scope`."""
     return next((step for step in _backwards(path, scope) if isinstance(step, User | Reply | Result)), None)
 
 
 def _backwards(path: Steps, scope: str) -> Iterator[Step]:
+    """Yield the steps of `conversation(path, scope)`, latest first, without walking the whole path."""
     caller = scope.rpartition("/")[0]
     for step in reversed(path):
         if step.scope == scope:
@@ -60,20 +65,22 @@ def _backwards(path: Steps, scope: str) -> Iterator[Step]:
 
 
 def active_scope(path: Steps) -> str:
-    """The innermost sub-agent that has begun and whose caller still waits, or "" for the main agent."""
+    """Return the scope of the innermost sub-agent that has begun and not yet answered, or "" for the main agent."""
     scope = ""
-    while entered := [c.inner_scope for c in pending_calls(path, scope) if last_said(path, c.inner_scope)]:
-        scope = entered[0]
-    return scope
+    while True:
+        begun = [call.inner_scope for call in pending_calls(path, scope) if last_said(path, call.inner_scope)]
+        if not begun:
+            return scope
+        scope = begun[0]
 
 
 def is_answer(step: Step | None) -> bool:
-    """Whether a step ends its agent's turn."""
+    """Whether a step is a reply that ends its agent's turn."""
     return isinstance(step, Reply) and step.complete and step.stop_reason not in CONTINUING_STOPS and not step.calls
 
 
 def answer_of(path: Steps, scope: str = "") -> str:
-    """What the agent said last in its current turn, with the parts of a paused turn joined."""
+    """Return the text of the agent's last reply in its current turn, joined to any paused replies that it continues."""
     parts: list[str] = []
     for step in _backwards(path, scope):
         if isinstance(step, Reply) and (not parts or step.stop_reason in CONTINUING_STOPS):
@@ -84,8 +91,11 @@ def answer_of(path: Steps, scope: str = "") -> str:
 
 
 def status_of(path: Steps) -> tuple[Status, Stop | None]:
-    """How a run stands, and the stop that it rests on."""
-    if path and isinstance(stop := path[-1], Stop):
-        return "failed" if stop.failed else "paused", stop
+    """Return whether a run is done, paused or failed, and the stop that it ends in, if any."""
+    last = path[-1] if path else None
+    if isinstance(last, Stop):
+        return ("failed" if last.failed else "paused"), last
     said = last_said(path)
-    return "done" if said is None or is_answer(said) else "paused", None
+    if said is None or is_answer(said):
+        return "done", None
+    return "paused", None

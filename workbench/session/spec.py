@@ -20,6 +20,8 @@ CATALOGUE_HEADING = f"# Available skills\n\nWhen a task matches one of these, ca
 
 
 class Skill(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A SKILL.md file, and how the agent is given it."""
+
     name: str
     description: str
     mode: SkillMode
@@ -29,22 +31,25 @@ class Skill(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
+        """The whole file."""
         return self.header + self.body
 
 
 class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A tool's definition for the model, where it is implemented, and its settings."""
+
     definition: Json  # as the API takes it
     kind: ToolKind = "python"
     path: str = ""
     line: int = 0
     version: str = ""  # a hash of its files: a recorded read is reused only while this holds
     read_only: bool = False
-    untrusted: bool = False
+    untrusted: bool = False  # its results are fenced as data from outside
     timeout: float = 60
     retries: int = 2
     max_result_chars: int = MAX_RESULT_CHARS
-    ttl: float = 0
-    cache_ttl: float = 0
+    ttl: float = 0  # seconds until the model is told that a result is stale; 0 for never
+    cache_ttl: float = 0  # seconds for which an equal call reuses a result; 0 for no cache
     requires: tuple[str, ...] = ()  # tools that must have succeeded before it
     dry_run: str = ""  # the function that checks a call and previews it
 
@@ -58,6 +63,7 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def schema(self) -> Json:
+        """The JSON schema of its arguments."""
         schema: Json = self.definition.get("input_schema", {})
         return schema
 
@@ -68,15 +74,17 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
+    """One version of an agent: its model, prompt, skills, tools and request options."""
+
     name: str = ""  # of a sub-agent, such as "billing" or "billing/ledger"
     model: str = DEFAULT_MODEL
     prompt: str | list[Json] = ""  # a list only where another program sent blocks
     skills: tuple[Skill, ...] = ()
     tools: tuple[Tool, ...] = ()
-    skill_files: dict[str, str] = {}  # by "skill/file": today's text of those that changed since they were loaded
+    skill_files: dict[str, str] = {}  # by "skill/file": the current text of those that changed after loading
     options: Json = {}  # the other fields of a request body: max_tokens, thinking, cache_control...
     betas: tuple[str, ...] = ()
-    # Seen in a transcript or in attached traffic, and not read from a folder.
+    # Whether it is another program's agent, seen in a transcript or under attach, and not read from a folder.
     external: bool = field(default=False, name="foreign")
 
     @cached_property
@@ -88,15 +96,17 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
         return {skill.name: skill for skill in self.skills}
 
     def skill_of(self, file: str) -> Skill | None:
-        """The skill that a "skill/file" belongs to."""
+        """Return the skill that a "skill/file" belongs to."""
         return next((skill for skill in self.skills if file.startswith(f"{skill.name}/")), None)
 
     @cached_property
     def system(self) -> str | list[Json]:
         """The system prompt as sent: the prompt, the skills that are always on, and a list of the others."""
         sections = [skill.body for skill in self.skills if skill.mode == "always"]
-        if listed := [f"- {s.name}: {' '.join(s.description.split())}" for s in self.skills if s.mode == "on-demand"]:
-            sections.append("\n".join([CATALOGUE_HEADING, "", *listed]))
+        on_demand = [skill for skill in self.skills if skill.mode == "on-demand"]
+        if on_demand:
+            lines = [f"- {skill.name}: {' '.join(skill.description.split())}" for skill in on_demand]
+            sections.append("\n".join([CATALOGUE_HEADING, "", *lines]))
         if isinstance(self.prompt, list):
             return self.prompt + [{"type": "text", "text": text} for text in sections if text.strip()]
         return "\n\n".join(text for text in [self.prompt, *sections] if text.strip())

@@ -1,5 +1,6 @@
-"""Tokens and dollars."""
+"""Counting and formatting tokens and dollars."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -12,12 +13,14 @@ IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
 
 
 class Spend(Struct):
+    """A running total of model calls, tokens and cost."""
+
     model_calls: int = 0
     input_tokens: int = 0  # cached ones included
     cached_tokens: int = 0
     output_tokens: int = 0
     cost: float = 0  # of the calls that have a price
-    unpriced: int = 0
+    unpriced: int = 0  # model calls with no known price
 
     @property
     def tokens(self) -> int:
@@ -25,6 +28,7 @@ class Spend(Struct):
 
     @property
     def dollars(self) -> str:
+        """The cost as text, which says so if part of it is unknown."""
         if not self.unpriced:
             return dollars(self.cost)
         return f"{dollars(self.cost)} + unknown" if self.cost else dollars(None)
@@ -39,16 +43,20 @@ class Spend(Struct):
         self.input_tokens += cached + fresh
         self.cached_tokens += cached
         self.output_tokens += _count(step.usage, "output_tokens")
-        self.cost += step.cost or 0
-        self.unpriced += step.cost is None
+        if step.cost is None:
+            self.unpriced += 1
+        else:
+            self.cost += step.cost
 
 
 def _count(usage: Json, key: str) -> int:
+    """Read a token count. Anything that is not a plausible count, as in a damaged file, is 0."""
     count = usage.get(key)
     return count if isinstance(count, int) and 0 <= count < 2**53 else 0
 
 
 def spend_of(steps: Iterable[Step]) -> Spend:
+    """Total the model calls among `steps`."""
     spend = Spend()
     for step in steps:
         spend.add(step)
@@ -56,16 +64,25 @@ def spend_of(steps: Iterable[Step]) -> Spend:
 
 
 def dollars(cost: float | None) -> str:
+    """Format a cost, with three decimals if it is small. None is "unknown"."""
     if cost is None:
         return "unknown"
-    return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.3f}" if cost >= 0.001 else "<$0.001"
+    if cost >= 0.1 or cost == 0:
+        return f"${cost:.2f}"
+    if cost >= 0.001:
+        return f"${cost:.3f}"
+    return "<$0.001"
 
 
 def compact(count: float) -> str:
-    """A count in a few characters, such as 2.1k."""
-    return f"{count / 1e6:.1f}M" if count >= 1e6 else f"{count / 1e3:.1f}k" if count >= 1e3 else f"{count:.0f}"
+    """Format a count in a few characters, such as 2.1k."""
+    if count >= 1e6:
+        return f"{count / 1e6:.1f}M"
+    if count >= 1e3:
+        return f"{count / 1e3:.1f}k"
+    return f"{count:.0f}"
 
 
 def estimate_tokens(size: int) -> int:
-    """Roughly how many tokens so many bytes of UTF-8 make."""
-    return -(-size // CHARS_PER_TOKEN)
+    """Estimate the tokens in `size` bytes of UTF-8."""
+    return math.ceil(size / CHARS_PER_TOKEN)

@@ -9,7 +9,7 @@ from workbench.session.spec import LOAD_SKILL, AgentSpec
 from workbench.util.json_fields import Json
 
 Origin = Literal["live", "recorded", "edited", "cached"]
-# How a call came by its result. Only "answered" says anything about the tool, so only that is reused.
+# How a call got its result. Only an "answered" result came from the tool, so no other is ever reused.
 Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
 
@@ -42,30 +42,44 @@ StopReason = Literal[
 ]
 _STOP_REASONS: dict[str, StopReason] = {reason: reason for reason in get_args(StopReason)}
 
-LATEST_TIME = 2**33  # the year 2242; clocks and span formats give out soon after
-THINKING_TYPES = ("thinking", "redacted_thinking")  # no set, since a damaged block's type may have no hash
+LATEST_TIME = 2**33  # the year 2242; later times overflow clocks and trace formats
+THINKING_TYPES = ("thinking", "redacted_thinking")  # not a set: a damaged block's type may be unhashable
+# The values of `Reply.stop_reason` that leave a reply whole. After a continuing one, the model is asked to go on.
 FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
 
-canonical = msgspec.json.Encoder(order="sorted").encode
-_decode_numbers_alike = msgspec.json.Decoder(float_hook=lambda n: int(n[:-2]) if n.endswith(".0") else float(n)).decode
+canonical = msgspec.json.Encoder(order="sorted").encode  # JSON with sorted keys, so that equal values give equal bytes
+
+
+def _int_if_whole(number: str) -> int | float:
+    if number.endswith(".0"):
+        return int(number.removesuffix(".0"))
+    return float(number)
+
+
+_decode_whole_floats_as_ints = msgspec.json.Decoder(float_hook=_int_if_whole).decode
 
 
 def text_blocks(text: str) -> list[Json]:
+    """Return content that consists of one text block."""
     return [{"type": "text", "text": text}]
 
 
 def text_of(content: Content) -> str:
-    """Content as a person reads it, with a placeholder for each block that is not text."""
+    """Return content as readable text, with a placeholder such as "[image]" for each block that is not text."""
     if isinstance(content, str):
         return content
-    return "\n".join(str(b.get("text", "")) if b.get("type") == "text" else f"[{b.get('type')}]" for b in content)
+    parts = []
+    for block in content:
+        kind = block.get("type")
+        parts.append(str(block.get("text", "")) if kind == "text" else f"[{kind}]")
+    return "\n".join(parts)
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind", tag=str.lower, gc=False):
-    """`Session.add` fills in `id`, `parent`, `number` and, unless given, `at`."""
+    """One event in a session. `Session.add` fills in `id`, `parent`, `number` and, unless it is given, `at`."""
 
-    numbered: ClassVar[bool] = False
+    numbered: ClassVar[bool] = False  # messages, replies and results have a number of their own
 
     id: int = 0
     parent: int = 0  # 0 is the root
@@ -79,10 +93,13 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kin
 
     @property
     def depth(self) -> int:
+        """How many sub-agents deep the step is: 0 for the main agent."""
         return self.scope.count("/")
 
 
 class User(Step, frozen=True, kw_only=True):
+    """A message from the user or, in a sub-agent's scope, from its caller."""
+
     numbered = True
 
     content: list[Json]
@@ -93,6 +110,7 @@ class User(Step, frozen=True, kw_only=True):
 
     @property
     def headline(self) -> str:
+        """The start of the message on one line, for titles."""
         return " ".join(self.text[:500].split())
 
 
@@ -109,6 +127,8 @@ class Notice(Step, frozen=True, kw_only=True):
 
 
 class Reply(Step, frozen=True, kw_only=True):
+    """One response of the model."""
+
     numbered = True
 
     content: list[Json]
@@ -122,30 +142,39 @@ class Reply(Step, frozen=True, kw_only=True):
     container: str = ""  # the code execution container that later requests must name
     prefix: str = ""  # a hash of the request that it answered, to which its thinking is bound
     dropped: tuple[str, ...] = ()  # prefixes of the replies whose thinking that request was the first to leave out
-    tell: str = ""  # sent after its results, to tell the model that a person changed its call
-    wire: Json | None = None  # what the proxy needs to give back an attached program's exact exchange
+    tell: str = ""  # a note sent after its results, which tells the model that a person changed its call
+    wire: Json | None = None  # an attached program's exact HTTP request and response: a stored `Wire`
 
     @property
     def text(self) -> str:
+        """Its text blocks joined, without thinking or calls."""
         return "".join([str(block.get("text", "")) for block in self.content if block.get("type") == "text"])
 
     @property
     def complete(self) -> bool:
+        """Whether the model finished it, as opposed to being cut off or refusing."""
         return self.stop_reason in FINAL_STOPS or self.stop_reason in CONTINUING_STOPS
 
     @property
     def calls(self) -> list["Call"]:
-        """The calls to answer. A reply that was cut off has none: its arguments may only look whole."""
+        """Its tool calls. A reply that was cut off has none, since their arguments may be incomplete."""
         if not self.complete:
             return []
-        blocks = (block for block in self.content if block.get("type") == "tool_use")
-        return [Call(self, n, str(b.get("id")), str(b.get("name")), b.get("input", {})) for n, b in enumerate(blocks)]
+        calls: list[Call] = []
+        for block in self.content:
+            if block.get("type") == "tool_use":
+                calls.append(
+                    Call(self, len(calls), str(block.get("id")), str(block.get("name")), block.get("input", {}))
+                )
+        return calls
 
 
 class Result(Step, frozen=True, kw_only=True):
+    """The answer to one tool call."""
+
     numbered = True
 
-    index: int = 0  # which call of the last reply in its scope; ids repeat in real transcripts
+    index: int = 0  # which call of the last reply in its scope. Not an id: those repeat in real transcripts
     content: Content
     is_error: bool = False
     outcome: Outcome = "answered"
@@ -155,10 +184,9 @@ class Result(Step, frozen=True, kw_only=True):
     retries: tuple[str, ...] = ()
     version: str = ""  # `Tool.version` when it ran
     untrusted: bool = False
-    skill_files: dict[str, str] = {}  # by "skill/file": the text of those that a tool of the user's read into it
-    literal_labels: tuple[
-        str, ...
-    ] = ()  # text like "[masked: x]" that the tool itself returned, and that hides nothing
+    skill_files: dict[str, str] = {}  # by "skill/file": the text of the skill files that the tool read
+    # Text like "[masked: x]" that the tool itself returned, and that hides nothing.
+    literal_labels: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
@@ -166,21 +194,21 @@ class Result(Step, frozen=True, kw_only=True):
 
 
 class Setup(Step, frozen=True, kw_only=True):
-    """The agent in force from here on, in this scope."""
+    """Records the agent that is in force from here on, in this scope."""
 
     spec: AgentSpec = field(name="blueprint")
-    folder: str = ""  # only ever compared and shown, never opened
+    folder: str = ""  # the agent's folder. It is compared and shown, but never opened
 
 
 class Start(Step, frozen=True, kw_only=True):
-    """A write is about to run. Until its result follows, it may have run."""
+    """Records that a write is about to run. Until its result follows, the write counts as "may have run"."""
 
     index: int = 0
     consent: str  # who allowed it, for the audit log
 
 
 class Stop(Step, frozen=True, kw_only=True):
-    """The run halted here. Going on from a stop acknowledges it."""
+    """Records that the run halted here. Continuing from a stop acknowledges it."""
 
     reason: StopReason
     detail: str = ""  # the name of an "other" reason
@@ -188,11 +216,11 @@ class Stop(Step, frozen=True, kw_only=True):
     failed: bool = False
     index: int | None = None  # the call that it stopped before
     partial: str = ""  # what a cut stream or an ended tool had produced
-    wire: Json | None = None  # as on a reply, for an exchange that failed or was edited
+    wire: Json | None = None  # as on a reply, for a request that failed or whose response was edited
 
     @classmethod
     def from_code(cls, code: str, **fields: Any) -> "Stop":
-        """Make a stop for a cause that was named elsewhere, and that may be none of ours."""
+        """Make a stop from the name of a cause. A name that is not a `StopReason` becomes "other", with that detail."""
         if code in _STOP_REASONS:
             return cls(reason=_STOP_REASONS[code], **fields)
         return structs.replace(cls(reason="other", **fields), detail=code)
@@ -206,12 +234,12 @@ class Stop(Step, frozen=True, kw_only=True):
 class Fork(Step, frozen=True, kw_only=True):
     """The first step of every branch but the trunk."""
 
-    left: int = 0  # the tip of the branch that it left, whose answers it reuses
+    left: int = 0  # the tip of the branch that it forked from, whose results it reuses
     label: str = ""
-    tools: Literal["recorded", "live"] = "recorded"
-    model: Literal["recorded", "live"] = "live"
+    tools: Literal["recorded", "live"] = "recorded"  # whether calls reuse recorded results
+    model: Literal["recorded", "live"] = "live"  # whether recorded replies stand in for the model
     resend: bool = False  # send the later user messages of the old branch in turn
-    sample: bool = False  # one of an experiment's many, which lists of branches fold together
+    sample: bool = False  # one of an experiment's many samples, which lists of branches show as a group
     shorten: int = 0  # results up to this step number are sent cut short
 
 
@@ -226,19 +254,20 @@ class Call(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> bytes:
-        """Equal for two calls of the same tool with the same arguments. To JSON, 5 and 5.0 are the same."""
+        """A value that is equal for calls of the same tool with the same arguments. As in JSON, 5 equals 5.0."""
         key = canonical([self.name, self.input])
-        return canonical(_decode_numbers_alike(key)) if b".0" in key else key
+        return canonical(_decode_whole_floats_as_ints(key)) if b".0" in key else key
 
     @property
     def skill_file(self) -> str | None:
-        """The file of a skill that it loads, as "skill/file"."""
-        asks = self.name == LOAD_SKILL and isinstance(self.input, dict) and self.input.get("file")
-        return f"{self.input.get('name')}/{self.input['file']}" if asks else None
+        """For a `load_skill` call that asks for one of a skill's other files, that file as "skill/file"."""
+        if self.name == LOAD_SKILL and isinstance(self.input, dict) and self.input.get("file"):
+            return f"{self.input.get('name')}/{self.input['file']}"
+        return None
 
     @property
     def place(self) -> tuple[int, int]:
-        """Names this very call within its session."""
+        """The reply's id and the call's index, which identify this call within its session."""
         return self.reply.id, self.index
 
     @property
@@ -247,5 +276,5 @@ class Call(Struct, frozen=True, gc=False):
 
     @property
     def inner_scope(self) -> str:
-        """The scope of the sub-agent that answers it."""
+        """The scope of the sub-agent that answers this call, if one does."""
         return f"{self.scope}/{self.index}"

@@ -15,10 +15,12 @@ from workbench.session.file import lines_in
 from workbench.session.steps import User
 from workbench.session.tree import Session
 
-_TITLE_MARK = b'{"kind":"user"'
+_USER_RECORD_START = b'{"kind":"user"'
 
 
 class Saved(Struct, frozen=True):
+    """A session file, as a list of sessions shows it."""
+
     path: Path
     title: str
     modified: float
@@ -26,46 +28,50 @@ class Saved(Struct, frozen=True):
 
 
 def sessions_folder(agent_folder: Path) -> Path:
+    """Return the folder that holds an agent's sessions by default."""
     return agent_folder / ".workbench" / "sessions"
 
 
 def folder_of(session_file: Path) -> Path:
-    """The agent folder that a session belongs to, going only by where its file lies."""
+    """Return the agent folder that a session file lies in or, if it lies in none, the file's own folder."""
     folder = session_file.resolve().parent
     return next((agent for agent in folder.parents if sessions_folder(agent) == folder), folder)
 
 
 def new_session_path(agent_folder: Path) -> Path:
-    """An unused name in a folder that is private and that git ignores."""
+    """Return an unused file name in the sessions folder, which is made private and ignored by git."""
     folder = sessions_folder(agent_folder)
     with suppress(OSError):  # the first save reports it, and can be tried again
         folder.parent.mkdir(mode=0o700, exist_ok=True)
-        if not (ignore := folder.parent / ".gitignore").exists():
-            ignore.write_text("*\n")
+        gitignore = folder.parent / ".gitignore"
+        if not gitignore.exists():
+            gitignore.write_text("*\n")
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}.jsonl"
 
 
 def rescue(session: Session) -> Path | None:
-    """Before exiting, save what is still unsaved. Returns the session's new file, where its own would not take it.
+    """Save any unsaved steps before exiting. Return the session's new file, if it had to be saved elsewhere.
 
-    Where no place will, the error holds the unsaved steps themselves, so that showing it loses nothing.
+    If it cannot be saved anywhere, the error's message holds the unsaved steps, so that printing it loses nothing.
     """
-    if not (unsaved := session.unsaved):
+    unsaved = session.unsaved
+    if not unsaved:
         return None
     with suppress(WorkbenchError):
         session.flush(sync=True)
         return None
     for folder in (Path.home(), None):  # None is the folder for temporary files, often on another disk
         with suppress(OSError, WorkbenchError):
-            return _move(session, folder)
+            return _save_in(session, folder)
     lines = msgspec.json.Encoder().encode_lines(step for step in unsaved if step.numbered).decode()
     raise StorageError(
-        f"The session cannot be saved anywhere else either. These steps are in no file:\n{lines}".strip()
+        f"The session cannot be saved anywhere else either. These steps were not saved:\n{lines}".strip()
     )
 
 
-def _move(session: Session, folder: Path | None) -> Path:
+def _save_in(session: Session, folder: Path | None) -> Path:
+    """Save the whole session as a new file in `folder`."""
     descriptor, name = tempfile.mkstemp(".jsonl", "workbench-rescued-", folder)
     os.close(descriptor)
     try:
@@ -78,7 +84,7 @@ def _move(session: Session, folder: Path | None) -> Path:
 
 
 def saved_sessions(agent_folder: Path) -> list[Saved]:
-    """Newest first. Each file is read only up to its first message."""
+    """List an agent's sessions, newest first. Each file is read only up to its first message."""
     found = []
     for path in sessions_folder(agent_folder).glob("*.jsonl"):
         with suppress(OSError):
@@ -90,6 +96,6 @@ def saved_sessions(agent_folder: Path) -> list[Saved]:
 def _title(path: Path) -> str:
     with path.open("rb") as file, suppress(ValueError, RecursionError, InputError):
         for line in lines_in(file):
-            if line.startswith(_TITLE_MARK):
+            if line.startswith(_USER_RECORD_START):
                 return msgspec.json.decode(line, type=User).headline
     return ""

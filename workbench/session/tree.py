@@ -32,68 +32,75 @@ class Branch:
 
     @property
     def history(self) -> History:
-        """Its whole path, indexed. Built on first use and kept up as the branch grows."""
+        """The index of its whole path. It is built on first use, and updated as the branch grows."""
         if self._history is None:
             self._history = self.histories.of(self.path())
         return self._history
 
     def append(self, step: Step) -> None:
+        """Extend the branch in memory only. To save a step, use `Session.add`."""
         self.steps.append(step)
         if self._history:
             self._history.add(step)
 
     @property
     def fork(self) -> Fork | None:
+        """The step that begins it, or None for the trunk."""
         return self.steps[0] if self.steps and isinstance(self.steps[0], Fork) else None
 
     @property
     def tip(self) -> int:
+        """The id of its last step, or 0 if it has none."""
         return self.steps[-1].id if self.steps else 0
 
     def path(self, length: int | None = None) -> list[Step]:
-        """The steps from the root to its tip, or through the first `length` of its own."""
-        pieces = [self.steps[:length]]
+        """Return the steps from the root to its tip, or only through the first `length` of its own steps."""
+        segments = [self.steps[:length]]
         branch = self
         while branch.parent:
-            pieces.append(branch.parent.steps[: branch.shared])
+            segments.append(branch.parent.steps[: branch.shared])
             branch = branch.parent
-        path = pieces.pop()
-        while pieces:
-            path += pieces.pop()
+        path = segments.pop()
+        while segments:
+            path += segments.pop()
         return path
 
     def numbered(self, number: int) -> Step:
-        """The step that the history shows with this number."""
+        """Return the step that the history shows with this number, or raise an error."""
         path = self.path()
         for step in path:
             if step.numbered and step.number == number:
                 return step
-        raise InputError(f"There is no step {number}: this branch has {path[-1].number if path else 0}.")
+        count = path[-1].number if path else 0
+        raise InputError(f"There is no step {number}: this branch has {count}.")
 
 
 class Session:
+    """A tree of steps that only grows, and the branch in view. With a file, each step is saved as it is added."""
+
     def __init__(self) -> None:
-        """An empty session in memory. `save_to` gives it a file."""
+        """Make an empty session in memory. `save_to` gives it a file."""
         self.steps: dict[int, Step] = {}
         self.branches = [Branch(HistoryCache())]
         self.branch = self.branches[0]  # the one in view
         self.setups: list[Setup] = []
         self.writes = Writes()
         self.problems: list[str] = []  # damage found while reading
-        self.listeners: list[Callable[[Step | HeadRecord], None]] = []  # told of each record after it is written
-        self.read_only = ""  # why nothing can be added
+        self.listeners: list[Callable[[Step | HeadRecord], None]] = []  # called with each record once it is written
+        self.read_only = ""  # why nothing can be added; empty if the session is writable
         self._file: SessionFile | None = None
-        self._places: dict[int, tuple[Branch, int]] = {0: (self.branch, 0)}
+        # By step id: its branch, and how many of that branch's own steps lead up to and include it.
+        self._positions: dict[int, tuple[Branch, int]] = {0: (self.branch, 0)}
         self._last_id = 0
         self._batching = False
-        self._untold: list[Step | HeadRecord] = []
-        self._looked_around = False  # the view was switched while read-only, so the file does not know
+        self._unannounced: list[Step | HeadRecord] = []
+        self._switched_while_read_only = False  # so the file does not record which branch is in view
 
     # The file
 
     @classmethod
     def read(cls, path: Path) -> "Session":
-        """Open a session to look at. `take_over` makes it writable."""
+        """Open a session file read-only. `take_over` makes it writable."""
         session = cls()
         session._file = SessionFile(path)
         session.read_only = f"{path} was opened read-only."
@@ -102,23 +109,24 @@ class Session:
 
     @property
     def file(self) -> Path | None:
+        """The path of its file, or None if it is only in memory."""
         return self._file.path if self._file else None
 
     def refresh(self, *, growing: bool = True) -> None:
-        """Take in what another process has appended."""
+        """Read what another process has appended. `growing` says that the last line may be only half written."""
         assert self._file
-        told = set(self.problems)
+        known_problems = set(self.problems)
         for record in self._file.read(growing=growing):
             if isinstance(record, Step):
-                self._take_in(record)
-            elif record.at in self._places:
+                self._apply_stored(record)
+            elif record.at in self._positions:
                 self._apply(record)
-        self.problems += [problem for problem in self._file.problems if problem not in told]
+        self.problems += [problem for problem in self._file.problems if problem not in known_problems]
         self._file.problems.clear()
-        self._tell_listeners()
+        self._notify_listeners()
 
     def take_over(self) -> None:
-        """Become the file's one writer, or raise and stay a reader."""
+        """Become the file's only writer. If that is not possible, raise an error and stay read-only."""
         assert self._file
         try:
             self._file.lock()
@@ -127,12 +135,12 @@ class Session:
             raise
         self.refresh(growing=False)
         self.read_only = ""
-        if self._looked_around:
+        if self._switched_while_read_only:
             self._file.queue(HeadRecord(self.head))
             self.flush()
 
     def save_to(self, path: Path) -> None:
-        """Keep the session in a new file from now on. The file appears with the first step after this."""
+        """Keep the session in a new file from now on. The file is created by the next step or `flush`."""
         refuse_existing(path)
         self.close()
         self._file = SessionFile(path)
@@ -144,118 +152,131 @@ class Session:
 
     @property
     def unsaved(self) -> list[Step]:
-        """The steps that wait in memory because the file would not take them."""
+        """The steps that wait in memory because they could not be written."""
         return self._file.unsaved_steps if self._file else []
 
     def require_room(self) -> None:
+        """Raise an error if the file is too large for the run to go on."""
         if self._file:
             self._file.require_room()
 
     def flush(self, *, sync: bool = False) -> None:
+        """Write what is unsaved, then notify the listeners. Inside `together`, this waits for the block's end."""
         if self._batching:
             return
         try:
             if self._file:
                 self._file.flush(sync=sync)
         finally:
-            self._tell_listeners()
+            self._notify_listeners()
 
-    def _tell_listeners(self) -> None:
-        records, self._untold = self._untold, []
+    def _notify_listeners(self) -> None:
+        records, self._unannounced = self._unannounced, []
         for record in records:
             for listener in self.listeners:
                 listener(record)
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Save the steps added inside with one write."""
-        outer, self._batching = self._batching, True
+        """Save all the steps that are added inside the `with` block in one write."""
+        was_batching, self._batching = self._batching, True
         try:
             yield
         finally:
-            self._batching = outer
+            self._batching = was_batching
             self.flush()
 
     def close(self) -> None:
+        """Release the file's lock."""
         if self._file:
             self._file.close()
 
-    # Looking
+    # Lookups
 
     @property
     def head(self) -> int:
+        """The id of the last step of the branch in view."""
         return self.branch.tip
 
     @property
     def title(self) -> str:
+        """The start of the first message."""
         return next((step.headline for step in self.steps.values() if isinstance(step, User)), "")
 
     @property
     def external(self) -> AgentSpec | None:
-        """The agent of the other program that this session began in, if it did."""
+        """The external program's agent, if the session began as an import or under attach."""
         first = self.setups[0].spec if self.setups else None
         return first if first and first.external else None
 
     def snapshot(self, branch: Branch) -> "Session":
-        """A copy in memory with `branch` as its current one, for a thread to read while this one grows."""
-        twin = Session()
+        """Return a copy in memory with `branch` in view, which a thread can read while this session grows."""
+        copy = Session()
         for step in self.steps.values():
-            twin._place(step)
-        twin.branch = twin.branch_of(branch.tip)
-        return twin
+            copy._attach(step)
+        copy.branch = copy.branch_of(branch.tip)
+        return copy
 
     def branch_of(self, step_id: int) -> Branch:
-        return self._places[step_id][0]
+        """Return the branch that a step was added to. Later forks of that branch have the step on their path too."""
+        return self._positions[step_id][0]
 
     def path(self, tip: int | None = None) -> list[Step]:
-        """The steps from the root to `tip`, by default to the head."""
-        branch, length = self._places[self.head if tip is None else tip]
+        """Return the steps from the root to `tip`, by default to the head."""
+        branch, length = self._positions[self.head if tip is None else tip]
         return branch.path(length)
 
     def call_of(self, step: Result | Start) -> Call | None:
-        """The call that a step answers. Only a damaged file has a result without one."""
+        """Return the call that a result or a start belongs to. Only in a damaged file is there none."""
         earlier = self.steps.get(step.parent)
         while earlier and not (isinstance(earlier, Reply) and earlier.scope == step.scope):
             earlier = self.steps.get(earlier.parent)
         calls = earlier.calls if isinstance(earlier, Reply) else []
         return calls[step.index] if 0 <= step.index < len(calls) else None
 
-    # Growing
+    # Changes
 
     def add(self, step: S, parent: int | None = None) -> S:
-        """Save a step after `parent`, by default after the head. Where a step already follows, this forks."""
+        """Save a step after `parent`, by default after the head, and return it with its id and number.
+
+        If another step already follows `parent`, this forks.
+        """
         parent = self.head if parent is None else parent
         with self.together():
             if not isinstance(step, Fork) and parent != self.branch_of(parent).tip:
                 parent = self.add(Fork(), parent).id
-            number = (self.steps[parent].number if parent else 0) + step.numbered
+            number = self.steps[parent].number if parent else 0
+            if step.numbered:
+                number += 1
             at = step.at if 0 < step.at <= LATEST_TIME else time.time()
             step = storable(structs.replace(step, id=self._last_id + 1, parent=parent, number=number, at=at))
             self._record(step)
         return step
 
     def switch(self, branch: Branch) -> None:
+        """Bring a branch into view. A writable session records that, so it reopens on the same branch."""
         if self.read_only:
-            self._looked_around = True
+            self._switched_while_read_only = True
             self._apply(HeadRecord(branch.tip))
-            self._tell_listeners()
+            self._notify_listeners()
         elif branch is not self.branch:
             self._record(HeadRecord(branch.tip))
             self.flush()
 
     def _record(self, record: Step | HeadRecord) -> None:
+        """Queue a new record for the file, and apply it in memory."""
         if self.read_only:
             raise InputError(self.read_only)
         if self._file:
             self._file.queue(record)
         self._apply(record)
 
-    def _take_in(self, step: Step) -> None:
-        """Apply a step from the file, joining up the tree where lines were lost."""
-        if step.id in self._places:
+    def _apply_stored(self, step: Step) -> None:
+        """Apply a step from the file. If its parent was on a damaged line, it follows the latest step instead."""
+        if step.id in self._positions:
             self.problems.append(f"Step id {step.id} is used twice; the second was skipped.")
             return
-        if step.parent not in self._places:
+        if step.parent not in self._positions:
             self.problems.append(f"The step before step {step.number} is missing.")
             step = structs.replace(step, parent=self._last_id)
         self._apply(step)
@@ -264,21 +285,25 @@ class Session:
         if isinstance(record, HeadRecord):
             self.branch = self.branch_of(record.at)
         else:
-            self._place(record)
-        self._untold.append(record)
+            self._attach(record)
+        self._unannounced.append(record)
 
-    def _place(self, step: Step) -> None:
-        branch, length = self._places[step.parent]
+    def _attach(self, step: Step) -> None:
+        """Put a step into the tree, on a new branch if it is a fork or its parent already has a child."""
+        branch, length = self._positions[step.parent]
         if isinstance(step, Fork) or length < len(branch.steps):
             branch = Branch(branch.histories, branch, length)
             self.branches.append(branch)
         branch.append(step)
         self.steps[step.id] = step
-        self._places[step.id] = (branch, len(branch.steps))
+        self._positions[step.id] = (branch, len(branch.steps))
         self._last_id = max(self._last_id, step.id)
         if isinstance(step, Setup):
             self.setups.append(step)
-        elif isinstance(step, Start) and (call := self.call_of(step)):
-            self.writes.start(call, branch)
-        elif isinstance(step, Result) and self.writes.in_doubt and (call := self.call_of(step)):
-            self.writes.settle(call, step, branch)
+        elif isinstance(step, Start):
+            if call := self.call_of(step):
+                self.writes.start(call, branch)
+        elif isinstance(step, Result) and self.writes.in_doubt:
+            call = self.call_of(step)
+            if call:
+                self.writes.settle(call, step, branch)

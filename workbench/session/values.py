@@ -1,4 +1,4 @@
-"""What a session can hold: only that which its file gives back unchanged."""
+"""The limits on what a session can hold: only values that its file gives back unchanged."""
 
 import json
 import math
@@ -16,7 +16,7 @@ MAX_NESTING = 100  # of a call's arguments, and of a transcript
 MAX_RECORD_NESTING = MAX_NESTING + 20  # with the step around them
 MAX_RECORD_BYTES = 320_000_000  # a tool's longest result, were every character escaped
 
-_UNFIT = (ValueError, TypeError, RecursionError)
+_ENCODING_ERRORS = (ValueError, TypeError, RecursionError)
 
 
 class Unstorable(InputError):
@@ -24,34 +24,44 @@ class Unstorable(InputError):
 
 
 def check_nesting(encoded: bytes, value: object, limit: int = MAX_NESTING) -> None:
-    """Raise a ValueError if `value` is nested too deep. Its JSON mostly settles that without a walk."""
-    if encoded.count(b"{") + encoded.count(b"[") <= limit:
+    """Raise a ValueError if `value`, whose JSON is `encoded`, is nested more than `limit` levels deep."""
+    if encoded.count(b"{") + encoded.count(b"[") <= limit:  # true of most values, and far cheaper than a walk
         return
     level = [msgspec.to_builtins(value) if isinstance(value, Struct) else value]
     for _ in range(limit + 1):
-        if not (containers := [item for item in level if isinstance(item, dict | list | tuple)]):
+        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        if not containers:
             return
-        level = [item for outer in containers for item in (outer.values() if isinstance(outer, dict) else outer)]
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
     raise ValueError(f"it is nested more than {limit} levels deep")
 
 
 def parse_json(data: bytes) -> object:
-    """JSON, or a ValueError. Unlike msgspec, `json` takes the half emoji that JavaScript leaves in a cut string."""
-    with suppress(RecursionError):
+    """Parse JSON from outside, or raise a ValueError if it is invalid or nested too deep.
+
+    This uses `json`, because msgspec refuses the lone surrogate that JavaScript leaves when it cuts an emoji in two.
+    """
+    try:
         value = json.loads(data)
         check_nesting(data, value)
-        return value
-    raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_NESTING} levels deep") from None
+    return value
 
 
 def storable(value: T) -> T:
-    """`value` as it will be read back. What JSON in UTF-8 has no form for is spelled out as text."""
-    with suppress(*_UNFIT):
+    """Return `value` as it will be read back from the file, or raise `Unstorable`.
+
+    What JSON in UTF-8 cannot represent, such as NaN or a lone surrogate, is turned into text.
+    """
+    with suppress(*_ENCODING_ERRORS):
         if _read_back(value, type(value)) == value:
             return value
     try:
-        return _read_back(_spelled_out(msgspec.to_builtins(value)), type(value))
-    except _UNFIT as error:
+        return _read_back(_with_escapes(msgspec.to_builtins(value)), type(value))
+    except _ENCODING_ERRORS as error:
         cause = "it is nested too deep" if isinstance(error, RecursionError) else error
         raise Unstorable(f"The {type(value).__name__.lower()} cannot be kept in a session: {cause}.") from None
 
@@ -64,14 +74,15 @@ def _read_back(value: object, kind: type[T]) -> T:
     return msgspec.json.decode(encoded, type=kind)
 
 
-def _spelled_out(value: Any) -> Any:
+def _with_escapes(value: Any) -> Any:
+    """Replace everything that JSON in UTF-8 cannot represent with text that names it."""
     match value:
         case str():
             return value.encode(errors="backslashreplace").decode()  # lone surrogates
         case float() if not math.isfinite(value):
             return json.dumps(value)
         case dict():
-            return {_spelled_out(key): _spelled_out(item) for key, item in value.items()}
+            return {_with_escapes(key): _with_escapes(item) for key, item in value.items()}
         case list() | tuple():
-            return [_spelled_out(item) for item in value]
+            return [_with_escapes(item) for item in value]
     return value

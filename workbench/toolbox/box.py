@@ -12,7 +12,8 @@ from workbench.agent.environment import Environment, for_tools
 from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent
 from workbench.agent.mcp_config import ServerConfig, line_of_server
-from workbench.session.blocks import map_text, safe_name
+from workbench.session.api_rules.blocks import safe_name
+from workbench.session.blocks import map_text
 from workbench.session.spec import Tool
 from workbench.toolbox.outputs import Failure, ToolOutput
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools

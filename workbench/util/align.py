@@ -1,62 +1,76 @@
-"""Lining up two sequences in linear time. `difflib` is quadratic on repeats, which a looping agent is full of."""
+"""Aligns two sequences in linear time. `difflib` is quadratic on repeats, which a looping agent is full of."""
 
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import compress, count
 
-Gap = tuple[range, range]
+AlignmentGap = tuple[range, range]  # the positions on the left and on the right that have no match
 
 
-def gaps(left: Sequence[Hashable], right: Sequence[Hashable], window: int = 16_384) -> Iterator[Gap]:
-    """Where the two differ, in order; all between is equal. Nothing is matched across more than `window` items."""
-    i = j = 0
-    while i < len(left) and j < len(right):
-        ours, theirs = left[i : i + window], right[j : j + window]
-        if alike := common_start(ours, theirs):
-            i, j = i + alike, j + alike
+def gaps(left: Sequence[Hashable], right: Sequence[Hashable], window: int = 16_384) -> Iterator[AlignmentGap]:
+    """Yield the stretches where two sequences differ, in order. Everything between those is equal.
+
+    The sequences are aligned one `window` of items at a time, so nothing is matched across a greater distance.
+    """
+    left_start = right_start = 0
+    while left_start < len(left) and right_start < len(right):
+        left_window = left[left_start : left_start + window]
+        right_window = right[right_start : right_start + window]
+        if equal := common_start(left_window, right_window):
+            left_start += equal
+            right_start += equal
             continue
-        # The far half of a window may line up otherwise once what follows it is in view.
-        trusted = window if len(left) - i <= window and len(right) - j <= window else window // 2
-        x = y = 0
-        for match_x, match_y in _matches(ours, theirs):
+        # The far half of a window may align differently once what follows it is in view, so it is done again.
+        is_last_window = len(left) - left_start <= window and len(right) - right_start <= window
+        reliable = window if is_last_window else window // 2
+        x = y = 0  # how far each window has been aligned
+        for match_x, match_y in _matches(left_window, right_window):
             if (match_x, match_y) != (x, y):
-                yield range(i + x, i + match_x), range(j + y, j + match_y)
+                yield range(left_start + x, left_start + match_x), range(right_start + y, right_start + match_y)
             x, y = match_x + 1, match_y + 1
-            if max(x, y) > trusted:
+            if max(x, y) > reliable:
                 break
-        else:
-            end_x, end_y = min(trusted, len(ours)), min(trusted, len(theirs))
+        else:  # the matches ran out, so the rest of the reliable part is one gap
+            end_x, end_y = min(reliable, len(left_window)), min(reliable, len(right_window))
             if (end_x, end_y) != (x, y):
-                yield range(i + x, i + end_x), range(j + y, j + end_y)
+                yield range(left_start + x, left_start + end_x), range(right_start + y, right_start + end_y)
             x, y = end_x, end_y
-        i, j = i + x, j + y
-    if i < len(left) or j < len(right):
-        yield range(i, len(left)), range(j, len(right))
+        left_start += x
+        right_start += y
+    if left_start < len(left) or right_start < len(right):
+        yield range(left_start, len(left)), range(right_start, len(right))
 
 
 def common_start(left: Sequence[object], right: Sequence[object]) -> int:
-    """How many items the two begin with in common."""
-    return next(compress(count(), map(operator.ne, left, right)), min(len(left), len(right)))
+    """Return the length of the longest common prefix of two sequences."""
+    differing_positions = compress(count(), map(operator.ne, left, right))  # runs in C, unlike a loop
+    return next(differing_positions, min(len(left), len(right)))
 
 
 def _matches(left: Sequence[Hashable], right: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
-    """A longest common subsequence, with each row of the usual table held in the bits of one integer.
+    """Yield the pairs of positions in a longest common subsequence.
 
-    Both are read from the end, so that the way back through the table runs forward and takes the earliest matches.
+    This is the bit-parallel LCS algorithm: each row of the usual table is held in the bits of one integer. The table is
+    built from the ends of both sequences, so that the walk back through it runs forward and takes the earliest matches.
     """
-    places: dict[Hashable, int] = {}
+    positions: dict[Hashable, int] = {}  # for each item, a bit for every place where `right` has it
     for bit, item in enumerate(reversed(right)):
-        places[item] = places.get(item, 0) | 1 << bit
-    rows = [ones := (1 << len(right)) - 1]
+        positions[item] = positions.get(item, 0) | (1 << bit)
+    all_ones = (1 << len(right)) - 1
+    row = all_ones  # a 0 bit marks a column where the subsequence grows by one
+    rows = [row]
     for item in reversed(left):
-        hits = rows[-1] & places.get(item, 0)
-        rows.append((rows[-1] + hits | rows[-1] - hits) & ones if hits else rows[-1])
+        hits = row & positions.get(item, 0)
+        if hits:
+            row = ((row + hits) | (row - hits)) & all_ones
+        rows.append(row)
+
     x = y = 0
     while x < len(left) and y < len(right):
         if left[x] == right[y]:
             yield x, y
             x, y = x + 1, y + 1
-        elif rows[len(left) - x] >> (len(right) - y - 1) & 1:  # passing over right[y] costs no match
+        elif (rows[len(left) - x] >> (len(right) - y - 1)) & 1:  # skipping right[y] loses no match
             y += 1
         else:
             x += 1

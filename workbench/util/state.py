@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def state_folder() -> Path:
-    """Where the workbench remembers what belongs to the user, and not to an agent."""
+    """Return the folder for what the workbench remembers about the user, under $XDG_STATE_HOME or its default."""
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "workbench"

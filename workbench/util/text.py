@@ -10,26 +10,33 @@ _UNSAFE = re.compile(
 )
 
 
-def _spelled(found: re.Match[str]) -> str:
+def _placeholder(found: re.Match[str]) -> str:
     code = ord(found[0])
-    return chr(0x2400 + code) if code < 0x20 else f"<U+{code:04X}>"
+    if code < 0x20:
+        return chr(0x2400 + code)  # Unicode's picture of that control character, such as ␛
+    return f"<U+{code:04X}>"
 
 
 def visible(text: str) -> str:
-    """`text` with every control character but tab and line feed spelled out."""
-    return _UNSAFE.sub(_spelled, text.replace("\r\n", "\n"))
+    """Replace every control character but tab and line feed with a visible placeholder."""
+    return _UNSAFE.sub(_placeholder, text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 120) -> str:
-    """The beginning of `text`, on one line."""
-    flat = " ".join(visible(text[: 4 * limit]).split())
-    return flat if len(flat) <= limit and len(text) <= 4 * limit else flat[: limit - 1] + "…"
+    """Return the start of `text` on one line of at most `limit` characters, ending in "…" if it was cut."""
+    scanned = 4 * limit  # the text may be huge, and this leaves room for white space that collapses
+    flat = " ".join(visible(text[:scanned]).split())
+    if len(flat) <= limit and len(text) <= scanned:
+        return flat
+    return flat[: limit - 1] + "…"
 
 
 def excerpt(text: str, other: str, limit: int) -> str:
-    """One line of `text`, moved along far enough to show where it first differs from `other`."""
-    same = 0 if text == other else common_start(text, other)
-    return one_line(text, limit) if same < limit * 2 // 3 else "…" + one_line(text[same - limit // 3 :], limit - 1)
+    """Like `one_line`, but starting late enough to show where `text` first differs from `other`."""
+    first_difference = 0 if text == other else common_start(text, other)
+    if first_difference < limit * 2 // 3:
+        return one_line(text, limit)
+    return "…" + one_line(text[first_difference - limit // 3 :], limit - 1)
 
 
 def counted(count: int, noun: str) -> str:

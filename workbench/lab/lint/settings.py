@@ -7,7 +7,7 @@ from workbench.agent.files import Problem
 from workbench.agent.folder import Agent
 from workbench.agent.toml import line_of_key
 from workbench.lab.lint.wording import did_you_mean
-from workbench.session.blocks import safe_name
+from workbench.session.api_rules.blocks import safe_name
 from workbench.session.spec import LOAD_SKILL, READ_RESULT, AgentSpec, Tool
 from workbench.toolbox.box import Toolbox
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
 from workbench.lab.lint.wording import gist, vague_description
-from workbench.session.blocks import safe_name
+from workbench.session.api_rules.blocks import safe_name
 from workbench.session.spec import AgentSpec, Tool
 from workbench.toolbox.checks import schema_fault
 from workbench.util.json_fields import Json
