@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.agents import COMMAND, SHOP, lines_of, workbench, workbench_json, write_files
 from tests.support.api import call, error, results_in
-from workbench.cli import editing, main
+from workbench.cli import edit, main
 from workbench.lab.faults import FAULTS
 
 OFFLINE = ("--model", "offline")

@@ -1,7 +1,5 @@
-"""Arguments in, exit codes out."""
+"""The command line: it reads options, calls the `Debugger`, prints, and sets the exit status."""
 
-import importlib
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,53 +7,43 @@ import click
 
 from workbench.errors import WorkbenchError
 
-# Each command's module is imported only when it is wanted, and imports what is slow only when it runs.
-_MODULES = {
-    "init": "agent",
-    "run": "running",
-    "resume": "running",
-    "edit": "editing",
-    "fork": "editing",
-    "call": "running",
-    "replay": "viewing",
-    "search": "viewing",
-    "diff": "viewing",
-    "export": "viewing",
-    "sessions": "collection",
-    "stats": "collection",
-    "audit": "collection",
-    "rerun": "experiments",
-    "why": "experiments",
-    "pin": "testing",
-    "test": "testing",
-    "lint": "agent",
-    "attach": "attach",
-    "open": "screen",
-    "completion": "agent",
-}
+_OWN_OPTIONS = ("-h", "--help", "--version")
 
 
 class _Commands(click.Group):
+    """Opens the screen when no command is named, and turns every expected failure into a sentence."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        from workbench.cli.commands import COMMANDS
+
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _MODULES:
-            return None
-        module = importlib.import_module(f"workbench.cli.{_MODULES[name]}")
-        return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == name)
+        if name == "open":  # the screen's launch does not wait for the other commands to be imported
+            from workbench.cli.screen import open_screen
+
+            return open_screen
+        from workbench.cli.commands import COMMANDS
+
+        return COMMANDS.get(name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With no command, the arguments are those of `open`."""
+        before_program = args[: args.index("--")] if "--" in args else args
+        ctx.meta["json written"] = "--json" in before_program
         first = args[0] if args else ""
-        ctx.meta["json written"] = "--json" in takewhile("--".__ne__, args)
-        is_ours = first in _MODULES or first in ("-h", "--help", "--version") or ctx.resilient_parsing
-        if not is_ours and first.isalpha() and not Path(first).exists():
-            from difflib import get_close_matches
+        if first in _OWN_OPTIONS or ctx.resilient_parsing or (first.isalpha() and self.get_command(ctx, first)):
+            return super().parse_args(ctx, args)
+        if first.isalpha() and not Path(first).exists():
+            _fail(ctx, click.UsageError(self._no_such_command(ctx, first), ctx))
+        return super().parse_args(ctx, ["open", *args])
 
-            near = "".join(f" Did you mean {name}?" for name in get_close_matches(first, _MODULES, n=1))
-            _fail(ctx, click.UsageError(f"There is no command, folder or file named {first!r}.{near}", ctx))
-        return super().parse_args(ctx, args if is_ours else ["open", *args])
+    def _no_such_command(self, ctx: click.Context, name: str) -> str:
+        from difflib import get_close_matches
+
+        message = f"There is no command, folder or file named {name!r}."
+        near = get_close_matches(name, self.list_commands(ctx), n=1)
+        return f"{message} Did you mean {near[0]}?" if near else message
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -67,11 +55,11 @@ class _Commands(click.Group):
 
 
 def _fail(ctx: click.Context, error: WorkbenchError | click.UsageError | OSError) -> NoReturn:
-    from workbench.cli.failing import fail
+    from workbench.cli.errors import fail
 
     # Where the arguments could not be parsed, the option never got to say that it was given.
     as_json = ctx.meta.get("json", isinstance(error, click.UsageError) and ctx.meta["json written"])
-    fail(error, ctx.meta.get("session"), as_json=as_json)
+    fail(error, ctx.meta.get("debugger"), as_json=as_json)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -83,6 +71,3 @@ def main() -> None:
 
     Exit status: 0 done; 1 failed, or found something; 2 bad usage or input; 3 paused and resumable.
     """
-    # glibc maps fresh pages for any block larger than the largest that it has freed, and each request of a run is a
-    # little larger than the last. Freeing one big, untouched block first saves a sixth of a step's time.
-    bytes(2**24)

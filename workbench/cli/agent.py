@@ -13,8 +13,8 @@ from workbench.cli.options import example
 @options.json_option
 def init(folder: Path, as_json: bool) -> None:
     """Copy the example agent into a folder. No existing file is changed."""
-    from workbench.agent.example import copy_example
     from workbench.cli.output import emit_json, say, show
+    from workbench.debugger.library import copy_example
 
     written, kept = copy_example(folder)
     for name in kept:
@@ -28,28 +28,24 @@ def init(folder: Path, as_json: bool) -> None:
 @click.command(epilog=example("workbench lint --agent my-agent"))
 @click.argument("path", metavar="[DIR]", type=options.FOLDER, required=False)
 @options.agent_option
+@options.trust_option
 @options.json_option
-def lint(path: Path | None, folder: Path, as_json: bool) -> None:
+def lint(path: Path | None, folder: Path, approve: tuple[str, ...], as_json: bool) -> None:
     """Check an agent's tools, skills and settings. Exits 1 if something is found."""
-    from workbench.cli.driving import exit_with
+    from workbench.cli.headless import exit_with
+    from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit_json, say, show
-    from workbench.errors import InputError
-    from workbench.lab.lint import lint as find_problems
-    from workbench.loop.runtime import AgentRuntime
 
     async def work() -> int:
-        async with AgentRuntime(path or folder) as runtime:
-            if not runtime.agent.scan.has_agent and not runtime.problems:
-                raise InputError(f"There is no agent in {runtime.folder}: no prompts/system.md, skills or tools.")
-            await runtime.refresh()
-            problems = find_problems(runtime)
+        async with open_debugger(path or folder, approve=approve) as debugger:
+            problems = await debugger.lint()
         if as_json:
             emit_json({"problems": problems})
         elif problems:
             show("\n".join(map(str, problems)))
         else:
             say("No problems found.")
-        return int(bool(problems))
+        return 1 if problems else 0
 
     exit_with(work())
 

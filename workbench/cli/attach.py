@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from workbench.cli.options import FILE, agent_option, break_option, example, save_option
-from workbench.cli.output import say
 from workbench.errors import InputError
 
 
@@ -52,9 +51,9 @@ def attach(
         raise InputError("--break and --paused need the screen: with --headless, nobody could let the program go on.")
     options = AttachOptions(command, save, replay, keep_going, port, breaks, paused, folder)
     if headless:
-        from workbench.proxy.headless import run_headless
+        from workbench.cli.attach_headless import run_headless
 
-        sys.exit(run_headless(options, say))
+        sys.exit(run_headless(options))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The screen needs a terminal. Add --headless to record without one.")
     from workbench.tui.attach import run_attached

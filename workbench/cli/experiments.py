@@ -53,45 +53,34 @@ def rerun(
     as_json: bool,
 ) -> None:
     """Run again with today's files and recorded results."""
-    from workbench.analysis.query import Query
-    from workbench.cli import driving, findings
-    from workbench.cli.sessions import go_on_in, open_session
-    from workbench.lab.budget import Budget
-    from workbench.lab.rerun import AnswerSource, fork_to_rerun, starting_step
-    from workbench.lab.samples import Sampling
+    from workbench.cli import findings, headless
+    from workbench.cli.opening import open_debugger
+    from workbench.debugger.findings import Budget
 
-    replies: AnswerSource = "recorded" if model == "recorded" else "live"
+    replies: Literal["recorded", "live"] = "recorded" if model == "recorded" else "live"
     if samples and (watch or tools == "live" or replies == "recorded"):
         raise click.UsageError("--samples asks the model and uses recorded tools, and does not go with --watch.")
     if query and not samples:
         raise click.UsageError("--query goes with --samples.")
-    budget, counted = Budget.parse(watch) if watch else None, Query.parse(query) if query else None
+    budget = Budget.parse(watch) if watch else None
+    live_model = model if replies == "live" else ""
 
     async def work() -> int:
-        session = open_session(session_file, branch)
-        live = replies == "live"
-        async with driving.ready_runtime(folder, model if live else "", approve, breaks, asks_model=live) as runtime:
-            go_on_in(session, runtime.folder, save)
-            start = None if number is None else session.branch.numbered(number)
+        debugger = open_debugger(session_file, folder, model=live_model, save=save, approve=approve, breakpoints=breaks)
+        async with debugger:
+            chosen = debugger.get_branch(branch)
+            await headless.prepare(debugger, chosen, asks_model=replies == "live")
             if samples:
-                driving.warn_of_other_agent(session, runtime)
-                return await findings.sample(
-                    Sampling(session, session.branch, runtime, start, samples, counted), as_json=as_json
-                )
-            runner = driving.narrated_runner(session, runtime)
+                sampling = debugger.plan_samples(samples, query=query or "", start=number, branch=chosen)
+                return await findings.run_samples(debugger, sampling, as_json=as_json)
+            debugger.observer = headless.Narrator(debugger.session)
             if budget:
-                watching = findings.watch(runner, budget, start, tools, replies)
-                return await driving.finish(session, watching, as_json=as_json)
-            runner.branch = fork_to_rerun(
-                session,
-                session.branch,
-                start or starting_step(session, session.branch, runner.policy),
-                tools=tools,
-                model=replies,
-            )
-            return await driving.finish(session, runner.run(), as_json=as_json)
+                rounds = debugger.watch(budget, branch=chosen, start=number, tools=tools, replies=replies)
+                return await headless.finish(debugger, findings.follow_watch(debugger, budget, rounds), as_json=as_json)
+            rerunning = debugger.rerun(branch=chosen, start=number, tools=tools, replies=replies)
+            return await headless.finish(debugger, rerunning, as_json=as_json)
 
-    driving.exit_with(work())
+    headless.exit_with(work())
 
 
 @click.command(
@@ -107,6 +96,7 @@ def rerun(
 )
 @click.option("--open", "in_editor", is_flag=True, help="Open $EDITOR at the cause.")
 @options.agent_option
+@options.trust_option
 @options.branch_option
 @options.json_option
 def why(
@@ -116,22 +106,17 @@ def why(
     budget: str,
     in_editor: bool,
     folder: Path,
+    approve: tuple[str, ...],
     branch: int | None,
     as_json: bool,
 ) -> None:
     """Find the piece of context that made the model do what it did."""
-    from workbench.analysis.query import Query
-    from workbench.cli import driving, findings
-    from workbench.cli.sessions import open_session
-    from workbench.lab.budget import Budget
-    from workbench.lab.why import Why, reply_to_explain
+    from workbench.cli import findings, headless
+    from workbench.cli.opening import open_debugger
 
     async def work() -> int:
-        session, counted = open_session(session_file, branch), Query.parse(query) if query else None
-        step = reply_to_explain(session, session.branch, counted) if number is None else session.branch.numbered(number)
-        async with driving.ready_runtime(folder, "", asks_model=False) as runtime:
-            return await findings.explain(
-                Why(session, runtime, step, Budget.parse(budget), counted), in_editor, as_json
-            )
+        async with open_debugger(session_file, folder, approve=approve) as debugger:
+            search = debugger.plan_why(number, query=query or "", budget=budget, branch=branch)
+            return await findings.run_why(debugger, search, in_editor=in_editor, as_json=as_json)
 
-    driving.exit_with(work())
+    headless.exit_with(work())

@@ -1,10 +1,7 @@
 """A session's steps and outcome, in plain lines or as JSON."""
 
-from pathlib import Path
-
-from workbench.session.history import ToolInvocation
-from workbench.session.paths import answer_of, status_of
-from workbench.session.spend import compact
+from workbench.debugger import Debugger, RunResult
+from workbench.session.spend import Spend, compact
 from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, User, canonical
 from workbench.session.tree import Session
 from workbench.util.json_fields import Json
@@ -14,17 +11,19 @@ EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
 
 def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
-    """A step's number, who acted, and what was said: on one line, unless `whole`."""
+    """A step's number, who acted, and what was said: on one line, unless `whole`. None for mere bookkeeping."""
+    indent = "  " * step.depth
 
     def text(words: str) -> str:
-        return words.strip().replace("\n", "\n      " + "  " * step.depth) if whole else one_line(words)
+        return words.strip().replace("\n", f"\n      {indent}") if whole else one_line(words)
 
     match step:
         case User():
             line = f"{'task' if step.scope else 'you'}: {text(step.text)}"
         case Reply():
-            calls = (f"→ {call.name} {text(canonical(call.input).decode())} ({call.id})" for call in step.calls)
-            line = " ".join(filter(None, [f"{step.model or 'model'}:", text(step.text), *calls]))
+            parts = [f"{step.model or 'model'}:", text(step.text)]
+            parts += [f"→ {call.name} {text(canonical(call.input).decode())} ({call.id})" for call in step.calls]
+            line = " ".join(part for part in parts if part)
         case Result():
             call = session.call_of(step)
             line = f"{'✗' if step.is_error else '✓'} {call.name if call else '?'}: {text(step.text)}"
@@ -38,44 +37,34 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             line = f"fork: {step.label or 'another branch'}"
         case _:
             return None
-    origin = f" [{step.origin}]" if step.origin != "live" else ""
-    return f"{step.number if step.numbered else '':>4} {'  ' * step.depth}{line}{origin}"
+    number = step.number if step.numbered else ""
+    origin = "" if step.origin == "live" else f" [{step.origin}]"
+    return f"{number:>4} {indent}{line}{origin}"
 
 
-def totals(session: Session) -> str:
-    spend = session.branch.history.spend
+def totals(spend: Spend) -> str:
+    """The model calls, tokens and cost of a run, on one line."""
     return f"{spend.model_calls} model calls · {compact(spend.tokens)} tokens · cost {spend.dollars}"
 
 
-def outcome(session: Session, source: Path | None = None) -> Json:
-    """The JSON document of `run`, `resume`, `replay` and `rerun`."""
-    history = session.branch.history
-    status, stop = status_of(history.steps)
-    file = session.file or source
+def run_json(debugger: Debugger, result: RunResult) -> Json:
+    """The JSON document of `run`, `resume`, `replay`, `rerun`, `edit` and `fork`."""
+    stop, spend = result.stop, result.spend
+    reason = None
+    if stop:
+        reason = f"{stop.code}: {stop.message}"
+    elif result.status != "done":
+        reason = "stepped"
     return {
-        "status": status,
-        "reason": f"{stop.code}: {stop.message}" if stop else None if status == "done" else "stepped",
+        "status": result.status,
+        "reason": reason,
         "stop": stop.code if stop else None,
-        "answer": answer_of(history.steps) if status == "done" else "",
-        "session": str(file.absolute()) if file else None,
-        "branch": session.branches.index(session.branch) + 1,
-        "branches": len(session.branches),
-        "calls": [call_json(invocation) for invocation in history.invocations],
-        "tokens": {"input": history.spend.input_tokens, "output": history.spend.output_tokens},
-        "cost": None if history.spend.unpriced else history.spend.cost,
-        "problems": session.problems,
-    }
-
-
-def call_json(invocation: ToolInvocation) -> Json:
-    call, result = invocation.call, invocation.result
-    return {
-        "id": call.id,
-        "name": call.name,
-        "input": call.input,
-        "result": result.text if result else None,
-        "is_error": result.is_error if result else False,
-        "origin": (result or call.reply).origin,
-        "step": (result or call.reply).number,
-        "agent": invocation.spec.name,
+        "answer": result.answer,
+        "session": str(result.file.absolute()) if result.file else None,
+        "branch": debugger.branch_number(result.branch),
+        "branches": len(debugger.session.branches),
+        "calls": result.calls,
+        "tokens": {"input": spend.input_tokens, "output": spend.output_tokens},
+        "cost": None if spend.unpriced else spend.cost,
+        "problems": debugger.session.problems,
     }

@@ -17,8 +17,11 @@ def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
 
 
 def text_or_stdin(text: str) -> str:
+    """An argument's text, or all of stdin where the argument is "-"."""
+    if text != "-":
+        return text
     try:
-        return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().removesuffix("\n") if text == "-" else text
+        return io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().removesuffix("\n")
     except UnicodeDecodeError:
         raise InputError("The text on stdin is not UTF-8.") from None
 
@@ -47,7 +50,10 @@ approve_option = click.option(
     "--approve",
     multiple=True,
     metavar="TOOL|all",
-    help="Let a tool that writes run. A call's id approves that one call; mcp:NAME lets a server start.",
+    help="Let a tool that writes run. A call's id approves that one call. Also takes mcp:NAME, env:NAME and link:PATH.",
+)
+trust_option = click.option(
+    "--approve", multiple=True, metavar="KIND:NAME", help="Agree to what the folder asks for: mcp:, env: or link:."
 )
 branch_option = click.option(
     "--branch", type=click.IntRange(min=1), metavar="N", help="Use this branch, as `replay` numbers them."

@@ -11,8 +11,8 @@ from typing import Any
 import click
 import msgspec
 
+from workbench.debugger.library import is_session_file
 from workbench.errors import InputError
-from workbench.session.file import is_session_file
 from workbench.util.text import visible
 
 _UNNOTICED_SECONDS = 0.4
@@ -21,6 +21,10 @@ _UNNOTICED_SECONDS = 0.4
 def say(text: str = "", **style: Any) -> None:
     """Progress and warnings."""
     click.secho(visible(text), err=True, **style)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}", fg="yellow")
 
 
 def show(text: str = "", **style: Any) -> None:
@@ -39,16 +43,21 @@ def emit_json(document: Any) -> None:
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print rows in aligned columns, under a bold header."""
     from rich.cells import cell_len
 
     cells = [[visible(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip() for row in cells]
+    lines = []
+    for row in cells:
+        padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(padded).rstrip())
     click.secho(lines[0], bold=True)
     click.echo("\n".join(lines[1:]))
 
 
 def write_file(path: Path, text: str) -> None:
+    """Write a report to a file, unless that would overwrite a session."""
     try:
         if path.is_file() and is_session_file(path):
             raise InputError(f"{path} is a session, and a session is never overwritten. Choose another name.")

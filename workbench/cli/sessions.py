@@ -1,61 +1,162 @@
-"""Opening the session that a command was given."""
+"""`sessions`, `stats` and `audit`: looking over many sessions."""
 
-import shlex
+import math
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from workbench.cli.output import say, waiting
-from workbench.errors import InputError
-from workbench.importers.reading import read_session
-from workbench.loop.opening import make_writable
-from workbench.providers.backend import OFFLINE
-from workbench.session.paths import setup_in_force
-from workbench.session.tree import Branch, Session
+from workbench.cli import options
+from workbench.cli.options import example
+
+if TYPE_CHECKING:
+    from workbench.analysis.stats import Stats
+    from workbench.session.tree import Session
+
+_files_argument = click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+_BAR_CELLS = 30
 
 
-def open_session(path: Path, branch: int | None = None) -> Session:
-    with waiting(f"Reading {path.name}"):
-        session = read_session(path)
-    warn_of_damage(session)
-    choose_branch(session, branch)
-    return session
+def _when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
-def warn_of_damage(session: Session) -> None:
-    for problem in session.problems:
-        say(f"Warning: {problem}", fg="yellow")
+@click.command(epilog=example("workbench sessions refund"))
+@click.argument("words", nargs=-1)
+@options.agent_option
+@click.option("--claude-code", is_flag=True, help="List the folder's Claude Code runs instead.")
+@options.json_option
+def sessions(words: tuple[str, ...], folder: Path, claude_code: bool, as_json: bool) -> None:
+    """List saved sessions, newest first.
+
+    With WORDS, only those whose first message holds them all.
+    """
+    from workbench.cli.output import emit_json, say, show_table
+    from workbench.debugger.library import claude_code_runs, saved_sessions
+    from workbench.util.text import one_line
+
+    every = claude_code_runs(folder.resolve()) if claude_code else saved_sessions(folder)
+    found = [saved for saved in every if all(word.casefold() in saved.title.casefold() for word in words)]
+    if as_json:
+        emit_json({"sessions": found})
+    elif found:
+        show_table(
+            ["Saved", "File", "First message"], [[_when(s.modified), s.path, one_line(s.title, 60)] for s in found]
+        )
+    else:
+        say("No session matches." if every else "There are no sessions yet.")
 
 
-def go_on_in(session: Session, folder: Path, save: Path | None) -> None:
-    """Make a session writable, and note it, so that it can be rescued if a save fails."""
-    click.get_current_context().meta["session"] = session
-    make_writable(session, folder, save)
+def _each_session(files: tuple[Path, ...], folder: Path) -> Iterator[tuple[Path, "Session"]]:
+    """A file that was named must open. One that was only found in a folder may be passed over."""
+    from workbench.cli.output import progress, waiting, warn
+    from workbench.debugger.library import read_sessions, session_files
+
+    paths = session_files(folder, files)
+    if len(paths) == 1:  # a bar would have nothing to count
+        problems: list[str] = []
+        with waiting(f"Reading {paths[0].name}"):
+            opened = list(read_sessions(paths, problems.append, required=files))
+        for problem in problems:
+            warn(problem)
+        yield from opened
+        return
+    with progress(len(paths), "Reading") as advance:
+        for path in paths:
+            yield from read_sessions([path], warn, required=files)
+            advance()
 
 
-def open_to_fork(path: Path, folder: Path, save: Path | None, branch: int | None) -> Session:
-    session = open_session(path)
-    go_on_in(session, folder, save)
-    session.branch = _branch(session, branch)  # unsaved, so a change that fails leaves the file as it was
-    return session
+@click.command(epilog=example("workbench stats", "workbench stats runs/*.jsonl --json"))
+@_files_argument
+@options.agent_option
+@options.json_option
+def stats(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
+    """Figures on tools, loops, aborts and cost.
+
+    Over the given sessions, transcripts or folders of them, or else over all of the agent's sessions.
+    """
+    from workbench.analysis.stats import collect
+    from workbench.cli.output import emit_json
+
+    found = collect(session for _, session in _each_session(files, folder))
+    if as_json:
+        emit_json(found)
+    else:
+        _show_stats(found)
 
 
-def resume_command(session: Session) -> str:
-    """The command that goes on with the same agent and model."""
-    given = click.get_current_context().params
-    setup = setup_in_force(session.path())
-    stand_in = OFFLINE if setup and setup.spec.model == OFFLINE else ""
-    again = {"--agent": str(given.get("folder", ".")), "--model": given.get("model") or stand_in}
-    kept = [word for flag, value in again.items() if value not in ("", ".", "recorded") for word in (flag, value)]
-    return shlex.join(["workbench", "resume", str(session.file), *kept])
+def _show_stats(found: "Stats") -> None:
+    from workbench.cli.output import show, show_table
+    from workbench.session.spend import compact
+
+    def share(rate: float | None) -> str:
+        return "-" if rate is None else f"{rate:.0%}"
+
+    def seconds(value: float | None) -> str:
+        return "-" if value is None else f"{value:.3f}s"
+
+    usage = found.usage
+    show(f"{found.sessions} sessions · {found.runs} runs · {share(found.abort_rate)} aborted")
+    tokens = f"{compact(usage.input_tokens)} tokens in, {compact(usage.output_tokens)} out"
+    show(
+        f"{usage.model_calls} model calls · {tokens} · {share(usage.cache_hit_rate)} from cache · cost {usage.dollars}"
+    )
+    most_runs = max(found.depths.values(), default=1)
+    tools = [
+        [name, tool.calls, tool.errors, share(tool.success_rate), seconds(tool.p50_seconds), seconds(tool.p95_seconds)]
+        for name, tool in found.tools.items()
+    ]
+    depths = [[depth, runs, "█" * math.ceil(runs * _BAR_CELLS / most_runs)] for depth, runs in found.depths.items()]
+    aborts = [[cause, abort.count, share(abort.rate)] for cause, abort in found.aborts.items()]
+    loads = [[name, count] for name, count in found.skill_loads.items()]
+    days = [
+        [date, day.runs, share(day.abort_rate), day.calls, share(day.error_rate), day.usage.dollars]
+        for date, day in found.days.items()
+    ]
+    tables = [
+        (["Tool", "Calls", "Errors", "Success", "p50", "p95"], tools),
+        (["Model calls", "Runs", ""], depths),
+        (["Aborted by", "Times", "Of runs"], aborts),
+        (["Skill", "Loads"], loads),
+        (["Day", "Runs", "Aborted", "Calls", "Failed", "Cost"], days),
+    ]
+    for header, rows in tables:
+        if rows:
+            show()
+            show_table(header, rows)
 
 
-def choose_branch(session: Session, number: int | None) -> None:
-    if number is not None:
-        session.switch(_branch(session, number))
+@click.command(epilog=example("workbench audit run.jsonl"))
+@_files_argument
+@options.agent_option
+@options.json_option
+def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
+    """List every write that was started, and who allowed it."""
+    from msgspec import structs
 
+    from workbench.analysis.audit import writes
+    from workbench.cli.output import emit_json, say, show_table
+    from workbench.session.steps import canonical
+    from workbench.util.text import one_line
 
-def _branch(session: Session, number: int | None) -> Branch:
-    if number and number > len(session.branches):
-        raise InputError(f"There is no branch {number}: this session has {len(session.branches)}.")
-    return session.branches[number - 1] if number else session.branch
+    # A copy of a session holds the same writes, and each is listed once.
+    found = {}
+    for path, session in _each_session(files, folder):
+        for run in writes(session):
+            found[run.at, run.call_id] = path, run
+    if as_json:
+        listed = [structs.asdict(run) | {"session": path, "branch": run.branch + 1} for path, run in found.values()]
+        emit_json({"writes": listed})
+    elif found:
+        rows = []
+        for path, run in found.values():
+            arguments = one_line(canonical(run.input).decode(), 60)
+            rows.append([_when(run.at), run.tool, arguments, run.consent, run.status, f"{path.name}#{run.branch + 1}"])
+        show_table(["When", "Tool", "Arguments", "Allowed by", "Outcome", "Session#branch"], rows)
+    elif files:
+        say("No write was started in these.")
+    else:
+        say("No write was started in the sessions under .workbench. Name any that you kept with --save.")

@@ -1,14 +1,30 @@
-"""Operations on many sessions at once, which need no agent: listing them, and reading them one after another."""
+"""Operations that need no open debugger: making an agent folder, and listing and reading many sessions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.importers.reading import claude_code_runs, read_session
+from workbench.session.file import is_session_file
 from workbench.session.store import saved_sessions, sessions_folder
 from workbench.session.tree import Session
 
-__all__ = ["claude_code_runs", "read_session", "read_sessions", "saved_sessions", "session_files"]
+__all__ = [
+    "claude_code_runs",
+    "copy_example",
+    "is_session_file",
+    "read_session",
+    "read_sessions",
+    "saved_sessions",
+    "session_files",
+]
+
+
+def copy_example(folder: Path) -> tuple[list[str], list[str]]:
+    """Copy the example agent into a folder. Returns the files written, and those kept because they exist."""
+    from workbench.agent import example
+
+    return example.copy_example(folder)
 
 
 def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:

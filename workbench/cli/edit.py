@@ -7,10 +7,10 @@ import click
 
 from workbench.cli import options
 from workbench.cli.options import example
-from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.session.tree import Session
+    from workbench.debugger import Debugger
+    from workbench.session.tree import Branch
 
 _FAULT_NAMES = ["timeout", "error", "rate-limit", "empty", "huge", "injection"]
 
@@ -54,51 +54,30 @@ def edit(
 
     Nothing runs, and the old branch stays. Go on with `resume`.
     """
-    from workbench.agent.environment import without_credentials
-    from workbench.agent.folder import load_agent
-    from workbench.cli.sessions import open_to_fork
-    from workbench.lab.faults import inject
-    from workbench.session import edits
+    from workbench.cli.opening import open_debugger
 
-    if sum(change is not None for change in (result, fault, arguments, text)) != 1:
+    changes = [change for change in (result, fault, arguments, text) if change is not None]
+    if len(changes) != 1:
         raise click.UsageError("Give one of --result, --fault, --input and --text.")
     if text is None and (call_id is None) == (number is None):
         raise click.UsageError("Name the call with either --call or --step.")
     if (text is not None and call_id) or (error and result is None) or (tell and arguments is None):
         raise click.UsageError("--text goes with --step, --error with --result, and --tell with --input.")
-    given = options.text_or_stdin(text or result or arguments or "")
-    given = without_credentials(given, load_agent(folder).environment)
-    session = open_to_fork(session_file, folder, save, branch)
-    if text is not None:
-        _edit_text(session, number, given)
+
+    given = options.text_or_stdin(changes[0])
+    debugger = open_debugger(session_file, folder, save=save)
+    call = call_id or number or 0
+    if result is not None:
+        edited = debugger.edit_result(call, given, is_error=error, branch=branch)
+    elif fault is not None:
+        edited = debugger.inject_fault(call, fault, branch=branch)
+    elif arguments is not None:
+        edited = debugger.edit_arguments(call, options.json_value(given), tell=tell, branch=branch)
+    elif number is not None:
+        edited = debugger.edit_text(number, given, branch=branch)
     else:
-        invocation = (
-            edits.find_call(session.branch, call_id)
-            if call_id
-            else edits.call_at(session.branch, session.branch.numbered(number or 0))
-        )
-        if result is not None:
-            edits.edit_result(session, session.branch, invocation, given, is_error=error)
-        elif fault:
-            inject(session, session.branch, invocation, fault)
-        else:
-            edits.edit_arguments(session, session.branch, invocation.call, options.json_value(given), tell=tell)
-    _report(session, as_json)
-
-
-def _edit_text(session: "Session", number: int | None, text: str) -> None:
-    from workbench.session import edits
-    from workbench.session.steps import Reply, User
-
-    match None if number is None else session.branch.numbered(number):
-        case None:
-            edits.write_reply(session, session.branch, text)
-        case User() as message:
-            edits.edit_message(session, session.branch, message, text)
-        case Reply() as reply:
-            edits.edit_reply_text(session, session.branch, reply, text)
-        case _:
-            raise InputError(f"Step {number} is a tool's result. Change it with --result.")
+        edited = debugger.write_reply(given, branch=branch)
+    _report_new_branch(debugger, edited, as_json)
 
 
 @click.command(epilog=example("workbench fork run.jsonl --after 2", "workbench fork run.jsonl --shorten"))
@@ -122,28 +101,23 @@ def fork(
 
     Nothing runs. Go on with `resume`, which reuses what the old branch already answered.
     """
-    from workbench.cli.sessions import open_to_fork
-    from workbench.session import edits
-    from workbench.session.steps import Fork
+    from workbench.cli.opening import open_debugger
 
     if shorten == (after is not None):
         raise click.UsageError("Give either --after or --shorten.")
-    session = open_to_fork(session_file, folder, save, branch)
-    if after is None:
-        edits.shorten_oldest_results(session, session.branch)
-    else:
-        edits.fork(session, session.branch, session.branch.numbered(after).id, Fork(label="take over"))
-    _report(session, as_json)
+    debugger = open_debugger(session_file, folder, save=save)
+    forked = debugger.shorten(branch=branch) if after is None else debugger.fork(after, branch=branch)
+    _report_new_branch(debugger, forked, as_json)
 
 
-def _report(session: "Session", as_json: bool) -> None:
-    from workbench.cli.narration import outcome
+def _report_new_branch(debugger: "Debugger", branch: "Branch", as_json: bool) -> None:
+    from workbench.cli.narration import run_json
+    from workbench.cli.opening import resume_command
     from workbench.cli.output import emit, emit_json, say
-    from workbench.cli.sessions import resume_command
 
-    session.flush(sync=True)
-    say(f"Made branch {len(session.branches)}. To go on: {resume_command(session)}")
+    debugger.save()
+    say(f"Made branch {debugger.branch_number(branch)}. To go on: {resume_command(debugger, branch)}")
     if as_json:
-        emit_json(outcome(session))
+        emit_json(run_json(debugger, debugger.result(branch=branch)))
     else:
-        emit(str(session.file))
+        emit(str(debugger.file))

@@ -14,17 +14,19 @@ CONTEXT_ROWS = 3
 
 
 def show_diff(diff: Diff, write: Callable[..., None] = show) -> None:
+    """Print the rows that differ with a few around them, and then what had been changed before they did."""
     if diff.divergence is None:
-        return write(f"No differences. {diff.summary}")
+        write(f"No differences. {diff.summary}")
+        return
     width = max(30, (shutil.get_terminal_size((120, 24)).columns - 3) // 2)
-    near = {n + d for n, row in enumerate(diff.rows) if row.differs for d in range(-CONTEXT_ROWS, CONTEXT_ROWS + 1)}
-    for n, row in enumerate(diff.rows):
-        if n in near:
-            mark = "▶" if n == diff.divergence else "✎" if row.edit else "≠" if row.differs else "│"
-            for left, right in zip(_cell(row.left, row, width), _cell(row.right, row, width), strict=True):
-                if left.strip() or right.strip():
-                    write(f"{set_cell_size(left, width)} {mark} {right}".rstrip(), fg="yellow" if row.differs else None)
-        elif n - 1 in near or n == 0:
+    shown: set[int] = set()
+    for index, row in enumerate(diff.rows):
+        if row.differs:
+            shown.update(range(index - CONTEXT_ROWS, index + CONTEXT_ROWS + 1))
+    for index, row in enumerate(diff.rows):
+        if index in shown:
+            _show_row(row, "▶" if index == diff.divergence else _mark(row), width, write)
+        elif index - 1 in shown or index == 0:
             write(f"{'…':>4}", dim=True)
     first = diff.rows[diff.divergence]
     write(f"\nFirst divergence (▶): {first.difference}, at step {_number(first)}.", bold=True)
@@ -34,7 +36,19 @@ def show_diff(diff: Diff, write: Callable[..., None] = show) -> None:
         write(f"Before it, {change.title}:")
         for line in change.lines:
             write(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
-    return write(diff.summary)
+    write(diff.summary)
+
+
+def _mark(row: Row) -> str:
+    if row.edit:
+        return "✎"
+    return "≠" if row.differs else "│"
+
+
+def _show_row(row: Row, mark: str, width: int, write: Callable[..., None]) -> None:
+    for left, right in zip(_cell(row.left, row, width), _cell(row.right, row, width), strict=True):
+        if left.strip() or right.strip():
+            write(f"{set_cell_size(left, width)} {mark} {right}".rstrip(), fg="yellow" if row.differs else None)
 
 
 def _number(row: Row) -> int:
@@ -42,6 +56,7 @@ def _number(row: Row) -> int:
 
 
 def _cell(entry: Entry | None, row: Row, width: int) -> tuple[str, str]:
+    """One side of a row, as two lines that show where it first differs from the other side."""
     if entry is None:
         return "", ""
     indent = "  " * row.depth

@@ -10,7 +10,9 @@ from workbench.cli import options
 from workbench.cli.options import example
 
 if TYPE_CHECKING:
-    from workbench.lab.evals.suite import Verdict
+    from workbench.debugger.findings import Verdict
+
+_SESSIONS_SHOWN = 3
 
 
 @click.command(epilog=example("workbench pin run.jsonl refund-lost-order"))
@@ -22,11 +24,11 @@ if TYPE_CHECKING:
 @options.json_option
 def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | None, as_json: bool) -> None:
     """Keep a run as the test evals/NAME.toml."""
+    from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit, emit_json
-    from workbench.cli.sessions import open_session
-    from workbench.lab.evals import pinning
 
-    path = pinning.pin(open_session(session_file, branch).branch, folder, name, replace=force)
+    written = open_debugger(session_file, folder).pin(name, replace=force, branch=branch)
+    path = folder / written.relative_to(folder.resolve())  # as the user named the folder
     if as_json:
         emit_json({"test": path})
     else:
@@ -41,7 +43,7 @@ def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | 
 @click.option("--samples", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each test N times.")
 @click.option("--pass-rate", type=click.FloatRange(0, 1, min_open=True), default=1.0, help="The share that must pass.")
 @click.option("--junit", type=options.FILE, help="Write JUnit XML to this file.")
-@click.option("--approve", multiple=True, metavar="mcp:NAME", help="Let an MCP server start. A write never runs.")
+@options.trust_option
 @options.agent_option
 @options.model_option
 @options.json_option
@@ -57,36 +59,28 @@ def test(
     as_json: bool,
 ) -> None:
     """Run the pinned tests against today's files. Exits 1 if one fails."""
-    from workbench.cli import driving
+    from workbench.cli.headless import exit_with, prepare
+    from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit_json, say, show, write_file
-    from workbench.lab.evals.junit import junit_xml
-    from workbench.lab.evals.suite import check_locks, run_tests
-    from workbench.loop.runtime import AgentRuntime
+    from workbench.debugger.findings import junit_xml
 
     write = say if as_json else show
 
-    def tell(verdict: "Verdict") -> None:
+    def print_verdict(verdict: "Verdict") -> None:
         rate = f" {verdict.rate}" if samples > 1 and not offline else ""
         write(f"{verdict.status:6} {verdict.name}{rate}", fg="green" if verdict.status == "passed" else "red")
-        errors = [f"not counted, {count} times: {error}" for error, count in Counter(verdict.errors).items()]
-        for line in [
-            *verdict.reasons,
-            *(f"warning: {each}" for each in verdict.warnings),
-            *errors,
-            *(f"workbench {path}" for path in verdict.sessions[:3]),
-        ]:
+        for line in _details(verdict):
             write(f"       {line}")
 
     async def work() -> int:
-        if offline:
-            runtime = AgentRuntime(folder, model)
-            driving.refuse_broken(runtime)
-            verdicts = check_locks(runtime, names)
-            for verdict in verdicts:
-                tell(verdict)
-        else:
-            async with driving.ready_runtime(folder, model, approve) as runtime:
-                verdicts = await run_tests(runtime, names, samples=samples, pass_rate=pass_rate, on_verdict=tell)
+        async with open_debugger(folder, model=model, approve=approve) as debugger:
+            if offline:
+                verdicts = debugger.test_offline(*names)
+                for verdict in verdicts:
+                    print_verdict(verdict)
+            else:
+                await prepare(debugger, debugger.branch, asks_model=True)
+                verdicts = await debugger.test(*names, samples=samples, pass_rate=pass_rate, on_verdict=print_verdict)
         counts = Counter(verdict.status for verdict in verdicts)
         write(", ".join(f"{count} {status}" for status, count in counts.items()), bold=True)
         passed = counts.keys() == {"passed"}
@@ -94,6 +88,15 @@ def test(
             write_file(junit, junit_xml(verdicts))
         if as_json:
             emit_json({"status": "done" if passed else "failed", "tests": verdicts})
-        return int(not passed)
+        return 0 if passed else 1
 
-    driving.exit_with(work())
+    exit_with(work())
+
+
+def _details(verdict: "Verdict") -> list[str]:
+    """Why a test did not pass, what limits a pass, and how to open its failed runs."""
+    lines = list(verdict.reasons)
+    lines += [f"warning: {warning}" for warning in verdict.warnings]
+    lines += [f"not counted, {count} times: {error}" for error, count in Counter(verdict.errors).items()]
+    lines += [f"workbench {path}" for path in verdict.sessions[:_SESSIONS_SHOWN]]
+    return lines

@@ -40,7 +40,7 @@ def run(prompt: str | None, **given: Any) -> None:
     """
     if prompt is None and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give a PROMPT, or pipe one in.")
-    _go_on(None, _prompt_text("-" if prompt is None else prompt), **given)
+    _run_to_stop(None, _prompt_text("-" if prompt is None else prompt), **given)
 
 
 @click.command(
@@ -62,10 +62,10 @@ def resume(session_file: Path, prompt: str | None, **given: Any) -> None:
 
     It goes on from where it stopped, or with PROMPT as a new message (- reads it from stdin).
     """
-    _go_on(session_file, None if prompt is None else _prompt_text(prompt), **given)
+    _run_to_stop(session_file, None if prompt is None else _prompt_text(prompt), **given)
 
 
-def _go_on(
+def _run_to_stop(
     session_file: Path | None,
     prompt: str | None,
     *,
@@ -79,20 +79,20 @@ def _go_on(
     deny: str | None = None,
     branch: int | None = None,
 ) -> None:
-    from workbench.cli.driving import exit_with, finish, narrated_runner, ready_runtime
-    from workbench.cli.sessions import go_on_in, open_session
-    from workbench.session.tree import Session
+    from workbench.cli.headless import Narrator, exit_with, finish, prepare
+    from workbench.cli.opening import open_debugger
 
     async def work() -> int:
-        session = open_session(session_file, branch) if session_file else Session()
-        async with ready_runtime(folder, model, approve, breaks, asks_model=prompt is not None) as runtime:
-            go_on_in(session, runtime.folder, save)
-            runner = narrated_runner(session, runtime)
+        path = session_file or folder
+        async with open_debugger(path, folder, model=model, save=save, approve=approve, breakpoints=breaks) as debugger:
+            chosen = debugger.get_branch(branch)
+            await prepare(debugger, chosen, asks_model=prompt is not None)
+            debugger.observer = Narrator(debugger.session)
             if deny is not None:
-                runner.deny(runner.waiting_call(), deny)
+                debugger.deny(deny, branch=chosen)
             if prompt is not None:
-                runner.send(prompt)
-            return await finish(session, runner.run(step or "end"), as_json=as_json)
+                debugger.add_message(prompt, branch=chosen)
+            return await finish(debugger, debugger.run(branch=chosen, mode=step or "end"), as_json=as_json)
 
     exit_with(work())
 
@@ -109,31 +109,26 @@ def call(tool: str, arguments: str, folder: Path, save: Path | None, approve: tu
 
     ARGUMENTS is a JSON object. The call meets the same checks as a model's.
     """
-    from workbench.cli.driving import exit_with, narrated_runner, ready_runtime, tell_outcome
-    from workbench.cli.narration import call_json
+    from workbench.cli.headless import Narrator, exit_with, prepare, report_run
+    from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit, emit_json, say
-    from workbench.cli.sessions import go_on_in
-    from workbench.session.edits import try_tool
-    from workbench.session.tree import Session
 
     async def work() -> int:
-        parsed, session = options.json_value(arguments), Session()
-        async with ready_runtime(folder, "", approve, asks_model=False) as runtime:
-            go_on_in(session, runtime.folder, save)
-            try_tool(session, session.branch, tool, parsed)
-            runner = narrated_runner(session, runtime)
-            invocation = session.branch.history.invocations[0]
-            stop = None
-            while invocation.result is None and stop is None:
-                stop = await runner.run("action")
-        if invocation.result is None:
-            return tell_outcome(session, as_json=as_json, way_on=f"To run it, add --approve {tool}")
-        if printed := invocation.result.output + invocation.result.traceback:
+        parsed = options.json_value(arguments)
+        async with open_debugger(folder, save=save, approve=approve) as debugger:
+            await prepare(debugger, debugger.branch, asks_model=False)
+            debugger.observer = Narrator(debugger.session)
+            run = await debugger.call_tool(tool, parsed)
+        result = run.branch.history.invocations[0].result
+        if result is None:
+            return report_run(debugger, run, as_json=as_json, how_to_approve=f"To run it, add --approve {tool}")
+        printed = result.output + result.traceback
+        if printed:
             say(printed.rstrip(), dim=True)
         if as_json:
-            emit_json(call_json(invocation))
+            emit_json(run.calls[0])
         else:
-            emit(invocation.result.text)
-        return int(invocation.result.is_error)
+            emit(result.text)
+        return 1 if result.is_error else 0
 
     exit_with(work())

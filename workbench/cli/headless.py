@@ -1,0 +1,126 @@
+"""Running an agent with no screen: getting it ready, telling how it goes, and how it ended."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import Awaitable, Coroutine
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from workbench.analysis.audit import earlier_runs
+from workbench.cli.narration import EXIT_STATUS, narrate, run_json, totals
+from workbench.cli.opening import resume_command
+from workbench.cli.output import emit, emit_json, say, warn
+from workbench.debugger import Debugger, DebuggerObserver, RunResult
+from workbench.providers.backend import OFFLINE
+from workbench.session.paths import is_answer
+from workbench.session.steps import Step, Stop, canonical
+from workbench.session.tree import Branch, Session
+from workbench.util.text import one_line
+
+_EARLIER_RUNS_SHOWN = 5
+
+
+def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
+    """Run a command's work, and exit with its status. A signal cancels it, so that it can say where it stopped."""
+
+    async def main() -> int:
+        task = asyncio.ensure_future(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await task
+
+    try:
+        sys.exit(asyncio.run(main()))
+    except asyncio.CancelledError:
+        sys.exit(128 + signal.SIGINT)
+
+
+async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool) -> None:
+    """Load the agent, and say whatever the user should know before it runs."""
+    await debugger.prepare(asks_model=asks_model)
+    if asks_model and debugger.model == OFFLINE:
+        say("Using the offline stand-in, which is not a language model.", fg="yellow")
+    for problem in debugger.problems:
+        warn(str(problem))
+    for message in debugger.unknown_names(branch=branch):
+        warn(message)
+    other_agent = debugger.other_agent_warning(branch=branch)
+    if other_agent:
+        say(other_agent, fg="yellow")
+
+
+class Narrator(DebuggerObserver):
+    """Prints each step to stderr as it happens."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def on_step(self, step: Step) -> None:
+        told_at_the_end = isinstance(step, Stop) or (not step.scope and is_answer(step))
+        line = None if told_at_the_end else narrate(self.session, step)
+        if line:
+            say(line, dim=True)
+
+    def on_retry(self, message: str) -> None:
+        say(f"     {message}", fg="yellow")
+
+    def on_reload(self, changed: list[str]) -> None:
+        if changed:
+            say(f"     reloaded {', '.join(changed)}", dim=True)
+
+
+async def finish(debugger: Debugger, running: Awaitable[object], *, as_json: bool) -> int:
+    """Wait for a run, print how it ended, and return the exit status."""
+    with suppress(asyncio.CancelledError):  # the run has recorded it, and can be resumed
+        await running
+    return report_run(debugger, debugger.result(), as_json=as_json)
+
+
+def report_run(debugger: Debugger, result: RunResult, *, as_json: bool, how_to_approve: str = "") -> int:
+    """Print how a run stands and how to go on, and return the exit status."""
+    stop = result.stop
+    if stop:
+        say(f"{result.status.capitalize()}: {stop.message}", fg="red" if stop.failed else "yellow")
+    needs_approval = stop is not None and stop.reason == "approval"
+    if stop and needs_approval and stop.partial:
+        say(f"Preview: {stop.partial}")
+    if needs_approval and how_to_approve:
+        say(how_to_approve)
+    elif result.status != "done":
+        say(_how_to_go_on(debugger, result))
+    if as_json:
+        emit_json(run_json(debugger, result))
+    elif result.status == "done":
+        emit(result.answer)
+    say(f"{totals(result.spend)} · {result.file}", dim=True)
+    return EXIT_STATUS[result.status]
+
+
+def _how_to_go_on(debugger: Debugger, result: RunResult) -> str:
+    resume = resume_command(debugger, result.branch)
+    file = shlex.quote(str(result.file))
+    stop = result.stop
+    if stop and stop.reason in ("approval", "may_have_run", "unimplemented"):
+        return _how_to_answer_call(debugger, result.branch, stop, resume, file)
+    if stop and stop.reason in ("mcp_consent", "trust") and debugger.trust_requests:
+        return f"To allow it: {resume} --approve {shlex.quote(debugger.trust_requests[0].token)}"
+    if stop and stop.reason == "prompt_too_long":
+        return f"To send the oldest results shortened: workbench fork {file} --shorten && {resume}"
+    return f"To go on: {resume}"
+
+
+def _how_to_answer_call(debugger: Debugger, branch: Branch, stop: Stop, resume: str, file: str) -> str:
+    call = debugger.waiting_call(branch=branch)
+    lines = [f"Call: {call.name} {one_line(canonical(call.input).decode(), 500)}"]
+    if stop.reason == "may_have_run" and stop.partial:
+        lines.append(f"Output: {stop.partial}")
+    for run in earlier_runs(debugger.session, call.name)[-_EARLIER_RUNS_SHOWN:]:
+        lines.append(f"Earlier, on branch {run.branch + 1}: {canonical(run.input).decode()} {run.status}")
+    if stop.reason == "approval":
+        lines.append(f"To run it: {resume} --approve {shlex.quote(call.name)}")
+    elif stop.reason == "may_have_run":
+        lines.append(f"To run it: {resume} --approve {shlex.quote(call.id)}")
+    lines.append(f"To answer by hand: workbench edit {file} --call {shlex.quote(call.id)} --result TEXT")
+    return "\n".join(lines)
