@@ -207,7 +207,7 @@ def test_each_command_has_an_example_and_is_in_the_manual(name):
 
 
 def test_the_command_offers_every_fault():
-    assert [*next(each for each in editing.edit.params if each.name == "fault").type.choices] == [*FAULTS]
+    assert [*next(each for each in edit.edit.params if each.name == "fault").type.choices] == [*FAULTS]
 
 
 def test_a_shell_completes_commands_and_options(folder, monkeypatch):

@@ -63,7 +63,7 @@ class EditOperations(AgentOperations):
         """Take the model's next turn yourself. Each of `calls` is a tool's name and its arguments."""
         chosen = self._begin_edit(branch)
         mask = self.agent.without_credentials
-        masked_calls = [(name, mask(arguments)) for name, arguments in calls]
+        masked_calls = [(mask(name), mask(arguments)) for name, arguments in calls]
         return self._branch_of(edits.write_reply(self.session, chosen, mask(text), masked_calls))
 
     def next_speaker(self, *, branch: BranchRef = None) -> str:

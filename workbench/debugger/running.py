@@ -84,8 +84,9 @@ class RunOperations(AgentOperations):
         with self._working():
             await self.prepare(asks_model=False)
             self.make_writable()
-            masked: Any = self.agent.without_credentials({} if arguments is None else arguments)
-            reply = edits.try_tool(self.session, self.get_branch(branch), name, masked)
+            mask = self.agent.without_credentials
+            given: Any = {} if arguments is None else arguments
+            reply = edits.try_tool(self.session, self.get_branch(branch), mask(name), mask(given))
             result = self.result(branch=self.session.branch_of(reply.id))
             while result.calls[0].result is None and result.stop is None:
                 result = await self._advance(result.branch, "action")
