@@ -31,17 +31,17 @@ async def test_stepping_holds_each_request_and_each_reply(api, attach):
     api.say(call("look", n=1), "Done.")
     rig = await attach(paused=True)
     attachment = rig.attachment
-    assert attachment.next_action == "wait for the program"
+    assert attachment.next_action(rig.session.branch) == "wait for the program"
     program = rig.run(stream=True)
     await rig.held("request")
-    assert (attachment.next_action, api.requests) == ("ask claude-sonnet-5-6", [])
-    attachment.step()
+    assert (attachment.next_action(rig.session.branch), api.requests) == ("ask claude-sonnet-5-6", [])
+    attachment.step(rig.session.branch)
     await rig.held("reply")
-    assert attachment.next_action == "give the program the reply; it runs look"
+    assert attachment.next_action(rig.session.branch) == "give the program the reply; it runs look"
     assert kinds(rig.session.path()) == "User Setup Reply"
-    attachment.step()
+    attachment.step(rig.session.branch)
     await rig.held("request")
-    attachment.turn()
+    attachment.step_turn(rig.session.branch)
     assert await program == ([{"n": 1}], "Done.")
     assert rig.deltas == ["look", "Done."]
 
@@ -57,8 +57,8 @@ async def test_an_edited_result_goes_up_now_and_in_every_later_request(shape, ap
     assert (rig.attachment.can_edit(earlier), rig.attachment.can_edit(latest)) == (False, True)
     assert rig.attachment.can_edit(rig.edit_result("first try"))
     rig.edit_result("lost", is_error=True)
-    assert rig.attachment.next_action == "ask claude-sonnet-5-6 with the edit"
-    rig.attachment.resume()
+    assert rig.attachment.next_action(rig.session.branch) == "ask claude-sonnet-5-6 with the edit"
+    rig.attachment.resume(rig.session.branch)
     await program
     await rig.close()
     assert results_sent(api) == [[], ["found 0"], ["found 0", "lost"], ["found 0", "lost", "found 2"]]
@@ -81,7 +81,7 @@ async def test_one_result_of_a_batch_is_edited_and_the_text_after_it_stays(api, 
     program = rig.run(shape=reminded)
     await rig.held("request")
     rig.edit_result("lost", 0)
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await program
     assert results_sent(api)[-1] == ["lost", "found 1"]
     assert [step.text for step in rig.session.path()[-4:]] == ["lost", "found 1", "Hurry.", "Done."]
@@ -93,7 +93,7 @@ async def test_an_edit_outlives_the_programs_trimming(api, attach):
     program = rig.run(shape=lambda r: r | {"messages": r["messages"][:1] + r["messages"][1:][-4:]})
     await rig.held("request")
     rig.edit_result("lost")
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await program
     assert results_sent(api)[-1] == ["lost", "found 2"]
 
@@ -107,7 +107,7 @@ async def test_other_forks_never_reach_the_program(how, api, attach):
     rig.edit_result("ours", 0 if how == "further back" else 1)
     if how == "undone":
         rig.session.switch(rig.session.branches[0])
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await program
     assert results_sent(api)[-1] == ["found 0", "found 1", "found 2"]
     assert rig.session.branch is rig.session.branches[0]
@@ -122,8 +122,8 @@ async def test_edited_arguments_reach_the_program_and_a_replay(stream, api, atta
     hold = await rig.held("reply")
     assert rig.attachment.can_edit(hold.reply)
     edit_arguments(rig.session, rig.session.branch, hold.reply.calls[0], {"n": "한"}, tell=True)
-    assert rig.attachment.next_action == "give the program the edited reply; it runs look, look"
-    rig.attachment.resume()
+    assert rig.attachment.next_action(rig.session.branch) == "give the program the edited reply; it runs look, look"
+    rig.attachment.resume(rig.session.branch)
     outcome = await program
     assert outcome == ([{"n": "한"}, {"n": 2}, {"n": 3}], "Done.")
     assert all("changed the arguments" in each["messages"][2]["content"][-1]["text"] for each in api.requests[1:])
@@ -138,13 +138,13 @@ async def test_an_edited_prompt_drops_only_the_thinking_before_it(shape, api, at
     three_calls(api)
     rig = await attach(breaks=('"found 0"',))
     with pytest.raises(InputError, match="held"):
-        rig.attachment.edit_system_prompt("Too early.")
+        rig.attachment.edit_system_prompt(rig.session.branch, "Too early.")
     program = rig.run(shape=shape, thinking=ADAPTIVE)
     await rig.held("request")
     assert rig.attachment.system_prompt[-1] == "Be brief."
-    rig.attachment.edit_system_prompt("Be kind.")
+    rig.attachment.edit_system_prompt(rig.session.branch, "Be kind.")
     rig.edit_result("lost")
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await program
     prompts = [each["system"] if shape is dict else each["system"][1]["text"] for each in api.requests]
     assert prompts == ["Be brief."] + ["Be kind."] * 3
@@ -163,8 +163,8 @@ async def test_a_prompt_edit_follows_a_prompt_that_holds_the_time(edited, api, a
     rig = await attach(paused=True)
     program = rig.run(shape=lambda request: request | {"system": f"a\nb\nC\n{next(clock)}"})
     await rig.held("request")
-    rig.attachment.edit_system_prompt(edited.format(0))
-    rig.attachment.resume()
+    rig.attachment.edit_system_prompt(rig.session.branch, edited.format(0))
+    rig.attachment.resume(rig.session.branch)
     await program
     await rig.ask(body("Name it.", system="a\nsomething else"))
     assert [each["system"] for each in api.requests] == [edited.format(0), edited.format(1), "a\nsomething else"]
@@ -177,11 +177,11 @@ async def test_a_retry_takes_over_what_is_held_and_is_billed_once(kind, retry_st
     first = asyncio.create_task(rig.ask(body("Hi", stream=True)))
     await rig.held("request")
     if kind == "reply":
-        rig.attachment.step()
+        rig.attachment.step(rig.session.branch)
         await rig.held("reply")
     first.cancel()  # its timeout
     await until(lambda: rig.attachment.abandoned)
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     assert (await rig.ask(body("Hi", stream=retry_streams)))["content"][0]["text"] == "Done."
     assert len(api.requests) == 1
     assert kinds(rig.session.steps.values()) == "User Setup Reply"
@@ -193,7 +193,7 @@ async def test_a_counted_retry_takes_over_from_a_connection_left_open(api, attac
     await rig.held("request")
     retry = asyncio.create_task(rig.ask(body("Hi"), {"x-stainless-retry-count": "1"}))
     await asyncio.gather(first, return_exceptions=True)
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await retry
     assert len(api.requests) == 1
 
@@ -205,7 +205,7 @@ async def test_the_retry_of_a_failed_request_keeps_its_edit_and_does_not_break_a
     program = rig.run(shape=lambda request: requests.append(request) or request)
     await rig.held("request")
     rig.edit_result("found, but lost")
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     with pytest.raises(AssertionError, match="Overloaded"):
         await program
     await rig.ask(requests[-1])
@@ -216,17 +216,17 @@ async def test_the_retry_of_a_failed_request_keeps_its_edit_and_does_not_break_a
 async def test_concurrent_conversations_are_held_in_turn_and_edited_apart(api, attach):
     api.model = lambda request: "Done." if results_in(request) else call("look", n=request["messages"][0]["content"])
     rig = await attach()
-    rig.attachment.turn()
+    rig.attachment.step_turn(rig.session.branch)
     programs = []
     for name in "AB":
         programs.append(rig.run(name))
         await until(lambda: len(rig.attachment.holds) == len(programs))
     for count in (1, 2):
-        rig.attachment.turn()
+        rig.attachment.step_turn(rig.session.branch)
         await until(lambda count=count: len(api.requests) == count and len(rig.attachment.holds) == 2)
     for name in "AB":
         assert rig.session.branch.history.messages[0].text == name
         rig.edit_result(f"edited {name}")
-        rig.attachment.turn()
+        rig.attachment.step_turn(rig.session.branch)
     await asyncio.gather(*programs)
     assert sorted(results_sent(api)[2:]) == [["edited A"], ["edited B"]]

@@ -45,7 +45,7 @@ async def test_the_plain_agent_is_edited_and_then_replayed_with_no_server(api, a
     rig.attachment.start_program()
     await rig.held("request")
     rig.edit_result("delivered")
-    rig.attachment.resume()
+    rig.attachment.resume(rig.session.branch)
     await until(lambda: rig.exits)
     assert [results_in(request)[0]["content"] for request in api.requests[1:]] == ["delivered"] * 2
     assert (rig.exits, rig.output) == ([0], "looking up ORD-1042\nlooking up ORD-12345\nIt is delivered.\n")
@@ -134,7 +134,7 @@ async def test_captured_output_keeps_both_streams_and_bytes_that_are_not_text(at
     rig.attachment.start_program()
     await until(lambda: rig.exits)
     assert (rig.output, rig.exits) == ("한\n\\xff", [3])
-    assert rig.attachment.next_action == "nothing: the program ended with status 3"
+    assert rig.attachment.next_action(rig.session.branch) == "nothing: the program ended with status 3"
 
 
 @pytest.mark.parametrize(

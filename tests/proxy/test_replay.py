@@ -78,8 +78,11 @@ async def test_a_held_request_of_a_replay_cannot_be_edited(recording, attach):
     program = replay.run()
     await replay.held("request")
     assert not replay.attachment.can_edit(replay.session.branch.history.invocations[0].result)
-    assert (replay.attachment.system_prompt, replay.attachment.next_action) == ([], "reuse the recorded reply")
-    replay.attachment.resume()
+    assert (replay.attachment.system_prompt, replay.attachment.next_action(replay.session.branch)) == (
+        [],
+        "reuse the recorded reply",
+    )
+    replay.attachment.resume(replay.session.branch)
     await program
 
 

@@ -112,8 +112,8 @@ class ProgramTarget(ProxyObserver):
         return not made_by_an_edit or branch in self._released_edits or self._edits_what_is_held(branch)
 
     def _edits_what_is_held(self, branch: Branch) -> bool:
-        held = any(hold.branch is branch for hold in self._attachment.holds)
-        return held and any(step.origin == "edited" and self._attachment.can_edit(step) for step in branch.steps)
+        is_version = any(held.version_for(branch).branch is branch for held in self._attachment.holds)
+        return is_version and any(step.origin == "edited" and self._attachment.can_edit(step) for step in branch.steps)
 
     def status(self, branch: Branch) -> TargetStatus:
         attachment = self._attachment
@@ -122,29 +122,31 @@ class ProgramTarget(ProxyObserver):
         if self.exit_status is not None:
             ending = f"ended with status {self.exit_status}"
             return TargetStatus(state="failed" if self.exit_status else "done", next=ending)
-        hold = attachment.held
-        if hold is None:
-            return TargetStatus(state="stepping" if attachment.paused else "running", next=attachment.next_action)
+        next_action = attachment.next_action(branch)
+        if attachment.held is None:
+            return TargetStatus(state="stepping" if attachment.paused else "running", next=next_action)
         effect: Effect = "nothing"
-        if hold.kind == "request":
+        if attachment.held.kind == "request":
             effect = "free" if self.is_replay else "costs_money"
         warning = "it gave up waiting, so this waits for its retry" if attachment.abandoned else ""
-        return TargetStatus(state="held", next=attachment.next_action, effect=effect, can_advance=True, warning=warning)
+        return TargetStatus(state="held", next=next_action, effect=effect, can_advance=True, warning=warning)
 
     async def advance(self, branch: Branch, mode: StepMode) -> None:
+        """Release what is held, as `branch` has it. Where that has no version of it, its newest edit is sent."""
         attachment = self._attachment
         if self.exit_status is not None:
             raise InputError(
                 "The program has ended. An edit makes a branch that can go on in the workbench's own loop."
             )
         released = attachment.holds if mode == "end" else attachment.holds[:1]
-        self._released_edits |= {hold.branch for hold in released if self.owns(hold.branch)}
+        versions = (held.version_for(branch) for held in released)
+        self._released_edits |= {version.branch for version in versions if self.owns(version.branch)}
         if mode == "action":
-            attachment.step()
+            attachment.step(branch)
         elif mode == "turn":
-            attachment.turn()
+            attachment.step_turn(branch)
         elif not self.waits_to_start:  # a plain start keeps to --paused
-            attachment.resume()
+            attachment.resume(branch)
         if self.waits_to_start:
             self.start()
 
@@ -153,7 +155,7 @@ class ProgramTarget(ProxyObserver):
 
     def next_request(self, branch: Branch) -> NextRequest:
         spec = branch.history.spec()
-        body = self._attachment.held_request
+        body = self._attachment.held_request(branch)
         if body:
             return NextRequest(Request(spec.model, body, spec.betas), spec)
         built = self._requests.build(branch.history.steps)
@@ -169,7 +171,9 @@ class ProgramTarget(ProxyObserver):
         return self._attachment.system_prompt if self.owns(branch) else []
 
     def edit_system_prompt(self, branch: Branch, text: str, block: int) -> None:
-        self._attachment.edit_system_prompt(text, block)
+        if not self.owns(branch):
+            raise InputError("The program never sees this branch. Edit its system prompt on one of its own.")
+        self._attachment.edit_system_prompt(branch, text, block)
 
     # What the proxy reports
 

@@ -176,10 +176,8 @@ class Attachment:
         """Whether traffic is held even where no breakpoint fires."""
         return bool(self._interceptor.kinds_to_hold)
 
-    @property
-    def held_request(self) -> bytes:
+    def held_request(self, branch: Branch) -> bytes:
         """The body that releasing the held request from `branch` would send. Empty where no request is held."""
-        branch = self.session.branch
         held = self.held
         if not held or held.kind != "request":
             return b""
@@ -189,10 +187,8 @@ class Attachment:
             edits = edits.with_results(held.version_for(branch).edited_results)
         return trip.secrets.mask(rewriter.body(trip.request, edits, rewriter.prompt(trip.request)))
 
-    @property
-    def next_action(self) -> str:
+    def next_action(self, branch: Branch) -> str:
         """What `step` would do from `branch` or, with nothing held, what is being waited for."""
-        branch = self.session.branch
         held = self.held
         if held and held.kind == "request":
             return self._describe_request(held, branch)
@@ -220,21 +216,19 @@ class Attachment:
         """Hold whatever comes next. A reply that has begun to reach the program is not held."""
         self._interceptor.kinds_to_hold = HOLD_EVERYTHING
 
-    def step(self) -> None:
+    def step(self, branch: Branch) -> None:
         """Release the oldest held request or reply, and hold whatever comes next."""
-        branch = self.session.branch
         self.pause()
         if self.held:
             self._interceptor.release(self.held, branch)
 
-    def turn(self) -> None:
+    def step_turn(self, branch: Branch) -> None:
         """Release the oldest held request or reply, and hold the next request: one model call and its tools."""
-        self.step()
+        self.step(branch)
         self._interceptor.kinds_to_hold = HOLD_REQUESTS
 
-    def resume(self) -> None:
+    def resume(self, branch: Branch) -> None:
         """Release everything, and hold again only at a breakpoint."""
-        branch = self.session.branch
         self._interceptor.kinds_to_hold = HOLD_NOTHING
         for intercept in self.holds:
             self._interceptor.release(intercept, branch)
@@ -254,12 +248,11 @@ class Attachment:
             return []
         return self._recorder.rewriter.prompt(held.trip.request).texts
 
-    def edit_system_prompt(self, text: str, block: int = -1) -> None:
+    def edit_system_prompt(self, branch: Branch, text: str, block: int = -1) -> None:
         """Replace one text of `system_prompt`, in the held request and in every later one that has it.
 
         The change is recorded on the held request's version for `branch`, but applies to all of its versions.
         """
-        branch = self.session.branch
         held, texts = self.held, self.system_prompt
         if not held or not texts:
             raise InputError("The system prompt can be edited only while a request to the model is held.")

@@ -40,10 +40,6 @@ class Intercept:
         self._session = session
         self._older_branches = len(session.branches)
 
-    @property
-    def branch(self) -> Branch:
-        return self.version_for(self._session.branch).branch
-
     def version_for(self, branch: Branch) -> InterceptVersion:
         """The version that `branch` has. For a branch that has none, the latest version."""
         if branch is self.original_branch or self._reply_on(branch):

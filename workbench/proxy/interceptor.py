@@ -67,7 +67,7 @@ class Interceptor:
         try:
             return await intercept.released
         finally:
-            if intercept in self.held:  # its flow was cancelled
+            if intercept in self.held:  # its flow was cancelled, so nothing is sent
                 self._remove(intercept, intercept.version_for(self._session.branch).branch)
 
     def release(self, intercept: Intercept, branch: Branch) -> None:

@@ -108,7 +108,7 @@ class Debuggee(ProxyObserver):
         return not (branch.fork and branch.fork.left) or branch in self._given or self._edits_what_is_held(branch)
 
     def _edits_what_is_held(self, branch: Branch) -> bool:
-        held = any(hold.branch is branch for hold in self.attachment.holds)
+        held = any(hold.version_for(branch).branch is branch for hold in self.attachment.holds)
         return held and any(step.origin == "edited" and self.attachment.can_edit(step) for step in branch.steps)
 
     def go(self, mode: StepMode) -> None:
@@ -116,9 +116,11 @@ class Debuggee(ProxyObserver):
         if self._status is not None:
             raise InputError("The program has ended. An edit makes a fork of ours, which can go on.")
         released = attachment.holds[: None if mode == "end" else 1]
-        self._given |= {hold.branch for hold in released if self.owns(hold.branch)}
+        branch = attachment.session.branch
+        versions = (hold.version_for(branch) for hold in released)
+        self._given |= {version.branch for version in versions if self.owns(version.branch)}
         if not self._unstarted or mode != "end":  # a plain start keeps to --paused
-            {"action": attachment.step, "turn": attachment.turn, "end": attachment.resume}[mode]()
+            {"action": attachment.step, "turn": attachment.step_turn, "end": attachment.resume}[mode](branch)
         if self._unstarted:
             attachment.start_program()
         self.state.follow()
@@ -130,7 +132,7 @@ class Debuggee(ProxyObserver):
     def next_request(self) -> tuple[Request, AgentSpec]:
         history = self.state.timeline.history
         spec = history.spec()
-        if body := self.attachment.held_request:
+        if body := self.attachment.held_request(self.attachment.session.branch):
             return Request(spec.model, body, spec.betas), spec
         return self.state.requests.build(history.steps), spec
 
@@ -144,7 +146,7 @@ class Debuggee(ProxyObserver):
             return "paused", WARN, "next: start the program", _RUNS_TOOLS
         if (status := self._status) is not None:
             return "failed" if status else "done", BAD if status else GOOD, f"ended with status {status}", ""
-        doing = one_line(attachment.next_action)
+        doing = one_line(attachment.next_action(attachment.session.branch))
         if hold is None:
             return ("stepping", ACCENT, doing, "what comes is held") if self.pausing else ("running", ACCENT, doing, "")
         if attachment.abandoned:

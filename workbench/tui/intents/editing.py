@@ -123,7 +123,9 @@ async def edit_prompt(main: Main) -> None:
     if block is not None:
         note = "The model gets your text in this request, and in each later one. The program's files stay as they are."
         draft = Draft("Edit the system prompt", texts[block], ".md", note)
-        await revise(main.app, draft, lambda new: attachment.edit_system_prompt(new.text, block))
+        await revise(
+            main.app, draft, lambda new: attachment.edit_system_prompt(attachment.session.branch, new.text, block)
+        )
 
 
 async def _edit_result(main: Main, invocation: ToolInvocation, outside: bool) -> None:

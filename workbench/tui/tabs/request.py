@@ -59,7 +59,7 @@ def _introduction(state: ViewState, asked: ShownRequest) -> Section:
     if asked.reply and (asked.reply.origin != "live" or asked.spec.external) and not asked.reply.wire:
         blocks.append(paragraph(("Rebuilt from the steps: the workbench did not send it for this reply.", WARN)))
     if not asked.reply and state.steered:
-        if not state.steered.attachment.held_request:
+        if not state.steered.attachment.held_request(state.session.branch):
             blocks.append(paragraph(("Built from the steps: the program has not made it.", WARN)))
     elif not asked.reply and not state.tools_loaded:
         blocks.append(paragraph(("It has the recorded tools. Today's are loaded once you go on.", WARN)))
