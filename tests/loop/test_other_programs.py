@@ -79,7 +79,7 @@ async def test_a_run_that_lacks_its_prompt_is_neither_asked_again_nor_pinned(ope
     rig = await opened(run_with_notes()[1:4])
     with pytest.raises(InputError, match="lacks the message that step 1 answers"):
         fork_to_rerun(rig.session, rig.session.branch, rig.session.branch.numbered(1))
-    with pytest.raises(InputError, match="no message of the user's"):
+    with pytest.raises(InputError, match="no user message"):
         pin(rig.session.branch, rig.folder, "nothing")
 
 
