@@ -122,8 +122,8 @@ def _signed_lines(sign: str, lines: list[str], numbers: range, focus: int = 0) -
         if stop < len(line):
             shown += "…"
         yield sign + shown
-    if rest := len(numbers[MAX_DIFF_LINES:]):
-        yield f"… {rest} more lines"
+    if len(numbers) > MAX_DIFF_LINES:
+        yield f"… {len(numbers) - MAX_DIFF_LINES} more lines"
 
 
 def spec_changes(old: AgentSpec, new: AgentSpec) -> list[Change]:

@@ -101,6 +101,7 @@ class Diff(Struct, frozen=True):
 
     @property
     def differs(self) -> bool:
+        """Whether the two runs differ at all."""
         return self.divergence is not None
 
     @property

@@ -151,6 +151,7 @@ class _StatsTally:
         self.days: defaultdict[str, _DayTally] = defaultdict(_DayTally)
 
     def add(self, session: Session) -> None:
+        """Count the steps of one session, except those already seen in another."""
         self.sessions += 1
         contexts = {0: _StepContext()}  # by step id
         occurrences: dict[int, int] = {}  # within one session, steps with equal content are still separate events
@@ -223,6 +224,7 @@ class _StatsTally:
             self.loads[at_reply.fingerprint, call.index] = names
 
     def stats(self) -> Stats:
+        """Compute the rates and percentiles. Call it once, after the last `add`."""
         runs = [run for run in self.runs.values() if run.first not in self.nested]
         for run in runs:
             self.days[run.date].runs.append(run)

@@ -45,7 +45,7 @@ class Spend(Struct):
         self.output_tokens += _count(step.usage, "output_tokens")
         if step.cost is None:
             self.unpriced += 1
-        else:
+        elif step.cost:
             self.cost += step.cost
 
 
