@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import click
 
 from workbench.errors import WorkbenchError
+from workbench.util.collector import allow_tuning
 
 _OWN_OPTIONS = ("-h", "--help", "--version")
 
@@ -71,3 +72,4 @@ def main() -> None:
 
     Exit status: 0 done; 1 failed, or found something; 2 bad usage or input; 3 paused and resumable.
     """
+    allow_tuning()

@@ -50,10 +50,10 @@ approve_option = click.option(
     "--approve",
     multiple=True,
     metavar="TOOL|all",
-    help="Let a tool that writes run. A call's id approves that one call. Also takes mcp:NAME, env:NAME and link:PATH.",
+    help="Let a tool that writes run. A call's id approves that one call. KIND:NAME agrees to what a folder asks.",
 )
 trust_option = click.option(
-    "--approve", multiple=True, metavar="KIND:NAME", help="Agree to what the folder asks for: mcp:, env: or link:."
+    "--approve", multiple=True, metavar="KIND:NAME", help="Agree to what the folder asks for, such as mcp:NAME."
 )
 branch_option = click.option(
     "--branch", type=click.IntRange(min=1), metavar="N", help="Use this branch, as `replay` numbers them."

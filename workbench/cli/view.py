@@ -180,7 +180,10 @@ def _request_body(debugger: "Debugger", branch: "Branch", number: int | None, *,
 
 async def _request_with_todays_tools(debugger: "Debugger", branch: "Branch") -> bytes:
     from workbench.cli.headless import prepare
+    from workbench.cli.output import warn
 
     async with debugger:
         await prepare(debugger, branch, asks_model=False)
+        for request in debugger.trust_requests:
+            warn(f"Left out, since you have not agreed to it: {request.message}")
         return debugger.next_request(branch=branch).request.body

@@ -119,6 +119,7 @@ class AgentOperations(DebuggerCore):
 
     def _require_credentials(self) -> None:
         if self.missing_credentials and not self._offline_fallback:
+            self._require_trust()  # the credentials may be among what is left out until the user agrees
             advice = "To try tools without a model, add --model offline."
             raise WorkbenchError(f"There are no credentials. {self.missing_credentials} {advice}")
 
@@ -133,6 +134,12 @@ class AgentOperations(DebuggerCore):
         """What the folder asks for that the user has neither agreed to nor declined."""
         return self._runtime.trust_requests
 
+    def _require_trust(self) -> None:
+        """Refuse to work with an agent of which a value or a file is left out until the user agrees to it."""
+        for request in self.trust_requests:
+            if request.stop_reason == "trust":  # an MCP server matters only once tools run
+                raise InputError(f"{request.message} Allow it first, with --approve {request.token}.")
+
     async def answer_trust_request(self, request: "TrustRequest", *, agree: bool) -> None:
         """A yes is remembered for this folder. After a no, the agent goes on without it until the debugger closes."""
         self._runtime.answer_trust_request(request, agree=agree)
@@ -144,6 +151,7 @@ class AgentOperations(DebuggerCore):
         """Check the tools, skills and settings. It imports the tools, and asks no model."""
         import asyncio
 
+        self._require_trust()
         if not self.agent.scan.has_agent and not self.problems:
             raise InputError(f"There is no agent in {self.folder}: no prompts/system.md, skills or tools.")
         await self.load_tools()

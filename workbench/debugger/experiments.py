@@ -108,9 +108,7 @@ class LabOperations(RunOperations):
         return Why(self.session, self._runtime, call.reply if call else reply, Budget.parse(str(budget)), counted)
 
     async def run_why(self, search: "Why", on_reply: Callable[[], None] = _nothing) -> None:
-        for request in self.trust_requests:
-            if request.stop_reason == "trust":  # an MCP server has no part in it
-                raise InputError(f"{request.message} Allow it first, with --approve {request.token}.")
+        self._require_trust()
         with self._working():
             await search.run(on_reply)
 

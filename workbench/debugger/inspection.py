@@ -88,21 +88,25 @@ class InspectOperations(AgentOperations):
         if setup and setup.folder:
             folder = Path(setup.folder)
             if self.file and folder in self.file.resolve().parents:
-                spec = self._with_current_text(spec, folder, chosen)
+                spec, caveat = self._with_current_text(spec, folder, chosen)
             else:
                 caveat = f"It has the prompt and skills as recorded. For today's, add --agent {setup.folder}."
         return NextRequest(self._requests.build(chosen.history.steps, spec), spec, caveat)
 
-    def _with_current_text(self, recorded: AgentSpec, folder: Path, branch: Branch) -> AgentSpec:
+    def _with_current_text(self, recorded: AgentSpec, folder: Path, branch: Branch) -> tuple[AgentSpec, str]:
+        """A recorded agent with the folder's prompt and skills, and a sentence on any that had to be left out."""
         from workbench.loop.runner import Runner
         from workbench.loop.runtime import AgentRuntime
 
-        current = Runner(self.session, AgentRuntime(folder), branch).current_spec()
+        runtime = AgentRuntime(folder)
+        current = Runner(self.session, runtime, branch).current_spec()
         tools = [tool for tool in recorded.tools if tool.kind != "builtin"]
         tools += [tool for tool in current.tools if tool.kind == "builtin"]
-        return structs.replace(
+        spec = structs.replace(
             recorded, prompt=current.prompt, skills=current.skills, skill_files=current.skill_files, tools=tuple(tools)
         )
+        left_out = [request.message for request in runtime.trust_requests] + [str(each) for each in runtime.problems]
+        return spec, f"Part of the agent is left out. {left_out[0]}" if left_out else ""
 
     # Exports
 
