@@ -37,6 +37,11 @@ class AgentOperations(DebuggerCore):
         return self._runtime.ready
 
     @property
+    def tools_wanted(self) -> bool:
+        """Whether the tools have been asked for. From then on, each reload imports them again."""
+        return self._tools_wanted
+
+    @property
     def has_run_here(self) -> bool:
         """Whether the user has run this folder's tool files before. Only then may they be imported unasked."""
         from workbench.agent.trust import has_run_here
@@ -177,6 +182,21 @@ class AgentOperations(DebuggerCore):
         owner = owners[0] if owners else self._runtime.agent_named(agent)
         save_setting(owner.folder, keys, value)
         await self.reload()
+
+    def read_agent_file(self, name: str) -> str:
+        """The text of a file in the agent folder. It is empty if there is no such file yet."""
+        from workbench.agent.files import read_text
+
+        return read_text(self.folder, name) if (self.folder / name).exists() else ""
+
+    def write_agent_file(self, name: str, text: str) -> None:
+        """Write a file in the agent folder. The next run or `reload` takes it up."""
+        path = self.folder / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"Cannot write {name}: {error.strerror}.") from error
 
     def copy_example(self) -> tuple[list[str], list[str]]:
         """Copy the example agent into the folder. Returns the files written, and those kept because they exist."""

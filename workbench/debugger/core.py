@@ -53,6 +53,7 @@ class DebuggerCore:
         self.observer = observer or DebuggerObserver()
         self.program: ProgramTarget | None = None
         self.busy = False  # with a run or an experiment
+        self._pause_requested = False  # during the present run, which may still be loading its tools
         self._chosen_model = model
         self._offline_fallback = offline_fallback
         self._missing_credentials = ""
@@ -162,6 +163,21 @@ class DebuggerCore:
         """Take in what another workbench has appended to a session that is read-only here."""
         self.session.refresh()
 
+    async def follow_file(self) -> None:
+        """Keep reading new steps for as long as the session is read-only here."""
+        from workbench.agent.watch import file_events
+
+        session = self.session
+        if not session.read_only or not session.file:
+            return
+        try:
+            async for _ in file_events(session.file):
+                if not session.read_only:
+                    return
+                session.refresh()
+        except OSError as error:
+            raise InputError(f"Cannot follow {session.file}: {error.strerror or error}.") from error
+
     # Branches and steps
 
     @property
@@ -259,6 +275,7 @@ class DebuggerCore:
         """Be busy with one run or experiment, so that no second one starts meanwhile."""
         self.require_idle()
         self.busy = True
+        self._pause_requested = False
         try:
             yield
         finally:

@@ -32,6 +32,14 @@ class LabOperations(RunOperations):
         await self.prepare()
         self._refuse_broken_files()
 
+    async def preload_prices(self) -> None:
+        """Load the models' prices in a thread. A plan needs them for its estimate, and they are slow to load."""
+        import asyncio
+
+        from workbench.providers.prices import has_price
+
+        await asyncio.to_thread(has_price, self.model)
+
     # Samples
 
     async def sample(

@@ -4,11 +4,11 @@ Importing this imports the lab, so the screen does it only once an experiment is
 """
 
 from workbench.lab.budget import Budget
-from workbench.lab.evals.case import Case
+from workbench.lab.evals.case import EVALS, Case
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.suite import Verdict
 from workbench.lab.pieces import Piece
 from workbench.lab.samples import Sample, Sampling, Side
 from workbench.lab.why import Trial, Why
 
-__all__ = ["Budget", "Case", "Piece", "Sample", "Sampling", "Side", "Trial", "Verdict", "Why", "junit_xml"]
+__all__ = ["EVALS", "Budget", "Case", "Piece", "Sample", "Sampling", "Side", "Trial", "Verdict", "Why", "junit_xml"]

@@ -69,12 +69,14 @@ class RunOperations(AgentOperations):
         self.make_writable()
         self.session.switch(branch)
         self._approve_named_calls(branch)
-        await self._loop.advance(branch, mode, budget)
+        if not self._pause_requested:
+            await self._loop.advance(branch, mode, budget)
         return self.result(branch=branch)
 
     def pause(self) -> None:
         """Stop once the action in progress is over. An attached program is held at whatever it sends next."""
         if self.busy or not self.program:
+            self._pause_requested = True
             self._loop.pause()
         else:
             self.program.pause()
@@ -88,7 +90,7 @@ class RunOperations(AgentOperations):
             given: Any = {} if arguments is None else arguments
             reply = edits.try_tool(self.session, self.get_branch(branch), mask(name), mask(given))
             result = self.result(branch=self.session.branch_of(reply.id))
-            while result.calls[0].result is None and result.stop is None:
+            while result.calls[0].result is None and result.stop is None and not self._pause_requested:
                 result = await self._advance(result.branch, "action")
             return result
 
