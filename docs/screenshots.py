@@ -18,14 +18,14 @@ from msgspec import structs
 
 from tests.support.agents import write_files
 from tests.support.api import Api, Say, call, results_in, text, thinking
-from tests.tui.seat import Seat, seated, seated_at
+from tests.tui.seat import Seat, known, seated, seated_at
 from tests.tui.test_attach import PROGRAM
 from workbench.agent.example import copy_example
+from workbench.debugger import Debugger
 from workbench.proxy.options import AttachOptions
 from workbench.session.steps import Reply, Result
 from workbench.session.tree import Session
 from workbench.tui.attach import attached
-from workbench.tui.debuggee import Debuggee
 
 IMAGES = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "images"
 MORNING = 1_893_488_400
@@ -78,7 +78,7 @@ async def story(folder: Path, api: Api) -> None:
     )
     session = Staged()
     session.save_to(folder / "refund.jsonl")
-    async with seated(folder, session, size=(150, 38)) as seat:
+    async with seated(known(folder), session, size=(150, 38)) as seat:
         await seat.see("issue_refund")
         await seat.send("My order ORD-1042 never came. Can I get a refund?")
         await seat.answer("Run issue_refund?")
@@ -140,9 +140,9 @@ async def lab(folder: Path, api: Api) -> None:
 async def attach(folder: Path, api: Api) -> None:
     api.say(reply(610, call("look", order="ORD-7")))
     command = sys.executable, "agent.py", "Where is ORD-7?"
-    debuggee = Debuggee(AttachOptions(command, folder / "run.jsonl", breaks=("lost",), folder=folder))
+    debugger = Debugger.attach(AttachOptions(command, folder / "run.jsonl", breaks=("lost",), folder=folder))
     with chdir(write_files(folder, {"agent.py": PROGRAM})):
-        async with attached(debuggee) as state, seated_at(state, (150, 20)) as seat:
+        async with attached(debugger), seated_at(debugger, (150, 20)) as seat:
             await seat.rest("held next: ask")
             await seat.press("e")
             await seat.fill("Edit the result", "ORD-7 arrives on Friday")

@@ -8,15 +8,16 @@ from rich.cells import cell_len
 from textual import events
 from textual.keys import _character_to_key
 
-from workbench.loop.runtime import AgentRuntime
-from workbench.session.tree import Session
+from workbench.agent.folder import load_agent
+from workbench.agent.trust import note_run
+from workbench.debugger import Debugger
 from workbench.tui.app import Workbench
-from workbench.tui.view_state import ViewState
 
 
 class Seat:
     def __init__(self, app, pilot):
         self.app, self.pilot, self.main, self.state = app, pilot, app.main, app.state
+        self.debugger = app.state.debugger
         self.pressed = []
 
     @property
@@ -92,11 +93,17 @@ class Seat:
 
 
 @asynccontextmanager
-async def seated_at(state, size=(160, 48)):
-    app = Workbench(state)
+async def seated_at(debugger, size=(160, 48)):
+    app = Workbench(debugger)
     async with app.run_test(size=size, notifications=True) as pilot:
         yield Seat(app, pilot)
 
 
-def seated(folder, session=None, size=(160, 48), model=""):
-    return seated_at(ViewState(AgentRuntime(folder), session or Session(), model), size)
+def seated(folder, session=None, size=(160, 48), **options):
+    return seated_at(Debugger(session or folder, agent=folder, offline_fallback=True, **options), size)
+
+
+def known(folder):
+    """A folder whose code the user has run before, so that the screen loads its tools unasked."""
+    note_run(load_agent(folder))
+    return folder

@@ -80,7 +80,10 @@ async def test_an_empty_folder_offers_the_example(tmp_path):
         await seat.see("There is no agent", "ctrl+s copies the example agent")
         assert list(tmp_path.iterdir()) == []
         await seat.press("ctrl+s")
-        await seat.see("Try this", "get_order_status")
+        await seat.see("Try this", "skill refunds")
+        await seat.press("escape", "L")
+        await seat.answer("Lint", "escape")
+        await seat.rest("get_order_status")
 
 
 async def test_looking_at_a_session_starts_no_tool_even_after_a_save(shop):
@@ -89,7 +92,7 @@ async def test_looking_at_a_session_starts_no_tool_even_after_a_save(shop):
     async with seated(shop, story) as seat:
         await seat.see("next: run status")
         await seat.press("escape", "v")
-        await seat.see("It has the recorded tools")
+        await seat.see("so it has the recorded ones", within=seat.main.inspector)
         write_files(shop, {"prompts/system.md": "A new prompt."})
         await seat.see("A new prompt.", within=seat.main.inspector)
-        assert seat.state.runtime.toolboxes == {}
+        assert not seat.debugger.tools_wanted

@@ -11,9 +11,11 @@ from tests.support.agents import COMMAND, write_files
 from tests.support.api import call, results_in
 from tests.support.terminal import Terminal
 from tests.tui.seat import seated_at
+from workbench.debugger import Debugger
 from workbench.proxy.options import AttachOptions
 from workbench.tui.attach import attached
-from workbench.tui.debuggee import Debuggee
+
+OUR_BRANCH = "A branch in the workbench's own loop."
 
 # With no SDK, so that it starts at once.
 PROGRAM = """
@@ -48,7 +50,8 @@ def program(api, tmp_path):
 
 @asynccontextmanager
 async def attached_to(folder, *command, **options):
-    async with attached(Debuggee(AttachOptions(command, folder=folder, **options))) as state, seated_at(state) as seat:
+    debugger = Debugger.attach(AttachOptions(command, folder=folder, **options))
+    async with attached(debugger), seated_at(debugger) as seat:
         yield seat
 
 
@@ -69,20 +72,20 @@ async def test_what_is_held_is_edited_for_the_program_and_the_rest_only_forks(ap
         await seat.rest("ORD-8 is lost", "the program got this edit", "held next: ask")
 
         await seat.press("home", "e")
-        await seat.fill("The program never sees this edit", "Something else")
-        await seat.rest("A fork of ours.")
+        await seat.fill("the program never sees the edit", "Something else")
+        await seat.rest(OUR_BRANCH)
         await seat.press("c")
         await seat.answer("not in the program", "escape")
         await seat.rest()
         await seat.press("[", "e")
         await seat.fill("the run goes on with your edit", "found")
         await seat.rest("with the edit")
-        assert "A fork of ours" not in seat.text()
+        assert OUR_BRANCH not in seat.text()
         await seat.press("end", "v", "y")
         await seat.see("Copied")
         await seat.press("c", "O")
         await seat.rest("ended with status 0", "looked up ORD-8", "[answer] Heard:")
-        assert "A fork of ours" not in seat.text()
+        assert OUR_BRANCH not in seat.text()
         assert json.loads(seat.app.clipboard) == api.requests[-1]
     assert [request["system"] for request in api.requests] == ["Be terse."] * 2
     assert "found" in json.dumps(results_in(api.requests[-1]))
@@ -113,10 +116,10 @@ async def test_a_breakpoint_holds_and_the_lab_works_on_the_session(api, program,
         await seat.press("escape")
         await seat.rest()
         await seat.press("home", "e")
-        await seat.fill("never sees this edit", "And now?")
-        await seat.rest("A fork of ours.")
+        await seat.fill("never sees the edit", "And now?")
+        await seat.rest(OUR_BRANCH)
         await seat.press("c")
-        await seat.rest("And now?", "this fork of ours has ended")
+        await seat.rest("And now?", "this branch has ended")
         await seat.command("Stats")
         await seat.see("1 session", "look")
 
@@ -126,7 +129,7 @@ async def test_a_replay_warns_before_the_program_starts_and_tells_where_it_diver
         await seat.rest("ended with status 0")
     async with attached_to(tmp_path, *program, "Where was it?", replay=tmp_path / "run.jsonl") as seat:
         await seat.rest("The program's own tools do run.", "next: start the program")
-        assert seat.state.debuggee.attachment.child is None
+        assert not seat.debugger.program.started
         await seat.press("c")
         await seat.rest("Diverged.", "ended with status 1")
         await seat.press("O")
@@ -139,7 +142,8 @@ async def test_with_no_command_it_gives_the_line_to_export_and_can_pause(api, tm
         await seat.see("Waiting for a program", "running wait for the program")
         await seat.press("y", "escape")
         await seat.see("what comes is held", "Copied")
-        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.state.debuggee.attachment.base_url} ")
+        assert seat.app.clipboard == seat.debugger.program.export_line
+        assert seat.app.clipboard.startswith(f"export ANTHROPIC_BASE_URL={seat.debugger.program.address}")
         await seat.press("N")
         await seat.see("for the workbench's own loop")
 

@@ -4,7 +4,7 @@ from tests.support.agents import lines_of
 from tests.support.api import call, results_in
 from tests.support.story import Story
 from tests.tui.seat import seated
-from workbench.tui.intents import replaying
+from workbench.tui.actions import replay
 
 
 def echo(body):
@@ -101,7 +101,7 @@ async def test_a_tool_tried_by_hand_meets_the_same_checks(api, shop):
 
 
 async def test_a_replay_runs_nothing_until_it_is_taken_over(api, shop, monkeypatch):
-    monkeypatch.setattr(replaying, "STEP_SECONDS", 16)
+    monkeypatch.setattr(replay, "STEP_SECONDS", 16)
     story = Story()
     story.invocation("issue_refund", "Refunded once.", order_id="ORD-7")
     story.reply("The old ending.")
@@ -115,7 +115,7 @@ async def test_a_replay_runs_nothing_until_it_is_taken_over(api, shop, monkeypat
         assert "Refunded once." not in seat.text()
         await seat.press("-", *"+++++++", "p")
         await seat.see("step 4 of 4 · paused at 64×", "The old ending.")
-        assert (api.requests, seat.state.runtime.toolboxes) == ([], {})
+        assert (api.requests, seat.debugger.tools_wanted) == ([], False)
 
         await seat.press("left", "left", "c")
         await seat.answer("Go on with this agent?", "y")

@@ -6,7 +6,7 @@ import threading
 from tests.support.agents import REFUND_SKILL, lines_of, write_files
 from tests.support.api import Say, call, results_in, text
 from tests.support.story import Story
-from tests.tui.seat import seated
+from tests.tui.seat import known, seated
 from workbench.lab import rerun
 from workbench.session.tree import Session
 
@@ -145,7 +145,7 @@ async def test_cancelled_samples_are_kept_open_as_branches_and_stay_out_of_the_w
         await seat.see("100 of 120 finished", "esc close")
         gate.set()
         assert {request["model"] for request in api.requests} == {"claude-sonnet-5-6", "claude-haiku-5-5"}
-        assert seat.state.runtime.model == "claude-sonnet-5-6"
+        assert seat.debugger.model == "claude-sonnet-5-6"
         await seat.press("enter")
         await seat.fill("Open a sample", "old sample 3:", "enter")
         await seat.rest("a sample", "Again.")
@@ -171,8 +171,8 @@ async def test_why_ranks_the_pieces_and_opens_the_editor_at_the_cause(api, bare,
 
 
 async def test_lint_follows_saves_and_opens_the_editor_at_a_finding(bare, opened):
-    async with seated(bare) as seat:
-        await seat.see("1 skill")
+    async with seated(known(bare)) as seat:
+        await seat.see("0 tools, 1 skill")
         write_files(bare, {"prompts/system.md": "You help.\n\nRead skills/missing.md first.\n"})
         await seat.click("1 lint finding")
         await seat.answer("prompts/system.md:3", "enter")

@@ -7,7 +7,7 @@ import threading
 from tests.support.agents import lines_of, write_files
 from tests.support.api import Say, call, error, results_in, text, thinking
 from tests.support.story import Story
-from tests.tui.seat import seated
+from tests.tui.seat import known, seated
 from workbench.session.steps import Start
 
 
@@ -21,7 +21,7 @@ def refund(order="ORD-7"):
 
 async def test_step_turn_and_continue_each_go_as_far_as_they_say(api, shop):
     api.say([thinking("Hmm."), "I'll look.", lookup()], lookup("ORD-8"), "It is **lost**.")
-    async with seated(shop) as seat:
+    async with seated(known(shop)) as seat:
         await seat.see("Try this", "claude-sonnet-5-6", "2 tools, 1 skill")
         await seat.send("Where is ORD-7?", "ctrl+n")
         await seat.rest("Hmm.", "next: run get_order_status · runs a real tool, read-only", "✓ valid")
@@ -102,7 +102,7 @@ async def test_each_answer_to_an_approval(api, shop):
         await seat.answer('"order_id": "D"', "a")
         await seat.rest("All done.", "denied")
         await seat.click("runs unasked: issue_refund")
-        await seat.until(lambda: not seat.state.runtime.consent.always)
+        await seat.until(lambda: not seat.debugger.always_approved_tools)
 
         assert lines_of(ledger) == ["A", "D", "E"]
         assert "Once is enough" in results_in(api.requests[-1])[1]["content"]
@@ -121,7 +121,7 @@ async def test_letters_typed_as_a_question_opens_do_not_answer_it(api, shop, mon
     assert lines_of(shop / "ledger.txt") == [] and not (shop / "workbench.toml").exists()
 
 
-async def test_a_dry_run_is_previewed_and_a_tool_can_be_marked_read_only(api, bare):
+async def test_a_dry_run_is_previewed_and_only_typing_its_name_marks_a_tool_read_only(api, bare):
     code = '''
         from workbench import tool
 
@@ -143,9 +143,18 @@ async def test_a_dry_run_is_previewed_and_a_tool_can_be_marked_read_only(api, ba
         await seat.rest("waiting for your answer")  # no dialog takes the letters that are being typed
 
         await seat.press("escape", "c")
-        await seat.answer("Would pay 5.")
-        await seat.click("Mark it read-only")
-        await seat.answer("change nothing?", "y")
+        await seat.answer("Would pay 5.", "m")
+        await seat.see("Run pay?", "Mark a tool read-only")  # it is no answer here, and the dialog says where it is
+        await seat.press("escape")
+        await seat.rest("next: approve pay")
+        await seat.command("Mark a tool read-only")
+        await seat.answer("Which tool changes nothing?", "enter")
+        await seat.answer("To confirm, type pay", "y", "enter")
+        await seat.answer("That is not pay", "backspace")
+        assert not (bare / "workbench.toml").exists()
+        await seat.fill("Mark pay read-only", "pay", "enter")
+        await seat.rest("pay is marked read-only", "next: run pay · runs a real tool, read-only")
+        await seat.press("c")
         await seat.rest("Done.")
         await seat.click("✓ pay")
         await seat.see("printed", "paying", within=seat.main.inspector)
@@ -156,8 +165,7 @@ async def test_a_write_that_may_have_run_gets_no_blanket_approval(api, shop):
     story = Story()
     story.reply(refund())
     story.add(Start(consent="user, once"))
-    async with seated(shop, story) as seat:
-        seat.state.runtime.approve(["all"])
+    async with seated(shop, story, approve="all") as seat:
         await seat.press("ctrl+r")
         await seat.answer("comes from another program", "y")
         await seat.answer("issue_refund may have run", "a", "m")

@@ -1,7 +1,6 @@
 """What is on the screen: any text, at any size, reached by key or mouse."""
 
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,7 @@ from tests.support.api import call, text
 from tests.support.story import Story
 from tests.tui.seat import seated
 from workbench.session.steps import Notice, Stop
-from workbench.tui.actions import BY_NAME, LISTED
+from workbench.tui.actions.table import ACTIONS
 from workbench.tui.lines import blocks
 from workbench.tui.lines.markdown import Markdown
 from workbench.tui.theme import LIGHT, THEMES
@@ -110,7 +109,7 @@ async def test_marks_tell_how_a_result_came_about(bare):
     story.result("x", 2, retries=("Timed out.",))
     story.add(Notice(content=[text("It is old.")], stale=(old.id,)))
     async with seated(bare, story) as seat:
-        await seat.see("✓ a untrusted stale", "✓ b cached", "✓ c retried 1×", within=seat.main.history)
+        await seat.see("✓ a untrusted expired", "✓ b cached", "✓ c retried 1×", within=seat.main.history)
 
 
 async def test_only_what_is_visible_is_laid_out(bare, monkeypatch):
@@ -185,7 +184,7 @@ async def test_panes_help_and_theme_by_keyboard(bare):
 
 
 async def test_the_box_takes_every_letter_and_many_lines_and_remembers(api, bare):
-    letters = "".join(key for action in LISTED for key in action.shown_keys if len(key) == 1 and key.isascii())
+    letters = "".join(key for action in ACTIONS.listed for key in action.shown_keys if len(key) == 1 and key.isascii())
     async with seated(bare) as seat:
         await seat.press(*letters, "ctrl+j", "한", "enter")
         await seat.rest("Done.")
@@ -196,19 +195,24 @@ async def test_the_box_takes_every_letter_and_many_lines_and_remembers(api, bare
     assert api.requests[0]["messages"][0]["content"][0]["text"] == f"{letters}\n한"
 
 
-def test_every_action_has_an_intent_and_no_key_has_two():
-    for action in BY_NAME.values():
-        assert callable(getattr(import_module(f"workbench.tui.intents.{action.intent.split('.')[0]}"), action.name))
-    keys = [key for action in LISTED for key in [action.chord, *action.keys.split()] if key]
+def test_every_clickable_word_names_an_action():
+    sources = [path.read_text() for path in (Path(__file__).parents[2] / "workbench/tui").rglob("*.py")]
+    linked = {name for source in sources for name in re.findall(r'\blink\("(\w+)"', source)}
+    assert linked
+    assert linked <= ACTIONS.by_name.keys()
+
+
+def test_no_key_and_no_name_has_two_actions():
+    keys = [key for action in ACTIONS.listed for key in [action.chord, *action.keys.split()] if key]
     assert len(keys) == len(set(keys))
-    assert all(BY_NAME[action.name] is action for action in LISTED)
+    assert all(ACTIONS.by_name[action.name] is action for action in ACTIONS.listed)
 
 
 def test_the_manual_lists_the_actions_as_they_are():
     def cell(keys):
         return " ".join(f"`{key}`" for key in keys if key)
 
-    rows = [f"| {each.about} | {cell([each.shown_chord])} | {cell(each.shown_keys)} |" for each in LISTED]
+    rows = [f"| {each.about} | {cell([each.shown_chord])} | {cell(each.shown_keys)} |" for each in ACTIONS.listed]
     manual = (Path(__file__).parents[2] / "docs/debugging.md").read_text()
     table = manual.partition("| Action | Anywhere | Outside the message box |\n|---|---|---|\n")[2].partition("\n\n")[0]
     assert table.splitlines() == rows

@@ -23,13 +23,13 @@ HANGING = '''
 '''
 CRASHING = """
 from workbench.cli import main
-from workbench.tui.intents import program
+from workbench.tui.reports import help
 
-async def help(main):
+def help_page(actions):
     secret = "hunter" + "2"
     raise RuntimeError("It broke with dummy-key-" + "for-tests")
 
-program.help = help
+help.help_page = help_page
 main()
 """
 

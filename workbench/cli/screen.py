@@ -31,23 +31,21 @@ def open_screen(
     gc.disable()  # all that is loaded here lasts, so collecting among it would only delay the first frame
     import asyncio
 
-    from workbench.analysis.query import Query
     from workbench.cli.output import waiting
-    from workbench.importers.reading import read_session
-    from workbench.loop.opening import make_writable
-    from workbench.loop.runtime import AgentRuntime
-    from workbench.session.tree import Session
+    from workbench.debugger import Debugger
     from workbench.tui.app import Workbench
-    from workbench.tui.view_state import ViewState
 
-    runtime = AgentRuntime(path if path and path.is_dir() else folder)
-    runtime.approve(approve)
-    runtime.breakpoints = [Query.parse(query) for query in breaks]
     with waiting("Reading"):
-        session = read_session(path) if path and not path.is_dir() else Session()
-    if save:
-        make_writable(session, runtime.folder, save)
-    app = Workbench(ViewState(runtime, session, model))
+        debugger = Debugger(
+            path or folder,
+            agent=folder,
+            model=model,
+            save=save,
+            approve=approve,
+            breakpoints=breaks,
+            offline_fallback=True,
+        )
+    app = Workbench(debugger)
     gc.freeze()
     gc.enable()
     sys.exit(asyncio.run(app.run_to_the_end()))

@@ -1,13 +1,15 @@
 """Operations on the agent: loading it, its model, what it is trusted with, and its files."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.debugger.core import DebuggerCore
 from workbench.errors import InputError, WorkbenchError
 from workbench.session.spec import AgentSpec, SkillMode
 
 if TYPE_CHECKING:
+    from asyncio import Future
+
     from workbench.agent.files import Problem
     from workbench.agent.folder import Agent
     from workbench.agent.trust import TrustRequest
@@ -128,9 +130,9 @@ class AgentOperations(DebuggerCore):
             advice = "To try tools without a model, add --model offline."
             raise WorkbenchError(f"There are no credentials. {self.missing_credentials} {advice}")
 
-    def preload_model(self) -> None:
-        """Begin importing the model's SDK in the background, since that takes most of a second."""
-        self._runtime.model_client.prepare(self.model)
+    def preload_model(self) -> "Future[Any]":
+        """Begin importing the model's SDK in the background, which takes most of a second. It need not be awaited."""
+        return self._runtime.model_client.prepare(self.model)
 
     # Trust
 

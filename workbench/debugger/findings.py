@@ -3,6 +3,7 @@
 Importing this imports the lab, so the screen does it only once an experiment is asked for.
 """
 
+from workbench.lab import DEFAULT_WHY_BUDGET
 from workbench.lab.budget import Budget
 from workbench.lab.evals.case import EVALS, Case
 from workbench.lab.evals.junit import junit_xml
@@ -11,4 +12,17 @@ from workbench.lab.pieces import Piece
 from workbench.lab.samples import Sample, Sampling, Side
 from workbench.lab.why import Trial, Why
 
-__all__ = ["EVALS", "Budget", "Case", "Piece", "Sample", "Sampling", "Side", "Trial", "Verdict", "Why", "junit_xml"]
+__all__ = [
+    "DEFAULT_WHY_BUDGET",
+    "EVALS",
+    "Budget",
+    "Case",
+    "Piece",
+    "Sample",
+    "Sampling",
+    "Side",
+    "Trial",
+    "Verdict",
+    "Why",
+    "junit_xml",
+]

@@ -1,4 +1,4 @@
-"""The Textual interface: it shows state and posts intents, and decides nothing."""
+"""The screen, built on Textual. It shows what the `Debugger` holds, and passes on what the user asks for."""
 
 import os
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from workbench.analysis.changes import spec_changes
-from workbench.loop.actions import Action, Add, Approve, Ask, Run, describe
+from workbench.debugger.target import Effect, TargetStatus
 from workbench.providers.backend import OFFLINE
 from workbench.session.history import ToolInvocation
 from workbench.session.spend import compact, spend_of
@@ -14,28 +14,46 @@ from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, 
 from workbench.tui.timeline import Timeline
 from workbench.util.text import one_line
 
+_EFFECT_LABELS: dict[Effect, Span] = {
+    "nothing": "",
+    "free": ("free", GOOD),
+    "costs_money": ("costs money", WARN),
+    "runs_read": ("runs a real tool, read-only", WARN),
+    "runs_write": ("runs a real tool that writes", BAD),
+    "asks_approval": ("asks you before it writes", WARN),
+    "runs_program": ("its own tools do run", WARN),
+}
+
 
 def duration(seconds: float) -> str:
     if seconds < 0.001:
         return "<1ms"
-    return (
-        f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s" if seconds < 100 else f"{seconds / 60:.0f}min"
-    )
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 100:
+        return f"{seconds:.1f}s"
+    return f"{seconds / 60:.0f}min"
 
 
-def joined(parts: Spans) -> Spans:
-    """The parts that are not empty, with dots between them."""
-    given = (part for part in parts if (part if isinstance(part, str) else part[0]))
-    spans: list[Span] = [span for part in given for span in ((" · ", FAINT), part)]
+def joined(parts: Spans, separator: Span = (" · ", FAINT)) -> Spans:
+    """The parts that are not empty, with a separator between them."""
+    spans: list[Span] = []
+    for part in parts:
+        text = part if isinstance(part, str) else part[0]
+        if text:
+            spans += [separator, part]
     return spans[1:]
 
 
 def nesting(scope: str) -> Spans:
+    """The margin of a sub-agent's step: a bar for each level."""
     return [("│ " * scope.count("/"), MODEL)] if scope else ()
 
 
 def speaker(model: str) -> Span:
-    return "claude" if "claude" in model else OFFLINE if model == OFFLINE else "model", MODEL + STRONG
+    if "claude" in model:
+        return "claude", MODEL + STRONG
+    return OFFLINE if model == OFFLINE else "model", MODEL + STRONG
 
 
 def author(message: User) -> Span:
@@ -72,7 +90,7 @@ def marks(timeline: Timeline, step: Step) -> Spans:
         if step.untrusted:
             found.append(("untrusted", WARN))
         if step.id in timeline.history.flagged_stale:
-            found.append(("stale", WARN))
+            found.append(("expired", WARN))
     if step.id in timeline.stale:
         found.append(("stale", WARN))
     if isinstance(step, Reply | Result) and step.retries:
@@ -83,12 +101,20 @@ def marks(timeline: Timeline, step: Step) -> Spans:
 
 
 def figures(step: Step) -> list[str]:
-    """Its cost, time and tokens, the most telling first."""
+    """A step's cost, time and tokens, the most telling first."""
     spend = spend_of([step])
-    time = duration(step.seconds) if isinstance(step, Reply | Result) and step.seconds else ""
-    priced = "cost unknown" if spend.unpriced and spend.tokens else spend.dollars if spend.cost else ""
-    tokens = "" if not spend.tokens else compact(spend.tokens) if spend.tokens >= 1000 else f"{spend.tokens}tk"
-    return [each for each in (priced, time, tokens) if each]
+    found = []
+    if spend.unpriced and spend.tokens:
+        found.append("cost unknown")
+    elif spend.cost:
+        found.append(spend.dollars)
+    if isinstance(step, Reply | Result) and step.seconds:
+        found.append(duration(step.seconds))
+    if spend.tokens >= 1000:
+        found.append(compact(spend.tokens))
+    elif spend.tokens:
+        found.append(f"{spend.tokens}tk")
+    return found
 
 
 def title(timeline: Timeline, item: Step | ToolInvocation) -> Spans:
@@ -118,31 +144,45 @@ def title(timeline: Timeline, item: Step | ToolInvocation) -> Spans:
 
 
 def branch_name(session: Session, branch: Branch) -> str:
-    label = "original" if branch.parent is None else (branch.fork and one_line(branch.fork.label)) or "fork"
+    if branch.parent is None:
+        label = "original"
+    elif branch.fork and branch.fork.label:
+        label = one_line(branch.fork.label)
+    else:
+        label = "fork"
     return f"#{session.branches.index(branch) + 1} {label}"
 
 
 def branch_ending(branch: Branch) -> str:
+    """The last thing that was said or called on a branch, on one line."""
     for step in reversed(branch.steps):
-        calls = [f"→ {c.name} {brief_arguments(c.input)}" for c in step.calls] if isinstance(step, Reply) else []
-        if isinstance(step, User | Reply | Result) and (said := one_line(step.text or " ".join(calls))):
-            return said
+        if not isinstance(step, User | Reply | Result):
+            continue
+        text = step.text
+        if not text and isinstance(step, Reply):
+            text = " ".join(f"→ {call.name} {brief_arguments(call.input)}" for call in step.calls)
+        ending = one_line(text)
+        if ending:
+            return ending
     return ""
 
 
-def consequence(action: Action) -> Span:
-    """Whether an action costs money or runs a real tool."""
-    match action:
-        case Ask() if action.spec.model != OFFLINE:
-            return "costs money", WARN
-        case Run():
-            return ("runs a real tool that writes", BAD) if action.consent else ("runs a real tool, read-only", WARN)
-        case Approve():
-            return "asks you before it writes", WARN
-        case Ask() | Add():
-            return "free", GOOD
-    return ""
+def next_text(status: TargetStatus) -> str:
+    """What happens next or, where a program runs by itself or has ended, what it is doing."""
+    if status.can_advance or status.state == "ready":
+        return f"next: {one_line(status.next)}"
+    return one_line(status.next)
 
 
-def next_title(action: Action) -> str:
-    return one_line(describe(action))
+def consequence(status: TargetStatus) -> Span:
+    """What comes of going on: whether it costs money or runs a real tool."""
+    if status.warning:
+        return status.warning, BAD
+    if status.state == "stepping":
+        return "what comes is held"
+    return _EFFECT_LABELS[status.effect]
+
+
+def model_cost(model: str) -> Span:
+    """Whether asking this model costs money."""
+    return _EFFECT_LABELS["free" if model == OFFLINE else "costs_money"]

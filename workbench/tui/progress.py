@@ -1,39 +1,19 @@
-"""What is known of work in progress."""
+"""What is known of the action in progress."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from workbench.loop.actions import Action
-from workbench.loop.runner import RunObserver
 
 
-class Progress(RunObserver):
-    def __init__(
-        self, changed: Callable[[], None], streamed: Callable[[], None], reloaded: Callable[[list[str]], None]
-    ):
-        self.action: Action | None = None
-        self.deltas: list[tuple[str, str]] = []  # a new list for each attempt at a reply
-        self.retry = ""  # why the last attempt failed
-        self.pausing = False
-        self._changed = changed
-        self._streamed = streamed
-        self._reloaded = reloaded
+@dataclass
+class Progress:
+    action: Action | None = None
+    deltas: list[tuple[str, str]] = field(default_factory=list)  # a new list for each attempt at a reply
+    retry: str = ""  # why the last attempt failed
+    pausing: bool = False
 
     def clear(self) -> None:
-        self.action, self.deltas, self.retry = None, [], ""
-
-    def on_action(self, action: Action) -> None:
-        self.clear()
-        self.action = action
-        self._changed()
-
-    def on_delta(self, kind: str, text: str, /) -> None:
+        """Forget the action that has ended. A pause that was asked for still stands."""
+        self.action = None
+        self.deltas = []
         self.retry = ""
-        self.deltas.append((kind, text))
-        self._streamed()
-
-    def on_retry(self, message: str) -> None:
-        self.deltas, self.retry = [], message
-        self._changed()
-
-    def on_reload(self, changed: list[str]) -> None:
-        self._reloaded(changed)

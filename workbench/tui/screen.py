@@ -1,12 +1,11 @@
-"""The main screen: it lays the panes out, repaints them from the desk, and hands each action to its intent."""
+"""The main screen: it lays out the panes, repaints them from the view's state, and runs the action of each key."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from inspect import iscoroutinefunction
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -16,9 +15,9 @@ from textual.widget import Widget
 
 from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.providers.backend import FRAME_SECONDS
-from workbench.tui.actions import BY_NAME, LISTED
+from workbench.tui.key_action import ActionTable
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import line
+from workbench.tui.lines.blocks import Spans, line
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.box import MessageBox
 from workbench.tui.panes.chat import Chat
@@ -27,46 +26,56 @@ from workbench.tui.panes.history import HistoryPane
 from workbench.tui.panes.inspector import SKILLS, Inspector
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.status import notices, status_line, title_bar
+from workbench.tui.textual_private import is_toast_showing
 from workbench.tui.view_state import ViewState
 from workbench.util.text import visible
 
 T = TypeVar("T")
 
 _TOAST_CHARS = 600
-_UNNOTICED_SECONDS = 0.4
-_THREE_PANES, _TWO_PANES = 120, 70  # columns
+_SLOW_WORK_SECONDS = 0.4  # after which a toast says what is being done
+_THREE_PANES_COLUMNS = 120
+_TWO_PANES_COLUMNS = 70
 
 
-def _bindings() -> Iterator[Binding]:
-    """A key with priority acts before the next one is read. The others let the focused widget have its say first."""
-    for action in LISTED:
-        if action.chord not in ("", "enter"):
-            yield Binding(action.chord, f"do({action.name!r})", priority=action.chord in ("escape", "tab", "shift+tab"))
+def key_bindings(actions: ActionTable) -> list[BindingType]:
+    """Bind every action's keys. One with priority acts before the next key is read, and before the focused widget."""
+    bindings: list[BindingType] = []
+    for action in actions.listed:
+        if action.chord not in ("", "enter"):  # the message box handles enter itself
+            priority = action.chord in ("escape", "tab", "shift+tab")
+            bindings.append(Binding(action.chord, f"do({action.name!r})", priority=priority))
         for key in action.keys.split():
-            yield Binding(key, f"letter({action.name!r})", priority=True)
+            bindings.append(Binding(key, f"letter({action.name!r})", priority=True))
+    return bindings
 
 
-class Main(Screen[None], inherit_bindings=False):
+class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "MessageBox"
-    BINDINGS: ClassVar[list[BindingType]] = list(_bindings())
 
-    def __init__(self, state: ViewState) -> None:
+    def __init__(self, state: ViewState, actions: ActionTable) -> None:
         super().__init__()
         self.state = state
-        self.history, self.chat, self.inspector = HistoryPane(state), Chat(state), Inspector(state)
+        self.debugger = state.debugger
+        self.actions = actions
+        self.history = HistoryPane(state)
+        self.chat = Chat(state)
+        self.inspector = Inspector(state)
         self.box = MessageBox(state)
         self.zoomed = False
-        self.also_paint: Callable[[], None] = lambda: None  # a dialog that shows the desk too
-        self._pane: Widget = self.chat  # the one that last had the focus
-        self._beside: Widget = self.chat  # the history's neighbour, where only two fit
-        self._title, self._status, self._footer = Bar(id="title"), Bar(id="status"), Bar(id="footer")
+        self.repaint_dialog: Callable[[], None] = lambda: None  # set while a dialog shows work in progress
+        self._last_focused_pane: Widget = self.chat
+        self._beside_history: Widget = self.chat  # where only two panes fit
+        self._title = Bar(id="title")
+        self._status = Bar(id="status")
+        self._footer = Bar(id="footer")
         self._banner = LineView(id="banner")
         self._banner.can_focus = False
-        self._noticed: object = None
+        self._banner_notices: list[Spans] | None = None
         self._painted_at = 0.0
-        self._due = False
+        self._repaint_scheduled = False
         self.box.add_class("pane", "focused")
-        self.box.display = self.box.can_focus = not state.debuggee  # a program writes its own messages
+        self.box.display = self.box.can_focus = state.capabilities.takes_messages
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -77,50 +86,56 @@ class Main(Screen[None], inherit_bindings=False):
         yield self._footer
 
     def on_mount(self) -> None:
-        self.state.on_change = self._changed
+        self.state.on_change = self._schedule_repaint
         self.state.on_notice = lambda message, is_problem: self.tell(message, problem=is_problem)
-        self.state.on_reload = lambda: self.do_intent("background.check")
-        if self.state.debuggee:
+        if not self.box.display:
             self.go_to(self.history)
         self.repaint()
-        self.call_after_refresh(self.do_intent, "background.begin")
 
     # Painting
 
-    def _changed(self) -> None:
-        """However many changes come, a running agent is painted only once a frame."""
-        if not self._due:
-            self._due = True
-            streaming = self.state.busy or self.state.progress.action
-            wait = self._painted_at + FRAME_SECONDS - time.monotonic() if streaming else 0
-            asyncio.get_running_loop().call_later(max(wait, 0), self.call_next, self.repaint)
+    def _schedule_repaint(self) -> None:
+        """Repaint soon. However many changes come, a running agent is painted only once a frame."""
+        if self._repaint_scheduled:
+            return
+        self._repaint_scheduled = True
+        wait = 0.0
+        if self.state.busy or self.state.progress.action:
+            wait = max(self._painted_at + FRAME_SECONDS - time.monotonic(), 0)
+        asyncio.get_running_loop().call_later(wait, self.call_next, self.repaint)
 
     def repaint(self) -> None:
-        self._due = False
+        self._repaint_scheduled = False
         state, width = self.state, self.app.size.width
         hidden = self._arrange_panes()
         for pane in (self.history, self.chat, self.inspector):
             pane.update()
         self._title.show(*title_bar(state))
         self._status.show(*status_line(state, width, typing=self.typing))
-        self._footer.show(*footer(state, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
-        if (noticed := notices(state)) != self._noticed:
-            self._noticed = noticed
-            self._banner.show([[line(*spans) for spans in noticed]])
-        self.also_paint()
+        self._footer.show(*footer(state, self.actions, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
+        current_notices = notices(state)
+        if current_notices != self._banner_notices:
+            self._banner_notices = current_notices
+            self._banner.show([[line(*spans) for spans in current_notices]])
+        self.repaint_dialog()
         self._painted_at = time.monotonic()
 
     def _arrange_panes(self) -> list[str]:
-        """Show as many as there is room for, and return the names of the others."""
+        """Show as many panes as there is room for, and return the names of the others."""
         panes: dict[str, Widget] = {"history": self.history, "chat": self.chat, "inspector": self.inspector}
         width = self.app.size.width
-        shown = list(panes.values()) if width >= _THREE_PANES else [self.history, self._beside]
-        if self.zoomed or width < _TWO_PANES:
-            shown = [self._pane]
+        if self.zoomed or width < _TWO_PANES_COLUMNS:
+            shown = [self._last_focused_pane]
+        elif width < _THREE_PANES_COLUMNS:
+            shown = [self.history, self._beside_history]
+        else:
+            shown = list(panes.values())
         for pane in panes.values():
             if pane.display != (pane in shown):
                 pane.display = pane in shown
-        return [name for name, pane in panes.items() if pane not in shown and not self.zoomed]
+        if self.zoomed:
+            return []
+        return [name for name, pane in panes.items() if pane not in shown]
 
     def on_resize(self) -> None:
         self.repaint()
@@ -135,79 +150,95 @@ class Main(Screen[None], inherit_bindings=False):
     def on_skills_tab(self) -> bool:
         return self.inspector.has_class("focused") and self.inspector.tab == SKILLS
 
-    def go_to(self, target: Widget) -> None:
-        if target is not self.box:
-            self._pane = target
-            self._beside = self._beside if target is self.history else target
+    def go_to(self, widget: Widget) -> None:
+        """Give the focus to a pane or to the message box, and make room for it."""
+        if widget is not self.box:
+            self._last_focused_pane = widget
+            if widget is not self.history:
+                self._beside_history = widget
         elif not self.zoomed:
-            self._pane = self._beside = self.chat
+            self._last_focused_pane = self._beside_history = self.chat
         for pane in (self.history, self.chat, self.inspector, self.box):
-            pane.set_class(pane is target, "focused")
+            pane.set_class(pane is widget, "focused")
         self._arrange_panes()
-        self.set_focus(target.view if isinstance(target, Pane) else target, scroll_visible=False)
-        self._changed()
+        self.set_focus(widget.view if isinstance(widget, Pane) else widget, scroll_visible=False)
+        self._schedule_repaint()
 
     def on_descendant_focus(self) -> None:
-        """The mouse has moved it."""
-        target = next((pane for pane in self.query(Pane) if pane.view is self.focused), self.focused)
-        if target and not target.has_class("focused"):
-            self.go_to(target)
+        """Follow the focus when the mouse has moved it."""
+        widget = next((pane for pane in self.query(Pane) if pane.view is self.focused), self.focused)
+        if widget and not widget.has_class("focused"):
+            self.go_to(widget)
 
-    # Acting
+    # Running actions
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Leave the letters to the message box while it has the focus."""
         return action != "letter" or not self.typing
 
     def action_letter(self, name: str) -> None:
         self.action_do(name)
 
     def action_do(self, name: str, *arguments: Any) -> None:
-        action = BY_NAME[name]
-        with self._explaining():
-            if action.own_loop and self.state.debuggee:
+        """Run the action of a key or a click, which Textual can only give by name."""
+        action = self.actions.by_name[name]
+        with self._showing_errors():
+            if action.own_loop_only and self.debugger.program:
                 raise InputError("That is for the workbench's own loop, and not for an attached program.")
-            if action.idle:
+            if action.needs_idle:
                 self.state.require_idle()
-            self.do_intent(action.intent, *arguments)
+            self.perform(action.function, *arguments)
 
-    def do_intent(self, intent: str, *arguments: Any) -> None:
-        module, _, name = intent.partition(".")
-        function = getattr(import_module(f"workbench.tui.intents.{module}"), name)
+    def perform(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call an action's function with this screen: at once or, if it is async, in the background."""
         if iscoroutinefunction(function):
             self.start(lambda: function(self, *arguments))
         else:
             function(self, *arguments)
 
-    def start(self, work: Callable[[], Awaitable[object]], only_one: str = "") -> None:
-        """Work in the background. `only_one` names work that this takes the place of."""
+    def start(self, work: Callable[[], Awaitable[object]], replaces: str = "") -> None:
+        """Work in the background, and show any error. Earlier work with the same `replaces` is cancelled."""
 
-        async def explained() -> None:
-            with self._explaining():
+        async def run() -> None:
+            with self._showing_errors():
                 await work()
 
-        self.run_worker(explained, group=only_one or "intents", exclusive=bool(only_one))  # type: ignore[arg-type]
+        self.run_worker(run, group=replaces or "actions", exclusive=bool(replaces))  # type: ignore[arg-type]
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _showing_errors(self) -> Iterator[None]:
         try:
             yield
         except StorageError as error:
-            self.do_intent("sessions.rescue", error)
+            self.handle_storage_error(error)
         except WorkbenchError as error:
             self.tell(str(error), problem=True)
 
-    async def in_thread(self, doing: str, work: Callable[[], T]) -> T:
-        """Slow work that leaves the screen alive. While it lasts, a toast says what it is."""
+    def handle_storage_error(self, error: StorageError) -> None:
+        """Tell the user that the session cannot be saved."""
+        raise NotImplementedError
+
+    async def in_thread(self, description: str, work: Callable[[], T]) -> T:
+        """Do slow work in a thread. While it lasts, a toast shows the description."""
         result = asyncio.ensure_future(asyncio.to_thread(work))
-        while result not in (await asyncio.wait([result], timeout=_UNNOTICED_SECONDS))[0]:
-            self.tell(doing)
-        return result.result()
+        while True:
+            await asyncio.wait([result], timeout=_SLOW_WORK_SECONDS)
+            if result.done():
+                return result.result()
+            self.tell(description)
 
     async def ask(self, dialog: Screen[T]) -> T:
+        """Show a dialog, and wait for its answer."""
         return await self.app.push_screen_wait(dialog)
 
     def tell(self, message: str, *, problem: bool = False) -> None:
-        shown = visible(message[:_TOAST_CHARS]) + "…" * (len(message) > _TOAST_CHARS)
-        if any(each.message == shown for each in self.app._notifications):
+        """Show a toast, unless the same one is already showing."""
+        shown = visible(message[:_TOAST_CHARS])
+        if len(message) > _TOAST_CHARS:
+            shown += "…"
+        if is_toast_showing(self.app, shown):
             return
-        self.notify(shown, severity="error" if problem else "information", timeout=8 if problem else 3, markup=False)
+        if problem:
+            self.notify(shown, severity="error", timeout=8, markup=False)
+        else:
+            self.notify(shown, timeout=3, markup=False)

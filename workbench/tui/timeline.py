@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from functools import cached_property
+from itertools import islice
 
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import active_scope
@@ -19,7 +20,7 @@ def is_sample(branch: Branch) -> bool:
 
 
 class Timeline:
-    """Its items are the steps, then the waiting calls, then what happens next. A replay ends at `limit` steps."""
+    """A branch as a list: its steps, then the waiting calls, then what happens next. A replay ends at `limit` steps."""
 
     def __init__(self, session: Session, limit: int | None, stale: dict[int, Reply]) -> None:
         self.session = session
@@ -32,7 +33,7 @@ class Timeline:
         self.last = self.shown + len(self.waiting)
 
     def _waiting_calls(self) -> list[ToolInvocation]:
-        """The innermost agent's first."""
+        """The calls that have no result yet, the innermost agent's first."""
         active = f"{active_scope(self.steps)}/"
         scopes = sorted((scope for scope in self.history.batches if active.startswith(f"{scope}/")), reverse=True)
         return [each for scope in scopes for each in self.history.batches[scope] if each.result is None]
@@ -53,7 +54,7 @@ class Timeline:
         return item if isinstance(item, ToolInvocation) else None
 
     def is_listed(self, index: int) -> bool:
-        """Bookkeeping gets no row: a write's start, an agent's first setup, a question that has been answered."""
+        """Whether an item has a row. A write's start, an agent's first setup and an answered question have none."""
         item = self[index]
         if isinstance(item, Setup):
             return self.replaced_by(item) is not None
@@ -72,9 +73,12 @@ class Timeline:
     def neighbour(self, index: int, count: int) -> int:
         """The listed item `count` rows away, or the furthest that there is."""
         ahead = range(index + 1, self.last + 1) if count > 0 else range(index - 1, -1, -1)
-        for _, listed in zip(range(abs(count)), filter(self.is_listed, ahead), strict=False):
-            index = listed
-        return index
+        passed = list(islice(filter(self.is_listed, ahead), abs(count)))
+        return passed[-1] if passed else index
+
+    @property
+    def first_listed(self) -> int:
+        return self.neighbour(-1, 1)
 
     @cached_property
     def stop(self) -> Stop | None:
@@ -85,29 +89,31 @@ class Timeline:
     @cached_property
     def newest(self) -> int:
         """What the selection follows: the last thing said, or the call that everything waits for."""
-        index = next((n for n in reversed(range(self.shown)) if self.steps[n].numbered), self.last)
-        for n, invocation in enumerate(self.waiting):
+        for position, invocation in enumerate(self.waiting):
             if self.stop and (self.stop.scope, self.stop.index) == (invocation.call.scope, invocation.call.index):
-                return self.shown + n
-        return self.shown if self.waiting and isinstance(self[index], Reply) else index
+                return self.shown + position
+        last_said = next((index for index in reversed(range(self.shown)) if self.steps[index].numbered), self.last)
+        if self.waiting and isinstance(self[last_said], Reply):
+            return self.shown
+        return last_said
 
     @cached_property
-    def ring(self) -> list[Branch]:
-        """The branches that `[` and `]` go round: this one, and all that are not samples."""
+    def branches(self) -> list[Branch]:
+        """The branches that `[` and `]` cycle through: this one, and all that are not samples."""
         return [each for each in self.session.branches if each is self.branch or not is_sample(each)]
 
     @cached_property
-    def turnings(self) -> dict[int, list[int]]:
-        """The other branches, by the id of the last step that they share with this one."""
-        numbers = {branch: n for n, branch in enumerate(self.session.branches)}
+    def fork_points(self) -> dict[int, list[int]]:
+        """The indexes of the other branches, by the id of the last step that they share with this one."""
+        indexes = {branch: index for index, branch in enumerate(self.session.branches)}
         found: defaultdict[int, list[int]] = defaultdict(list)
         branch: Branch = self.branch
-        while parent := branch.parent:
-            if branch.shared < len(parent.steps):
-                found[branch.steps[0].parent].append(numbers[parent])
-            del numbers[branch]
-            branch = parent
-        for other, number in numbers.items():
+        while branch.parent:  # an ancestor is another branch only if it goes on past the fork
+            if branch.shared < len(branch.parent.steps):
+                found[branch.steps[0].parent].append(indexes[branch.parent])
+            del indexes[branch]
+            branch = branch.parent
+        for other, index in indexes.items():
             if other.parent:
-                found[other.steps[0].parent].append(number)
+                found[other.steps[0].parent].append(index)
         return found

@@ -19,22 +19,27 @@ _BAR_CELLS = 30
 
 
 class Report(NamedTuple, Generic[T]):
+    """Findings as the dialog shows them: a summary above a list."""
+
     summary: Section
     rows: Sequence[tuple[T | None, Section]]  # what enter opens, if anything, and how the row looks
-    progress: tuple[int, int, str] | None = None  # done, of how many, and of what
+    progress: tuple[int, int, str] | None = None  # how many are done, of how many, and the bar's label
 
 
 class Findings(Dialog[Any]):
-    """It answers with what a row opens, or with `PIN`. Escape first cancels the work, and only then closes."""
+    """Shows a report, and answers with the chosen row's value or with `PIN`. Escape first cancels, and then closes."""
 
     AUTO_FOCUS = "#list"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close"), Binding("T", "pin")]
 
     def __init__(
-        self, title: str, state: ViewState, report: Callable[[], Report[Any]], verb: str, *, pins: bool
+        self, title: str, state: ViewState, report: Callable[[], Report[Any]], enter_hint: str, *, can_pin: bool
     ) -> None:
         super().__init__(title, "full")
-        self._state, self._report, self._verb, self._pins = state, report, verb, pins
+        self._state = state
+        self._report = report
+        self._enter_hint = enter_hint
+        self._can_pin = can_pin
         self._values: list[object] = []
         self._working = False
         self._summary = LineView(id="body")
@@ -47,21 +52,34 @@ class Findings(Dialog[Any]):
     def hints(self) -> list[Hint]:
         if self._working:
             return [("esc", "stop, and keep what has finished", "close")]
-        opens = [("enter", self._verb, "choose")] * any(self._values)
-        return [*opens, *[("T", "keep as a test", "pin")] * self._pins, ("esc", "close", "close")]
+        hints: list[Hint] = []
+        if any(self._values):
+            hints.append(("enter", self._enter_hint, "choose"))
+        if self._can_pin:
+            hints.append(("T", "keep as a test", "pin"))
+        return [*hints, ("esc", "close", "close")]
 
     def on_mount(self) -> None:
-        self.update()
+        self._show_report()
 
     def update(self) -> None:
+        """Show the report as it is now."""
+        if self.is_mounted:
+            self._show_report()
+
+    def _show_report(self) -> None:
         summary, rows, progress = self._report()
         self._working = progress is not None and self._state.busy
         if progress and self._working:
-            done, total, unit = progress
-            summary = [line(*bar(min(done / max(total, 1), 1), _BAR_CELLS), (f"  {unit}", MUTED)), BLANK, *summary]
+            done, total, label = progress
+            share = min(done / max(total, 1), 1)
+            summary = [line(*bar(share, _BAR_CELLS), (f"  {label}", MUTED)), BLANK, *summary]
         self._values = [value for value, _ in rows]
         self._summary.show([[BLANK, *summary]])
-        self._list.cursor = None if self._working or not rows else min(self._list.cursor or 0, len(rows) - 1)
+        if self._working or not rows:
+            self._list.cursor = None
+        else:
+            self._list.cursor = min(self._list.cursor or 0, len(rows) - 1)
         self._list.show([section for _, section in rows])
         self.show_hints()
 
@@ -72,14 +90,16 @@ class Findings(Dialog[Any]):
             self.answer(None)
 
     def action_pin(self) -> None:
-        if self._pins and not self._working:
+        if self._can_pin and not self._working:
             self.answer(PIN)
 
     def action_choose(self) -> None:
         self._list.action_choose()
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
-        if not self._working and self._list.cursor is not None and chosen.section < len(self._values):
-            self._list.point_at(chosen.section)
-            if value := self._values[chosen.section]:
-                self.answer(value)
+        if self._working or self._list.cursor is None or chosen.section >= len(self._values):
+            return
+        self._list.point_at(chosen.section)
+        value = self._values[chosen.section]
+        if value:
+            self.answer(value)

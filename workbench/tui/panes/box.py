@@ -8,7 +8,7 @@ from workbench.tui.view_state import ViewState
 
 
 class MessageBox(Area):
-    """Up on its first line and down on its last go through the messages sent before."""
+    """The message being typed. Up on its first line, and down on its last, go through the messages sent before."""
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(placeholder="Type a message")
@@ -18,7 +18,7 @@ class MessageBox(Area):
         self._position = 0
 
     async def on_key(self, event: events.Key) -> None:
-        """Enter is no binding, since one with priority would overtake the letters that were typed before it."""
+        """Send on enter. A binding with priority would overtake the letters that were typed before it."""
         if event.key in ("enter", "ctrl+j", "shift+enter"):
             event.stop()
             event.prevent_default()
@@ -28,17 +28,17 @@ class MessageBox(Area):
                 self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def on_text_area_changed(self) -> None:
-        """A second word means that a message is coming, so load the model's SDK while it is typed."""
+        """Load the model's SDK while a message is typed. A second word shows that one is coming."""
         if " " in self.document.get_line(0):
-            self.state.runtime.model_client.prepare(self.state.runtime.model)
+            self.state.debugger.preload_model()
 
-    def take(self) -> None:
-        """Its text has been sent."""
+    def mark_sent(self) -> None:
+        """Empty the box, and keep its text for recalling."""
         self._sent.append(self.text)
         self._recalled = []
         self.clear()
 
-    def put(self, text: str) -> None:
+    def set_text(self, text: str) -> None:
         self.replace(text, (0, 0), self.document.end)
         self.move_cursor(self.document.end)
 
@@ -51,15 +51,16 @@ class MessageBox(Area):
             super().action_cursor_down(select)
 
     def _recall(self, direction: int) -> bool:
+        """Show an earlier or a later message. Returns whether there was one."""
         if not self._recalled:
-            said = [
-                step.text for step in self.state.session.steps.values() if isinstance(step, User) and not step.scope
-            ]
-            self._recalled = [*reversed(dict.fromkeys(reversed(self._sent + said))), ""]
+            steps = self.state.session.steps.values()
+            messages = self._sent + [step.text for step in steps if isinstance(step, User) and not step.scope]
+            newest_first = dict.fromkeys(reversed(messages))  # each only once
+            self._recalled = [*reversed(newest_first), ""]
             self._position = len(self._recalled) - 1
         if not 0 <= self._position + direction < len(self._recalled):
             return False
         self._recalled[self._position] = self.text
         self._position += direction
-        self.put(self._recalled[self._position])
+        self.set_text(self._recalled[self._position])
         return True

@@ -24,7 +24,9 @@ from workbench.util.text import counted, one_line
 _PREVIEW_LINES = 3
 
 
-class _Log(LineView):
+class _ChatView(LineView):
+    """A view that follows new text once it is scrolled to the end."""
+
     def on_resize(self) -> None:
         if not self.tailing:
             self.point_at(self.cursor)
@@ -35,9 +37,9 @@ class _Log(LineView):
 
 class Chat(Pane):
     def __init__(self, state: ViewState) -> None:
-        super().__init__("2 Chat", state, _Log())
+        super().__init__("2 Chat", state, _ChatView())
         self._timeline: Timeline | None = None
-        self._stream = _Stream([], "")
+        self._stream = _StreamingReply([], "")
         self._pointed_at: object = None
         self._bodies = lru_cache(maxsize=256)(lambda session, step_id: _body(session.steps[step_id]))
         self._section = lru_cache(maxsize=256)(self._make_section)
@@ -45,8 +47,10 @@ class Chat(Pane):
     def update(self) -> None:
         state, timeline = self.state, self.state.timeline
         if not timeline.steps:
-            self.view.cursor, self.view.tailing, self._pointed_at = None, False, None
-            self.view.show(state.debuggee.welcome() if state.debuggee else welcome(state))
+            self.view.cursor = None
+            self.view.tailing = False
+            self._pointed_at = None
+            self.view.show(welcome(state))
             return
         if timeline is not self._timeline:
             self._timeline = timeline
@@ -55,7 +59,8 @@ class Chat(Pane):
         self.view.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
         # While the selection stays as it is, so does whatever the user has scrolled to.
         pointing = timeline.branch, state.picked, len(timeline.history.messages)
-        moved, self._pointed_at = pointing != self._pointed_at, pointing
+        moved = pointing != self._pointed_at
+        self._pointed_at = pointing
         self.view.cursor = None if state.busy and state.picked is None else state.index
         if moved:
             self.view.tailing = state.picked is None
@@ -79,25 +84,28 @@ class Chat(Pane):
         marks = labels.joined(labels.marks(timeline, item))
         if isinstance(item, Result):
             return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]
-        gap = [Block(BLANK.lines, margin)] * (item.number > 1 or not item.numbered)
+        is_first = item.numbered and item.number <= 1
+        gap = [] if is_first else [Block(BLANK.lines, margin)]
         if isinstance(item, User | Reply):
             name = labels.author(item) if isinstance(item, User) else labels.speaker(item.model)
             return [*gap, line(name, right=marks, margin=margin), *body]
         return [*gap, line(*labels.title(timeline, item), margin=margin), *body]
 
     def _arriving(self) -> Section:
+        """The reply that is streaming, or why it is being asked for again."""
         progress = self.state.progress
         retry = [paragraph((f"↻ {progress.retry}", WARN))] if progress.retry else []
         if not isinstance(progress.action, Ask):
             return retry
         margin = labels.nesting(progress.action.scope)
         if self._stream.deltas is not progress.deltas:
-            self._stream = _Stream(progress.deltas, progress.action.scope)
+            self._stream = _StreamingReply(progress.deltas, progress.action.scope)
         name = line(labels.speaker(progress.action.spec.model), margin=margin)
-        return [BLANK, name, *(self._stream.blocks() or retry or [line(("…", MUTED), margin=margin)])]
+        body = self._stream.blocks() or retry or [line(("…", MUTED), margin=margin)]
+        return [BLANK, name, *body]
 
 
-class _Stream:
+class _StreamingReply:
     """A reply as far as it has come. Each delta is read once."""
 
     def __init__(self, deltas: list[tuple[str, str]], scope: str) -> None:
@@ -123,7 +131,9 @@ class _Stream:
 
 
 def _markdown(kind: str, text: str, margin: Spans) -> Markdown:
-    return Markdown(text, THINKING, [*margin, ("┆ ", MUTED)]) if kind == "thinking" else Markdown(text, margin=margin)
+    if kind == "thinking":
+        return Markdown(text, THINKING, [*margin, ("┆ ", MUTED)])
+    return Markdown(text, margin=margin)
 
 
 def _body(step: Step) -> Section:
@@ -156,9 +166,11 @@ def _reply_blocks(content: list[Json], margin: Spans) -> Iterator[Block]:
 
 def _preview(result: Result, width: int) -> list[Strip]:
     """The first lines of a result. The inspector has all of it."""
-    text, style = result.text, BAD if result.is_error else MUTED
+    text = result.text
+    style = BAD if result.is_error else MUTED
     room = width * _PREVIEW_LINES
-    lines = wrap([("\n".join(filter(str.strip, text[:room].split("\n"))) or "(empty)", style)], width)
+    beginning = "\n".join(each for each in text[:room].split("\n") if each.strip())
+    lines = wrap([(beginning or "(empty)", style)], width)
     if len(lines) > _PREVIEW_LINES or len(text) > room:
         return [
             *lines[: _PREVIEW_LINES - 1],

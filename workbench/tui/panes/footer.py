@@ -2,41 +2,68 @@
 
 from collections.abc import Iterable
 
-from workbench.tui.actions import BY_NAME, LISTED
+from workbench.tui.key_action import ActionTable, KeyAction
 from workbench.tui.lines.blocks import Span, Spans, strip_of
 from workbench.tui.theme import KEY, MUTED, link
 from workbench.tui.view_state import ViewState
 
-_TYPING = [("send", "send"), ("step", "step")]
-_ON_SKILLS = [("skill_mode", "mode"), ("edit", "edit"), ("edit_outside", "$EDITOR")]
+# Words by the name of their action.
+_WHILE_TYPING = {"send": "send", "step": "step"}
+_ON_SKILLS_TAB = {"skill_mode": "mode", "edit": "edit", "edit_outside": "$EDITOR"}
+
+_KEY_LABELS = {"[": "[ ]", "escape": "esc"}
 
 
 def key_hint(key: str, word: str, action: str, *arguments: int | str) -> Spans:
+    """A key and its word, which run an action when clicked. The last span is the gap before the next hint."""
     click = link(action, *arguments)
-    return [(f"{key} " if key else "", KEY + click), (word, (MUTED if key else KEY) + click), "  "]
+    if not key:
+        return [(word, KEY + click), "  "]
+    return [(f"{key} ", KEY + click), (word, MUTED + click), "  "]
 
 
 def footer(
-    state: ViewState, width: int, hidden: Iterable[str], *, typing: bool, on_skills: bool
+    state: ViewState, actions: ActionTable, width: int, hidden: Iterable[str], *, typing: bool, on_skills: bool
 ) -> tuple[Spans, Spans]:
-    """`hidden` names the panes that there is no room for."""
+    """The footer's left and right ends. `hidden` names the panes that there is no room for."""
 
     def hint(name: str, word: str) -> Spans:
-        action = BY_NAME[name]
-        key = action.shown_chord if typing else (action.shown_keys or [action.shown_chord])[0]
-        return key_hint("[ ]" if key == "[" else "esc" if key == "escape" else key, word, name)
+        return key_hint(_key_label(actions.by_name[name], typing), word, name)
 
-    words = dict(_ON_SKILLS if on_skills else _TYPING if typing and not state.busy else ())
-    for action in LISTED:
-        if not on_skills and (action.chord or not typing or not action.keys) and (word := action.hint(state)):
-            words.setdefault(action.name, word)
-    if not state.debuggee:
-        words.setdefault(*("escape", "leave box") if typing else ("message", "type"))
+    right: list[Span] = []
+    for pane in hidden:
+        right += hint(pane, pane)
+    right += hint("palette", "menu")
+    right += hint("help", "help")[:-1]
 
-    right: list[Span] = [span for name in hidden for span in hint(name, name)]
-    right += [*hint("palette", "menu"), *hint("help", "help")][:-1]
     left: list[Span] = []
-    for name, word in words.items():
-        if strip_of([*left, *hint(name, word), *right]).cell_length <= width - 2:
-            left += hint(name, word)
+    for name, word in _words(state, actions, typing, on_skills).items():
+        spans = hint(name, word)
+        if strip_of([*left, *spans, *right]).cell_length <= width - 2:
+            left += spans
     return left[:-1], right
+
+
+def _key_label(action: KeyAction, typing: bool) -> str:
+    key = action.shown_chord if typing or not action.keys else action.shown_keys[0]
+    return _KEY_LABELS.get(key, key)
+
+
+def _words(state: ViewState, actions: ActionTable, typing: bool, on_skills: bool) -> dict[str, str]:
+    """The word for each action that applies now, the most useful first."""
+    words: dict[str, str] = {}
+    if on_skills:
+        words.update(_ON_SKILLS_TAB)
+    else:
+        if typing and not state.busy:
+            words.update(_WHILE_TYPING)
+        for action in actions.listed:
+            taken_by_box = typing and action.keys and not action.chord
+            word = action.hint(state) if action.hint and not taken_by_box else ""
+            if word:
+                words.setdefault(action.name, word)
+    if typing:
+        words.setdefault("escape", "leave box")
+    elif not state.debugger.program:
+        words.setdefault("message", "type")
+    return words

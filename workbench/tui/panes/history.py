@@ -1,11 +1,11 @@
-"""The history: a row for each step of the branch in view, and one for each branch that turns off it."""
+"""The history: a row for each step of the branch in view, and one for each branch that forks from it."""
 
 from bisect import bisect_left
 
 from textual.strip import Strip
 
 from workbench.analysis.query import Subject
-from workbench.loop.actions import Wait
+from workbench.loop.actions import describe
 from workbench.session.cassette import Cassette
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Step
@@ -16,13 +16,13 @@ from workbench.tui.panes.pane import Pane
 from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
 from workbench.tui.timeline import Timeline, is_sample
 from workbench.tui.view_state import ViewState
-from workbench.util.text import counted
+from workbench.util.text import counted, one_line
 
 _TITLE_CELLS = 20  # figures give way to this much of a title
 
 
-class _Rows(LineView):
-    """Its cursor is the desk's selection."""
+class _HistoryRows(LineView):
+    """A list whose cursor is the screen's selection."""
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(listing=True)
@@ -34,13 +34,14 @@ class _Rows(LineView):
 
 class HistoryPane(Pane):
     def __init__(self, state: ViewState) -> None:
-        super().__init__("1 History", state, _Rows(state))
+        super().__init__("1 History", state, _HistoryRows(state))
         self._timeline: Timeline | None = None
         self._shown: object = None
 
     def update(self) -> None:
         state, timeline, matches = self.state, self.state.timeline, self.state.matches
-        if (shown := (timeline, state.picked, self.view.size)) == self._shown:  # as in each frame of a streaming reply
+        shown = timeline, state.picked, self.view.size
+        if shown == self._shown:  # as in each frame of a streaming reply
             return
         self._shown = shown
         if timeline is not self._timeline:
@@ -48,83 +49,113 @@ class HistoryPane(Pane):
             if matches is None:
                 self.view.document = Lazy(timeline.last + 1, lambda index: self._section(timeline, index))
             else:
-                self.view.document = Lazy(len(matches), lambda n: [self._row(timeline, matches[n])])
-            self._describe()
+                self.view.document = Lazy(len(matches), lambda row: [self._row(timeline, matches[row])])
+            self._update_subtitle()
         self.view.tailing = state.picked is None and matches is None
-        self.view.point_at(state.index if matches is None else bisect_left(matches, state.index) if matches else None)
+        if matches is None:
+            self.view.point_at(state.index)
+        else:
+            self.view.point_at(bisect_left(matches, state.index) if matches else None)
 
-    def _describe(self) -> None:
-        state, branch, ring = self.state, self.state.session.branch, self.state.timeline.ring
-        note = f"branch {ring.index(branch) + 1} of {len(ring)}" if len(ring) > 1 else ""
-        if is_sample(branch):
-            note = "a sample"
+    def _update_subtitle(self) -> None:
+        state, branches = self.state, self.state.timeline.branches
+        subtitle = ""
         if state.matches is not None:
-            note = counted(len(state.matches), "match")
-        if note != (self.border_subtitle or ""):
-            self.border_subtitle = note
+            subtitle = counted(len(state.matches), "match")
+        elif is_sample(state.branch):
+            subtitle = "a sample"
+        elif len(branches) > 1:
+            subtitle = f"branch {branches.index(state.branch) + 1} of {len(branches)}"
+        if subtitle != (self.border_subtitle or ""):
+            self.border_subtitle = subtitle
 
     def _section(self, timeline: Timeline, index: int) -> Section:
-        after = timeline.steps[index - 1].id if 0 < index <= timeline.shown else 0 if index == 0 else None
-        others = timeline.turnings.get(after, ()) if after is not None else ()
-        rows = [self._turning(timeline, n) for n in others if not is_sample(timeline.session.branches[n])]
-        if samples := len(others) - len(rows):
-            folded = f"├ {counted(samples, 'sample')}"
-            rows.append(line(_number(timeline, None), (folded, MUTED + link("show_samples", after or 0))))
-        return [*rows, self._row(timeline, index)] if timeline.is_listed(index) else rows
-
-    def _turning(self, timeline: Timeline, number: int) -> Block:
-        def layout(width: int) -> list[Strip]:
-            branch, style = timeline.session.branches[number], MUTED + link("show_branch", number)
-            name = f"├ {labels.branch_name(timeline.session, branch)}: {labels.branch_ending(branch)}"
-            return [fit([_number(timeline, None), (name, style)], (), width)]
-
-        return Block(layout)
+        """An item's row, below those of the branches that fork just before it."""
+        rows: list[Block] = []
+        if index <= timeline.shown:
+            previous_id = timeline.steps[index - 1].id if index else 0
+            rows += _fork_rows(timeline, previous_id)
+        if timeline.is_listed(index):
+            rows.append(self._row(timeline, index))
+        return rows
 
     def _row(self, timeline: Timeline, index: int) -> Block:
         item = timeline[index]
         if item is None:
-            return line(_number(timeline, None), *self._next())
-        step = None if isinstance(item, ToolInvocation) else item
-        scope = item.call.scope if isinstance(item, ToolInvocation) else item.scope
-        left = [_number(timeline, step, self._breaks_at(timeline.invocation(item))), *labels.nesting(scope)]
-        left += labels.title(timeline, item)
+            return line(_number(timeline, None), self._what_is_next())
+        has_breakpoint = self._breaks_at(timeline.invocation(item))
+        title = labels.title(timeline, item)
         if isinstance(item, ToolInvocation):
-            doubtful = not self.state.busy and timeline.session.writes.may_have_run(item.call)
-            return line(*left, right=[("may have run", BAD) if doubtful else ("waiting", MUTED)])
+            may_have_run = not self.state.busy and timeline.session.writes.may_have_run(item.call)
+            mark = ("may have run", BAD) if may_have_run else ("waiting", MUTED)
+            return line(_number(timeline, None, has_breakpoint), *labels.nesting(item.call.scope), *title, right=[mark])
+        left = [_number(timeline, item, has_breakpoint), *labels.nesting(item.scope), *title]
         return Block(lambda width: [_with_figures(left, labels.marks(timeline, item), labels.figures(item), width)])
 
     def _breaks_at(self, invocation: ToolInvocation | None) -> bool:
-        if invocation is None:
+        breakpoints = self.state.debugger.breakpoints
+        if invocation is None or not breakpoints:
             return False
         subject = Subject(invocation.result, invocation, Cassette(self.state.session, self.state.timeline.history))
-        return any(query.holds(subject) for query in self.state.runtime.breakpoints)
+        return any(query.holds(subject) for query in breakpoints)
 
-    def _next(self) -> Spans:
+    def _what_is_next(self) -> Span:
         state = self.state
         if state.replay:
-            return [(f"▶ {counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED)]
+            return f"▶ {counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED
         if state.busy:
-            return [(f"● {labels.next_title(state.progress.action) if state.progress.action else 'working'}…", ACCENT)]
-        if state.steered:
-            return [(state.steered.next_row, ACCENT if state.steered.can_go else MUTED)]
-        action = state.next_action
-        return [(f"▶ next: {labels.next_title(action)}", MUTED if isinstance(action, Wait) else ACCENT)]
+            action = state.progress.action
+            return f"● {one_line(describe(action)) if action else 'working'}…", ACCENT
+        status = state.status
+        text = labels.next_text(status)
+        if status.can_advance:
+            return f"▶ {text}", ACCENT
+        if status.state == "ready":
+            return f"▶ {text}", MUTED
+        if status.state in ("running", "stepping"):
+            return f"● {text}", MUTED
+        return f"■ {text}", MUTED
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         matches = self.state.matches
         self.state.select(chosen.section if matches is None else matches[chosen.section])
 
 
-def _number(timeline: Timeline, step: Step | None, breaks: bool = False) -> Span:
-    digits = max(len(str(timeline.steps[-1].number)) if timeline.steps else 0, 2)
+def _fork_rows(timeline: Timeline, step_id: int) -> list[Block]:
+    """A row for each branch that forks after a step. Samples share one."""
+    indexes = timeline.fork_points.get(step_id, [])
+    rows = [_fork_row(timeline, index) for index in indexes if not is_sample(timeline.session.branches[index])]
+    samples = len(indexes) - len(rows)
+    if samples:
+        label = f"├ {counted(samples, 'sample')}"
+        rows.append(line(_number(timeline, None), (label, MUTED + link("show_samples", step_id))))
+    return rows
+
+
+def _fork_row(timeline: Timeline, index: int) -> Block:
+    def layout(width: int) -> list[Strip]:
+        branch = timeline.session.branches[index]
+        label = f"├ {labels.branch_name(timeline.session, branch)}: {labels.branch_ending(branch)}"
+        return [fit([_number(timeline, None), (label, MUTED + link("show_branch", index))], (), width)]
+
+    return Block(layout)
+
+
+def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False) -> Span:
+    """The first column: a step's number, if it has one, and the mark of a breakpoint."""
+    highest = timeline.steps[-1].number if timeline.steps else 0
+    digits = max(len(str(highest)), 2)
     number = step.number if step and step.numbered else ""
-    return (f"{number:>{digits}}●", BAD) if breaks else (f"{number:>{digits}} ", MUTED if number else FAINT)
+    if has_breakpoint:
+        return f"{number:>{digits}}●", BAD
+    return f"{number:>{digits}} ", MUTED if number else FAINT
 
 
 def _with_figures(left: Spans, marks: Spans, figures: list[str], width: int) -> Strip:
-    right: list[Span] = [span for mark in marks for span in (" ", mark)][1:]
-    room = width - strip_of(right).cell_length - min(strip_of(left).cell_length, _TITLE_CELLS)
-    fitting = next(n for n in range(len(figures), -1, -1) if not n or len(" ".join(figures[:n])) + 2 <= room)
-    if fitting:
-        right.append((" " * bool(right) + " ".join(reversed(figures[:fitting])), MUTED))
-    return fit(left, right, width)
+    """Lay out a row with its marks and as many of its figures as fit. The last figure is the first to go."""
+    right = list(marks)
+    taken = strip_of(labels.joined(right, " ")).cell_length + min(strip_of(left).cell_length, _TITLE_CELLS)
+    while figures and len(" ".join(figures)) + 2 > width - taken:
+        figures = figures[:-1]
+    right.append((" ".join(reversed(figures)), MUTED))
+    return fit(left, labels.joined(right, " "), width)

@@ -1,8 +1,5 @@
 """The inspector: tabs about the selected step, of which only the one in front is worked out."""
 
-from collections.abc import Callable
-from importlib import import_module
-
 from textual.app import ComposeResult
 
 from workbench.session.steps import Result
@@ -10,20 +7,21 @@ from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import Document, Span
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
+from workbench.tui.panes.program import output_tab
 from workbench.tui.tabs.step import step_tab
 from workbench.tui.theme import INVERTED, KEY, MUTED, link
 from workbench.tui.view_state import ViewState
 
-STEP, SKILLS, OUTPUT = "Step", "Skills", "Output"
-Tab = Callable[[ViewState], Document]
+STEP = "Step"
+REQUEST = "Request"
+CHANGES = "Changes"
+CONTEXT = "Context"
+SKILLS = "Skills"
+OUTPUT = "Output"
 
 
-def _on_demand(module: str, function: str) -> Tab:
-    return lambda state: getattr(import_module(f"workbench.tui.tabs.{module}"), function)(state)
-
-
-class _Page(LineView):
-    grows = False
+class _TabView(LineView):
+    grows = False  # whether scrolling to the end makes it follow new text
 
     def reached_end(self) -> None:
         self.tailing = self.grows
@@ -31,22 +29,13 @@ class _Page(LineView):
 
 class Inspector(Pane):
     def __init__(self, state: ViewState) -> None:
-        self._page = _Page()
-        super().__init__("3 Inspector", state, self._page)
+        self._tab_view = _TabView()
+        super().__init__("3 Inspector", state, self._tab_view)
         self._bar = Bar()
-        self.tabs: dict[str, Tab] = {
-            STEP: step_tab,
-            "Request": _on_demand("request", "request_tab"),
-            "Changes": _on_demand("request", "changes_tab"),
-            "Context": _on_demand("request", "context_tab"),
-        }
-        if debuggee := state.debuggee:
-            self.tabs[OUTPUT] = lambda _: debuggee.output_tab()
-        else:
-            self.tabs[SKILLS] = _on_demand("skills", "skills_tab")
+        self.tabs = [STEP, REQUEST, CHANGES, CONTEXT, OUTPUT if state.debugger.program else SKILLS]
         self.tab = STEP
-        self._subject: object = None
-        self._timeline: object = None
+        self._shown_subject: object = None
+        self._shown_timeline: object = None
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -55,34 +44,58 @@ class Inspector(Pane):
     def open(self, tab: str) -> None:
         self.tab = tab
         self.view.listing = tab == SKILLS
-        self.view.tailing = self._page.grows = tab == OUTPUT
+        self.view.tailing = self._tab_view.grows = tab == OUTPUT
         self.view.cursor = 0 if self.view.listing else None
         self.update()
 
     def turn(self, direction: int) -> None:
-        names = list(self.tabs)
-        self.open(names[(names.index(self.tab) + direction) % len(names)])
+        """Open the next tab, or the previous one."""
+        self.open(self.tabs[(self.tabs.index(self.tab) + direction) % len(self.tabs)])
 
     def update(self) -> None:
-        state = self.state
-        subject = self.tab, self.tab in (SKILLS, OUTPUT) or (state.timeline.branch, state.index, type(state.selected))
-        moved = subject != self._subject
-        settled = state.timeline is self._timeline or (self.tab == STEP and isinstance(state.selected, Result))
         if not self.display:
             return
         self._show_tabs()
-        if settled and not moved and self.tab != OUTPUT:
-            return
-        self._subject, self._timeline = subject, state.timeline
-        self.view.show(self.tabs[self.tab](state), from_top=moved)
+        state = self.state
+        subject: object = self.tab
+        if self.tab not in (SKILLS, OUTPUT):
+            subject = self.tab, state.timeline.branch, state.index, type(state.selected)
+        is_new_subject = subject != self._shown_subject
+        if is_new_subject or self._may_have_changed():
+            self._shown_subject, self._shown_timeline = subject, state.timeline
+            self.view.show(self._document(), from_top=is_new_subject)
+
+    def _may_have_changed(self) -> bool:
+        if self.tab == OUTPUT:
+            return True
+        if self.tab == STEP and isinstance(self.state.selected, Result):  # it is final, and may be huge
+            return False
+        return self.state.timeline is not self._shown_timeline
+
+    def _document(self) -> Document:
+        state = self.state
+        if self.tab == STEP:
+            return step_tab(state)
+        if self.tab == OUTPUT and state.debugger.program:
+            return output_tab(state.debugger.program, state.program_output)
+
+        from workbench.tui.tabs import request, skills  # kept out of the first frame
+
+        tabs = {
+            REQUEST: request.request_tab,
+            CHANGES: request.changes_tab,
+            CONTEXT: request.context_tab,
+            SKILLS: skills.skills_tab,
+        }
+        return tabs[self.tab](state)
 
     def _show_tabs(self) -> None:
         spans: list[Span] = []
-        roomy = self.size.width > sum(len(name) + 2 for name in self.tabs)
+        has_room = self.size.width > sum(len(name) + 2 for name in self.tabs)
         for name in self.tabs:
             text = "Call" if name == STEP and self.state.timeline.invocation(self.state.selected) else name
             style = (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
-            spans += [(f" {text} ", style)] if roomy else [(text, style), " "]
+            spans += [(f" {text} ", style)] if has_room else [(text, style), " "]
         self._bar.show(spans)
 
     def on_resize(self) -> None:

@@ -1,4 +1,4 @@
-"""The frame around a view of the desk."""
+"""The frame around each of the three views."""
 
 from textual.app import ComposeResult
 from textual.widget import Widget
@@ -18,5 +18,5 @@ class Pane(Widget):
         yield self.view
 
     def update(self) -> None:
-        """Catch up with the desk."""
+        """Show the view's state as it is now."""
         raise NotImplementedError

@@ -3,119 +3,169 @@
 from rich.style import Style
 
 from workbench.analysis.changes import spec_changes
-from workbench.loop.actions import Add, Ask, Wait
+from workbench.debugger.target import TargetState
+from workbench.loop.actions import Add, Ask, describe
 from workbench.providers.backend import OFFLINE
 from workbench.session.spend import compact, estimate_tokens, spend_of
 from workbench.session.steps import Reply, Result, User
 from workbench.tui import labels
 from workbench.tui.lines.blocks import Span, Spans, strip_of
+from workbench.tui.panes.inspector import SKILLS
+from workbench.tui.panes.program import program_notices
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
-from workbench.tui.view_state import ViewState
+from workbench.tui.view_state import Playback, ViewState
 from workbench.util.text import counted, one_line
 
 _RECENT_STEPS = 100
+_STATE_STYLES: dict[TargetState, Style] = {
+    "ready": GOOD,
+    "paused": WARN,
+    "failed": BAD,
+    "held": WARN,
+    "running": ACCENT,
+    "stepping": ACCENT,
+    "done": GOOD,
+}
 
 
 def title_bar(state: ViewState) -> tuple[Spans, Spans]:
-    model = state.runner.current_spec().model if state.session.external else state.runtime.model
-    name = ("offline stand-in: not a language model", WARN) if model == OFFLINE else (one_line(model, 40), MODEL)
-    saved = state.session.file.name if state.session.file else ""
-    left = labels.joined([("workbench", KEY), state.runtime.folder.name, (saved, MUTED + link("open"))])
-    if state.steered:
-        return left, [(state.steered.name, MODEL)]
+    """The folder and the session's file on the left, and the model or the program on the right."""
+    debugger = state.debugger
+    file_name = state.session.file.name if state.session.file else ""
+    left = labels.joined([("workbench", KEY), debugger.folder.name, (file_name, MUTED + link("open_session"))])
+    if debugger.program and not state.capabilities.uses_agent_folder:
+        return left, [(one_line(debugger.program.name, 40), MODEL)]
     lint = f"! {counted(len(state.lint), 'lint finding')}" if state.lint else ""
-    return left, labels.joined([(lint, WARN + link("lint")), (name[0], name[1] + link("switch_model"))])
+    if state.model == OFFLINE:
+        model = "offline stand-in: not a language model", WARN + link("switch_model")
+    else:
+        model = one_line(state.model, 40), MODEL + link("switch_model")
+    return left, labels.joined([(lint, WARN + link("lint")), model])
 
 
 def notices(state: ViewState) -> list[Spans]:
-    """What stays true until the user does something about it."""
-    found = state.debuggee.notices() if state.debuggee else []
-    if state.steered:  # today's agent has no part in its run
+    """The banner's lines: what stays true until the user does something about it."""
+    debugger, session = state.debugger, state.session
+    found = program_notices(debugger.program, state.branch) if debugger.program else []
+    if not state.capabilities.uses_agent_folder:
         return found
-    if state.missing_credentials:
-        found.append([(state.missing_credentials, WARN)])
-    if state.session.read_only:
-        reason = state.session.read_only.replace(str(state.session.file), "It")
+    if debugger.missing_credentials:
+        found.append([(debugger.missing_credentials, WARN)])
+    if session.read_only:
+        reason = session.read_only.replace(str(session.file), "It")
         found.append([("Following read-only. ", WARN + STRONG), (f"{reason} An edit or a message tries again.", WARN)])
-    if problems := state.runtime.problems:
-        count = f"{len(problems)} problems. " * (len(problems) > 1)
-        found.append([(count + one_line(str(problems[0]), 300), BAD + link("show_tab", "Skills"))])
+    problems = debugger.problems
+    if problems:
+        count = f"{len(problems)} problems. " if len(problems) > 1 else ""
+        found.append([(count + one_line(str(problems[0]), 300), BAD + link("show_tab", SKILLS))])
+    if state.unknown_names:
+        found.append([("Warning: ", WARN + STRONG), (one_line(" ".join(state.unknown_names), 300), WARN)])
     return found
 
 
 def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[Spans, Spans]:
-    spend = state.timeline.history.spend
-    breakpoints = len(state.runtime.breakpoints)
-    unasked = [*sorted(state.runtime.consent.approved), *state.runtime.consent.always]
-    stale = len(state.timeline.stale)
-    totals: list[Span] = [
-        (_watching(state), MODEL + link("watch")),
-        (f"{counted(stale, 'step')} stale" if stale else "", WARN),
-        (_unsent_changes(state), ACCENT + link("show_changes")),
-        (f"● {breakpoints}" if breakpoints else "", BAD + link("breakpoints")),
-        (f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED),
-        (spend.dollars.replace("unknown", "cost unknown") if spend.tokens else "", MUTED),
-        (f"runs unasked: {one_line(', '.join(unasked), 30)}" if unasked else "", BAD + link("ask_again")),
-    ]
-    summary = _state(state, typing)
-    for dispensable in (4, 3, 5, 2, 1):  # what happens next matters more than any total
-        if strip_of([*summary, *labels.joined(totals)]).cell_length > width - 4:
-            totals[dispensable] = ""
+    """What happens next on the left, and the totals on the right. Totals give way where both do not fit."""
+    debugger, spend = state.debugger, state.timeline.history.spend
+    stale_count, breakpoint_count = len(state.timeline.stale), len(debugger.breakpoints)
+    approved = ", ".join([*debugger.approved_tools, *debugger.always_approved_tools])
+
+    watching = _watch_progress(state), MODEL + link("watch")
+    stale = f"{counted(stale_count, 'step')} stale" if stale_count else "", WARN
+    changes = _unsent_changes(state), ACCENT + link("show_changes")
+    breakpoints = f"● {breakpoint_count}" if breakpoint_count else "", BAD + link("breakpoints")
+    tokens = f"{compact(spend.tokens)} tokens" if spend.tokens else "", MUTED
+    cost = spend.dollars.replace("unknown", "cost unknown") if spend.tokens else "", MUTED
+    unasked = f"runs unasked: {one_line(approved, 30)}" if approved else "", BAD + link("revoke_always")
+
+    summary = _summary(state, typing)
+    totals: list[Span] = [watching, stale, changes, breakpoints, tokens, cost, unasked]
+    least_important_first = [tokens, breakpoints, cost, changes, stale]
+    for total in least_important_first:
+        if strip_of([*summary, *labels.joined(totals)]).cell_length <= width - 4:
+            break
+        totals.remove(total)
     return summary, labels.joined(totals)
 
 
-def _watching(state: ViewState) -> str:
-    if not (budget := state.watch):
+def _watch_progress(state: ViewState) -> str:
+    budget = state.watch
+    if budget is None:
         return ""
-    spent = budget.spent
-    return f"watching: {f'{spent.model_calls}/{budget.calls} calls' if budget.calls else f'{spent.dollars}/{budget}'}"
+    if budget.calls:
+        return f"watching: {budget.spent.model_calls}/{budget.calls} calls"
+    return f"watching: {budget.spent.dollars}/{budget}"
 
 
-def _chip(word: str, style: Style, *parts: Span) -> Spans:
-    return [(f" {word} ", style + STRONG + INVERTED), " ", *labels.joined(parts)]
+def _chip(word: str, style: Style, *details: Span) -> Spans:
+    """A word on a coloured ground, and details after it."""
+    return [(f" {word} ", style + STRONG + INVERTED), " ", *labels.joined(details)]
 
 
-def _state(state: ViewState, typing: bool) -> Spans:
-    progress, timeline = state.progress, state.timeline
-    asking = labels.consequence(Ask("", state.runtime.specs[""]))
-    paid = state.runtime.model != OFFLINE
-    if replay := state.replay:
-        if typing:
-            return _chip("replay", MODEL, "enter takes over here and sends a message", asking)
-        place = f"step {timeline.steps[replay.shown - 1].number} of {timeline.steps[-1].number}"
-        pace = f"playing at {replay.speed:g}×" if replay.playing else f"paused at {replay.speed:g}×"
-        return _chip("replay", MODEL, place, pace, ("free: nothing runs", GOOD), ("c costs money" * paid, WARN))
+def _summary(state: ViewState, typing: bool) -> Spans:
+    if state.replay:
+        return _replay_summary(state, state.replay, typing)
     if state.busy:
-        doing = labels.next_title(progress.action) if progress.action else "loading the agent"
-        if progress.retry:
-            return _chip("retrying", WARN, doing, ("escape cancels", WARN))
-        if progress.pausing:
-            return _chip("pausing", WARN, f"after: {doing}", ("escape again cancels it", WARN))
-        return _chip("running", ACCENT, doing)
-    if state.steered:
-        return _chip(*state.steered.status)
-    action = state.next_action
-    if isinstance(action, Wait):
-        if not typing and (start := state.rerun_start):
-            return _chip("ready", GOOD, f"r reruns from step {start.number}", asking)
-        if state.debuggee:
-            return _chip("ready", GOOD, "this fork of ours has ended")
-        return _chip("ready", GOOD, f"{'enter sends' if typing else 'i types'} a message", asking)
-    size = _request_size(state) if isinstance(action, Ask) and not timeline.stale else ""
-    if timeline.stop and timeline.stop.failed:
-        retry = f"{'ctrl+r' if typing else 'c'} retries: {labels.next_title(action)}"
-        return _chip("failed", BAD, retry, labels.consequence(action))
+        return _busy_summary(state)
+    status = state.status
+    if status.state == "ready":
+        return _ready_summary(state, typing)
+    continue_key = "ctrl+r" if typing else "c"
+    if status.state == "failed" and status.can_advance:
+        return _chip("failed", BAD, f"{continue_key} retries: {one_line(status.next)}", labels.consequence(status))
+    details = [labels.next_text(status), labels.consequence(status), _cost_ahead(state, continue_key)]
+    return _chip(status.state, _STATE_STYLES[status.state], *details)
+
+
+def _replay_summary(state: ViewState, replay: Playback, typing: bool) -> Spans:
+    model, steps = state.debugger.model, state.timeline.steps
+    if typing:
+        return _chip("replay", MODEL, "enter takes over here and sends a message", labels.model_cost(model))
+    place = f"step {steps[replay.shown - 1].number} of {steps[-1].number}"
+    pace = f"playing at {replay.speed:g}×" if replay.playing else f"paused at {replay.speed:g}×"
+    taking_over = "" if model == OFFLINE else "c costs money"
+    return _chip("replay", MODEL, place, pace, ("free: nothing runs", GOOD), (taking_over, WARN))
+
+
+def _busy_summary(state: ViewState) -> Spans:
+    progress = state.progress
+    doing = one_line(describe(progress.action)) if progress.action else "loading the agent"
+    if progress.retry:
+        return _chip("retrying", WARN, doing, ("escape cancels", WARN))
+    if progress.pausing:
+        return _chip("pausing", WARN, f"after: {doing}", ("escape again cancels it", WARN))
+    return _chip("running", ACCENT, doing)
+
+
+def _ready_summary(state: ViewState, typing: bool) -> Spans:
+    cost = labels.model_cost(state.debugger.model)
+    if typing:
+        return _chip("ready", GOOD, "enter sends a message", cost)
+    start = state.rerun_start
+    if start:
+        return _chip("ready", GOOD, f"r reruns from step {start.number}", cost)
+    if state.debugger.program:  # there is no message box
+        return _chip("ready", GOOD, "this branch has ended")
+    return _chip("ready", GOOD, "i types a message", cost)
+
+
+def _cost_ahead(state: ViewState, continue_key: str) -> Span:
+    """The size of the request that is next, or a warning that a paid one follows the free step that is next."""
+    action, timeline = state.status.action, state.timeline
+    if isinstance(action, Ask) and not timeline.stale:
+        return _request_size(state), MUTED
     forks = timeline.history.forks
-    asks_later = paid and isinstance(action, Add) and not (forks and forks[-1].model == "recorded")
-    then = (f"{'ctrl+r' if typing else 'c'} then costs money", WARN) if asks_later else (size, MUTED)
-    return _chip("paused", WARN, f"next: {labels.next_title(action)}", labels.consequence(action), then)
+    replies_are_recorded = bool(forks) and forks[-1].model == "recorded"
+    if isinstance(action, Add) and state.debugger.model != OFFLINE and not replies_are_recorded:
+        return f"{continue_key} then costs money", WARN
+    return ""
 
 
 def _request_size(state: ViewState) -> str:
-    """The last request as the API counted it, and an estimate of what has been added. Building one takes longer."""
+    """Estimate the next request from the last one's count and the text added since. Building it would take longer."""
     added = 0
     for step in reversed(state.timeline.steps[-_RECENT_STEPS:]):
-        if billed := spend_of([step]).tokens:
+        billed = spend_of([step]).tokens
+        if billed:
             return f"~{compact(billed + estimate_tokens(added))} tokens"
         if isinstance(step, User | Reply | Result):
             added += len(step.text)
@@ -127,8 +177,13 @@ def _unsent_changes(state: ViewState) -> str:
     setup = state.timeline.history.setups.get("")
     if not setup or state.session.external:
         return ""
-    changes = spec_changes(setup.spec, state.runtime.specs[""])
-    kinds = [change.kind for change in changes if state.runtime.ready or change.kind != "tool"]
+    kinds = [change.kind for change in spec_changes(setup.spec, state.debugger.specs[""])]
+    if not state.debugger.tools_loaded:  # every tool would seem to have been removed
+        kinds = [kind for kind in kinds if kind != "tool"]
+    if not kinds:
+        return ""
     if len(set(kinds)) > 1:
         return counted(len(kinds), "change")
-    return f"{kinds[0] if kinds[0] in ('model', 'prompt') else counted(len(kinds), kinds[0])} changed" if kinds else ""
+    if kinds[0] in ("model", "prompt"):
+        return f"{kinds[0]} changed"
+    return f"{counted(len(kinds), kinds[0])} changed"

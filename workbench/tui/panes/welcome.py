@@ -1,8 +1,8 @@
 """What the chat shows before anything has been said."""
 
-from workbench.agent.skills import first_paragraph
-from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
-from workbench.tui.theme import KEY, MUTED, STRONG, TOOL, link
+from workbench.tui.lines.blocks import BLANK, Block, Document, Section, Spans, heading, line, paragraph, table
+from workbench.tui.panes.program import program_welcome
+from workbench.tui.theme import GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
@@ -13,35 +13,57 @@ _TOUR = [
     ("e", "Edit a result. Then c shows what the agent would have done."),
     ("p", "Replay the run, for free."),
 ]
+_NOT_LOADED = (
+    "This folder's code is new here or has changed, so none of it has run. "
+    "Its tools load when you send a message, try a tool, or run lint or the tests."
+)
+_SKILLS_LISTED = 10
 
 
 def welcome(state: ViewState) -> Document:
+    if state.debugger.program:
+        return program_welcome(state.debugger.program)
     opening = [BLANK, paragraph(("A debugger for your agent's tool loop.", STRONG))]
-    if not state.runtime.agent.scan.has_agent:
-        return [opening, _offer(state)]
+    if not state.debugger.agent.scan.has_agent:
+        return [opening, _no_agent(state)]
     tour: list[list[Spans]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
     reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
-    return [opening, [heading("Try this"), table(tour, headed=False), BLANK, reloads], _tools(state)]
+    return [opening, [heading("Try this"), table(tour, headed=False), BLANK, reloads], _this_agent(state)]
 
 
-def _offer(state: ViewState) -> Section:
+def _no_agent(state: ViewState) -> Section:
+    init, open_session = link("init"), link("open_session")
     return [
         BLANK,
-        paragraph(f"There is no agent in {state.runtime.folder}: no prompts/system.md, skills/ or tools/."),
+        paragraph(f"There is no agent in {state.debugger.folder}: no prompts/system.md, skills/ or tools/."),
         BLANK,
-        paragraph(
-            ("ctrl+s", KEY + link("init")), (" copies the example agent here. It overwrites nothing.", link("init"))
-        ),
+        paragraph(("ctrl+s", KEY + init), (" copies the example agent here. It overwrites nothing.", init)),
         BLANK,
-        paragraph(("ctrl+o", KEY + link("open")), (" opens a session or a Claude Code run.", link("open"))),
+        paragraph(("ctrl+o", KEY + open_session), (" opens a session or a Claude Code run.", open_session)),
     ]
 
 
-def _tools(state: ViewState) -> Section:
-    if not state.runtime.ready:
-        return [heading("This agent", ("loading its tools…", MUTED))]
-    spec = state.runtime.specs[""]
-    tools = [tool for tool in spec.tools if tool.kind != "builtin"]
-    summary = f"{counted(len(tools), 'tool')}, {counted(len(spec.skills), 'skill')}"
-    rows = [line((tool.name, TOOL), " ", (one_line(first_paragraph(tool.description)), MUTED)) for tool in tools]
+def _this_agent(state: ViewState) -> Section:
+    """Its tools, or why they are not listed, and its skills."""
+    debugger = state.debugger
+    spec = debugger.specs[""]
+    skill_count = counted(len(spec.skills), "skill")
+    rows: list[Block] = []
+    if debugger.tools_loaded:
+        tools = [tool for tool in spec.tools if tool.kind != "builtin"]
+        summary = f"{counted(len(tools), 'tool')}, {skill_count}"
+        rows += [line((tool.name, TOOL), " ", (_first_paragraph(tool.description), MUTED)) for tool in tools]
+    elif debugger.tools_wanted or state.preloads_tools:
+        summary = f"{skill_count}, loading its tools…"
+    else:
+        summary = f"{skill_count}, tools not loaded"
+        rows.append(paragraph((_NOT_LOADED, WARN)))
+    for skill in spec.skills[:_SKILLS_LISTED]:
+        rows.append(line(("skill ", MUTED), (skill.name, GOOD), " ", (one_line(skill.description), MUTED)))
+    if len(spec.skills) > _SKILLS_LISTED:
+        rows.append(line((f"and {len(spec.skills) - _SKILLS_LISTED} more, in the inspector's Skills tab", MUTED)))
     return [heading("This agent", (summary, MUTED)), *rows]
+
+
+def _first_paragraph(description: str) -> str:
+    return one_line(description.strip().partition("\n\n")[0])

@@ -1,6 +1,6 @@
 """The help: the table of actions, the marks and the query language."""
 
-from workbench.tui.actions import GROUPS
+from workbench.tui.key_action import ActionTable
 from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
 from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 
@@ -14,23 +14,25 @@ _QUERY_WORDS = [
 ]
 _MARKS: list[tuple[Spans, str]] = [
     ([("✓ ", GOOD), ("✗ ", BAD), ("○ ", WARN), ("✎", WARN)], "a call that was answered, failed, waits, was edited"),
-    ([("├ ", MUTED), ("╰", WARN)], "another branch turns off here; this branch begins here"),
+    ([("├ ", MUTED), ("╰", WARN)], "another branch forks here; this branch begins here"),
     ([("│", MODEL)], "a step of a sub-agent"),
     ([("↻", ACCENT)], "the agent was reloaded"),
     ([("stale", WARN)], "today's files would send the model something else here"),
+    ([("expired", WARN)], "a result that is older than its tool's ttl; the model was told so"),
     ([("■ ", WARN), ("●", BAD)], "the run stopped; a breakpoint holds here"),
 ]
 
 QUERY_HELP: Document = [[table([[[(words, TOOL)], [(about, MUTED)]] for words, about in _QUERY_WORDS], headed=False)]]
+BUDGET_HELP = "A budget is model calls, as in 40, or dollars, as in 0.50."
 
 
-def help_page() -> Document:
+def help_page(actions: ActionTable) -> Document:
     intro = "Chords work anywhere, and letters outside the message box. In a pane, ↑ ↓, page keys, home and end move."
     sections: list[Section] = [[paragraph((intro, MUTED))]]
-    for name, actions in GROUPS.items():
-        keyed = [each for each in actions if each.keys or each.chord]
-        rows = [line((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in keyed]
-        rows += [line((f"{'':9}{'menu':11}", MUTED), each.about) for each in actions if each not in keyed]
+    for name, group in actions.groups.items():
+        with_keys = [each for each in group if each.keys or each.chord]
+        rows = [line((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in with_keys]
+        rows += [line((f"{'':9}{'menu':11}", MUTED), each.about) for each in group if each not in with_keys]
         sections.append([heading(name), *rows])
     marks = table([[spans, [about]] for spans, about in _MARKS], headed=False)
     mouse = paragraph("Click a step, a branch, a tab or a key in the footer. Drag over text to copy it.")

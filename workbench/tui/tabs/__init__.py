@@ -1,1 +1,1 @@
-"""The inspector's tabs. Each is a function from the desk to a document."""
+"""The inspector's tabs. Each is a function from the view's state to a document."""

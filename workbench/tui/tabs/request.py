@@ -40,6 +40,7 @@ class ShownRequest(NamedTuple):
     request: Request
     spec: AgentSpec
     reply: Reply | None  # None for the next request
+    caveat: str = ""  # how it may differ from what was sent, or will be
 
 
 def selected_request(state: ViewState) -> ShownRequest:
@@ -49,37 +50,45 @@ def selected_request(state: ViewState) -> ShownRequest:
     scope = steps[start].scope if start < len(steps) else ""
     for step in islice(steps, start, None):
         if isinstance(step, Reply) and step.scope == scope:
-            return ShownRequest(state.requests.sent_for(step), spec_in_force(state.session.path(step.id), scope), step)
-    return ShownRequest(*(state.steered or state.outlook).next_request(), None)
+            return _past_request(state, step)
+    upcoming = state.debugger.next_request(branch=state.branch)
+    return ShownRequest(upcoming.request, upcoming.spec, None, upcoming.caveat)
 
 
-def _introduction(state: ViewState, asked: ShownRequest) -> Section:
-    name = f"Request of step {asked.reply.number}" if asked.reply else "The next request"
-    blocks = [BLANK, paragraph(*joined([(name, STRONG), (f"~{compact(asked.request.tokens)} tokens", MUTED)]))]
-    if asked.reply and (asked.reply.origin != "live" or asked.spec.external) and not asked.reply.wire:
-        blocks.append(paragraph(("Rebuilt from the steps: the workbench did not send it for this reply.", WARN)))
-    if not asked.reply and state.steered:
-        if not state.steered.attachment.held_request(state.session.branch):
-            blocks.append(paragraph(("Built from the steps: the program has not made it.", WARN)))
-    elif not asked.reply and not state.tools_loaded:
-        blocks.append(paragraph(("It has the recorded tools. Today's are loaded once you go on.", WARN)))
-    if not asked.reply and state.timeline.waiting:
-        blocks.append(paragraph(("Calls still wait. Their results will replace the stand-ins here.", WARN)))
+def _past_request(state: ViewState, reply: Reply) -> ShownRequest:
+    spec = spec_in_force(state.session.path(reply.id), reply.scope)
+    caveat = ""
+    if (reply.origin != "live" or spec.external) and not reply.wire:
+        caveat = "Rebuilt from the steps: the workbench did not send it for this reply."
+    return ShownRequest(state.debugger.request_of(reply, branch=state.branch), spec, reply, caveat)
+
+
+def _introduction(state: ViewState, shown: ShownRequest) -> Section:
+    name = f"Request of step {shown.reply.number}" if shown.reply else "The next request"
+    blocks = [BLANK, paragraph(*joined([(name, STRONG), (f"~{compact(shown.request.tokens)} tokens", MUTED)]))]
+    if shown.caveat:
+        blocks.append(paragraph((shown.caveat, WARN)))
+    if not shown.reply and state.timeline.waiting:
+        blocks.append(paragraph(("Calls still wait. Their results will replace the placeholders here.", WARN)))
     return blocks
 
 
 def request_tab(state: ViewState) -> Document:
-    asked = selected_request(state)
-    request = asked.request
+    shown = selected_request(state)
+    request = shown.request
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
     messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
     rest: Json = {name: msgspec.json.decode(value) for name, value in fields.items()}
     system, tools = rest.pop("system", ""), rest.pop("tools", [])
-    top: list[Section] = [_introduction(state, asked)]
+    top: list[Section] = [_introduction(state, shown)]
     if request.repairs:
-        more = f"\n… and {len(request.repairs) - _MOST_REPAIRS} more" * (len(request.repairs) > _MOST_REPAIRS)
-        top += [[heading("adjusted")], tinted("\n".join(request.repairs[:_MOST_REPAIRS]) + more, WARN)]
-    top += [[heading("options")], data(as_json(rest | ({"anthropic-beta": request.betas} if request.betas else {})))]
+        repairs = list(request.repairs[:_MOST_REPAIRS])
+        if len(request.repairs) > _MOST_REPAIRS:
+            repairs.append(f"… and {len(request.repairs) - _MOST_REPAIRS} more")
+        top += [[heading("adjusted")], tinted("\n".join(repairs), WARN)]
+    if request.betas:
+        rest["anthropic-beta"] = request.betas
+    top += [[heading("options")], data(as_json(rest))]
     if system:
         top += [[heading("system")], long_text(text_of(system))]
     top += [[heading("tool", (str(tool.get("name", "")), TOOL)), *data(as_json(tool))] for tool in tools]
@@ -96,24 +105,25 @@ def request_tab(state: ViewState) -> Document:
 
 
 def changes_tab(state: ViewState) -> Document:
-    asked, timeline = selected_request(state), state.timeline
-    scope = asked.reply.scope if asked.reply else active_scope(timeline.steps)
-    earlier = timeline.steps[: timeline.index_of(asked.reply) if asked.reply else None]
+    shown, timeline = selected_request(state), state.timeline
+    scope = shown.reply.scope if shown.reply else active_scope(timeline.steps)
+    earlier = timeline.steps[: timeline.index_of(shown.reply) if shown.reply else None]
     replies = (step for step in reversed(earlier) if isinstance(step, Reply) and step.scope == scope)
-    if (before := next(replies, None)) is None:
-        return [_introduction(state, asked), [BLANK, paragraph(("No request came before it.", MUTED))]]
-    found = request_changes(state.requests.sent_for(before), asked.request)
+    before = next(replies, None)
+    if before is None:
+        return [_introduction(state, shown), [BLANK, paragraph(("No request came before it.", MUTED))]]
+    found = request_changes(state.debugger.request_of(before, branch=state.branch), shown.request)
     summary = [
         BLANK,
         paragraph(f"Since the request of step {before.number}: {counted(found.appended, 'message')} added."),
         paragraph((found.cache_break, BAD) if found.cache_break else ("Nothing broke the prompt cache.", GOOD)),
     ]
-    return [_introduction(state, asked), summary, *change_sections(found.changes)]
+    return [_introduction(state, shown), summary, *change_sections(found.changes)]
 
 
 def context_tab(state: ViewState) -> Document:
-    asked = selected_request(state)
-    parts = breakdown(asked.request, asked.spec)
+    shown = selected_request(state)
+    parts = breakdown(shown.request, shown.spec)
     total = sum(part.tokens for part in parts)
     rows = [
         line(
@@ -127,4 +137,4 @@ def context_tab(state: ViewState) -> Document:
         )
         for part in parts
     ]
-    return [_introduction(state, asked), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]
+    return [_introduction(state, shown), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.agent.files import Problem
-from workbench.agent.folder import Agent
 from workbench.session.history import History
 from workbench.session.loads import skills_loaded
 from workbench.session.spec import Skill
@@ -17,12 +16,17 @@ from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import one_line
 
+if TYPE_CHECKING:
+    from workbench.agent.folder import Agent
+
 _MODES = {"always": ("● always", GOOD), "on-demand": ("◐ on demand", ACCENT), "off": ("○ off", MUTED)}
-_NONE = "No skills yet. skills/NAME.md goes into the prompt, and skills/NAME/SKILL.md is loaded on demand."
+_NO_SKILLS = "No skills yet. skills/NAME.md goes into the prompt, and skills/NAME/SKILL.md is loaded on demand."
 
 
 class OwnedSkill(NamedTuple):
-    agent: Agent
+    """A skill, with the agent or sub-agent that has it."""
+
+    agent: "Agent"
     skill: Skill
 
     @property
@@ -31,16 +35,16 @@ class OwnedSkill(NamedTuple):
 
 
 def entries(state: ViewState) -> list[Problem | OwnedSkill]:
-    """One for each section of the tab."""
-    skills = [OwnedSkill(agent, skill) for agent in state.runtime.agent.walk() for skill in agent.skills]
-    return [*state.runtime.problems, *skills]
+    """What the tab lists, in its order: the problems, and then the skills."""
+    skills = [OwnedSkill(agent, skill) for agent in state.debugger.agent.walk() for skill in agent.skills]
+    return [*state.debugger.problems, *skills]
 
 
 def skills_tab(state: ViewState) -> Document:
     listed = entries(state)
     if not listed:
-        return [[BLANK, paragraph((_NONE, MUTED))]]
-    loads = _loads_on(state.timeline.history).caught_up()
+        return [[BLANK, paragraph((_NO_SKILLS, MUTED))]]
+    loads = _loads_on(state.timeline.history).by_agent_and_skill()
 
     def section(index: int) -> Section:
         entry = listed[index]
@@ -64,7 +68,7 @@ def skills_tab(state: ViewState) -> Document:
     return Lazy(len(listed), section)
 
 
-class _Loads:
+class _SkillLoads:
     """The steps at which each agent loaded each skill. A result is searched only once."""
 
     def __init__(self, history: History) -> None:
@@ -72,7 +76,7 @@ class _Loads:
         self._searched = 0
         self._numbers: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
 
-    def caught_up(self) -> dict[tuple[str, str], list[int]]:
+    def by_agent_and_skill(self) -> dict[tuple[str, str], list[int]]:
         for step in self._history.steps[self._searched :]:
             if isinstance(step, Result) and not step.is_error:
                 for invocation in self._history.by_step.get(step.id, ()):
@@ -82,4 +86,4 @@ class _Loads:
         return self._numbers
 
 
-_loads_on = lru_cache(maxsize=4)(_Loads)
+_loads_on = lru_cache(maxsize=4)(_SkillLoads)

@@ -35,7 +35,7 @@ _EMPTY = "Each step shows here in full: arguments, results, output and timing. R
 
 
 def as_json(value: Any) -> str:
-    """Indented, with its keys as they came."""
+    """A value as indented JSON, with its keys in their own order."""
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
@@ -47,11 +47,7 @@ def step_tab(state: ViewState) -> Document:
         return [[BLANK], *_step(state, item)]
     if state.replay or not timeline.steps:
         return [[BLANK, paragraph((_EMPTY, MUTED))]]
-    if state.steered:
-        about = labels.joined(state.steered.status[2:])
-    else:
-        action = state.next_action
-        about = labels.joined([(f"next: {labels.next_title(action)}", STRONG), labels.consequence(action)])
+    about = labels.joined([(labels.next_text(state.status), STRONG), labels.consequence(state.status)])
     request = paragraph(("Request", ACCENT + link("show_tab", "Request")), (" has what the model is sent next.", MUTED))
     return [[BLANK, paragraph(*about), BLANK, request]]
 
@@ -67,17 +63,22 @@ def _titled(title: str, body: Section, *note: Span) -> list[Section]:
 
 
 def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -> Iterator[Section]:
+    """A call: its tool, its arguments, and its result or why it has none."""
     call = invocation.call
     tool = _tool_of(state, invocation)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
-    kind = ("the program's own", MUTED) if state.steered else _kind(tool)
+    kind = _kind(tool) if state.capabilities.runs_tools else ("the program's own", MUTED)
     about = [
         paragraph(*labels.joined([(call.name, TOOL + STRONG), kind, *_timing(state, result)])),
         paragraph(*labels.joined([(call.id, MUTED), (place, MUTED)])),
     ]
     yield about
     failure = check_arguments(tool, call.input) if tool else None
-    verdict = ("✗ invalid", BAD) if failure else ("✓ valid", GOOD) if tool and tool.kind != "external" else ""
+    verdict: Span = ""
+    if failure:
+        verdict = "✗ invalid", BAD
+    elif tool and tool.kind != "external":
+        verdict = "✓ valid", GOOD
     yield from _titled("arguments", data(as_json(call.input)), verdict)
     if failure:
         yield [paragraph((failure.message, BAD))]
@@ -88,24 +89,26 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
         yield [heading("result", ("may have run", BAD)), paragraph(("It was started, and no result came.", BAD))]
     else:
         hint = "n goes on, e gives a result by hand, and a edits the arguments."
-        if state.steered:
+        if not state.capabilities.runs_tools:
             hint = "The program runs it. While the reply is held, a edits the arguments."
         yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
 
 
 def _tool_of(state: ViewState, invocation: ToolInvocation) -> Tool | None:
-    """The recorded one. Today's for a call that waits, or that was made by hand before any setup."""
-    name, then = invocation.call.name, invocation.spec
-    current = state.runtime.specs.get(then.name, then).tools_by_name.get(name)
-    if invocation.result and then.tools:
-        return then.tools_by_name.get(name)
-    return current or then.tools_by_name.get(name)
+    """A call's tool as it was recorded. It is today's for a call that waits, or that was made before any setup."""
+    name, recorded = invocation.call.name, invocation.spec
+    if invocation.result and recorded.tools:
+        return recorded.tools_by_name.get(name)
+    current = state.debugger.specs.get(recorded.name, recorded)
+    return current.tools_by_name.get(name) or recorded.tools_by_name.get(name)
 
 
 def _kind(tool: Tool | None) -> Span:
     if tool is None or tool.kind == "external":
         return "no such tool here", MUTED
-    return ("sub-agent", MUTED) if tool.kind == "agent" else ("writes", WARN) if tool.writes else ("read-only", GOOD)
+    if tool.kind == "agent":
+        return "sub-agent", MUTED
+    return ("writes", WARN) if tool.writes else ("read-only", GOOD)
 
 
 def _timing(state: ViewState, result: Result | None) -> Spans:
@@ -128,7 +131,8 @@ def _argument_edit(state: ViewState, invocation: ToolInvocation) -> Iterator[Sec
 def _result(state: ViewState, result: Result) -> Iterator[Section]:
     yield from _edit(state, result)
     size = counted(len(result.text), "character")
-    yield from _titled("result", data(result.text), *labels.joined([("error" * result.is_error, BAD), (size, MUTED)]))
+    error = "error" if result.is_error else ""
+    yield from _titled("result", data(result.text), *labels.joined([(error, BAD), (size, MUTED)]))
     if result.output:
         yield from _titled("printed", long_text(result.output))
     if result.traceback:
@@ -149,6 +153,7 @@ def _original(state: ViewState, step: User | Reply | Result) -> User | Reply | R
 
 
 def _edit(state: ViewState, step: User | Reply | Result) -> list[Section]:
+    """The user's edit of a step, as a diff."""
     original = _original(state, step)
     changes = text_diff(original.text, step.text) if original else []
     return _titled("your edit", diff_lines(changes)) if changes else []
@@ -178,7 +183,8 @@ def _step(state: ViewState, step: Step) -> Iterator[Section]:
             yield from _content(step.content)
         case Stop():
             yield from _titled("why", long_text(step.message))
-            yield from _titled("so far", long_text(step.partial)) if step.partial else ()
+            if step.partial:
+                yield from _titled("so far", long_text(step.partial))
         case Setup():
             yield from change_sections(spec_changes(timeline.replaced_by(step) or step.spec, step.spec))
         case Fork():
@@ -186,12 +192,13 @@ def _step(state: ViewState, step: Step) -> Iterator[Section]:
 
 
 def _facts(reply: Reply) -> list[tuple[str, str]]:
+    """The rows of a reply's table. One with an empty value is left out."""
     spend = spend_of([reply])
-    cached = f" ({spend.cached_tokens:,} cached)" * bool(spend.cached_tokens)
+    cached = f" ({spend.cached_tokens:,} cached)" if spend.cached_tokens else ""
     return [
         ("model", reply.model),
         ("stop", reply.stop_reason + (f" {reply.stop_details}" if reply.stop_details else "")),
-        ("tokens", f"{spend.input_tokens:,} in{cached}, {spend.output_tokens:,} out" * bool(spend.tokens)),
+        ("tokens", f"{spend.input_tokens:,} in{cached}, {spend.output_tokens:,} out" if spend.tokens else ""),
         ("time", labels.duration(reply.seconds) if reply.seconds else ""),
         ("cost", spend.dollars),
     ]

@@ -1,0 +1,57 @@
+"""What goes on by itself after the first frame: watching files, loading ahead, and lint."""
+
+import asyncio
+
+from workbench.providers.backend import FRAME_SECONDS
+from workbench.tui.lines.markdown import warm_up
+from workbench.tui.screen import MainScreen
+
+_FIRST_KEYS_SECONDS = 0.2  # the first keys get the processor before any background work does
+_PROBLEMS_SHOWN = 3
+
+
+async def begin(screen: MainScreen) -> None:
+    """Take up the session, and reload the agent after each save."""
+    debugger = screen.debugger
+    if debugger.program:  # the folder only keeps its session
+        return
+    on_session_opened(screen)
+    await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    async for _ in debugger.saves():
+        screen.start(debugger.reload)  # as work of its own, so that a failure does not end the watch
+
+
+def on_session_opened(screen: MainScreen) -> None:
+    """Report what could not be read. Then get a new session ready to run, or follow one that is written elsewhere."""
+    problems = screen.state.session.problems
+    if problems:
+        lines = problems[:_PROBLEMS_SHOWN]
+        if len(problems) > _PROBLEMS_SHOWN:
+            lines = [*lines, "…"]
+        screen.tell("\n".join(lines), problem=True)
+    if screen.state.is_new_session:
+        screen.start(lambda: _preload(screen), replaces="session")
+    else:
+        screen.start(screen.debugger.follow_file, replaces="session")
+
+
+async def _preload(screen: MainScreen) -> None:
+    """Load what a run needs while its first message is typed. A folder's code loads only if it has run here before."""
+    await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    if screen.state.preloads_tools:
+        screen.start(screen.debugger.load_tools)
+    await asyncio.wait([screen.debugger.preload_model()])
+    await asyncio.to_thread(warm_up)
+
+
+def lint_after_reload(screen: MainScreen) -> None:
+    """Update the count of lint findings. Lint needs the tools, so this waits until something else has loaded them."""
+    state, debugger = screen.state, screen.debugger
+
+    async def lint() -> None:
+        await asyncio.sleep(FRAME_SECONDS)  # the reload is painted first
+        state.lint = await debugger.lint() if debugger.agent.scan.has_agent else []
+        state.on_change()
+
+    if debugger.tools_loaded and not debugger.program:
+        screen.start(lint, replaces="lint")

@@ -1,0 +1,87 @@
+"""Switching between branches, and comparing them."""
+
+from typing import TYPE_CHECKING
+
+from workbench.errors import InputError
+from workbench.session.tree import Branch, Session
+from workbench.tui.actions import sessions
+from workbench.tui.labels import branch_ending, branch_name
+from workbench.tui.screen import MainScreen
+from workbench.tui.timeline import is_sample
+from workbench.util.text import counted
+
+if TYPE_CHECKING:
+    from workbench.tui.dialogs.picker import Option
+
+
+def show_branch(screen: MainScreen, index: int) -> None:
+    screen.debugger.switch(screen.state.session.branches[index])
+
+
+def next_branch(screen: MainScreen, direction: int = 1) -> None:
+    branches = screen.state.timeline.branches
+    if len(branches) == 1:
+        raise InputError("This session has one branch. An edit makes another.")
+    index = branches.index(screen.state.branch) + direction
+    screen.debugger.switch(branches[index % len(branches)])
+
+
+def previous_branch(screen: MainScreen) -> None:
+    next_branch(screen, -1)
+
+
+async def pick_branch(screen: MainScreen) -> None:
+    await pick_among(screen, "Branches", sorted(screen.state.session.branches, key=is_sample))
+
+
+async def show_samples(screen: MainScreen, step_id: int) -> None:
+    """Offer the samples that fork after a step."""
+    state = screen.state
+    forks = [state.session.branches[index] for index in state.timeline.fork_points[step_id]]
+    await pick_among(screen, "Samples", [branch for branch in forks if is_sample(branch)])
+
+
+async def pick_among(screen: MainScreen, title: str, branches: list[Branch]) -> bool:
+    """Switch to the branch that the user picks. Returns whether they picked one."""
+    from workbench.tui.dialogs.picker import Picker
+
+    options = [_branch_option(screen.state.session, each) for each in branches]
+    branch = await screen.ask(Picker(title, options))
+    if branch:
+        screen.debugger.switch(branch)
+    return branch is not None
+
+
+def _branch_option(session: Session, branch: Branch) -> "Option[Branch]":
+    from workbench.tui.dialogs.picker import Option
+
+    steps = counted(branch.steps[-1].number if branch.steps else 0, "step")
+    return Option(branch, f"{branch_name(session, branch)}: {branch_ending(branch)}", steps)
+
+
+async def compare(screen: MainScreen) -> None:
+    """Show a diff. The branch that this one left is offered first, so `d` and enter show what an edit changed."""
+    from workbench.tui.dialogs.base import Page
+    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.reports.diff import diff_page
+
+    session, branch = screen.state.session, screen.state.branch
+    left = screen.debugger.branch_left(branch=branch)
+    others = [each for each in session.branches if each is not branch]
+    others.sort(key=lambda each: (each is not left, is_sample(each)))
+
+    chosen: Branch | str | None = "file"
+    if others:
+        options: list[Option[Branch | str]] = [Option(*_branch_option(session, each)) for each in others]
+        chosen = await screen.ask(Picker("Diff against", [*options, Option("file", "Another session…")]))
+    if chosen is None:
+        return
+    if isinstance(chosen, Branch):
+        other, other_name = chosen, branch_name(session, chosen)
+    else:
+        path = await sessions.pick_session(screen, "Diff against")
+        if path is None:
+            return
+        other, other_name = (await sessions.read_file(screen, path)).branch, path.name
+    found = screen.debugger.diff(other, branch)
+    await screen.ask(Page("Diff", *diff_page(found, other_name, branch_name(session, branch))))

@@ -1,0 +1,130 @@
+"""Checking the agent: pinned tests and lint."""
+
+import asyncio
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.agent.files import Problem
+from workbench.errors import InputError
+from workbench.tui.actions import agent, approvals, sessions
+from workbench.tui.actions.findings import run_and_show, show_findings
+from workbench.tui.labels import joined, model_cost
+from workbench.tui.lines.blocks import Block, Section, paragraph
+from workbench.tui.screen import MainScreen
+from workbench.tui.theme import MUTED
+from workbench.util.text import counted
+
+if TYPE_CHECKING:
+    from workbench.debugger.findings import Verdict
+
+_WORDS_IN_NAME = 5
+
+
+class _TestPlan(NamedTuple):
+    names: list[str]
+    runs: int  # of each test
+
+
+def _with_cost(screen: MainScreen, description: str) -> Block:
+    return paragraph(*joined([description, model_cost(screen.debugger.model)]))
+
+
+async def pin(screen: MainScreen) -> None:
+    """Keep the branch as a test, and run it at once, since a test that has never passed guards nothing."""
+    from workbench.debugger.findings import EVALS
+    from workbench.tui.dialogs.prompt import TextPrompt
+    from workbench.tui.reports.checks import expectations
+
+    debugger, branch = screen.debugger, screen.state.branch
+    case = debugger.plan_pin(branch=branch)
+    existing = {path.stem for path in debugger.folder.glob(f"{EVALS}/*.toml")}
+    may_replace: set[str] = set()
+
+    def write(typed: str) -> Path:
+        name = typed.removesuffix(".toml")
+        if name in existing and name not in may_replace:
+            may_replace.add(name)
+            raise InputError(f"{EVALS}/{name}.toml exists. Enter again replaces it.")
+        return debugger.pin(name, replace=name in may_replace, branch=branch)
+
+    first_message = case.messages[0] if case.messages else ""
+    suggested = "-".join(re.findall(r"\w{1,15}", first_message.lower())[:_WORDS_IN_NAME])
+    if debugger.program:  # a test runs the folder's agent, and not the program
+        about = paragraph(f"Enter writes {EVALS}/NAME.toml")
+    else:
+        about = _with_cost(screen, f"Enter writes {EVALS}/NAME.toml and runs it once")
+    path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *expectations(case)]]))
+    if path is None:
+        return
+    if debugger.program:
+        screen.tell(f"Wrote {path}")
+    else:
+        await _run_tests(screen, _TestPlan([path.stem], runs=1))
+
+
+async def tests_live(screen: MainScreen) -> None:
+    from workbench.tui.dialogs.form import Blank, Form, count_of
+
+    debugger = screen.debugger
+
+    def plan(names: str, runs: str) -> _TestPlan:
+        return _TestPlan(debugger.find_tests(names.split()), count_of(runs))
+
+    def describe(planned: _TestPlan) -> Section:
+        amount = f"{counted(len(planned.names), 'test')}, {counted(planned.runs, 'run')} of each, on {debugger.model}"
+        return [_with_cost(screen, amount), paragraph(("Recorded results are reused, and no write runs.", MUTED))]
+
+    blanks = [Blank("tests", placeholder="all"), Blank("runs of each", "1")]
+    planned = await screen.ask(Form("Run the tests", blanks, plan, describe))
+    if planned:
+        await _run_tests(screen, planned)
+
+
+async def _run_tests(screen: MainScreen, planned: _TestPlan) -> None:
+    if not await approvals.prepare_experiment(screen):
+        return
+    verdicts: list[Verdict] = []
+
+    def on_verdict(verdict: "Verdict") -> None:
+        verdicts.append(verdict)
+        screen.state.on_change()
+
+    await run_and_show(
+        screen,
+        lambda: screen.debugger.test(*planned.names, samples=planned.runs, on_verdict=on_verdict),
+        lambda: _show_verdicts(screen, "Pinned tests", verdicts, len(planned.names)),
+    )
+
+
+async def tests_offline(screen: MainScreen) -> None:
+    verdicts = await asyncio.to_thread(screen.debugger.test_offline)
+    await _show_verdicts(screen, "Pinned tests, offline", verdicts, len(verdicts))
+
+
+async def _show_verdicts(screen: MainScreen, title: str, verdicts: list["Verdict"], total: int) -> None:
+    from workbench.tui.reports.checks import tests_report
+
+    async def open_verdict(verdict: "Verdict") -> None:
+        if not verdict.sessions:
+            await agent.open_at(screen, verdict.path, 1)
+            return
+        await sessions.open_file(screen, Path(verdict.sessions[0]))
+        screen.state.last_findings = lambda: _show_verdicts(screen, title, verdicts, total)
+        screen.go_to(screen.history)
+
+    enter_hint = "open a failure's session, or the test"
+    await show_findings(screen, title, lambda: tests_report(verdicts, total), enter_hint, open_verdict)
+
+
+async def lint(screen: MainScreen) -> None:
+    from workbench.tui.reports.checks import lint_report
+
+    state = screen.state
+    state.lint = await screen.debugger.lint()
+
+    async def open_problem(problem: Problem) -> None:
+        await agent.open_at(screen, problem.path, problem.line)
+        await lint(screen)
+
+    await show_findings(screen, "Lint", lambda: lint_report(state.lint), "open $EDITOR there", open_problem)

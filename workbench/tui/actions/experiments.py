@@ -1,0 +1,108 @@
+"""Asking the model many times: samples and why."""
+
+from typing import TYPE_CHECKING
+
+from workbench.errors import InputError
+from workbench.session.steps import Reply
+from workbench.tui.actions import agent, approvals, branches, checks
+from workbench.tui.actions.findings import run_and_show, show_findings
+from workbench.tui.lines.blocks import paragraph
+from workbench.tui.screen import MainScreen
+from workbench.tui.theme import MUTED
+
+if TYPE_CHECKING:
+    from workbench.debugger.findings import Piece, Sample, Sampling, Why
+
+_DEFAULT_SAMPLES = "10"
+
+
+async def last_findings(screen: MainScreen) -> None:
+    if not screen.state.last_findings:
+        raise InputError("There are no findings yet. s takes samples, and W asks why.")
+    await screen.state.last_findings()
+
+
+def _require_reply(screen: MainScreen) -> None:
+    if not screen.state.timeline.history.replies:
+        raise InputError("The model has not replied on this branch yet.")
+
+
+async def samples(screen: MainScreen) -> None:
+    from workbench.tui.dialogs.form import Blank, Form, count_of
+    from workbench.tui.reports.help import QUERY_HELP
+    from workbench.tui.reports.samples import samples_plan
+
+    state, debugger = screen.state, screen.debugger
+    branch, start = state.branch, state.picked_step
+    _require_reply(screen)
+    await debugger.preload_prices()
+    if not await approvals.confirm_agent(screen) or not await approvals.prepare_experiment(screen):
+        return
+
+    def plan(count: str, query: str, model: str) -> "Sampling":
+        return debugger.plan_samples(count_of(count), query=query, model=model, start=start, branch=branch)
+
+    blanks = [
+        Blank("samples a side", _DEFAULT_SAMPLES),
+        Blank("count a query", placeholder="optional: without one, doing as this branch did"),
+        Blank("new side's model", placeholder=debugger.model),
+    ]
+    sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan, QUERY_HELP))
+    if sampling:
+        await run_and_show(
+            screen, lambda: debugger.run_samples(sampling, state.on_change), lambda: _show_samples(screen, sampling)
+        )
+
+
+async def _show_samples(screen: MainScreen, sampling: "Sampling") -> None:
+    from workbench.tui.reports.samples import samples_report
+
+    async def open_group(group: list["Sample"]) -> None:
+        if len(group) == 1:
+            screen.debugger.switch(group[0].branch)
+        elif not await branches.pick_among(screen, "Open a sample", [sample.branch for sample in group]):
+            await _show_samples(screen, sampling)
+
+    pin = checks.pin if screen.state.branch is sampling.recorded else None
+    await show_findings(screen, "Samples", lambda: samples_report(sampling), "open a sample", open_group, pin=pin)
+
+
+async def why(screen: MainScreen) -> None:
+    """Look for the cause of a reply. It asks only the model, so none of the folder's code is loaded."""
+    from workbench.debugger.findings import DEFAULT_WHY_BUDGET
+    from workbench.tui.dialogs.form import Blank, Form
+    from workbench.tui.reports.help import BUDGET_HELP, QUERY_HELP
+    from workbench.tui.reports.why import why_plan, why_report
+
+    state, debugger = screen.state, screen.debugger
+    branch, picked = state.branch, state.picked_step
+    step = picked if isinstance(picked, Reply) or state.timeline.invocation(picked) else None
+    _require_reply(screen)
+    await debugger.preload_prices()
+    if not await approvals.ask_trust_requests(screen, needs_tools=False):
+        return
+
+    def plan(budget: str, query: str) -> "Why":
+        return debugger.plan_why(step, query=query, budget=budget, branch=branch)
+
+    blanks = [Blank("budget", DEFAULT_WHY_BUDGET), Blank("explain a query", placeholder="optional")]
+    help = [[paragraph((BUDGET_HELP, MUTED))], *QUERY_HELP]
+    search = await screen.ask(Form("Why: what made it do that?", blanks, plan, why_plan, help))
+    if not search:
+        return
+
+    async def open_piece(piece: "Piece") -> None:
+        if piece.file:
+            await agent.open_at(screen, piece.file, piece.line)
+        elif piece.step:
+            debugger.switch(branch)
+            state.show_step(branch.numbered(piece.step))
+        else:
+            raise InputError("This piece comes from no file here. The inspector's Request tab has it.")
+
+    async def show() -> None:
+        await show_findings(
+            screen, "Why", lambda: why_report(search, finished=not state.busy), "open it there", open_piece
+        )
+
+    await run_and_show(screen, lambda: debugger.run_why(search, state.on_change), show)

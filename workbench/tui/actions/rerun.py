@@ -1,0 +1,94 @@
+"""Running a branch again with today's files: once, or on every save."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from workbench.errors import InputError
+from workbench.providers.backend import FRAME_SECONDS
+from workbench.tui.actions import approvals, run
+from workbench.tui.lines.blocks import BLANK, paragraph
+from workbench.tui.screen import MainScreen
+from workbench.tui.theme import MUTED
+
+if TYPE_CHECKING:
+    from workbench.debugger.choices import AnswerSource
+    from workbench.debugger.findings import Budget
+
+_DEFAULT_WATCH_BUDGET = "40"
+
+
+async def rerun(screen: MainScreen, tools: "AnswerSource" = "recorded", replies: "AnswerSource" = "live") -> None:
+    debugger, branch, start = screen.debugger, screen.state.branch, screen.state.picked_step
+    if await _prepare(screen):
+        run.start_run(screen, lambda: debugger.rerun(branch=branch, start=start, tools=tools, replies=replies), "end")
+
+
+async def rerun_live(screen: MainScreen) -> None:
+    await rerun(screen, tools="live")
+
+
+async def rerun_recorded(screen: MainScreen) -> None:
+    await rerun(screen, replies="recorded")
+
+
+async def rerun_tools(screen: MainScreen) -> None:
+    await rerun(screen, tools="live", replies="recorded")
+
+
+async def _prepare(screen: MainScreen) -> bool:
+    if not screen.state.timeline.history.messages:
+        raise InputError("There is nothing to rerun yet.")
+    return await approvals.confirm_agent(screen) and await approvals.prepare_experiment(screen)
+
+
+async def watch(screen: MainScreen) -> None:
+    """Start a watch, or end the one that is on."""
+    from workbench.debugger.findings import Budget
+    from workbench.tui.dialogs.prompt import TextPrompt
+    from workbench.tui.reports.help import BUDGET_HELP
+
+    state = screen.state
+    if state.watch:
+        state.watch = None
+        state.on_change()
+        screen.tell("Saves start no more reruns.")
+        return
+    if not await _prepare(screen):
+        return
+    approved = ", ".join(screen.debugger.approved_tools)
+    writes = f"New writes run as --approve {approved} allows." if approved else "No write runs unasked."
+    about = f"It reruns now and after every save, until the budget is used up or you press R. {writes}"
+    help = [[paragraph(about), BLANK, paragraph((BUDGET_HELP, MUTED))]]
+    budget = await screen.ask(TextPrompt("Watch within a budget", Budget.parse, _DEFAULT_WATCH_BUDGET, help))
+    if budget:
+        state.watch = budget
+        screen.start(lambda: _keep_watching(screen, budget), replaces="watch")
+
+
+async def _keep_watching(screen: MainScreen, budget: "Budget") -> None:
+    state = screen.state
+    try:
+        async for _ in screen.debugger.saves():
+            while state.busy or not screen.is_active:  # an open dialog is about the branch that is in view now
+                await asyncio.sleep(FRAME_SECONDS)
+            if state.watch is not budget:
+                return
+            await _rerun_once(screen, budget)
+            reason = budget.used_up()
+            if reason:
+                screen.tell(f"{reason} Saves start no more reruns.", problem=True)
+                return
+    finally:
+        if state.watch is budget:
+            state.watch = None
+            state.on_change()
+
+
+async def _rerun_once(screen: MainScreen, budget: "Budget") -> None:
+    state, branch = screen.state, screen.state.branch
+    running = state.start_task(lambda: screen.debugger.watch_round(budget, branch=branch))
+    state.follow()
+    finished = await running
+    if finished and finished.diff:
+        verdict = "differs, and d shows how" if finished.diff.differs else "behaved alike"
+        screen.tell(f"The rerun {verdict}: {finished.diff.summary}")

@@ -1,0 +1,51 @@
+"""One row of the table of actions. The table itself is in `actions.table`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from workbench.tui.view_state import ViewState
+
+_SPELLINGS = {
+    "question_mark": "?",
+    "slash": "/",
+    "colon": ":",
+    "left_square_bracket": "[",
+    "right_square_bracket": "]",
+    "plus": "+",
+    "minus": "-",
+    "left": "←",
+    "right": "→",
+    "f1": "F1",
+}
+
+
+class KeyAction(NamedTuple):
+    function: Callable[..., object]  # takes the main screen, and may be async
+    about: str = ""
+    chord: str = ""  # works anywhere
+    keys: str = ""  # separated by spaces; they work outside the message box
+    hint: Callable[[ViewState], str] | None = None  # gives its word in the footer, or "" to leave it out
+    needs_idle: bool = False  # refused while the agent runs
+    own_loop_only: bool = False  # refused under `attach`
+
+    @property
+    def name(self) -> str:
+        """How a key binding or a clickable word refers to it."""
+        return self.function.__name__
+
+    @property
+    def shown_chord(self) -> str:
+        return _SPELLINGS.get(self.chord, self.chord)
+
+    @property
+    def shown_keys(self) -> list[str]:
+        return [_SPELLINGS.get(key, key) for key in self.keys.split()]
+
+
+class ActionTable:
+    """The actions in their groups, as the help lists them, and those that only a click can reach."""
+
+    def __init__(self, groups: dict[str, list[KeyAction]], click_only: list[KeyAction]) -> None:
+        self.groups = groups
+        self.listed = [action for group in groups.values() for action in group]
+        self.by_name = {action.name: action for action in [*self.listed, *click_only]}
