@@ -114,3 +114,14 @@ async def test_why_asks_about_a_link_out_of_the_folder_before_it_starts(api, bar
         await seat.press("y")
         await seat.fill("Estimated cost", "8", "enter")
         await seat.until(lambda: api.requests)
+
+
+async def test_a_message_waits_for_the_answer_about_a_link_and_goes_without_it_after_a_no(api, bare, tmp_path):
+    (bare / "skills/tone.md").symlink_to(write_files(tmp_path, {"private.md": "My diary."}) / "private.md")
+    async with seated(bare) as seat:
+        await seat.send("Hi")
+        await seat.answer("Allow it, now and from now on")
+        assert not api.requests
+        await seat.press("d")
+        await seat.rest("Done.")
+    assert "My diary." not in json.dumps(api.requests)

@@ -1,12 +1,11 @@
 """What is known of the action in progress."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from workbench.loop.actions import Action
 
 
-@dataclass
-class Progress:
+class Progress(Struct):
     action: Action | None = None
     deltas: list[tuple[str, str]] = field(default_factory=list)  # a new list for each attempt at a reply
     retry: str = ""  # why the last attempt failed

@@ -7,9 +7,10 @@ import asyncio
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct
 
 from workbench.agent.files import Problem
 from workbench.analysis.query import Query
@@ -17,7 +18,7 @@ from workbench.debugger import Debugger
 from workbench.debugger.target import Capabilities, Target, TargetStatus
 from workbench.errors import InputError, WorkbenchError
 from workbench.session.history import ToolInvocation
-from workbench.session.steps import Step
+from workbench.session.steps import Reply, Step
 from workbench.session.tree import Branch, Session
 from workbench.tui.progress import Progress
 from workbench.tui.timeline import Item, Timeline
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass
-class Playback:
+class Playback(Struct):
     """Where a replay stands."""
 
     shown: int  # how many of the branch's steps
@@ -51,6 +51,8 @@ class ViewState:
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
+        self._stale: list[Reply] = []
+        self._stale_by_id: dict[int, Reply] = {}
         self._task: asyncio.Task[Any] | None = None
         self._reset_for_session()
 
@@ -91,9 +93,15 @@ class ViewState:
 
     @cached_property
     def timeline(self) -> Timeline:
-        stale = self.debugger.stale_replies(branch=self.branch) if self.marks_stale_replies else []
         limit = self.replay.shown if self.replay else None
-        return Timeline(self.session, limit, {reply.id: reply for reply in stale})
+        return Timeline(self.session, limit, self._stale_replies_by_id())
+
+    def _stale_replies_by_id(self) -> dict[int, Reply]:
+        stale = self.debugger.stale_replies(branch=self.branch) if self.marks_stale_replies else []
+        if stale is not self._stale:  # there may be thousands, and the debugger gives one list until they change
+            self._stale = stale
+            self._stale_by_id = {reply.id: reply for reply in stale}
+        return self._stale_by_id
 
     def check_names(self) -> None:
         """Look for breakpoints and approvals that name nothing. That can be told only once the tools are loaded."""

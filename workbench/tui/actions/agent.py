@@ -53,7 +53,7 @@ async def mark_read_only(screen: MainScreen) -> None:
 
     debugger = screen.debugger
     if not debugger.tools_wanted:
-        raise InputError("The tools are not loaded yet. Send a message or run lint (L) first.")
+        raise InputError("The tools are not loaded yet. They load when the agent first runs.")
     await debugger.load_tools()
     options = [
         Option((spec.name, tool.name), tool.name, spec.name)
@@ -63,6 +63,8 @@ async def mark_read_only(screen: MainScreen) -> None:
     ]
     if not options:
         raise InputError("This agent has no tool that asks before it runs.")
+    waiting = {invocation.call.name for invocation in screen.state.timeline.waiting}
+    options.sort(key=lambda option: option.title not in waiting)  # the one that has just asked comes first
     chosen = await screen.ask(Picker("Which tool changes nothing?", options))
     if chosen is None:
         return

@@ -50,7 +50,7 @@ def lint_after_reload(screen: MainScreen) -> None:
 
     async def lint() -> None:
         await asyncio.sleep(FRAME_SECONDS)  # the reload is painted first
-        state.lint = await debugger.lint() if debugger.agent.scan.has_agent else []
+        state.lint = await debugger.lint() if debugger.agent.scan.has_agent else []  # it refuses an empty folder
         state.on_change()
 
     if debugger.tools_loaded and not debugger.program:
