@@ -1,1 +1,1 @@
-"""The parts of the main screen. Each draws the desk, and changes nothing but the selection."""
+"""The parts of the main screen. Each draws the view's state, and changes nothing but the selection."""

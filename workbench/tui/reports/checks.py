@@ -3,8 +3,7 @@
 from collections import Counter
 
 from workbench.agent.files import Problem
-from workbench.lab.evals.case import Case
-from workbench.lab.evals.suite import Verdict
+from workbench.debugger.findings import Case, Verdict
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, heading, line, paragraph, table, tinted

@@ -3,7 +3,7 @@
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.lab.samples import Sample, Sampling, Side
+from workbench.debugger.findings import Sample, Sampling, Side
 from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.labels import joined

@@ -1,7 +1,6 @@
 """The `why` experiment on screen: its estimated cost, and the pieces of context ranked by their effect."""
 
-from workbench.lab.pieces import Piece
-from workbench.lab.why import Trial, Why
+from workbench.debugger.findings import Piece, Trial, Why
 from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import Report
 from workbench.tui.lines.blocks import BLANK, Block, Section, Span, bar, heading, line, paragraph

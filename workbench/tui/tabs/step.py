@@ -41,7 +41,8 @@ def as_json(value: Any) -> str:
 
 def step_tab(state: ViewState) -> Document:
     item, timeline = state.selected, state.timeline
-    if invocation := timeline.invocation(item):
+    invocation = timeline.invocation(item)
+    if invocation:
         return [[BLANK], *_call(state, invocation, item if isinstance(item, Result) else None)]
     if isinstance(item, Step):
         return [[BLANK], *_step(state, item)]
