@@ -46,7 +46,8 @@ class Staged(Session):
     def add(self, step, parent=None):
         step = structs.replace(step, at=MORNING + len(self.steps))
         if isinstance(step, Reply | Result) and step.origin == "live":
-            step = structs.replace(step, seconds=0.9 + len(step.text) / 120 if isinstance(step, Reply) else 0.012)
+            seconds = 0.9 + len(step.text) / 120 if isinstance(step, Reply) else 0.012
+            step = structs.replace(step, seconds=seconds)
         return super().add(step, parent)
 
 
@@ -140,8 +141,9 @@ async def lab(folder: Path, api: Api) -> None:
 async def attach(folder: Path, api: Api) -> None:
     api.say(reply(610, call("look", order="ORD-7")))
     command = sys.executable, "agent.py", "Where is ORD-7?"
+    write_files(folder, {"agent.py": PROGRAM})
     debugger = Debugger.attach(AttachOptions(command, folder / "run.jsonl", breaks=("lost",), folder=folder))
-    with chdir(write_files(folder, {"agent.py": PROGRAM})):
+    with chdir(folder):
         async with attached(debugger), seated_at(debugger, (150, 20)) as seat:
             await seat.rest("held next: ask")
             await seat.press("e")
@@ -158,11 +160,12 @@ def main() -> None:
         os.environ.update(kept, HOME=home, TZ="UTC", ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="dummy")
         time.tzset()
         IMAGES.mkdir(exist_ok=True)
-        copy_example(folder := Path(home, "shop"))
-        asyncio.run(lab(folder, api))
+        shop, office = Path(home, "shop"), Path(home, "office")
+        copy_example(shop)
+        copy_example(office)
+        asyncio.run(lab(shop, api))
         asyncio.run(attach(Path(home, "my-program"), api))
-        copy_example(folder := Path(home, "office"))
-        asyncio.run(story(folder, api))  # last, since its light theme is remembered
+        asyncio.run(story(office, api))  # last, since its light theme is remembered
     api.stop()
 
 
