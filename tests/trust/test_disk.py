@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.api import call, text, thinking
 from tests.support.story import Story
+from workbench import Debugger
 from workbench.errors import StorageError
-from workbench.loop.opening import make_writable
 from workbench.session.edits import edit_result
 from workbench.session.paths import answer_of
 from workbench.session.steps import Result, Start, User
@@ -126,7 +126,7 @@ def read_only(folder):
 def test_a_read_only_folder_is_named_and_can_be_tried_again(tmp_path):
     session = Session()
     with read_only(tmp_path):
-        make_writable(session, tmp_path)
+        Debugger(session, agent=tmp_path).make_writable()
         with pytest.raises(StorageError, match=r"Cannot save .*sessions.*: Permission denied"):
             session.add(User(content=[text("A long prompt.")]))
     session.flush()
