@@ -210,7 +210,7 @@ def link(path, target):
 
 
 def everything_read(runtime):
-    return str([(a.prompt, a.skills, a.sources, a.settings, a.env_files) for a in runtime.agent.walk()])
+    return str([(a.prompt, a.skills, a.tool_files, a.settings, a.env_files) for a in runtime.agent.walk()])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.importers.checks import check_every_branch, continued, list_price, of_kind, opened, outline, write_lines
 from workbench.importers.reading import read_session
 from workbench.importers.writer import StepWriter
-from workbench.providers.anthropic.messages import spec_of
+from workbench.providers.anthropic.messages import spec_from_request
 from workbench.providers.prices import cost_of
 from workbench.session.paths import pending_calls
 from workbench.session.steps import Notice, Reply, Result, text_of
@@ -34,7 +34,7 @@ def test_a_blueprint_keeps_what_a_later_request_may_hold():
     ]
     kept = {"max_tokens": 99, "thinking": {"type": "adaptive"}}
     dropped = {"stream": True, "top_k": 1, "metadata": {"a": 1}, "tool_choice": {"type": "any"}, "mcp_servers": [{}]}
-    spec = spec_of({"model": "m", "system": "Be brief.", "tools": tools} | kept | dropped)
+    spec = spec_from_request({"model": "m", "system": "Be brief.", "tools": tools} | kept | dropped)
     assert (spec.model, spec.prompt, spec.options, spec.external) == ("m", "Be brief.", kept, True)
     assert [tool.definition for tool in spec.tools] == tools[:3]
     assert [tool.kind for tool in spec.tools] == ["external", "server", "external"]

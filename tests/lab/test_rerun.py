@@ -8,7 +8,7 @@ from workbench.analysis.diff import diff
 from workbench.lab.budget import Budget
 from workbench.lab.faults import FAULTS, PLANTED, inject
 from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
-from workbench.lab.watch import run_within
+from workbench.lab.watch import run_within_budget
 from workbench.session.edits import edit_result
 from workbench.session.paths import answer_of
 
@@ -21,7 +21,7 @@ async def rerun_within(rig, budget):
         return None
     await rig.runtime.refresh()
     fork_to_rerun(rig.session, rig.session.branch, starting_step(rig.session, rig.session.branch, rig.runner.policy))
-    return await run_within(rig.runner, budget)
+    return await run_within_budget(rig.runner, budget)
 
 
 def scripted(body):

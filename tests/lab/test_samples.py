@@ -9,7 +9,7 @@ from tests.support.agents import SHOP_TOOLS
 from tests.support.api import Say, call, error, results_in, text
 from tests.support.rig import until
 from workbench.analysis.query import Query
-from workbench.lab.rates import Rate, chance_of_luck
+from workbench.lab.rates import Rate, fisher_p_value
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
 from workbench.session.edits import fork, write_reply
@@ -105,7 +105,7 @@ async def test_a_cancel_keeps_what_finished_and_calls_queue_behind_one_limit(rig
 
 def test_the_statistics_agree_with_the_textbook():
     assert Rate(2, 10).interval == pytest.approx((0.0567, 0.5098), abs=1e-4)
-    assert chance_of_luck(Rate(1, 10), Rate(11, 14)) == pytest.approx(0.002759, abs=1e-6)
+    assert fisher_p_value(Rate(1, 10), Rate(11, 14)) == pytest.approx(0.002759, abs=1e-6)
 
 
 async def test_after_a_rerun_the_old_side_is_still_the_setup_before_the_edit(rig, api):

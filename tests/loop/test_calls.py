@@ -3,7 +3,7 @@ import time
 
 from tests.support.agents import lines_of, workbench
 from tests.support.api import call, results_in, text, thinking
-from workbench.loop.actions import Add, Ask, Run, Wait
+from workbench.loop.actions import AddStep, AskModel, RunTools, Wait
 from workbench.loop.decide import next_action
 from workbench.session.edits import try_tool
 from workbench.session.paths import answer_of
@@ -72,12 +72,12 @@ async def test_stepping_does_one_action_at_a_time(api, shop):
     rig = await shop()
     api.say([thinking(), text("Looking."), call("get_order_status", order_id="ORD-1")], "It is lost.")
     rig.runner.send("Where?")
-    for action, requests, lookups in [(Ask, 1, 0), (Run, 1, 1), (Ask, 2, 1), (Wait, 2, 1)]:
+    for action, requests, lookups in [(AskModel, 1, 0), (RunTools, 1, 1), (AskModel, 2, 1), (Wait, 2, 1)]:
         assert isinstance(rig.runner.peek(), action)
         coming = rig.runner.next_request()[0]
         await rig.run("action")
         assert (len(api.requests), len(rig.lookups)) == (requests, lookups)
-        assert action is not Ask or api.raw_requests[-1][2] == coming.body
+        assert action is not AskModel or api.raw_requests[-1][2] == coming.body
     assert answer_of(rig.history.steps) == "It is lost."
 
 
@@ -123,8 +123,8 @@ async def test_reads_are_cached_until_their_time_is_up_or_something_is_written(a
     assert [result.origin for result in rig.results] == ["live", "cached", "live", "live"]
     api.say(call("price", item="x"))
     await rig.ask(mode="action")
-    assert isinstance(rig.runner.peek(), Add)
-    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, time.time() + 61), Run)
+    assert isinstance(rig.runner.peek(), AddStep)
+    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, time.time() + 61), RunTools)
 
 
 async def test_an_expired_result_is_flagged_once_without_rewriting_history(api, shop):
@@ -134,7 +134,7 @@ async def test_an_expired_result_is_flagged_once_without_rewriting_history(api, 
     rig.runner.send("Still?")
     later = time.time() + 101
     rig.session.add(next_action(rig.session, rig.session.branch, rig.runner.policy, later).step)
-    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, later), Ask)
+    assert isinstance(next_action(rig.session, rig.session.branch, rig.runner.policy, later), AskModel)
     await rig.run()
     before, after = (body["messages"] for body in api.requests[1:])
     assert after[: len(before)] == before and "has expired" in after[-1]["content"][-1]["text"]

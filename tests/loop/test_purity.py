@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from tests.support.api import call
 from workbench.lab.rerun import fork_to_rerun
-from workbench.loop.actions import Ask, Wait
+from workbench.loop.actions import AskModel, Wait
 from workbench.loop.decide import next_action
 
 
@@ -30,7 +30,7 @@ async def test_next_action_reads_no_file_and_adds_no_step(api, shop, monkeypatch
             actions.append(next_action(rig.session, rig.session.branch, policy, 0))
         assert len(rig.session.steps) == steps
         await rig.run("action")
-    last_ask = [action for action in actions if isinstance(action, Ask)][-1]
+    last_ask = [action for action in actions if isinstance(action, AskModel)][-1]
     assert last_ask.spec.skill_files == {"refunds/rules.md": f"Version {actions.index(last_ask)}."}
 
 

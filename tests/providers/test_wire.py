@@ -8,9 +8,9 @@ import pytest
 
 from tests.support.api import Raw
 from tests.support.corpus import CORPUS, expected, needs_corpus
-from workbench.providers.anthropic.stream import StreamFolder
+from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.session.api_rules.turns import DISCARDED_STOPS
-from workbench.session.paths import is_answer, last_said
+from workbench.session.paths import is_answer, last_content_step
 from workbench.session.steps import Reply, Stop
 
 pytestmark = needs_corpus
@@ -32,7 +32,7 @@ async def test_each_response_gives_its_reply_and_goes_back_unchanged(name, api, 
     for exchange, facts in zip(exchanges_of(name), FILES[name]["exchanges"], strict=True):
         api.foreign_signatures |= set(re.findall(r'"(?:signature|data)":\s*"([^"]+)"', exchange["response"]))
         api.say(Raw(exchange["response"], exchange["status"], exchange["content_type"]))
-        if is_answer(last_said(rig.history.steps)):
+        if is_answer(last_content_step(rig.history.steps)):
             rig.runner.send("And then?")
         while api.script:
             await rig.run("action")
@@ -47,7 +47,7 @@ async def test_each_response_gives_its_reply_and_goes_back_unchanged(name, api, 
         whole_calls = [each for each in facts["tool_calls"] if each["input"] is not None]
         assert [{"id": c.id, "name": c.name, "input": c.input} for c in step.calls] == whole_calls
 
-    if not is_answer(last_said(rig.history.steps)):
+    if not is_answer(last_content_step(rig.history.steps)):
         while await rig.run():
             pass
     assert await rig.ask("Thanks.") is None
@@ -65,10 +65,10 @@ def test_a_stream_folds_as_the_sdk_folds_it_however_it_is_cut_up(name, api):
         question = [{"role": "user", "content": "Hi"}]
         with client.beta.messages.stream(model="claude-x", max_tokens=9, messages=question) as stream:
             theirs = stream.get_final_message().to_dict()
-        assembler, data = StreamFolder(exchange["content_type"]), exchange["response"].encode()
+        accumulator, data = StreamAccumulator(exchange["content_type"]), exchange["response"].encode()
         for start in range(0, len(data), 7):
-            assembler.feed(data[start : start + 7])
-        ours = assembler.message()
+            accumulator.feed(data[start : start + 7])
+        ours = accumulator.message()
         assert without_nulls(ours["content"]) == without_nulls(theirs["content"])
         assert ours["stop_reason"] == theirs["stop_reason"]
         assert ours["usage"]["output_tokens"] == theirs["usage"]["output_tokens"]

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 
 import aiohttp
 
-from workbench.providers.anthropic.stream import StreamFolder
+from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.proxy.attachment import Attachment
 from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
@@ -79,7 +79,7 @@ class Rig(ProxyObserver):
         async with self.post(request, headers) as response:
             data = await response.read()
             assert response.status == 200, data
-        folder = StreamFolder(response.content_type)
+        folder = StreamAccumulator(response.content_type)
         folder.feed(data)
         assert ("event-stream" in response.content_type) == request.get("stream", False)
         return folder.message()

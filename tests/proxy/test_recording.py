@@ -15,7 +15,7 @@ from workbench.analysis.stats import collect
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply
 from workbench.session.tree import Session
-from workbench.session.wire import Body, Response, Wire, pieces_of, request_body
+from workbench.session.wire import RecordedBody, RecordedResponse, Wire, pieces_of, request_body
 
 ADAPTIVE = {"type": "adaptive"}
 
@@ -169,6 +169,6 @@ def test_any_chain_of_requests_is_given_back_exactly():
         texts[at : at + chance.randint(0, 2)] = chance.choices(words, k=chance.randint(0, 4))
         base = chance.randrange(max(0, step_id - 3), step_id)
         bodies[step_id] = json.dumps(texts, ensure_ascii=False).encode()
-        wire = Wire(Response(200, {}, b""), Body(pieces_of(bodies[step_id], bodies[base]), base))
+        wire = Wire(RecordedResponse(200, {}, b""), RecordedBody(pieces_of(bodies[step_id], bodies[base]), base))
         steps[step_id] = Reply(content=[], stop_reason="end_turn", wire=wire.stored())
         assert request_body(steps, step_id) == bodies[step_id]

@@ -14,7 +14,7 @@ from tests.tui.seat import seated
 from workbench.session.steps import Notice, Stop
 from workbench.tui.actions.table import ACTIONS
 from workbench.tui.lines import blocks
-from workbench.tui.lines.markdown import Markdown
+from workbench.tui.lines.markdown import StreamingMarkdown
 from workbench.tui.theme import LIGHT, THEMES
 
 AWKWARD = "[/some/path] x [b + y <thinking> \x1b[2J 10%\r20% \u202e"
@@ -51,8 +51,8 @@ def test_markdown_hides_nothing_and_looks_the_same_however_it_arrives():
         *["1. one", "   • inner", "2. two", "", "│ quoted", "", " def f():", "", "     return 1", ""],
         *["a     b", "────  ─", "한글  2"],
     ]
-    assert laid_out(Markdown(MARKDOWN).blocks) == expected
-    arriving = Markdown()
+    assert laid_out(StreamingMarkdown(MARKDOWN).blocks) == expected
+    arriving = StreamingMarkdown()
     for character in MARKDOWN:
         arriving.feed(character)
         assert "```" not in "".join(laid_out(arriving.blocks))
@@ -63,7 +63,7 @@ def test_markdown_hides_nothing_and_looks_the_same_however_it_arrives():
     "source", ["```\n" + "x = 1\n" * 500, "- x\n" * 3000, "x " * 9000], ids=["code", "list", "line"]
 )
 def test_a_long_block_that_streams_is_closed_as_it_goes(source):
-    markdown = Markdown(source)
+    markdown = StreamingMarkdown(source)
     before = markdown.blocks
     markdown.feed("y")
     assert len(before) > 2

@@ -40,14 +40,14 @@ class Agent:
 
     name: str  # "" for the main agent; "billing/ledger" for a sub-agent's sub-agent
     folder: Path
-    place: str  # the prefix that makes its paths relative to the opened folder: "", or such as "agents/billing/"
+    path_prefix: str  # the prefix that makes its paths relative to the opened folder: "", or such as "agents/billing/"
     scan: FolderScan
     settings: Settings
     environment: Environment = field(repr=False)  # the variables in effect: the process's, over those of .env
     env_files: tuple[Environment, ...] = field(repr=False)  # all that its own and its callers' .env files set
     prompt: str
     skills: tuple[Skill, ...]
-    sources: dict[str, str]  # the text of each Python file under tools/
+    tool_files: dict[str, str]  # the text of each Python file under tools/
     servers: dict[str, ServerConfig]
     agents: tuple["Agent", ...]
     problems: tuple[Problem, ...]  # in its own files, by their path from the main agent's folder
@@ -104,7 +104,7 @@ class _Context(NamedTuple):
     variables: Environment  # those of its callers' .env files that are allowed to take effect
     env_files: tuple[Environment, ...] = ()
     name: str = ""
-    place: str = ""
+    path_prefix: str = ""
 
 
 class _Reader:
@@ -141,7 +141,7 @@ class _Reader:
 
 
 def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
-    gate = TrustGate(context.opened_folder, context.place)
+    gate = TrustGate(context.opened_folder, context.path_prefix)
     links = LinkCheck(gate, scan, context.readable)
     reader = _Reader(scan, links, previous)
     no_assignments: Assignments = ()
@@ -151,7 +151,7 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     env_file = expand(reader.read(scan.env, parse_env, no_assignments))
     prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
     skills = _read_skills(reader, settings)
-    sources = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools if links.allows(path)}
+    tool_files = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools if links.allows(path)}
     servers = reader.read(scan.mcp, parse_servers, no_servers)
     reader.problems += [Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in scan.too_deep]
 
@@ -165,17 +165,19 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     return Agent(
         name=context.name,
         folder=scan.folder,
-        place=context.place,
+        path_prefix=context.path_prefix,
         scan=scan,
         settings=settings,
         environment=with_process_environment(variables),
         env_files=env_files,
         prompt=prompt,
         skills=skills,
-        sources=sources,
+        tool_files=tool_files,
         servers=servers,
         agents=agents,
-        problems=tuple(structs.replace(problem, path=context.place + problem.path) for problem in reader.problems),
+        problems=tuple(
+            structs.replace(problem, path=context.path_prefix + problem.path) for problem in reader.problems
+        ),
         trust_requests=tuple(gate.requests.values()),
         withheld=frozenset(reader.withheld),
         parsed=reader.parsed,
@@ -183,17 +185,17 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
 
 
 def _load_sub_agents(scan: FolderScan, caller: _Context, links: LinkCheck, previous: Agent | None) -> tuple[Agent, ...]:
-    previous_by_place = {agent.place: agent for agent in previous.agents} if previous else {}
+    previous_by_prefix = {agent.path_prefix: agent for agent in previous.agents} if previous else {}
     agents = []
     for path, inner in scan.agents.items():
         if not links.allows(path):
             continue
         context = caller._replace(
             name=f"{caller.name}/{inner.folder.name}".removeprefix("/"),
-            place=f"{caller.place}{path}/",
+            path_prefix=f"{caller.path_prefix}{path}/",
             readable=links.readable_from(path),
         )
-        agents.append(_load(inner, context, previous_by_place.get(context.place)))
+        agents.append(_load(inner, context, previous_by_prefix.get(context.path_prefix)))
     return tuple(agents)
 
 

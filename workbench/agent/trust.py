@@ -69,7 +69,7 @@ def server_request(agent: "Agent", name: str, server: ServerConfig) -> TrustRequ
     return TrustRequest(
         token=f"mcp:{name}",
         question=f"Start the MCP server {name}?",
-        explanation=f"{agent.place}{MCP_FILE} wants to start the server {name}:",
+        explanation=f"{agent.path_prefix}{MCP_FILE} wants to start the server {name}:",
         subject=str(server),
         if_declined="Go on without it",
         stop_reason="mcp_consent",
@@ -108,7 +108,7 @@ def _run_mark(agent: "Agent") -> Path:
 
 
 def _code_digest(agent: "Agent") -> str:
-    return _digest([each.sources for each in agent.walk()])
+    return _digest([each.tool_files for each in agent.walk()])
 
 
 def has_run_here(agent: "Agent") -> bool:

@@ -18,7 +18,7 @@ from workbench.util.align import gaps
 Difference = Literal["same", "text", "tool", "arguments", "result", "left only", "right only"]
 
 
-class Entry(Struct, gc=False):
+class DiffEntry(Struct, gc=False):
     """One event on one side of a diff: a message, a call with its result, an answer, or the stop that ends the run."""
 
     kind: Literal["message", "call", "answer", "stop"]
@@ -26,7 +26,7 @@ class Entry(Struct, gc=False):
     spec: AgentSpec
     text: str  # of a call, the remark before it, which is not compared
     invocation: ToolInvocation | None = None
-    inner: list["Entry"] = []  # what the sub-agent that answered a call did
+    inner: list["DiffEntry"] = []  # what the sub-agent that answered a call did
 
     @property
     def result(self) -> Result | None:
@@ -52,11 +52,11 @@ class Entry(Struct, gc=False):
         return self.result.text if self.result else ""
 
 
-class Row(Struct, gc=False):
+class DiffRow(Struct, gc=False):
     """One line of a diff: two entries that correspond, or one that has no counterpart."""
 
-    left: Entry | None
-    right: Entry | None
+    left: DiffEntry | None
+    right: DiffEntry | None
     difference: Difference
     passed_on: bool = False  # a sub-agent's result differs, and the cause is in the rows below
 
@@ -92,9 +92,9 @@ class DiffTotals(Struct, frozen=True):
 class Diff(Struct, frozen=True):
     """Two runs, aligned row by row."""
 
-    rows: list[Row]
+    rows: list[DiffRow]
     divergence: int | None  # in `rows`: the first difference that is no edit or, failing that, the first edit
-    edits: list[Row]  # those before the divergence
+    edits: list[DiffRow]  # those before the divergence
     setup_changes: list[Change]  # between the setups in force at the divergence, or else at the end
     left: DiffTotals
     right: DiffTotals
@@ -132,7 +132,7 @@ def diff(left: History, right: History) -> Diff:
     )
 
 
-def _divergence(rows: list[Row]) -> int | None:
+def _divergence(rows: list[DiffRow]) -> int | None:
     differing = [index for index, row in enumerate(rows) if row.differs and not row.passed_on]
     for index in differing:
         if not rows[index].edit:
@@ -144,7 +144,7 @@ def _totals(history: History) -> DiffTotals:
     return DiffTotals(history.steps[-1].number if history.steps else 0, history.spend)
 
 
-def _setup_changes(rows: list[Row], left: History, right: History) -> list[Change]:
+def _setup_changes(rows: list[DiffRow], left: History, right: History) -> list[Change]:
     """Compare the agents in force at the first of `rows` or, if there is none, at the end of each run."""
     depth = rows[0].depth if rows else 0
     old = next((row.left.spec for row in rows if row.left and row.depth <= depth), left.spec())
@@ -152,32 +152,32 @@ def _setup_changes(rows: list[Row], left: History, right: History) -> list[Chang
     return spec_changes(old, new) if old.name == new.name else []
 
 
-def _entries(history: History) -> list[Entry]:
+def _entries(history: History) -> list[DiffEntry]:
     """List a run's entries in the order of the calls, however their results and sub-agents were interleaved."""
-    by_scope: defaultdict[str, list[Entry]] = defaultdict(list)
+    by_scope: defaultdict[str, list[DiffEntry]] = defaultdict(list)
     specs: defaultdict[str, AgentSpec] = defaultdict(AgentSpec)
     for step in history.steps:
         entries = by_scope[step.scope]
         if isinstance(step, Setup):
             specs[step.scope] = step.spec
         elif isinstance(step, User):
-            entries.append(Entry("message", step, specs[step.scope], step.text))
+            entries.append(DiffEntry("message", step, specs[step.scope], step.text))
         elif isinstance(step, Reply):
             text = _pop_unfinished_text(entries) + step.text
             if step.id not in history.by_step:
-                entries.append(Entry("answer", step, specs[step.scope], text))
+                entries.append(DiffEntry("answer", step, specs[step.scope], text))
             for invocation in history.by_step.get(step.id, ()):
                 remark = text if invocation.call.index == 0 else ""
-                entries.append(Entry("call", step, invocation.spec, remark, invocation))
+                entries.append(DiffEntry("call", step, invocation.spec, remark, invocation))
                 # If a sub-agent answers the call, its steps go inside this entry.
                 by_scope[invocation.call.inner_scope] = entries[-1].inner
     last = history.steps[-1] if history.steps else None
     if isinstance(last, Stop):
-        by_scope[""].append(Entry("stop", last, history.spec(), last.code))
+        by_scope[""].append(DiffEntry("stop", last, history.spec(), last.code))
     return by_scope[""]
 
 
-def _pop_unfinished_text(entries: list[Entry]) -> str:
+def _pop_unfinished_text(entries: list[DiffEntry]) -> str:
     """Remove the last entry if it is an unfinished reply, and return the text that the next reply continues.
 
     A reply continues one that was paused, and replaces one that was cut off.
@@ -190,21 +190,21 @@ def _pop_unfinished_text(entries: list[Entry]) -> str:
 
 
 # Equal entries are lined up first; between those, calls of one tool; between those, whatever is of one kind.
-_ALIGNMENT_KEYS: list[Callable[[Entry], Hashable]] = [
+_ALIGNMENT_KEYS: list[Callable[[DiffEntry], Hashable]] = [
     lambda entry: entry.invocation.call.key if entry.invocation else (entry.kind, entry.text),
     lambda entry: (entry.kind, entry.invocation and entry.invocation.call.name),
     lambda entry: entry.kind,
 ]
 
 
-def _rows(left: Sequence[Entry], right: Sequence[Entry], level: int = 0) -> Iterator[Row]:
+def _rows(left: Sequence[DiffEntry], right: Sequence[DiffEntry], level: int = 0) -> Iterator[DiffRow]:
     """Align the entries by the key at `level`, and those that it leaves unpaired by the next, looser key."""
     if not left or not right or level == len(_ALIGNMENT_KEYS):
         for entry in left:
-            yield Row(entry, None, "left only")
+            yield DiffRow(entry, None, "left only")
             yield from _rows(entry.inner, ())
         for entry in right:
-            yield Row(None, entry, "right only")
+            yield DiffRow(None, entry, "right only")
             yield from _rows((), entry.inner)
         return
     key = _ALIGNMENT_KEYS[level]
@@ -219,18 +219,18 @@ def _rows(left: Sequence[Entry], right: Sequence[Entry], level: int = 0) -> Iter
         yield from _rows(left[left_gap.start : left_done], right[right_gap.start : right_done], level + 1)
 
 
-def _paired(left: Entry, right: Entry) -> list[Row]:
+def _paired(left: DiffEntry, right: DiffEntry) -> list[DiffRow]:
     """Return the row for two corresponding entries, followed by the rows of their sub-agents."""
     difference = _difference(left, right)
     # A sub-agent whose answer was reused or typed did not run, so it has no steps to compare.
     if any(not entry.inner and (entry.result is None or entry.result.origin != "live") for entry in (left, right)):
-        return [Row(left, right, difference)]
+        return [DiffRow(left, right, difference)]
     inner = list(_rows(left.inner, right.inner))
     passed_on = difference == "result" and any(row.differs for row in inner)
-    return [Row(left, right, difference, passed_on), *inner]
+    return [DiffRow(left, right, difference, passed_on), *inner]
 
 
-def _difference(left: Entry, right: Entry) -> Difference:
+def _difference(left: DiffEntry, right: DiffEntry) -> Difference:
     if not left.invocation or not right.invocation:
         return "same" if left.text == right.text else "text"
     if left.invocation.call.name != right.invocation.call.name:

@@ -22,7 +22,7 @@ _MISSING = object()
 _SEARCHED_STEPS = (User, Reply, Notice, Stop)
 
 
-class Subject(NamedTuple):
+class QuerySubject(NamedTuple):
     """What a query is tested against: a call, with its result as `step` if it has one, or any other step."""
 
     step: Step | None
@@ -33,7 +33,7 @@ class Subject(NamedTuple):
 class QueryTerm(NamedTuple):
     """One word of a query, compiled."""
 
-    test: Callable[[Subject], bool]
+    test: Callable[[QuerySubject], bool]
     needs_result: bool = False  # a breakpoint can test it only after the call has run
     negated: bool = False
 
@@ -56,7 +56,7 @@ class Query:
             raise InputError(f"The query is empty. Use plain text or these keys: {KEYS}")
         return cls(text, tuple(_parse_word(word) for word in words))
 
-    def holds(self, subject: Subject) -> bool:
+    def holds(self, subject: QuerySubject) -> bool:
         """Whether every word matches `subject`."""
         for term in self.terms:  # noqa: SIM110 (search runs this for every step, and `all` doubles its time)
             if term.test(subject) == term.negated:
@@ -65,14 +65,14 @@ class Query:
 
     def stops_before(self, invocation: ToolInvocation, cassette: Cassette) -> bool:
         """Whether, as a breakpoint, it stops before a call runs."""
-        return not self._needs_result and self.holds(Subject(None, invocation, cassette))
+        return not self._needs_result and self.holds(QuerySubject(None, invocation, cassette))
 
     def stops_after(self, invocation: ToolInvocation, cassette: Cassette) -> bool:
         """Whether, as a breakpoint, it stops after a call has its result. It never stops on both sides of one call.
 
         A query that needs no result can still match only now: a result can show that a call loaded a skill.
         """
-        matches = self.holds(Subject(invocation.result, invocation, cassette))
+        matches = self.holds(QuerySubject(invocation.result, invocation, cassette))
         return matches and not self.stops_before(invocation, cassette)
 
     @property
@@ -95,7 +95,7 @@ class Query:
     def calls(self, session: Session, history: History) -> list[ToolInvocation]:
         """Return the calls on a branch that match, answered or not."""
         cassette = Cassette(session, history)
-        return [each for each in history.invocations if self.holds(Subject(each.result, each, cassette))]
+        return [each for each in history.invocations if self.holds(QuerySubject(each.result, each, cassette))]
 
     def search(self, session: Session, history: History) -> list[Step]:
         """Return the steps that match. A call is found at its result or, while it has none, at its reply."""
@@ -108,11 +108,11 @@ class Query:
         for step in history.steps:
             if type(step) is Result:
                 invocations = history.by_step.get(step.id)
-                matches = self.holds(Subject(step, invocations[0] if invocations else None, cassette))
+                matches = self.holds(QuerySubject(step, invocations[0] if invocations else None, cassette))
             elif type(step) in _SEARCHED_STEPS:
-                matches = self.holds(Subject(step, None, cassette))
+                matches = self.holds(QuerySubject(step, None, cassette))
                 if not matches and step.id in waiting:
-                    matches = any(self.holds(Subject(None, each, cassette)) for each in waiting[step.id])
+                    matches = any(self.holds(QuerySubject(None, each, cassette)) for each in waiting[step.id])
             else:
                 continue
             if matches:
@@ -179,28 +179,28 @@ def _argument_term(dotted_path: str, pattern: str) -> QueryTerm:
 
 
 def _duration_term(in_range: Callable[[float], bool]) -> QueryTerm:
-    def test(subject: Subject) -> bool:
+    def test(subject: QuerySubject) -> bool:
         return isinstance(subject.step, Reply | Result) and in_range(subject.step.seconds)
 
     return QueryTerm(test, needs_result=True)
 
 
-def _skills(subject: Subject) -> list[str]:
+def _skills(subject: QuerySubject) -> list[str]:
     invocation = subject.invocation
     result = subject.step if isinstance(subject.step, Result) else None
     return skills_loaded(invocation.call, result, invocation.spec) if invocation else []
 
 
-def _is_error(subject: Subject) -> bool:
+def _is_error(subject: QuerySubject) -> bool:
     step = subject.step
     return (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
 
 
-def _is_divergence(subject: Subject) -> bool:
+def _is_divergence(subject: QuerySubject) -> bool:
     return subject.invocation is not None and subject.invocation is subject.cassette.divergence
 
 
-def _is_edited(subject: Subject) -> bool:
+def _is_edited(subject: QuerySubject) -> bool:
     return subject.step is not None and subject.step.origin == "edited"
 
 
@@ -216,7 +216,7 @@ def _text_term(word: str) -> QueryTerm:
     """Make a term that looks for text, in any letter case, in a step or in a call's name and arguments."""
     parts = _literal_parts(word.casefold())
 
-    def test(subject: Subject) -> bool:
+    def test(subject: QuerySubject) -> bool:
         step, invocation = subject.step, subject.invocation
         text = step.message if isinstance(step, Stop) else getattr(step, "text", "")
         if _contains_in_order(parts, text.casefold()):

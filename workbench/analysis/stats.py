@@ -32,7 +32,7 @@ class ToolStats(Struct):
     p95_seconds: float | None = None
 
 
-class Usage(Struct):
+class UsageStats(Struct):
     """The tokens and cost of a set of model calls."""
 
     model_calls: int
@@ -52,7 +52,7 @@ class AbortStats(Struct):
     rate: float  # the share of runs that it stopped
 
 
-class Day(Struct):
+class DayStats(Struct):
     """The statistics of one day."""
 
     runs: int
@@ -61,7 +61,7 @@ class Day(Struct):
     calls: int
     errors: int
     error_rate: float | None
-    usage: Usage
+    usage: UsageStats
 
 
 class Stats(Struct):
@@ -76,10 +76,10 @@ class Stats(Struct):
     depths: dict[int, int]  # how many runs had each depth
     abort_rate: float | None
     aborts: dict[str, AbortStats]  # by cause
-    usage: Usage
-    models: dict[str, Usage]
+    usage: UsageStats
+    models: dict[str, UsageStats]
     skill_loads: dict[str, int]
-    days: dict[str, Day]  # by local date, oldest first
+    days: dict[str, DayStats]  # by local date, oldest first
 
 
 def collect(sessions: Iterable[Session]) -> Stats:
@@ -275,8 +275,8 @@ def _percentile(sorted_values: list[float], percent: int) -> float | None:
     return sorted_values[math.ceil(len(sorted_values) * percent / 100) - 1]
 
 
-def _usage(spend: Spend) -> Usage:
-    return Usage(
+def _usage(spend: Spend) -> UsageStats:
+    return UsageStats(
         model_calls=spend.model_calls,
         input_tokens=spend.input_tokens,
         cached_tokens=spend.cached_tokens,
@@ -288,8 +288,8 @@ def _usage(spend: Spend) -> Usage:
     )
 
 
-def _day_stats(day: _DayTally) -> Day:
-    return Day(
+def _day_stats(day: _DayTally) -> DayStats:
+    return DayStats(
         runs=len(day.runs),
         abort_rate=_abort_rate(day.runs),
         mean_depth=_ratio(sum(run.depth for run in day.runs), len(day.runs)),

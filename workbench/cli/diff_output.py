@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from rich.cells import set_cell_size
 
-from workbench.analysis.diff import Diff, Entry, Row
+from workbench.analysis.diff import Diff, DiffEntry, DiffRow
 from workbench.cli.output import show
 from workbench.util.json_fields import Json
 from workbench.util.text import excerpt
@@ -39,23 +39,23 @@ def show_diff(diff: Diff, write: Callable[..., None] = show) -> None:
     write(diff.summary)
 
 
-def _mark(row: Row) -> str:
+def _mark(row: DiffRow) -> str:
     if row.edit:
         return "✎"
     return "≠" if row.differs else "│"
 
 
-def _show_row(row: Row, mark: str, width: int, write: Callable[..., None]) -> None:
+def _show_row(row: DiffRow, mark: str, width: int, write: Callable[..., None]) -> None:
     for left, right in zip(_cell(row.left, row, width), _cell(row.right, row, width), strict=True):
         if left.strip() or right.strip():
             write(f"{set_cell_size(left, width)} {mark} {right}".rstrip(), fg="yellow" if row.differs else None)
 
 
-def _number(row: Row) -> int:
+def _number(row: DiffRow) -> int:
     return next(entry.number for entry in (row.right, row.left) if entry)
 
 
-def _cell(entry: Entry | None, row: Row, width: int) -> tuple[str, str]:
+def _cell(entry: DiffEntry | None, row: DiffRow, width: int) -> tuple[str, str]:
     """One side of a row, as two lines that show where it first differs from the other side."""
     if entry is None:
         return "", ""
@@ -67,7 +67,7 @@ def _cell(entry: Entry | None, row: Row, width: int) -> tuple[str, str]:
 
 
 def diff_json(diff: Diff) -> Json:
-    def side(entry: Entry | None) -> Json | None:
+    def side(entry: DiffEntry | None) -> Json | None:
         return {"step": entry.number, "kind": entry.kind, "title": entry.title, "text": entry.body} if entry else None
 
     return {

@@ -8,7 +8,7 @@ from workbench.cli.diff_output import show_diff
 from workbench.cli.narration import run_json
 from workbench.cli.output import emit_json, progress, say, show, show_table
 from workbench.debugger import Debugger
-from workbench.debugger.findings import Budget, Sampling, Side, Trial, Why
+from workbench.debugger.findings import Budget, Sampling, SamplingSide, Trial, Why
 from workbench.debugger.running import WatchRound
 from workbench.session.spend import dollars
 from workbench.util.editor import open_in_editor
@@ -48,7 +48,7 @@ async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) 
     return 0 if all(side.rate.total for side in sampling.sides) else 1
 
 
-def _side_json(side: Side) -> Json:
+def _side_json(side: SamplingSide) -> Json:
     rate = side.rate
     return {
         "model": side.model,

@@ -77,7 +77,7 @@ class AgentOperations(DebuggerCore):
         """
         import asyncio
 
-        from workbench.toolbox.checks import prepare_checks
+        from workbench.toolbox.checks import preload_validator
 
         if not self._tools_wanted:
             await self.reload()
@@ -89,7 +89,7 @@ class AgentOperations(DebuggerCore):
         if self._has_loaded_cleanly:
             await self.load_tools()
         else:
-            await asyncio.gather(self.load_tools(), asyncio.to_thread(prepare_checks))
+            await asyncio.gather(self.load_tools(), asyncio.to_thread(preload_validator))
             self._refuse_broken_files()
 
     def _refuse_broken_files(self) -> None:

@@ -69,7 +69,7 @@ class EditOperations(AgentOperations):
     def next_speaker(self, *, branch: BranchRef = None) -> str:
         """The name of the agent whose model speaks next. Raises an `InputError` if it is not a model's turn."""
         chosen = self.get_branch(branch)
-        return chosen.history.agent_in(edits.models_turn(chosen))
+        return chosen.history.agent_in(edits.next_reply_scope(chosen))
 
     def edit_system_prompt(self, text: str, block: int = -1, *, branch: BranchRef = None) -> None:
         """Replace a block of an attached program's prompt, in the held request and in every later one that has it."""

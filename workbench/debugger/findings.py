@@ -9,7 +9,7 @@ from workbench.lab.evals.case import EVALS, Case
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.suite import Verdict
 from workbench.lab.pieces import Piece
-from workbench.lab.samples import Sample, Sampling, Side
+from workbench.lab.samples import Sample, Sampling, SamplingSide
 from workbench.lab.why import Trial, Why
 
 __all__ = [
@@ -20,7 +20,7 @@ __all__ = [
     "Piece",
     "Sample",
     "Sampling",
-    "Side",
+    "SamplingSide",
     "Trial",
     "Verdict",
     "Why",

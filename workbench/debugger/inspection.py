@@ -22,7 +22,7 @@ from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
     from workbench.agent.environment import Environment
-    from workbench.exporters import Format
+    from workbench.exporters import ExportFormat
 
 
 class InspectOperations(AgentOperations):
@@ -110,11 +110,11 @@ class InspectOperations(AgentOperations):
 
     # Exports
 
-    def export(self, format: "Format" = "markdown", *, raw: bool = False, branch: BranchRef = None) -> str:
+    def export(self, format: "ExportFormat" = "markdown", *, raw: bool = False, branch: BranchRef = None) -> str:
         """A report as "markdown", "html" or "otlp". Unless `raw`, secrets and personal details are masked."""
         return self.exporter(format, raw=raw, branch=branch)()
 
-    def exporter(self, format: "Format", *, raw: bool = False, branch: BranchRef = None) -> Callable[[], str]:
+    def exporter(self, format: "ExportFormat", *, raw: bool = False, branch: BranchRef = None) -> Callable[[], str]:
         """`export` as a function of a snapshot, which a thread can call while the session grows."""
         from workbench import exporters
 

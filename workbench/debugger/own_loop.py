@@ -8,7 +8,7 @@ from msgspec import structs
 
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.target import Capabilities, Effect, NextRequest, TargetState, TargetStatus
-from workbench.loop.actions import Action, Add, Approve, Ask, Run, Wait, describe
+from workbench.loop.actions import Action, AddStep, AskModel, RequestApproval, RunTools, Wait, describe
 from workbench.loop.runner import Runner, RunObserver, StepMode
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 def effect_of(action: Action) -> Effect:
     """Whether an action costs money or runs a real tool."""
     match action:
-        case Ask():
+        case AskModel():
             return "free" if action.spec.model == OFFLINE else "costs_money"
-        case Run():
+        case RunTools():
             return "runs_write" if action.consent else "runs_read"
-        case Approve():
+        case RequestApproval():
             return "asks_approval"
-        case Add():
+        case AddStep():
             return "free"
     return "nothing"
 
@@ -90,9 +90,9 @@ class LoopTarget(RunObserver):
         self._running = self.runner(branch)
         try:
             if budget:
-                from workbench.lab.watch import run_within
+                from workbench.lab.watch import run_within_budget
 
-                await run_within(self._running, budget)
+                await run_within_budget(self._running, budget)
             else:
                 await self._running.run(mode)
         finally:

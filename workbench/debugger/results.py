@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from workbench.session.history import ToolInvocation
-from workbench.session.paths import Status, answer_of, status_of
+from workbench.session.paths import RunStatus, answer_of, status_of
 from workbench.session.spend import Spend
 from workbench.session.steps import Origin, Stop
 from workbench.session.tree import Branch
@@ -43,7 +43,7 @@ class CallResult(Struct, frozen=True, kw_only=True):
 class RunResult(Struct, frozen=True, kw_only=True):
     """How a branch stands."""
 
-    status: Status
+    status: RunStatus
     answer: str  # the last answer; empty unless the status is "done"
     calls: list[CallResult]
     stop: Stop | None  # why it paused or failed. A run that was only stepped has none

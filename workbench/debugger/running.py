@@ -18,7 +18,7 @@ from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
     from workbench.lab.budget import Budget
-    from workbench.lab.rerun import AnswerSource
+    from workbench.lab.rerun import RerunSource
     from workbench.loop.runner import StepMode
 
 
@@ -161,7 +161,7 @@ class RunOperations(AgentOperations):
 
         specs = self.specs.values()
         found = [
-            f"in --break, {word} names nothing that the agent has."
+            f"in a breakpoint, {word} names nothing that the agent has."
             for query in self.breakpoints
             for word in query.unknown_names(specs)
         ]
@@ -193,8 +193,8 @@ class RunOperations(AgentOperations):
         *,
         branch: BranchRef = None,
         start: StepRef | None = None,
-        tools: "AnswerSource" = "recorded",
-        replies: "AnswerSource" = "live",
+        tools: "RerunSource" = "recorded",
+        replies: "RerunSource" = "live",
     ) -> RunResult:
         """Run a branch again with today's files, on a new branch, from the first model call that they change.
 
@@ -207,7 +207,7 @@ class RunOperations(AgentOperations):
             return await self._advance(forked, "end")
 
     def _fork_to_rerun(
-        self, branch: Branch, start: StepRef | None, tools: "AnswerSource", replies: "AnswerSource", label: str
+        self, branch: Branch, start: StepRef | None, tools: "RerunSource", replies: "RerunSource", label: str
     ) -> Branch:
         from workbench.lab.rerun import fork_to_rerun, starting_step
 
@@ -224,8 +224,8 @@ class RunOperations(AgentOperations):
         *,
         branch: BranchRef = None,
         start: StepRef | None = None,
-        tools: "AnswerSource" = "recorded",
-        replies: "AnswerSource" = "live",
+        tools: "RerunSource" = "recorded",
+        replies: "RerunSource" = "live",
     ) -> AsyncIterator[WatchRound]:
         """Rerun now and after every save, until the budget is used up. Each round reruns the one before it."""
         latest = self.get_branch(branch)
@@ -244,8 +244,8 @@ class RunOperations(AgentOperations):
         *,
         branch: BranchRef = None,
         start: StepRef | None = None,
-        tools: "AnswerSource" = "recorded",
-        replies: "AnswerSource" = "live",
+        tools: "RerunSource" = "recorded",
+        replies: "RerunSource" = "live",
     ) -> WatchRound:
         """One rerun of a watch. It pauses when the budget runs out, and is skipped while a file is broken."""
         before = self.get_branch(branch)

@@ -12,10 +12,12 @@ from workbench.agent.environment import Environment
 from workbench.errors import missing_extra
 from workbench.session.tree import Session
 
-Format = Literal["markdown", "html", "otlp"]
+ExportFormat = Literal["markdown", "html", "otlp"]
 
 
-def export(session: Session, format: Format, *, raw: bool, variables: Sequence[Environment] = (os.environ,)) -> str:
+def export(
+    session: Session, format: ExportFormat, *, raw: bool, variables: Sequence[Environment] = (os.environ,)
+) -> str:
     """Render a session in a format. Unless `raw`, API keys, secrets in `variables` and personal data are masked."""
     match format:
         case "markdown":

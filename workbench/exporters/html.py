@@ -8,7 +8,7 @@ from itertools import groupby
 from markdown_it import MarkdownIt
 
 from workbench.analysis.changes import readable
-from workbench.analysis.diff import Diff, Entry, Row, diff
+from workbench.analysis.diff import Diff, DiffEntry, DiffRow, diff
 from workbench.exporters.cards import StepCard, StepCardPart, branch_overview, report_title, step_cards
 from workbench.session.tree import Branch, Session
 from workbench.util.text import visible
@@ -159,7 +159,7 @@ def _render_comparison(comparison: Diff, left_name: str, right_name: str) -> Ite
     yield "</details>"
 
 
-def _render_row(row: Row, *, is_first_divergence: bool) -> str:
+def _render_row(row: DiffRow, *, is_first_divergence: bool) -> str:
     labels = ""
     if is_first_divergence:
         labels += "<b>first divergence</b>"
@@ -170,7 +170,7 @@ def _render_row(row: Row, *, is_first_divergence: bool) -> str:
     return f'<tr>{left}<td class="how">{labels}{row.difference}</td>{right}</tr>'
 
 
-def _render_cell(entry: Entry | None, css_class: str) -> str:
+def _render_cell(entry: DiffEntry | None, css_class: str) -> str:
     if entry is None:
         return "<td></td>"
     indent = "↳ " * entry.step.depth

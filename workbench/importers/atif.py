@@ -6,7 +6,7 @@ from msgspec import structs
 
 from workbench.importers.records import skipped_message
 from workbench.importers.writer import StepWriter
-from workbench.providers.anthropic.messages import spec_of, with_placeholder_tools
+from workbench.providers.anthropic.messages import spec_from_request, with_placeholder_tools
 from workbench.providers.content import blocks_of, usage_from_totals
 from workbench.providers.openai.messages import assistant_blocks, from_chat_tool, from_content_parts
 from workbench.session.spec import AgentSpec
@@ -98,7 +98,7 @@ class _TrajectoryImporter:
         called_tools = [
             as_text(call.get("function_name")) for step in self.steps for call in as_dicts(step.get("tool_calls"))
         ]
-        spec = spec_of({"model": self._model_of(first_reply), "system": prompt, "tools": tools})
+        spec = spec_from_request({"model": self._model_of(first_reply), "system": prompt, "tools": tools})
         spec = with_placeholder_tools(spec, called_tools)
         if self.writer.scope:
             return structs.replace(spec, name=as_text(self.agent.get("name")) or "sub-agent")

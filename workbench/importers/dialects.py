@@ -2,7 +2,7 @@
 
 from workbench.importers import langchain
 from workbench.importers.vercel_bedrock import bedrock_request_fields, from_vercel_or_bedrock
-from workbench.providers.anthropic.messages import merge_split_replies, spec_of
+from workbench.providers.anthropic.messages import merge_split_replies, spec_from_request
 from workbench.providers.openai.chat import from_chat_completion
 from workbench.providers.openai.messages import from_chat_message, from_chat_tool, from_response_item
 from workbench.session.spec import AgentSpec
@@ -66,4 +66,4 @@ def convert_request_setup(request: Json) -> AgentSpec:
         "system": request.get("system") or as_text(request.get("instructions")),
         "tools": [from_chat_tool(tool) for tool in tools],
     }
-    return spec_of(request | converted | bedrock_request_fields(request))
+    return spec_from_request(request | converted | bedrock_request_fields(request))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.session.file import is_session_file
-from workbench.session.store import Saved
+from workbench.session.store import SavedSession
 from workbench.session.tree import Session
 
 
@@ -25,7 +25,7 @@ def read_session(path: Path) -> Session:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def claude_code_runs(project_folder: Path) -> list[Saved]:
+def claude_code_runs(project_folder: Path) -> list[SavedSession]:
     """List the transcripts that Claude Code keeps for a project, newest first."""
     from workbench.importers.claude_code.listing import list_transcripts
 

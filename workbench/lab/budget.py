@@ -42,7 +42,7 @@ class Budget:
         return None
 
 
-def estimate(model: str, input_tokens: int, calls: int) -> float | None:
+def estimate_cost(model: str, input_tokens: int, calls: int) -> float | None:
     """The cost in dollars of `calls` model calls without prompt caching. None if the model has no known price."""
     if model == OFFLINE:
         return 0.0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from workbench.lab.rerun import is_load
+from workbench.lab.rerun import loads_skill
 from workbench.session.api_rules.turns import sendable
 from workbench.session.history import History
 from workbench.session.loads import files_loaded
@@ -78,7 +78,7 @@ def pieces_of(context: RequestInputs, reply: Reply, prompt_file: str, place: str
         call.input.get("name") for call in reply.calls if call.name == LOAD_SKILL and isinstance(call.input, dict)
     ]
     for skill in spec.skills:
-        others = [each for each in invocations if not is_load(each, skill)]
+        others = [each for each in invocations if not loads_skill(each, skill)]
         was_loaded = len(others) < len(invocations)
         invocations = others
         if skill.mode == "always" or was_loaded:

@@ -39,7 +39,7 @@ class Rate(Struct):
         return f"{low:.0%} to {high:.0%}"
 
 
-def chance_of_luck(first: Rate, second: Rate) -> float:
+def fisher_p_value(first: Rate, second: Rate) -> float:
     """The p-value of Fisher's exact test, two-sided: how often equal rates would give counts this far apart."""
     hits = first.hits + second.hits
     # ways[n] counts the ways to deal out all the hits so that `first` gets n of them.

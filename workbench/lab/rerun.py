@@ -13,10 +13,10 @@ from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
 from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
 from workbench.session.tree import Branch, Session
 
-AnswerSource = Literal["recorded", "live"]  # where a rerun gets its tool results or its model replies
+RerunSource = Literal["recorded", "live"]  # where a rerun gets its tool results or its model replies
 
 
-def is_load(invocation: ToolInvocation, skill: Skill) -> bool:
+def loads_skill(invocation: ToolInvocation, skill: Skill) -> bool:
     """Whether a call's result holds a skill's text, in this version or in the one that the agent had then."""
     result = invocation.result
     if result is None or result.origin == "edited":
@@ -49,7 +49,7 @@ class _SetupComparison:
 
 
 def _loaded_old_text(invocation: ToolInvocation, old: Skill, new: Skill | None) -> bool:
-    if not is_load(invocation, old):
+    if not loads_skill(invocation, old):
         return False
     if new is None or new.mode == "off":
         return True
@@ -117,8 +117,8 @@ def fork_to_rerun(
     branch: Branch,
     start: Step,
     *,
-    tools: AnswerSource = "recorded",
-    model: AnswerSource = "live",
+    tools: RerunSource = "recorded",
+    model: RerunSource = "live",
     label: str = "rerun",
     sample: bool = False,
 ) -> Branch:

@@ -9,9 +9,9 @@ from zlib import crc32
 from workbench.analysis.changes import spec_changes
 from workbench.analysis.query import Query
 from workbench.errors import InputError
-from workbench.lab.budget import estimate
+from workbench.lab.budget import estimate_cost
 from workbench.lab.concurrency import for_each
-from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
+from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
 from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
 from workbench.lab.unattended import current_policy, recorded_policy
 from workbench.loop.policy import Policy
@@ -38,7 +38,7 @@ class Sample:
 
 
 @dataclass
-class Side:
+class SamplingSide:
     """One of the two setups that are compared, with its samples so far."""
 
     label: str
@@ -88,12 +88,12 @@ class Sampling:
         self.new = self._side("new", current)
         self._recorded_outcome = _outcome(self.recorded.history, self.start.id)
 
-    def _side(self, label: str, policy: Policy) -> Side:
+    def _side(self, label: str, policy: Policy) -> SamplingSide:
         agent = policy.spec(self.session, self.recorded.history, "", "")
-        return Side(label, policy, RequestBuilder(self.session), agent.model)
+        return SamplingSide(label, policy, RequestBuilder(self.session), agent.model)
 
     @property
-    def sides(self) -> tuple[Side, Side]:
+    def sides(self) -> tuple[SamplingSide, SamplingSide]:
         """The old side and the new side."""
         return self.old, self.new
 
@@ -126,19 +126,19 @@ class Sampling:
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
         calls = max(1, len(replies))
         tokens = RequestBuilder(self.session).build(history.steps).tokens
-        old, new = (estimate(side.model, tokens, calls * self.count) for side in self.sides)
+        old, new = (estimate_cost(side.model, tokens, calls * self.count) for side in self.sides)
         return None if old is None or new is None else old + new
 
     async def run(self, on_sample: Callable[[Sample], None] = lambda _: None) -> None:
         """Take all the samples, and call `on_sample` as each one finishes."""
 
-        async def take(turn: tuple[int, Side]) -> None:
+        async def take(turn: tuple[int, SamplingSide]) -> None:
             on_sample(await self._sample(*turn))
 
         # The sides take turns, so that both have about as many samples after a cancel.
         await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.agent.settings.concurrency)
 
-    async def _sample(self, number: int, side: Side) -> Sample:
+    async def _sample(self, number: int, side: SamplingSide) -> Sample:
         label = f"{side.label} sample {number}"
         branch = fork_to_rerun(self.session, self.recorded, self.start, label=label, sample=True)
         runner = Runner(self.session, self.runtime, branch, policy=side.policy, requests=side.requests)
@@ -179,7 +179,7 @@ class Sampling:
         old, new = self.old.rate, self.new.rate
         if not old.total or not new.total:
             return "There is nothing to compare: one side has no finished sample."
-        p_value = chance_of_luck(old, new)
+        p_value = fisher_p_value(old, new)
         if p_value < SIGNIFICANCE:
             direction = "rose" if new.share > old.share else "fell"
             return f"That is not luck: the rate {direction} (p = {p_value:.2g})."

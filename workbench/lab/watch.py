@@ -6,7 +6,7 @@ from workbench.session.file import HeadRecord
 from workbench.session.steps import Step, Stop
 
 
-async def run_within(runner: Runner, budget: Budget) -> Stop | None:
+async def run_within_budget(runner: Runner, budget: Budget) -> Stop | None:
     """Run to the end, or pause once the budget is used up. `budget.used_up()` then says so."""
 
     def count(record: Step | HeadRecord) -> None:

@@ -9,10 +9,10 @@ from msgspec import structs
 from workbench.agent.files import BrokenFile, read_text
 from workbench.analysis.query import Query
 from workbench.errors import InputError, WorkbenchError
-from workbench.lab.budget import Budget, estimate
+from workbench.lab.budget import Budget, estimate_cost
 from workbench.lab.concurrency import for_each
 from workbench.lab.pieces import Piece, RequestInputs, pieces_of
-from workbench.lab.rates import SIGNIFICANCE, Rate, chance_of_luck
+from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
 from workbench.lab.unattended import recorded_specs
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import ModelError
@@ -72,9 +72,9 @@ class Why:
         self._requests = RequestBuilder(session)
         self._inputs = _recorded_inputs(session, runtime, step)
         agent = runtime.agent_named(self._inputs.spec.name)
-        prompt_file = agent.place + agent.scan.prompt if agent.scan.prompt else ""
+        prompt_file = agent.path_prefix + agent.scan.prompt if agent.scan.prompt else ""
         self.baseline = Trial(None)
-        self.trials = [Trial(piece) for piece in pieces_of(self._inputs, step, prompt_file, agent.place)]
+        self.trials = [Trial(piece) for piece in pieces_of(self._inputs, step, prompt_file, agent.path_prefix)]
         self.narrowed: list[Trial] = []  # trials of the cause's paragraphs and lines
         self._behaviours = [self._matching(query)] if query else _behaviours_like(step)
         self.decision = self._behaviours[-1]
@@ -97,7 +97,7 @@ class Why:
 
     def estimated_cost(self) -> float | None:
         """The cost in dollars of `expected_calls`, or None if the model has no known price."""
-        return estimate(self._inputs.spec.model, self._request(self.baseline).tokens, self.expected_calls)
+        return estimate_cost(self._inputs.spec.model, self._request(self.baseline).tokens, self.expected_calls)
 
     async def run(self, on_reply: Callable[[], None] = lambda: None) -> None:
         """Measure the baseline, search the pieces, and narrow the cause down. `on_reply` is called for each reply."""
@@ -138,7 +138,7 @@ class Why:
             if any(trial.rate.total >= 3 and self._likelihood_ratio(trial) > 1 for trial in candidates):
                 await self._sample([self.baseline] * (FULL_BASELINE_SAMPLES - self.baseline.rate.total))
             for trial in candidates:
-                p_value = chance_of_luck(self.baseline.rate, trial.rate)
+                p_value = fisher_p_value(self.baseline.rate, trial.rate)
                 trial.stands_out = self.effect(trial) > 0 and p_value < threshold
             candidates = [trial for trial in candidates if _needs_more_samples(trial)]
 

@@ -6,14 +6,14 @@ from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Step, Stop
 
 
-class Ask(Struct, frozen=True):
+class AskModel(Struct, frozen=True):
     """Ask the model. It costs money."""
 
     scope: str
     spec: AgentSpec
 
 
-class Run(Struct, frozen=True):
+class RunTools(Struct, frozen=True):
     """Run real tools: any number of reads together, or one write."""
 
     calls: tuple[Call, ...]
@@ -21,7 +21,7 @@ class Run(Struct, frozen=True):
     consent: str = ""  # who allowed the write
 
 
-class Approve(Struct, frozen=True):
+class RequestApproval(Struct, frozen=True):
     """Ask the user to allow a write. The tool's dry run comes first; if that fails, nobody is asked."""
 
     call: Call
@@ -29,7 +29,7 @@ class Approve(Struct, frozen=True):
     may_have_run: bool = False
 
 
-class Add(Struct, frozen=True):
+class AddStep(Struct, frozen=True):
     """Append a step that is already known, such as a recorded answer. It is free, and nothing runs."""
 
     step: Step
@@ -47,19 +47,19 @@ class Wait(Struct, frozen=True):
     """Do nothing: the agent has answered, and waits for the user's next message."""
 
 
-Action = Ask | Run | Approve | Add | Pause | Wait
+Action = AskModel | RunTools | RequestApproval | AddStep | Pause | Wait
 
 
 def describe(action: Action) -> str:
     """Name an action in a few words, to follow "next:" on the screen."""
     match action:
-        case Ask():
+        case AskModel():
             return f"ask {action.spec.model}"
-        case Run():
+        case RunTools():
             return f"run {', '.join(call.name for call in action.calls)}"
-        case Approve():
+        case RequestApproval():
             return f"{action.call.name} may have run" if action.may_have_run else f"approve {action.call.name}"
-        case Add():
+        case AddStep():
             return action.summary
         case Pause() if action.stop.reason == "unimplemented":
             return "give the result by hand (the tool cannot run here)"

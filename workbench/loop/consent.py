@@ -42,7 +42,7 @@ class Consent:
     def revoke_always(self) -> None:
         self._always.clear()
 
-    def giver(self, call: Call, cassette: Cassette, *, may_have_run: bool) -> str | None:
+    def granted_by(self, call: Call, cassette: Cassette, *, may_have_run: bool) -> str | None:
         """Return who has allowed this call, in words for the audit log, or None if nobody has."""
         if any(allowed.reply is call.reply and allowed.index == call.index for allowed in self._once):
             return "user, once"
@@ -65,7 +65,7 @@ class Consent:
         if history.untrusted is not None and history.untrusted != approval.last_untrusted:
             return False
         has_forked_since = _last_fork(history) != approval.last_fork
-        return not (has_forked_since and cassette.retraces(call))
+        return not (has_forked_since and cassette.could_repeat_recorded(call))
 
 
 def _tool_key(call: Call, history: History) -> tuple[str, str]:

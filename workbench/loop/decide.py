@@ -10,7 +10,7 @@ An agent is always in one of three states:
 3. The model is next: `_next_for_model`.
 """
 
-from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
+from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.breakpoints import stop_after_results, stop_before_call
 from workbench.loop.expiry import expiry_notice
 from workbench.loop.guards import tripped_guard
@@ -19,7 +19,7 @@ from workbench.loop.reuse import result_without_running
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused
 from workbench.session.history import ToolInvocation
-from workbench.session.paths import answer_of, is_answer, last_said
+from workbench.session.paths import answer_of, is_answer, last_content_step
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import Call, Reply, Result, Stop, User, text_blocks
 from workbench.session.tree import Branch, Session
@@ -55,7 +55,7 @@ class _Decider:
 
     def next_for_agent(self, name: str, scope: str) -> Action | None:
         """Return an agent's next action, or None once it has answered."""
-        last_step = last_said(self.history.steps, scope)
+        last_step = last_content_step(self.history.steps, scope)
         has_answered = last_step is None or is_answer(last_step)
         if has_answered and not self._recording_continues_after_answer(scope):
             return None
@@ -70,13 +70,13 @@ class _Decider:
             return Pause(_incomplete_reply_stop(last_step))
         return self._next_for_model(spec, scope)
 
-    def next_recorded_message(self) -> Add | None:
+    def next_recorded_message(self) -> AddStep | None:
         """In a rerun, send the user's next message from the old branch."""
         message = self.cassette.message()
         if message is None:
             return None
         notices = tuple(reused(notice) for notice in self.cassette.notices_before(message))
-        return Add(reused(message), "send the next recorded message", before=notices)
+        return AddStep(reused(message), "send the next recorded message", before=notices)
 
     def _next_for_model(self, spec: AgentSpec, scope: str) -> Action:
         """Ask the model, unless the recording answers for it or something has to come first."""
@@ -85,20 +85,20 @@ class _Decider:
         if stop := self.policy.blocker or tripped_guard(self.history, scope, self.policy.limits):
             return Pause(stop)
         if notice := expiry_notice(self.session, self.history, spec, scope, self.now):
-            return Add(notice, "flag expired results")
-        return Ask(scope, spec)
+            return AddStep(notice, "flag expired results")
+        return AskModel(scope, spec)
 
-    def _next_from_recording(self, scope: str) -> Add | Pause | None:
+    def _next_from_recording(self, scope: str) -> AddStep | Pause | None:
         """Repeat the old branch's notices and, if the fork replays the model too, its replies."""
         notices = self.cassette.notices() if scope == _MAIN else []
         if notices:
-            return Add(reused(notices[0]), "send the recorded notice")
+            return AddStep(reused(notices[0]), "send the recorded notice")
 
         fork = self.cassette.mode
         if fork.model != "recorded":
             return None
         if reply := self.cassette.reply(scope):
-            return Add(reused(reply), "reuse the recorded reply")
+            return AddStep(reused(reply), "reuse the recorded reply")
         if self._has_stopped_since(fork.id, "recording_ended"):  # and the user chose to continue
             return None
         message = "The recording has no more replies. Continue to ask the model."
@@ -107,7 +107,7 @@ class _Decider:
     def _next_for_calls(self, pending: list[ToolInvocation], spec: AgentSpec) -> Action:
         """Get the first call that is ready its result, in the cheapest and safest way."""
         for invocation in pending:
-            sub_agent_has_started = last_said(self.history.steps, invocation.call.inner_scope) is not None
+            sub_agent_has_started = last_content_step(self.history.steps, invocation.call.inner_scope) is not None
             if sub_agent_has_started:
                 return self._next_for_sub_agent(invocation.call, spec)
 
@@ -121,21 +121,21 @@ class _Decider:
         tool = spec.tools_by_name[call.name]  # a call of an unknown tool was rejected just above
         if tool.kind == "agent":
             task = User(scope=call.inner_scope, content=text_blocks(call.input["task"]))
-            return Add(task, f"enter {call.name}")
+            return AddStep(task, f"enter {call.name}")
         if tool.kind in ("external", "server"):
             message = f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
             return Pause(Stop(scope=call.scope, reason="unimplemented", message=message, index=call.index))
         if tool.writes:
             return self._next_for_write(call, spec)
         parallel_reads = [other.call for other in others if self._is_read_to_run_now(other, spec)]
-        return Run((call, *parallel_reads), spec)
+        return RunTools((call, *parallel_reads), spec)
 
-    def _next_for_write(self, call: Call, spec: AgentSpec) -> Run | Approve:
+    def _next_for_write(self, call: Call, spec: AgentSpec) -> RunTools | RequestApproval:
         """A write runs alone, and only with consent."""
         may_have_run = self.session.writes.may_have_run(call)
-        if giver := self.policy.consent.giver(call, self.cassette, may_have_run=may_have_run):
-            return Run((call,), spec, consent=giver)
-        return Approve(call, spec, may_have_run)
+        if granted_by := self.policy.consent.granted_by(call, self.cassette, may_have_run=may_have_run):
+            return RunTools((call,), spec, consent=granted_by)
+        return RequestApproval(call, spec, may_have_run)
 
     def _next_for_sub_agent(self, call: Call, caller: AgentSpec) -> Action:
         """Let the sub-agent work. Once it has answered, its answer becomes the call's result."""
@@ -153,9 +153,9 @@ class _Decider:
             version=tool.version if tool else "",
             untrusted=saw_untrusted or bool(tool and tool.untrusted),
         )
-        return Add(result, f"return from {call.name}")
+        return AddStep(result, f"return from {call.name}")
 
-    def _known_result(self, call: Call, spec: AgentSpec) -> Add | None:
+    def _known_result(self, call: Call, spec: AgentSpec) -> AddStep | None:
         return result_without_running(call, spec, self.cassette, self.policy, self.now)
 
     def _is_read_to_run_now(self, invocation: ToolInvocation, spec: AgentSpec) -> bool:
@@ -174,7 +174,7 @@ class _Decider:
         if scope != _MAIN:
             return False
         has_notice = bool(self.cassette.notices()) or self.history.point in self.history.notices
-        return (has_notice or self.cassette.mode.model == "recorded") and self.cassette.goes_on()
+        return (has_notice or self.cassette.mode.model == "recorded") and self.cassette.has_next_reply()
 
     def _is_newly_incomplete(self, reply: Reply) -> bool:
         """Whether a reply was cut short, and the run has not yet paused to say so."""

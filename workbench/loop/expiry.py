@@ -20,7 +20,7 @@ def expiry_notice(session: Session, history: History, spec: AgentSpec, scope: st
         call, result = invocation.call, invocation.result
         if call.scope != scope or call.name not in ttls:
             continue
-        if result is None or result.is_error or result.id < scope_began or result.id in history.flagged_stale:
+        if result is None or result.is_error or result.id < scope_began or result.id in history.flagged_expired:
             continue
         age = now - _time_fetched(result, session)
         if age > ttls[call.name]:

@@ -5,7 +5,7 @@ import re
 from msgspec import structs
 
 from workbench.agent.settings import Settings
-from workbench.providers.anthropic.messages import spec_of
+from workbench.providers.anthropic.messages import spec_from_request
 from workbench.session.blocks import without
 from workbench.session.spec import AgentSpec, Tool
 from workbench.util.json_fields import Json
@@ -35,7 +35,7 @@ def usable_options(recorded: AgentSpec, ours: Json) -> Json:
 
     With a thinking budget the API demands earlier thinking that we cannot send, so our thinking option replaces it.
     """
-    options = spec_of(recorded.options).options
+    options = spec_from_request(recorded.options).options
     if options.get("thinking", {}).get("type") != "enabled":
         return options
     if "thinking" in ours:

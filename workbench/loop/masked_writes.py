@@ -8,11 +8,11 @@ from workbench.agent.environment import MODEL_CREDENTIALS
 from workbench.session.history import History, ToolInvocation
 from workbench.session.spec import Tool
 from workbench.session.steps import Call, Notice, User, canonical
-from workbench.toolbox.outputs import Failure
+from workbench.toolbox.outputs import ToolFailure
 from workbench.util.redaction import labels_in, model_key_labels
 
 
-def masked_write_failure(call: Call, tool: Tool, history: History) -> Failure | None:
+def masked_write_failure(call: Call, tool: Tool, history: History) -> ToolFailure | None:
     """Return why a write must not run, if its arguments hold a label that hides a secret.
 
     A label that hides nothing may be written: one that the model made up, or that a file or a message really holds.
@@ -26,7 +26,7 @@ def masked_write_failure(call: Call, tool: Tool, history: History) -> Failure | 
     refused = ", ".join(label for label in labels if label in hiding)
     if not refused:
         return None
-    return Failure(
+    return ToolFailure(
         error="masked_secret",
         message=(
             f"{call.name} was not run: its arguments hold {refused}, which the workbench shows in place of a secret. "

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from workbench.loop.actions import Add
+from workbench.loop.actions import AddStep
 from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
 from workbench.session.cassette import Cassette
@@ -11,10 +11,12 @@ from workbench.session.history import History
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.steps import Call, Outcome, Result, Setup
 from workbench.toolbox.checks import check_arguments, missing_prerequisite, unknown_tool
-from workbench.toolbox.outputs import Failure
+from workbench.toolbox.outputs import ToolFailure
 
 
-def result_without_running(call: Call, spec: AgentSpec, cassette: Cassette, policy: Policy, now: float) -> Add | None:
+def result_without_running(
+    call: Call, spec: AgentSpec, cassette: Cassette, policy: Policy, now: float
+) -> AddStep | None:
     """Return the action that gives a call its result, or None if its tool has to run."""
     history = cassette.history
     tool = spec.tools_by_name.get(call.name)
@@ -25,20 +27,20 @@ def result_without_running(call: Call, spec: AgentSpec, cassette: Cassette, poli
         inner_steps = reused_inside(cassette.session, recorded, call)
         is_sub_agents_answer = tool is not None and tool.kind == "agent" and recorded.origin != "edited"
         if not is_sub_agents_answer or _sub_agent_is_unchanged(History(inner_steps), policy):
-            return Add(_reused_for(call, recorded), f"reuse the recorded {call.name}", before=tuple(inner_steps))
+            return AddStep(_reused_for(call, recorded), f"reuse the recorded {call.name}", before=tuple(inner_steps))
 
     if tool and not failure:  # checked only now, because a recorded answer writes nothing
         failure = masked_write_failure(call, tool, history)
     if failure:
-        return Add(failed_result(call, failure, "rejected"), f"reject {call.name}")
+        return AddStep(failed_result(call, failure, "rejected"), f"reject {call.name}")
 
     cached = _cached_result(call, tool, spec.name, history, now) if tool else None
     if cached:
-        return Add(structs.replace(_reused_for(call, cached), origin="cached"), f"reuse the cached {call.name}")
+        return AddStep(structs.replace(_reused_for(call, cached), origin="cached"), f"reuse the cached {call.name}")
     return None
 
 
-def failed_result(call: Call, failure: Failure, outcome: Outcome) -> Result:
+def failed_result(call: Call, failure: ToolFailure, outcome: Outcome) -> Result:
     return Result(scope=call.scope, index=call.index, content=failure.text, is_error=True, outcome=outcome)
 
 
@@ -46,7 +48,7 @@ def _reused_for(call: Call, result: Result) -> Result:
     return structs.replace(reused(result), scope=call.scope, index=call.index)
 
 
-def _check_call(call: Call, tool: Tool, history: History) -> Failure | None:
+def _check_call(call: Call, tool: Tool, history: History) -> ToolFailure | None:
     """Check the arguments against the tool's schema, and that the tools which it `requires` have succeeded."""
     if failure := check_arguments(tool, call.input):
         return failure
@@ -74,7 +76,7 @@ def _is_reusable(recorded: Result, tool: Tool | None, cassette: Cassette, *, cal
 
 def _sub_agent_is_unchanged(sub_agent: History, policy: Policy) -> bool:
     """Check what a sub-agent's version does not cover: its skills' other files, and calls that the user stopped."""
-    if any(invocation.called_off for invocation in sub_agent.invocations):
+    if any(invocation.denied_or_interrupted for invocation in sub_agent.invocations):
         return False
     # Such a setup means that the model was sent newer text than the recorded loads hold.
     if any(isinstance(step, Setup) and step.spec.skill_files for step in sub_agent.steps):

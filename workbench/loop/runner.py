@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 from msgspec import structs
 
 from workbench.errors import InputError
-from workbench.loop.actions import Action, Add, Approve, Ask, Pause, Run, Wait
+from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.calls import call_tool
 from workbench.loop.decide import next_action
 from workbench.loop.policy import Policy
@@ -36,7 +36,7 @@ from workbench.session.steps import (
 )
 from workbench.session.tree import Branch, Session
 from workbench.session.values import Unstorable
-from workbench.toolbox.outputs import Failure, ToolOutput, denied, interrupted
+from workbench.toolbox.outputs import ToolFailure, ToolOutput, denied, interrupted
 
 S = TypeVar("S", bound=Step)
 # How far `Runner.run` goes: one action, one model call with its tool calls, or until the agent answers.
@@ -105,7 +105,7 @@ class Runner:
         """Build the request that the model would be sent now, and return it with the agent that it is for."""
         steps = self.branch.history.steps
         action = self.peek()
-        if isinstance(action, Ask):
+        if isinstance(action, AskModel):
             scope, spec = action.scope, action.spec
         else:
             scope = active_scope(steps)
@@ -191,21 +191,21 @@ class Runner:
         if changed := await self.runtime.refresh():
             self.observer.on_reload(changed)
 
-    async def _perform(self, action: Ask | Run | Approve | Add | Pause) -> Stop | None:
+    async def _perform(self, action: AskModel | RunTools | RequestApproval | AddStep | Pause) -> Stop | None:
         match action:
-            case Ask():
+            case AskModel():
                 return await self._ask_model(action)
-            case Run():
+            case RunTools():
                 return await self._run_calls(action)
-            case Approve():
+            case RequestApproval():
                 return await self._request_approval(action)
-            case Add():
+            case AddStep():
                 await self._add_known_steps(action)
                 return None
             case Pause():
                 return self._add_stop(action.stop)
 
-    async def _ask_model(self, action: Ask) -> Stop | None:
+    async def _ask_model(self, action: AskModel) -> Stop | None:
         history, scope = self.branch.history, action.scope
         self._record_setup(action.spec, scope)
         request = self.requests.build(history.steps, history.spec(scope), scope)
@@ -223,7 +223,7 @@ class Runner:
             return self._add(stop)
         return None
 
-    async def _run_calls(self, action: Run) -> Stop | None:
+    async def _run_calls(self, action: RunTools) -> Stop | None:
         """Run several reads at once, or one write."""
         first = action.calls[0]
         self._record_setup(action.spec, first.scope)
@@ -244,7 +244,7 @@ class Runner:
         stops = [outcome for outcome in outcomes if isinstance(outcome, Stop)]
         return self._add(stops[0]) if stops else None
 
-    async def _run_call(self, call: Call, action: Run) -> Stop | None:
+    async def _run_call(self, call: Call, action: RunTools) -> Stop | None:
         """Run one call and add its result. A stop is only returned, to be added once the other calls are done."""
         is_write = bool(action.consent)
         tool, history = action.spec.tools_by_name[call.name], self.branch.history
@@ -257,7 +257,9 @@ class Runner:
         try:
             self._add(structs.replace(result, scope=call.scope, index=call.index))
         except Unstorable as error:
-            self._add(failed_result(call, Failure(error="bad_result", message=f"{call.name} ran. {error}"), "answered"))
+            self._add(
+                failed_result(call, ToolFailure(error="bad_result", message=f"{call.name} ran. {error}"), "answered")
+            )
         self.session.flush(sync=is_write)
 
         if failure and failure.unrecoverable:
@@ -265,7 +267,7 @@ class Runner:
             return Stop(scope=call.scope, reason="unrecoverable", message=message)
         return None
 
-    async def _request_approval(self, action: Approve) -> Stop | None:
+    async def _request_approval(self, action: RequestApproval) -> Stop | None:
         """Stop before a write, with the preview from its dry run."""
         call = action.call
         if action.may_have_run:
@@ -288,7 +290,7 @@ class Runner:
             self._add(structs.replace(result, output=output.output, traceback=output.traceback))
         return output
 
-    async def _add_known_steps(self, action: Add) -> None:
+    async def _add_known_steps(self, action: AddStep) -> None:
         scope = action.step.scope
         if isinstance(action.step, Reply) and scope not in self.branch.history.setups:
             self._record_setup(self.current_spec(scope), scope)  # its calls look up their tools in the setup
@@ -332,12 +334,12 @@ class Runner:
 
 def _only_adds_input(action: Action) -> bool:
     """Whether an action only adds a message or a notice, for the model's next reply to answer."""
-    return isinstance(action, Add) and not isinstance(action.step, Reply | Result)
+    return isinstance(action, AddStep) and not isinstance(action.step, Reply | Result)
 
 
 def _belongs_to_next_turn(action: Action) -> bool:
     """Whether an action gets a new reply or leads up to one, rather than answering the last reply's calls."""
-    return isinstance(action, Ask) or (isinstance(action, Add) and not isinstance(action.step, Result))
+    return isinstance(action, AskModel) or (isinstance(action, AddStep) and not isinstance(action.step, Result))
 
 
 def _may_have_run_stop(call: Call, what_happened: str) -> Stop:

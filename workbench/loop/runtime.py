@@ -273,7 +273,7 @@ def _agent_tool(agent: Agent, spec: AgentSpec) -> Tool:
     return Tool(
         definition=definition(safe_name(agent.folder.name), agent.description, {"task": task}, ["task"]),
         kind="agent",
-        path=agent.place + (agent.scan.settings or agent.scan.prompt or ""),
+        path=agent.path_prefix + (agent.scan.settings or agent.scan.prompt or ""),
         line=1,
         version=hashlib.sha256(msgspec.json.encode(spec)).hexdigest()[:12],
     )

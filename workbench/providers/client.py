@@ -10,7 +10,7 @@ from msgspec import structs
 from workbench.agent.environment import Environment, has_anthropic_key, uses_anthropic_login
 from workbench.agent.settings import Settings
 from workbench.errors import missing_extra
-from workbench.providers.anthropic.stream import reply_of
+from workbench.providers.anthropic.stream import reply_from_message
 from workbench.providers.backend import OFFLINE, OPENAI_PREFIX, Backend, ModelError, OnDelta
 from workbench.providers.prices import has_price
 from workbench.session.request import Request
@@ -38,9 +38,9 @@ def missing_credentials(model: str, environment: Environment) -> str | None:
 
 
 def _open_offline(_environment: Environment) -> Backend:
-    from workbench.providers.offline import Offline
+    from workbench.providers.offline import OfflineBackend
 
-    return Offline()
+    return OfflineBackend()
 
 
 def _open_anthropic(environment: Environment) -> Backend:
@@ -182,7 +182,7 @@ class ModelClient:
 
 
 def _reply_to(request: Request, message: Json, seconds: float, failures: list[str]) -> Reply:
-    reply = reply_of(message, request.model)
+    reply = reply_from_message(message, request.model)
     has_thinking = any("thinking" in str(block.get("type")) for block in reply.content)
     return structs.replace(
         reply,

@@ -31,7 +31,7 @@ class _NamedResult(NamedTuple):
     block: Json
 
 
-class Offline:
+class OfflineBackend:
     """The back end of the `offline` model."""
 
     async def answer(self, request: Request, on_delta: OnDelta | None) -> Json:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from workbench.providers.anthropic.stream import StreamFolder, reply_of
+from workbench.providers.anthropic.stream import StreamAccumulator, reply_from_message
 from workbench.providers.backend import ModelError
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.interceptor import Interceptor
@@ -58,7 +58,7 @@ class _IncomingResponse:
         self.raw = bytearray()
         self.decompressed = bytearray()
         self.dropped = False
-        self._folder = StreamFolder(head.get("content-type"), on_delta)
+        self._folder = StreamAccumulator(head.get("content-type"), on_delta)
         self._decompress = decompressor(head.get("content-encoding"))
 
     def feed(self, chunk: bytes) -> None:
@@ -249,7 +249,7 @@ class Flow:
         masked = trip.secrets.mask_json(message)
         if masked != message:  # a stream may split a secret across events, where masking its bytes misses it
             response = message_response(masked, incoming.head, streams=trip.request.streams)
-        reply = structs.replace(reply_of(masked, as_text(trip.request.field("model"))), seconds=seconds)
+        reply = structs.replace(reply_from_message(masked, as_text(trip.request.field("model"))), seconds=seconds)
         if self._context.replaying:
             reply = structs.replace(reply, origin="recorded", usage={}, cost=0, seconds=0)
         reply = self._recorder.record_response(trip, reply, response)

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from workbench.errors import StorageError
 from workbench.importers.writer import StepWriter
-from workbench.providers.anthropic.messages import spec_of
+from workbench.providers.anthropic.messages import spec_from_request
 from workbench.proxy.conversations import ConversationTree, HistoryNode
 from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestSecrets, parse_message
 from workbench.proxy.responses import HttpResponse
@@ -22,7 +22,7 @@ from workbench.session.paths import pending_calls
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Fork, Notice, Origin, Reply, Result, Setup, Step, Stop, User
 from workbench.session.tree import Branch, Session
-from workbench.session.wire import Body, Wire, betas_of, pieces_of, request_body
+from workbench.session.wire import RecordedBody, Wire, betas_of, pieces_of, request_body
 from workbench.util.json_fields import Json, as_dict
 
 S = TypeVar("S", bound=Step)
@@ -164,7 +164,7 @@ class Recorder:
         key = (*request.settings.items(), prompt.edits, betas)
         if key not in self._spec_cache:
             fields = {name: request.field(name) for name in request.settings} | {"system": prompt.value}
-            self._spec_cache[key] = structs.replace(spec_of(trip.secrets.mask_json(fields)), betas=betas)
+            self._spec_cache[key] = structs.replace(spec_from_request(trip.secrets.mask_json(fields)), betas=betas)
         return Setup(spec=self._spec_cache[key], origin="edited" if prompt.edits else "live")
 
     # Responses
@@ -177,10 +177,10 @@ class Recorder:
             original, stored_original = sent, None
         else:
             original = trip.secrets.mask(trip.request.body)
-            stored_original = Body(pieces_of(original, base.original), base.step_id)
+            stored_original = RecordedBody(pieces_of(original, base.original), base.step_id)
         wire = Wire(
             response=response.stored(),
-            request=Body(pieces_of(sent, base.sent), base.step_id),
+            request=RecordedBody(pieces_of(sent, base.sent), base.step_id),
             original=stored_original,
             headers=trip.headers,
         )

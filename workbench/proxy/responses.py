@@ -5,9 +5,9 @@ import zlib
 from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass
 
-from workbench.providers.anthropic.stream import StreamFolder
+from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.providers.backend import ModelError, status_error
-from workbench.session.wire import Response
+from workbench.session.wire import RecordedResponse
 from workbench.util.json_fields import Json, as_dict
 
 READABLE_ENCODINGS = ("gzip", "deflate", "identity")
@@ -47,13 +47,13 @@ class HttpResponse:
     dropped: bool = False
 
     @classmethod
-    def from_stored(cls, response: Response) -> "HttpResponse":
+    def from_stored(cls, response: RecordedResponse) -> "HttpResponse":
         headers = [(name, value) for name, value in response.headers.items() if name in _STORED_HEADERS]
         return cls(ResponseHead(response.status, headers), response.body, response.dropped)
 
-    def stored(self) -> Response:
+    def stored(self) -> RecordedResponse:
         headers = {name: self.head.get(name) for name in _STORED_HEADERS if self.head.get(name)}
-        return Response(self.head.status, headers, zlib.compress(self.body), self.dropped)
+        return RecordedResponse(self.head.status, headers, zlib.compress(self.body), self.dropped)
 
     async def stream(self) -> ResponseStream:
         yield self.head
@@ -63,7 +63,7 @@ class HttpResponse:
 
     def converted(self, *, streams: bool) -> "HttpResponse":
         """The same reply as a stream or in one piece. A failure stays as it is."""
-        folder = StreamFolder(self.head.get("content-type"))
+        folder = StreamAccumulator(self.head.get("content-type"))
         folder.feed(self.body)
         try:
             return message_response(folder.message(), self.head, streams=streams)

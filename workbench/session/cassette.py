@@ -42,7 +42,7 @@ class Cassette:
                 return answers[used]
         return self.session.writes.answers.get(call.place)
 
-    def retraces(self, call: Call) -> bool:
+    def could_repeat_recorded(self, call: Call) -> bool:
         """Whether a new call may repeat a recorded one with other arguments.
 
         That is so in any rerun, and wherever a recording has an answer from the same tool that this branch lacks.
@@ -94,7 +94,7 @@ class Cassette:
             step = self.session.steps.get(step.parent)
         return self._still_to_send(reversed(found))
 
-    def goes_on(self) -> bool:
+    def has_next_reply(self) -> bool:
         """Whether a recording has another reply in this turn. An external program may ask again after an answer."""
         turn, reply_count = self.history.point
         return any(len(each.replies.get((turn, ""), ())) > reply_count for each in self._recordings_in_step())

@@ -11,7 +11,7 @@ from workbench.session.api_rules.thinking import without_thinking_after_edit
 from workbench.session.api_rules.turns import without_cut_off_calls
 from workbench.session.cassette import Cassette
 from workbench.session.history import ToolInvocation
-from workbench.session.paths import active_scope, last_said, pending_calls
+from workbench.session.paths import active_scope, last_content_step, pending_calls
 from workbench.session.spec import NOTE_MARK
 from workbench.session.steps import (
     Call,
@@ -179,11 +179,11 @@ def _edit_reply(session: Session, branch: Branch, old: Reply, content: list[Json
     return _add_edit(session, branch, old.parent, reply, label)
 
 
-def models_turn(branch: Branch) -> str:
+def next_reply_scope(branch: Branch) -> str:
     """Return the scope of the agent whose model would reply next, or raise an error if none would."""
     path = branch.path()
     scope = active_scope(path)
-    last = last_said(path, scope)
+    last = last_content_step(path, scope)
     if last is None or pending_calls(path, scope) or (isinstance(last, Reply) and last.complete):
         raise InputError("It is not the model's turn. Edit one of its replies, or first answer what is waiting.")
     return scope
@@ -191,7 +191,7 @@ def models_turn(branch: Branch) -> str:
 
 def write_reply(session: Session, branch: Branch, text: str, calls: Sequence[tuple[str, Json]] = ()) -> Reply:
     """Write the model's next reply by hand. Each of `calls` is a tool's name and its arguments."""
-    scope = models_turn(branch)
+    scope = next_reply_scope(branch)
     content = _with_text([], text) + [_call_block(name, arguments) for name, arguments in calls]
     if not content:
         raise InputError("A reply needs text or a call.")

@@ -39,7 +39,7 @@ class ToolInvocation(Struct, gc=False):
         return None
 
     @property
-    def called_off(self) -> bool:
+    def denied_or_interrupted(self) -> bool:
         """Whether the call was denied or interrupted."""
         return self.result is not None and self.result.outcome in ("denied", "interrupted")
 
@@ -67,7 +67,7 @@ class History:
         self.forks: list[Fork] = []  # since the user last typed a message
         self.setups: dict[str, Setup] = {}  # in force, by scope
         self.stops: list[Stop] = []  # in this turn
-        self.flagged_stale: set[int] = set()  # ids of the results that a notice has flagged as past their ttl
+        self.flagged_expired: set[int] = set()  # ids of the results that a notice has flagged as past their ttl
         self.external: dict[str, AgentSpec] = {}  # the last agent that another program used, by scope
         self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
         self.file_loads: list[ToolInvocation] = []  # calls whose unedited result holds one of a skill's other files
@@ -149,7 +149,7 @@ class History:
             case Fork():
                 self.forks.append(step)
             case Notice():
-                self.flagged_stale.update(step.stale)
+                self.flagged_expired.update(step.stale)
                 if not step.scope:
                     self.notices[self.point] = (*self.notices.get(self.point, ()), step)
             case Stop():

@@ -7,7 +7,7 @@ from workbench.session.spec import AgentSpec
 from workbench.session.steps import CONTINUING_STOPS, Call, Notice, Reply, Result, Setup, Step, Stop, User
 
 Steps = Sequence[Step]
-Status = Literal["done", "paused", "failed"]
+RunStatus = Literal["done", "paused", "failed"]
 
 
 def conversation(path: Steps, scope: str = "") -> list[Step]:
@@ -49,7 +49,7 @@ def pending_calls(path: Steps, scope: str = "") -> list[Call]:
     return []
 
 
-def last_said(path: Steps, scope: str = "") -> User | Reply | Result | None:
+def last_content_step(path: Steps, scope: str = "") -> User | Reply | Result | None:
     """Return the latest message, reply or result in `scope`."""
     return next((step for step in _backwards(path, scope) if isinstance(step, User | Reply | Result)), None)
 
@@ -68,7 +68,7 @@ def active_scope(path: Steps) -> str:
     """Return the scope of the innermost sub-agent that has begun and not yet answered, or "" for the main agent."""
     scope = ""
     while True:
-        begun = [call.inner_scope for call in pending_calls(path, scope) if last_said(path, call.inner_scope)]
+        begun = [call.inner_scope for call in pending_calls(path, scope) if last_content_step(path, call.inner_scope)]
         if not begun:
             return scope
         scope = begun[0]
@@ -90,12 +90,12 @@ def answer_of(path: Steps, scope: str = "") -> str:
     return "".join(reversed(parts))
 
 
-def status_of(path: Steps) -> tuple[Status, Stop | None]:
+def status_of(path: Steps) -> tuple[RunStatus, Stop | None]:
     """Return whether a run is done, paused or failed, and the stop that it ends in, if any."""
     last = path[-1] if path else None
     if isinstance(last, Stop):
         return ("failed" if last.failed else "paused"), last
-    said = last_said(path)
+    said = last_content_step(path)
     if said is None or is_answer(said):
         return "done", None
     return "paused", None

@@ -18,7 +18,7 @@ from workbench.session.tree import Session
 _USER_RECORD_START = b'{"kind":"user"'
 
 
-class Saved(Struct, frozen=True):
+class SavedSession(Struct, frozen=True):
     """A session file, as a list of sessions shows it."""
 
     path: Path
@@ -83,13 +83,13 @@ def _save_in(session: Session, folder: Path | None) -> Path:
     return Path(name)
 
 
-def saved_sessions(agent_folder: Path) -> list[Saved]:
+def saved_sessions(agent_folder: Path) -> list[SavedSession]:
     """List an agent's sessions, newest first. Each file is read only up to its first message."""
     found = []
     for path in sessions_folder(agent_folder).glob("*.jsonl"):
         with suppress(OSError):
             stat = path.stat()
-            found.append(Saved(path, _title(path), stat.st_mtime, stat.st_size))
+            found.append(SavedSession(path, _title(path), stat.st_mtime, stat.st_size))
     return sorted(found, key=lambda saved: saved.modified, reverse=True)
 
 

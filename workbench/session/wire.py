@@ -26,14 +26,14 @@ _CHUNK_BYTES = 1024  # compared at a time when looking for the first difference
 BodyPiece = str | tuple[int, int]  # new text, or the offset and length of bytes in the base
 
 
-class Body(Struct, frozen=True, omit_defaults=True):
+class RecordedBody(Struct, frozen=True, omit_defaults=True):
     """A request body, stored as its difference from an earlier one. `request_body` rebuilds it."""
 
     pieces: list[BodyPiece]
     base: int = 0  # the earlier step whose request it copies from
 
 
-class Response(Struct, frozen=True, omit_defaults=True):
+class RecordedResponse(Struct, frozen=True, omit_defaults=True):
     """An HTTP response as it was received."""
 
     status: int
@@ -53,9 +53,9 @@ class Response(Struct, frozen=True, omit_defaults=True):
 class Wire(Struct, frozen=True, omit_defaults=True):
     """One recorded HTTP request and its response."""
 
-    response: Response
-    request: Body | None = None  # as it was sent to the API
-    original: Body | None = None  # as the program sent it, where edits changed it
+    response: RecordedResponse
+    request: RecordedBody | None = None  # as it was sent to the API
+    original: RecordedBody | None = None  # as the program sent it, where edits changed it
     headers: dict[str, str] = {}  # the request's API version and betas
     replaces: int = 0  # with no request: the program was given this response in place of that step's
 
@@ -129,7 +129,7 @@ def request_body(steps: Mapping[int, Step], step_id: int, *, original: bool = Fa
     return bytes(result)
 
 
-def _fill_in(body: Body, wanted: list[tuple[int, int, int]], result: bytearray) -> list[tuple[int, int, int]]:
+def _fill_in(body: RecordedBody, wanted: list[tuple[int, int, int]], result: bytearray) -> list[tuple[int, int, int]]:
     """Copy the wanted ranges that `body` holds as text into `result`, and return those to be taken from its base."""
     pieces = [
         piece.encode() if isinstance(piece, str) else range(piece[0], piece[0] + piece[1]) for piece in body.pieces
@@ -153,7 +153,7 @@ def _fill_in(body: Body, wanted: list[tuple[int, int, int]], result: bytearray) 
     return from_base
 
 
-def _body_at(steps: Mapping[int, Step], step_id: int, original: bool) -> Body:
+def _body_at(steps: Mapping[int, Step], step_id: int, original: bool) -> RecordedBody:
     wire = wire_of(steps.get(step_id))
     if not wire or not wire.request:
         raise _damaged_request()

@@ -15,7 +15,7 @@ from workbench.agent.mcp_config import ServerConfig, line_of_server
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.blocks import map_text
 from workbench.session.spec import Tool
-from workbench.toolbox.outputs import Failure, ToolOutput
+from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
 from workbench.util.json_fields import Json
 from workbench.util.redaction import literal_labels
@@ -64,18 +64,18 @@ class Toolbox:
         # A server that hangs at its start must not hold up every save of a skill.
         retry_failed = not changed or agent.scan.mcp in changed
         await asyncio.gather(self._load_python(environment), self._load_servers(environment, retry_failed=retry_failed))
-        self.tools = [structs.replace(tool, path=agent.place + tool.path) for tool in self._python.tools]
+        self.tools = [structs.replace(tool, path=agent.path_prefix + tool.path) for tool in self._python.tools]
         self._add_server_tools()
         if agent.settings.mask_secrets:  # a default argument may well be read from the environment
             self.tools = [structs.replace(tool, definition=agent.masker.value(tool.definition)) for tool in self.tools]
         self.problems = [
-            structs.replace(problem, path=agent.place + problem.path, message=agent.masked(problem.message))
+            structs.replace(problem, path=agent.path_prefix + problem.path, message=agent.masked(problem.message))
             for problem in (*self._python_problems, *self._server_problems(environment))
         ]
 
     async def _load_python(self, environment: dict[str, str]) -> None:
         """Import the tool files again if any was saved. Even an unchanged save counts, to pick up a new package."""
-        sources, scan = self._agent.sources, self._agent.scan
+        sources, scan = self._agent.tool_files, self._agent.scan
         stamps = {path: scan.stamps[path] for path in sources}
         inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment)
         if inputs == self._python_inputs:
@@ -177,7 +177,9 @@ class Toolbox:
                 self._routes[name] = server, definition["name"]
                 renamed = definition | {"name": name}
                 self.tools.append(
-                    Tool(definition=renamed, kind="mcp", path=self._agent.place + path, line=line, version=version)
+                    Tool(
+                        definition=renamed, kind="mcp", path=self._agent.path_prefix + path, line=line, version=version
+                    )
                 )
 
     async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> ToolOutput:
@@ -211,14 +213,14 @@ class Toolbox:
         if tool.kind == "python":
             return await self._python.call(tool, arguments)
         if tool.name not in self._routes:
-            return ToolOutput(failure=Failure(error="not_implemented", message=f"{tool.name} cannot be run here."))
+            return ToolOutput(failure=ToolFailure(error="not_implemented", message=f"{tool.name} cannot be run here."))
         server, name = self._routes[tool.name]
         return await server.call(name, arguments, tool.timeout)
 
     def _masked(self, output: ToolOutput) -> ToolOutput:
         agent, unmasked = self._agent, output.text
         if output.failure and agent.settings.mask_secrets:
-            output.failure = Failure(**agent.masker.value(structs.asdict(output.failure)))
+            output.failure = ToolFailure(**agent.masker.value(structs.asdict(output.failure)))
         output.content = map_text(output.content, agent.masked)
         output.output = agent.masked(output.output)
         output.traceback = agent.masked(output.traceback)
@@ -239,7 +241,7 @@ def _import_server_class() -> "type[McpServer]":
     return McpServer
 
 
-def _retry_delay(tool: Tool, failure: Failure, retries_done: int) -> float | None:
+def _retry_delay(tool: Tool, failure: ToolFailure, retries_done: int) -> float | None:
     """The seconds to wait before a failed call is retried, or None if it must not be."""
     if tool.writes or retries_done >= tool.retries:
         return None

@@ -6,7 +6,7 @@ from workbench.agent.skills import other_files
 from workbench.errors import InputError
 from workbench.session.history import History
 from workbench.session.spec import LOAD_SKILL, MAX_RESULT_CHARS, READ_RESULT, AgentSpec, Tool
-from workbench.toolbox.outputs import Failure, ToolOutput
+from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.util.json_fields import Json
 
 
@@ -53,7 +53,9 @@ def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
     if skill is None or skill.mode == "off":
         names = ", ".join(each.name for each in spec.skills if each.mode == "on-demand")
         message = f"There is no skill named {arguments['name']}."
-        return ToolOutput(failure=Failure(error="unknown_skill", message=message, suggestion=f"Use one of: {names}."))
+        return ToolOutput(
+            failure=ToolFailure(error="unknown_skill", message=message, suggestion=f"Use one of: {names}.")
+        )
     files = ", ".join(other_files(agent.folder, skill))
     if not arguments.get("file"):
         listing = f"\n\nThis skill's files, for {LOAD_SKILL}: {files}" if files else ""
@@ -62,7 +64,7 @@ def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
         return ToolOutput(content=read_skill_file(agent, skill, arguments["file"]))
     except InputError as error:
         suggestion = f"Its files are: {files}." if files else "It has no other files."
-        return ToolOutput(failure=Failure(error="unknown_file", message=str(error), suggestion=suggestion))
+        return ToolOutput(failure=ToolFailure(error="unknown_file", message=str(error), suggestion=suggestion))
 
 
 def read_result(history: History, spec: AgentSpec, arguments: Json) -> tuple[ToolOutput, bool]:
@@ -76,4 +78,4 @@ def read_result(history: History, spec: AgentSpec, arguments: Json) -> tuple[Too
             return ToolOutput(content=text[start:end] + more), invocation.result.untrusted
     message = f"No result has the call id {arguments['call_id']}."
     suggestion = "Use the call_id that the shortened result names."
-    return ToolOutput(failure=Failure(error="unknown_call", message=message, suggestion=suggestion)), False
+    return ToolOutput(failure=ToolFailure(error="unknown_call", message=message, suggestion=suggestion)), False

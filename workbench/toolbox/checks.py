@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from workbench.session.spec import AgentSpec, Tool
-from workbench.toolbox.outputs import Failure
+from workbench.toolbox.outputs import ToolFailure
 from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
@@ -52,18 +52,18 @@ _RULES = {
 }
 
 
-def unknown_tool(name: str, spec: AgentSpec) -> Failure:
+def unknown_tool(name: str, spec: AgentSpec) -> ToolFailure:
     """The failure for a call to a tool that the agent does not have, with the most similar names."""
     nearest = get_close_matches(name, spec.tools_by_name, n=3, cutoff=0)
     suggestion = f"The nearest names are: {', '.join(nearest)}." if nearest else "Answer without tools."
-    return Failure(error="unknown_tool", message=f"There is no tool named {name}.", suggestion=suggestion)
+    return ToolFailure(error="unknown_tool", message=f"There is no tool named {name}.", suggestion=suggestion)
 
 
-def missing_prerequisite(name: str, required: list[str]) -> Failure:
+def missing_prerequisite(name: str, required: list[str]) -> ToolFailure:
     """The failure for a call made before the tools that it `requires` have succeeded."""
     names = " and ".join(required)
     message = f"{name} may be called only after {names} has succeeded."
-    return Failure(error="prerequisite", message=message, suggestion=f"Call {names} first.")
+    return ToolFailure(error="prerequisite", message=message, suggestion=f"Call {names} first.")
 
 
 @lru_cache(maxsize=512)
@@ -87,12 +87,12 @@ def _parses(parse: Callable[[str], object], value: object) -> bool:
     return not isinstance(value, str) or bool(parse(value))
 
 
-def prepare_checks() -> None:
+def preload_validator() -> None:
     """Import jsonschema now, so that the first tool call does not wait for it."""
     _validator(b"{}")
 
 
-def schema_fault(schema: Json) -> str | None:
+def schema_error(schema: Json) -> str | None:
     """What makes `schema` invalid as a JSON Schema, or None if it is valid."""
     from jsonschema import SchemaError
 
@@ -104,11 +104,11 @@ def schema_fault(schema: Json) -> str | None:
     return None
 
 
-def check_arguments(tool: Tool, arguments: Any) -> Failure | None:
+def check_arguments(tool: Tool, arguments: Any) -> ToolFailure | None:
     """Validate a call's arguments against the tool's schema. Returns the failure, or None if they are valid."""
     if not isinstance(arguments, dict):
         message = f"The arguments of {tool.name} are not a JSON object."
-        return _invalid(message, f"Call it like this: {json.dumps(sample(tool.schema), ensure_ascii=False)}")
+        return _invalid(message, f"Call it like this: {json.dumps(example_value(tool.schema), ensure_ascii=False)}")
     if tool.kind == "external":  # its schema came from a transcript, which is only data
         return None
     try:
@@ -116,7 +116,7 @@ def check_arguments(tool: Tool, arguments: Any) -> Failure | None:
         errors = list(islice(validator.iter_errors(arguments), MAX_ERRORS))
     except Exception as error:  # jsonschema has no one type for a bad schema, reference or pattern
         reason = str(error).partition("\n")[0]
-        return Failure(error="invalid_schema", message=f"The schema of {tool.name} cannot be used: {reason}")
+        return ToolFailure(error="invalid_schema", message=f"The schema of {tool.name} cannot be used: {reason}")
     if not errors:
         return None
     messages, suggestions = zip(*map(_explain, errors), strict=True)
@@ -124,8 +124,8 @@ def check_arguments(tool: Tool, arguments: Any) -> Failure | None:
     return _invalid(" ".join(messages), " ".join(distinct_suggestions))
 
 
-def _invalid(message: str, suggestion: str) -> Failure:
-    return Failure(error="invalid_arguments", message=message, suggestion=suggestion)
+def _invalid(message: str, suggestion: str) -> ToolFailure:
+    return ToolFailure(error="invalid_arguments", message=message, suggestion=suggestion)
 
 
 def _explain(error: "ValidationError") -> tuple[str, str]:
@@ -135,7 +135,7 @@ def _explain(error: "ValidationError") -> tuple[str, str]:
     name = ".".join(map(str, error.absolute_path)) or "the arguments"
     schema = error.schema if isinstance(error.schema, dict) else {}
     rule = str(error.validator)
-    example = json.dumps(sample(schema), ensure_ascii=False)
+    example = json.dumps(example_value(schema), ensure_ascii=False)
     if rule not in _RULES:
         message = error.message
         if len(message) >= 300:
@@ -148,7 +148,7 @@ def _explain(error: "ValidationError") -> tuple[str, str]:
     return f"{name} must be {wanted}, and {given} is not (rule: {rule}).", f"Make {name} {wanted}{such_as}."
 
 
-def sample(schema: Any) -> Any:
+def example_value(schema: Any) -> Any:
     """An example value for a schema, to show to a model or to start an edit from. It may not meet every rule."""
     if not isinstance(schema, dict):
         return None
@@ -159,19 +159,19 @@ def sample(schema: Any) -> Any:
         if schema.get(key) is not None:
             return schema[key]
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        return sample(options[0])
+        return example_value(options[0])
     kind = schema.get("type", "object" if "properties" in schema else "string")
     if isinstance(kind, list) and kind:
         kind = kind[0]
     match kind:
         case "object":
             fields = schema.get("properties", {})
-            return {name: sample(fields.get(name, {})) for name in schema.get("required", ())}
+            return {name: example_value(fields.get(name, {})) for name in schema.get("required", ())}
         case "integer" | "number":
             lowest = schema["exclusiveMinimum"] + 1 if "exclusiveMinimum" in schema else schema.get("minimum", 1)
             return min(lowest, schema.get("maximum", lowest))
         case "array":
-            return [sample(schema.get("items", {}))]
+            return [example_value(schema.get("items", {}))]
         case "boolean":
             return False
     return _FORMAT_EXAMPLES.get(schema.get("format", "")) or _string_matching(schema.get("pattern", ""))

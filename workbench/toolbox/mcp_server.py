@@ -18,7 +18,7 @@ from mcp.types import CONNECTION_CLOSED, CallToolResult
 
 from workbench.agent.mcp_config import ServerConfig
 from workbench.session.steps import Content, text_blocks, text_of
-from workbench.toolbox.outputs import Failure, ToolOutput, timed_out
+from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
 from workbench.util.json_fields import Json
 
 T = TypeVar("T")
@@ -112,7 +112,7 @@ class McpServer:
         except ConnectionError as error:
             output = ToolOutput(failure=self._unavailable(str(error)), lost=sent)
         except _McpRequestFailed as error:
-            output = ToolOutput(failure=Failure(error="mcp_error", message=str(error)))
+            output = ToolOutput(failure=ToolFailure(error="mcp_error", message=str(error)))
         output.output = self._take_log()
         return output
 
@@ -156,10 +156,10 @@ class McpServer:
         if self._client is client:
             self._client = None
 
-    def _unavailable(self, cause: str) -> Failure:
+    def _unavailable(self, cause: str) -> ToolFailure:
         message = f"The MCP server {self.name} is not available: {cause}"
         suggestion = "It is started again for the next call."
-        return Failure(error="server_unavailable", message=message, suggestion=suggestion)
+        return ToolFailure(error="server_unavailable", message=message, suggestion=suggestion)
 
     def _take_log(self) -> str:
         """What the server has written to stderr since this was last called."""
@@ -215,8 +215,8 @@ def _output_of(result: CallToolResult) -> ToolOutput:
     content: Content = text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks
     if result.is_error:
         with suppress(ValueError, TypeError, KeyError):
-            return ToolOutput(failure=Failure.from_fields(json.loads(text_of(content))))
-        return ToolOutput(failure=Failure(error="tool_error", message=text_of(content) or "The tool failed."))
+            return ToolOutput(failure=ToolFailure.from_fields(json.loads(text_of(content))))
+        return ToolOutput(failure=ToolFailure(error="tool_error", message=text_of(content) or "The tool failed."))
     return ToolOutput(content=content)
 
 

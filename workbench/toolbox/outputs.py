@@ -13,7 +13,7 @@ _ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _DEFAULT_SUGGESTION = "Tell the user what failed, or try another way."
 
 
-class Failure(Struct, frozen=True, kw_only=True):
+class ToolFailure(Struct, frozen=True, kw_only=True):
     """Why a tool call failed, and what the model should do about it."""
 
     error: str  # a short code, such as "timeout"
@@ -25,7 +25,7 @@ class Failure(Struct, frozen=True, kw_only=True):
     unrecoverable: bool = False  # only a person can help, so the run pauses
 
     @classmethod
-    def from_fields(cls, fields: Json) -> "Failure":
+    def from_fields(cls, fields: Json) -> "ToolFailure":
         """Read the fields of a `ToolError`, or a dict that a tool returned with an `error` key.
 
         That key may hold a code, a sentence, True, or a nested dict as many HTTP APIs give.
@@ -83,7 +83,7 @@ class ToolOutput(Struct, kw_only=True):
     """Everything that one tool call produced. The model gets `failure` if there is one, and otherwise `content`."""
 
     content: Content = ""
-    failure: Failure | None = None
+    failure: ToolFailure | None = None
     output: str = ""  # what the tool printed
     traceback: str = ""
     retries: tuple[str, ...] = ()  # a sentence for each attempt that was retried
@@ -96,9 +96,9 @@ class ToolOutput(Struct, kw_only=True):
         return self.failure.text if self.failure else text_of(self.content)
 
 
-def timed_out(name: str, seconds: float) -> Failure:
+def timed_out(name: str, seconds: float) -> ToolFailure:
     """The failure for a tool that ran past its timeout."""
-    return Failure(
+    return ToolFailure(
         error="timeout",
         message=f"{name} did not answer within {seconds:g} seconds.",
         suggestion="Ask for less at once, or tell the user that it is not responding.",
@@ -106,16 +106,16 @@ def timed_out(name: str, seconds: float) -> Failure:
     )
 
 
-def denied(reason: str) -> Failure:
+def denied(reason: str) -> ToolFailure:
     """The failure for a call that the user refused to approve."""
-    return Failure(
+    return ToolFailure(
         error="denied",
         message=f"The user denied this call: {reason}" if reason.strip() else "The user denied this call.",
         suggestion="Do not call it again unless the user asks.",
     )
 
 
-def interrupted(*, started: bool) -> Failure:
+def interrupted(*, started: bool) -> ToolFailure:
     """The failure for a call that was cancelled, before or after it started."""
     if started:
         message = "This call was interrupted, and may have taken effect."
@@ -123,4 +123,4 @@ def interrupted(*, started: bool) -> Failure:
     else:
         message = "This call was not run."
         suggestion = "Call it again if it is still needed."
-    return Failure(error="interrupted", message=message, suggestion=suggestion)
+    return ToolFailure(error="interrupted", message=message, suggestion=suggestion)

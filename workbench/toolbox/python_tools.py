@@ -13,7 +13,7 @@ from workbench.agent.environment import Environment
 from workbench.agent.files import Problem
 from workbench.agent.settings import ToolSettings
 from workbench.session.spec import Tool, ToolKind
-from workbench.toolbox.outputs import Failure, ToolOutput, timed_out
+from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.util.json_fields import Json
 
@@ -138,7 +138,7 @@ class PythonTools:
             try:
                 worker.take_output()  # whatever importing printed is not this call's
                 reply = await worker.ask(request, tool.timeout)
-                failure = Failure.from_fields(reply["failure"]) if "failure" in reply else None
+                failure = ToolFailure.from_fields(reply["failure"]) if "failure" in reply else None
                 output = ToolOutput(
                     content=reply.get("content", ""), failure=failure, traceback=reply.get("traceback", "")
                 )
@@ -183,5 +183,5 @@ class PythonTools:
                 worker.end()
 
 
-def _crashed(tool: Tool, how: str) -> Failure:
-    return Failure(error="crashed", message=f"The process of {tool.name} {how}.")
+def _crashed(tool: Tool, how: str) -> ToolFailure:
+    return ToolFailure(error="crashed", message=f"The process of {tool.name} {how}.")

@@ -9,12 +9,12 @@ from workbench.session.history import ToolInvocation
 from workbench.session.spend import compact, spend_of
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Branch, Session
-from workbench.tui.lines.blocks import Span, Spans
+from workbench.tui.lines.blocks import StyledText, StyledTexts
 from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.timeline import Timeline
 from workbench.util.text import one_line
 
-_EFFECT_LABELS: dict[Effect, Span] = {
+_EFFECT_LABELS: dict[Effect, StyledText] = {
     "nothing": "",
     "free": ("free", GOOD),
     "costs_money": ("costs money", WARN),
@@ -35,9 +35,9 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f}min"
 
 
-def joined(parts: Spans, separator: Span = (" · ", FAINT)) -> Spans:
+def joined(parts: StyledTexts, separator: StyledText = (" · ", FAINT)) -> StyledTexts:
     """The parts that are not empty, with a separator between them."""
-    spans: list[Span] = []
+    spans: list[StyledText] = []
     for part in parts:
         text = part if isinstance(part, str) else part[0]
         if text:
@@ -45,18 +45,18 @@ def joined(parts: Spans, separator: Span = (" · ", FAINT)) -> Spans:
     return spans[1:]
 
 
-def nesting(scope: str) -> Spans:
+def nesting(scope: str) -> StyledTexts:
     """The margin of a sub-agent's step: a bar for each level."""
     return [("│ " * scope.count("/"), MODEL)] if scope else ()
 
 
-def speaker(model: str) -> Span:
+def speaker(model: str) -> StyledText:
     if "claude" in model:
         return "claude", MODEL + STRONG
     return OFFLINE if model == OFFLINE else "model", MODEL + STRONG
 
 
-def author(message: User) -> Span:
+def author(message: User) -> StyledText:
     return "task" if message.scope else "you", ACCENT + STRONG
 
 
@@ -65,7 +65,7 @@ def brief_arguments(arguments: Any) -> str:
     return one_line(" ".join(each[:200] if isinstance(each, str) else canonical(each).decode() for each in values))
 
 
-def sign(result: Result | None) -> Span:
+def sign(result: Result | None) -> StyledText:
     if result is None:
         return "○", WARN
     if result.origin == "edited":
@@ -73,15 +73,15 @@ def sign(result: Result | None) -> Span:
     return ("✗", BAD) if result.is_error else ("✓", GOOD)
 
 
-def call_title(call: Call | None, result: Result | None) -> Spans:
+def call_title(call: Call | None, result: Result | None) -> StyledTexts:
     if call is None:
         return [sign(result), (" result without a call", MUTED)]
     return [sign(result), " ", (one_line(call.name), TOOL), " ", (brief_arguments(call.input), MUTED)]
 
 
-def marks(timeline: Timeline, step: Step) -> Spans:
+def marks(timeline: Timeline, step: Step) -> StyledTexts:
     """What is unusual about a step. The history, the chat and the inspector all show these."""
-    found: list[Span] = []
+    found: list[StyledText] = []
     if step.origin != "live" and step.numbered:
         found.append((step.origin, WARN if step.origin == "edited" else MUTED))
     if isinstance(step, Result):
@@ -89,7 +89,7 @@ def marks(timeline: Timeline, step: Step) -> Spans:
             found.append((step.outcome, BAD))
         if step.untrusted:
             found.append(("untrusted", WARN))
-        if step.id in timeline.history.flagged_stale:
+        if step.id in timeline.history.flagged_expired:
             found.append(("expired", WARN))
     if step.id in timeline.stale:
         found.append(("stale", WARN))
@@ -117,7 +117,7 @@ def figures(step: Step) -> list[str]:
     return found
 
 
-def title(timeline: Timeline, item: Step | ToolInvocation) -> Spans:
+def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
     match item:
         case ToolInvocation():
             return call_title(item.call, None)
@@ -174,7 +174,7 @@ def next_text(status: TargetStatus) -> str:
     return one_line(status.next)
 
 
-def consequence(status: TargetStatus) -> Span:
+def consequence(status: TargetStatus) -> StyledText:
     """What comes of going on: whether it costs money or runs a real tool."""
     if status.warning:
         return status.warning, BAD
@@ -183,6 +183,6 @@ def consequence(status: TargetStatus) -> Span:
     return _EFFECT_LABELS[status.effect]
 
 
-def model_cost(model: str) -> Span:
+def model_cost(model: str) -> StyledText:
     """Whether asking this model costs money."""
     return _EFFECT_LABELS["free" if model == OFFLINE else "costs_money"]

@@ -3,7 +3,7 @@
 import asyncio
 
 from workbench.debugger import DebuggerObserver
-from workbench.loop.actions import Action, Ask
+from workbench.loop.actions import Action, AskModel
 from workbench.providers.backend import FRAME_SECONDS
 from workbench.session.steps import Reply, Step, Stop
 from workbench.tui.view_state import ViewState
@@ -39,7 +39,7 @@ class ViewObserver(DebuggerObserver):
         if not state.progress.action:  # an attached program announces no action before its reply streams
             if state.busy:
                 return
-            self.on_action(Ask("", state.timeline.history.spec()))
+            self.on_action(AskModel("", state.timeline.history.spec()))
         state.progress.retry = ""
         state.progress.deltas.append((kind, text))
         state.on_change()

@@ -17,7 +17,7 @@ from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.providers.backend import FRAME_SECONDS
 from workbench.tui.key_action import ActionTable
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import Spans, line
+from workbench.tui.lines.blocks import StyledTexts, line
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.box import MessageBox
 from workbench.tui.panes.chat import Chat
@@ -71,7 +71,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._footer = Bar(id="footer")
         self._banner = LineView(id="banner")
         self._banner.can_focus = False
-        self._banner_notices: list[Spans] | None = None
+        self._banner_notices: list[StyledTexts] | None = None
         self._painted_at = 0.0
         self._repaint_scheduled = False
         self.box.add_class("pane", "focused")

@@ -92,10 +92,12 @@ class Timeline:
         for position, invocation in enumerate(self.waiting):
             if self.stop and (self.stop.scope, self.stop.index) == (invocation.call.scope, invocation.call.index):
                 return self.shown + position
-        last_said = next((index for index in reversed(range(self.shown)) if self.steps[index].numbered), self.last)
-        if self.waiting and isinstance(self[last_said], Reply):
+        last_content_step = next(
+            (index for index in reversed(range(self.shown)) if self.steps[index].numbered), self.last
+        )
+        if self.waiting and isinstance(self[last_content_step], Reply):
             return self.shown
-        return last_said
+        return last_content_step
 
     @cached_property
     def branches(self) -> list[Branch]:

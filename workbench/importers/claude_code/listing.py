@@ -10,13 +10,13 @@ from workbench.importers.claude_code.rows import RowParser
 from workbench.importers.injected import is_injected
 from workbench.importers.records import read_records
 from workbench.session.steps import User, text_blocks, text_of
-from workbench.session.store import Saved
+from workbench.session.store import SavedSession
 
 _MAX_FOLDER_NAME = 200  # Claude Code cuts a longer name and adds a hash
 _COMMAND_NAME_OR_ARGUMENTS = re.compile("<command-(?:name|args)>([^<]*)")
 
 
-def list_transcripts(project_folder: Path) -> list[Saved]:
+def list_transcripts(project_folder: Path) -> list[SavedSession]:
     """List a project's transcripts, newest first, leaving out sub-agents' files and those without a prompt."""
     projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "projects"
     folder_pattern = re.sub(r"[^a-zA-Z0-9]", "-", str(project_folder.resolve()))
@@ -30,7 +30,7 @@ def list_transcripts(project_folder: Path) -> list[Saved]:
                 continue
             if title := _read_title(path):
                 stat = path.stat()
-                transcripts.append(Saved(path, title, stat.st_mtime, stat.st_size))
+                transcripts.append(SavedSession(path, title, stat.st_mtime, stat.st_size))
     return sorted(transcripts, key=lambda saved: saved.modified, reverse=True)
 
 

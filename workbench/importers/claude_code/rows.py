@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
 from workbench.importers.injected import find_unanswered_command, is_injected
 from workbench.importers.records import JsonRecord, skipped_message
-from workbench.providers.anthropic.messages import spec_of, tool_names_in
+from workbench.providers.anthropic.messages import spec_from_request, tool_names_in
 from workbench.providers.content import blocks_of
 from workbench.providers.prices import cost_of
 from workbench.session.spec import AgentSpec
@@ -61,7 +61,7 @@ class RowParser:
     def _parse_row(self, row: Json) -> None:
         row_type = row.get("type")
         if row_type == "api-request-shape":
-            spec = spec_of(as_dict(row.get("shape")))
+            spec = spec_from_request(as_dict(row.get("shape")))
             if spec.tools or not self._spec:  # a side request, such as the one for a title, has no tools
                 self._spec = spec
             return

@@ -38,25 +38,25 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
             SETTINGS_FILE: _without_defaults(agent.settings),
             MCP_FILE: agent.servers,
         }
-        own |= agent.sources | _imported_files(agent)
+        own |= agent.tool_files | _imported_files(agent)
         for skill in agent.skills:
             own[skill.path] = skill.text
             for name in other_files(agent.folder, skill):
                 path = Path(skill.path).parent / name
                 own[path.as_posix()] = (agent.folder / path).read_bytes().replace(b"\r\n", b"\n")
-        parts |= {agent.place + path: value for path, value in own.items() if value}
+        parts |= {agent.path_prefix + path: value for path, value in own.items() if value}
     return {path: _hash(value) for path, value in sorted(parts.items())}
 
 
 def _imported_files(agent: Agent) -> dict[str, str]:
     """Return the text of the folder's own modules that its tools import, directly or through one another."""
     found: dict[str, str] = {}
-    unread = list(agent.sources.values())
+    unread = list(agent.tool_files.values())
     while unread:
         for name in re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE):
             for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
                 path = file.relative_to(agent.folder).as_posix()
-                if file.stem.isidentifier() and path not in found and path not in agent.sources:
+                if file.stem.isidentifier() and path not in found and path not in agent.tool_files:
                     found[path] = read_text(agent.folder, path)
                     unread.append(found[path])
     return found

@@ -65,7 +65,7 @@ def case_of(history: History, agent: Agent) -> Case:
 
 def _expectations(history: History, invocations: list[ToolInvocation], masker: CaseMasker) -> Expect:
     # A write that did not run has no answer to record, so the test's run will end there.
-    stopped_write = next((each for each in invocations if each.writes and each.called_off), None)
+    stopped_write = next((each for each in invocations if each.writes and each.denied_or_interrupted), None)
     calls = []
     for invocation in invocations:
         is_reached = stopped_write is None or invocation.call.reply.id <= stopped_write.call.reply.id

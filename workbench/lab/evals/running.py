@@ -8,7 +8,7 @@ from msgspec import structs
 
 from workbench.analysis.query import Query
 from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
-from workbench.loop.actions import Action, Add, Approve, Run
+from workbench.loop.actions import Action, AddStep, RequestApproval, RunTools
 from workbench.loop.policy import Policy
 from workbench.loop.runner import Runner, StepMode
 from workbench.loop.runtime import AgentRuntime
@@ -47,14 +47,14 @@ class _CaseRunner(Runner):
     def peek(self, mode: StepMode = "action") -> Action:
         action = super().peek(mode)
         calls: tuple[Call, ...] = ()
-        if isinstance(action, Run):
+        if isinstance(action, RunTools):
             calls = action.calls
-        elif isinstance(action, Approve):
+        elif isinstance(action, RequestApproval):
             calls = (action.call,)
         for call in calls:
             if result := self._loose_answer(call):
                 placed = structs.replace(result, scope=call.scope, index=call.index)
-                return Add(placed, f"reuse the recorded {call.name}")
+                return AddStep(placed, f"reuse the recorded {call.name}")
         return action
 
     def _loose_answer(self, call: Call) -> Result | None:

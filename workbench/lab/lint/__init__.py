@@ -29,4 +29,4 @@ def _findings(runtime: AgentRuntime, name: str) -> Iterator[Problem]:
     in_text = [*skill_problems(agent), *missing_files(agent)]
     if toolbox.complete:
         in_text += missing_tools(agent, spec, runtime.specs.values())
-    yield from (structs.replace(problem, path=agent.place + problem.path) for problem in in_text)
+    yield from (structs.replace(problem, path=agent.path_prefix + problem.path) for problem in in_text)

@@ -20,7 +20,7 @@ def dangling_names(agent: Agent, toolbox: Toolbox, spec: AgentSpec) -> Iterator[
     path = agent.scan.settings or ""
 
     def in_settings_file(keys: tuple[str, ...], message: str) -> Problem:
-        return Problem(agent.place + path, line_of_key(agent.text(path), keys), message)
+        return Problem(agent.path_prefix + path, line_of_key(agent.text(path), keys), message)
 
     if all(skill in agent.parsed for skill in agent.scan.skills):
         for name in agent.settings.skills.keys() - spec.skills_by_name.keys():

@@ -8,7 +8,7 @@ from workbench.agent.folder import Agent
 from workbench.lab.lint.wording import gist, vague_description
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.spec import AgentSpec, Tool
-from workbench.toolbox.checks import schema_fault
+from workbench.toolbox.checks import schema_error
 from workbench.util.json_fields import Json
 
 MAX_TOOLS = 10
@@ -33,11 +33,13 @@ def tool_problems(agent: Agent, spec: AgentSpec) -> Iterator[Problem]:
             first_extra = own[min(MAX_TOOLS, len(own) - 1)]
             yield Problem(first_extra.path, first_extra.line, message)
         else:
-            yield Problem(agent.place + SETTINGS_FILE, 1, message)
+            yield Problem(agent.path_prefix + SETTINGS_FILE, 1, message)
     for inner in agent.agents:
         rival = spec.tools_by_name.get(safe_name(inner.folder.name))
         if rival and rival.kind != "agent":
-            yield Problem(rival.path, rival.line, f"{rival.name} hides the sub-agent of the same name, {inner.place}")
+            yield Problem(
+                rival.path, rival.line, f"{rival.name} hides the sub-agent of the same name, {inner.path_prefix}"
+            )
     first_seen: dict[object, str] = {}
     for tool in own:
         faults = list(_rejections(tool))
@@ -53,7 +55,7 @@ def _rejections(tool: Tool) -> Iterator[str]:
     schema = tool.definition.get("input_schema")
     if not isinstance(schema, dict) or schema.get("type") != "object":
         yield 'needs an input_schema whose type is "object"'
-    elif fault := schema_fault(schema):
+    elif fault := schema_error(schema):
         yield f"has a schema that is not valid: {fault}"
     elif combinators := sorted(schema.keys() & {"oneOf", "anyOf", "allOf"}):
         yield f"has {combinators[0]} at the top of its schema, which the API rejects"

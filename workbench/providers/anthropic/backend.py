@@ -7,7 +7,7 @@ import anthropic
 import httpx2
 
 from workbench.agent.environment import Environment, base_url
-from workbench.providers.anthropic.stream import StreamFolder
+from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.providers.backend import FRAME_SECONDS, ModelError, OnDelta, status_error, unreachable
 from workbench.session.request import Request
 from workbench.session.wire import MAX_BODY_BYTES
@@ -65,21 +65,21 @@ class Claude:
 
 async def _read(response: httpx2.Response, on_delta: OnDelta | None) -> Json:
     """Read a streamed reply to its end, and return the message that it makes up."""
-    assembler = StreamFolder(response.headers.get("content-type", ""), on_delta)
+    accumulator = StreamAccumulator(response.headers.get("content-type", ""), on_delta)
     read_began = time.monotonic()
     size = 0
     try:
         async for chunk in response.aiter_bytes():
             waited = time.monotonic() - read_began > _BUFFERED_READ_SECONDS
-            assembler.feed(chunk)
+            accumulator.feed(chunk)
             size += len(chunk)
             if size > MAX_BODY_BYTES:
                 raise ModelError(f"The stream failed: it went on past {MAX_BODY_BYTES // 2**20} MB.")
-            if waited and assembler.deltas > _PACED_AFTER_DELTAS:
+            if waited and accumulator.deltas > _PACED_AFTER_DELTAS:
                 # Waking for each delta of a long reply costs more than drawing it, so let a frame's worth gather.
                 await asyncio.sleep(FRAME_SECONDS)
             read_began = time.monotonic()
     except (anthropic.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = str(error) or type(error).__name__
-        raise ModelError(f"The stream failed: the connection dropped ({cause}).", partial=assembler.partial) from None
-    return assembler.message()
+        raise ModelError(f"The stream failed: the connection dropped ({cause}).", partial=accumulator.partial) from None
+    return accumulator.message()

@@ -24,7 +24,7 @@ _KEPT_OPTIONS: dict[str, type] = {
 }
 
 
-def spec_of(body: Json) -> AgentSpec:
+def spec_from_request(body: Json) -> AgentSpec:
     """Build an external agent's spec from the model, system prompt, tools and options in a request body."""
     system = body.get("system")
     if not isinstance(system, str):

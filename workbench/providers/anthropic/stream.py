@@ -20,7 +20,7 @@ _MALFORMED_DATA_ERRORS = (ValueError, LookupError, TypeError, AttributeError, Re
 _MAX_EXCERPT_BYTES = 200
 
 
-class StreamFolder:
+class StreamAccumulator:
     """Builds a message from a response body: `feed` it the bytes as they arrive, then ask for the `message`.
 
     The body may be server-sent events or plain JSON, since some servers answer a streaming request in one piece.
@@ -135,7 +135,7 @@ class StreamFolder:
         return arguments
 
 
-def reply_of(message: Json, requested_model: str = "") -> Reply:
+def reply_from_message(message: Json, requested_model: str = "") -> Reply:
     """Convert a complete Messages API response to a `Reply` step, with its cost."""
     model = str(message.get("model") or requested_model)
     usage = as_dict(message.get("usage"))

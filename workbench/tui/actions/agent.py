@@ -21,7 +21,7 @@ _NEXT_MODE: dict[SkillMode, SkillMode] = {"always": "on-demand", "on-demand": "o
 
 
 async def switch_model(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
     debugger = screen.debugger
     recorded = [setup.spec.model for setup in debugger.session.setups]
@@ -29,9 +29,9 @@ async def switch_model(screen: MainScreen) -> None:
     notes[OFFLINE] = "not a language model"
     notes[debugger.agent.settings.model or DEFAULT_MODEL] = "this agent's own"
     notes[debugger.model] = "in use"
-    options = [Option(name, name, note) for name, note in notes.items()]
+    options = [PickerOption(name, name, note) for name, note in notes.items()]
     hint = "Type any model's id, or openai:NAME"
-    model = await screen.ask(Picker("Switch model", options, hint, lambda text: Option(text, text, "as typed")))
+    model = await screen.ask(Picker("Switch model", options, hint, lambda text: PickerOption(text, text, "as typed")))
     if model:
         debugger.use_model(model)
         screen.state.changed()
@@ -48,7 +48,7 @@ def revoke_always(screen: MainScreen) -> None:
 
 async def mark_read_only(screen: MainScreen) -> None:
     """Declare for good that a tool changes nothing. Its name has to be typed, so that no slip can do it."""
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
     from workbench.tui.dialogs.prompt import TextPrompt
 
     debugger = screen.debugger
@@ -56,7 +56,7 @@ async def mark_read_only(screen: MainScreen) -> None:
         raise InputError("The tools are not loaded yet. They load when the agent first runs.")
     await debugger.load_tools()
     options = [
-        Option((spec.name, tool.name), tool.name, spec.name)
+        PickerOption((spec.name, tool.name), tool.name, spec.name)
         for spec in debugger.specs.values()
         for tool in spec.tools
         if tool.writes and tool.kind not in ("agent", "server", "external")
@@ -123,13 +123,13 @@ async def edit_prompt_file(screen: MainScreen) -> None:
 
 
 async def edit_file(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
     from workbench.tui.tabs.skills import entries
 
     scan = screen.debugger.agent.scan
     listed = [entry.path for entry in entries(screen.state)]
     paths = dict.fromkeys([scan.prompt or PROMPT_FILE, *listed, scan.settings or SETTINGS_FILE])
-    chosen = await screen.ask(Picker("Edit a file", [Option(path, path) for path in paths]))
+    chosen = await screen.ask(Picker("Edit a file", [PickerOption(path, path) for path in paths]))
     if chosen:
         await _edit(screen, chosen)
 
@@ -155,7 +155,7 @@ async def _edit(screen: MainScreen, name: str, line: int = 0, *, outside: bool =
 
 
 async def _edit_in_place(screen: MainScreen, name: str) -> None:
-    from workbench.tui.dialogs.editor import Draft, revise
+    from workbench.tui.dialogs.editor import Draft, edit_until_applied
 
     debugger = screen.debugger
     last_seen = debugger.read_agent_file(name)
@@ -169,7 +169,7 @@ async def _edit_in_place(screen: MainScreen, name: str) -> None:
         debugger.write_agent_file(name, draft.text)
 
     note = "Saving writes the file, and the next request has it."
-    await revise(screen.app, Draft(name, last_seen, PurePath(name).suffix, note), save)
+    await edit_until_applied(screen.app, Draft(name, last_seen, PurePath(name).suffix, note), save)
 
 
 async def init(screen: MainScreen) -> None:

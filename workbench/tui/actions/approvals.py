@@ -6,7 +6,7 @@ from workbench.debugger import RunResult
 from workbench.session.steps import Stop
 from workbench.session.tree import Branch
 from workbench.tui.actions import edit
-from workbench.tui.lines.blocks import BLANK, Document, long_text, paragraph, tinted
+from workbench.tui.lines.blocks import BLANK, LineDocument, long_text, paragraph, tinted
 from workbench.tui.screen import MainScreen
 from workbench.tui.theme import MUTED, TOOL
 
@@ -63,10 +63,10 @@ async def _ask_about_write(screen: MainScreen, branch: Branch, stop: Stop, mode:
 
 
 async def _offer_to_shorten(screen: MainScreen, branch: Branch, stop: Stop) -> Branch | None:
-    from workbench.tui.dialogs.base import Choice
+    from workbench.tui.dialogs.base import ChoiceDialog
 
     options = [("s", "Fork with the oldest results shortened, and ask again")]
-    if await screen.ask(Choice("The prompt is too long", [long_text(stop.message)], options, unasked=True)):
+    if await screen.ask(ChoiceDialog("The prompt is too long", [long_text(stop.message)], options, interrupts=True)):
         return edit.fork_shortened(screen, branch)
     return None
 
@@ -84,11 +84,11 @@ async def ask_trust_requests(screen: MainScreen, *, needs_tools: bool = True) ->
 
 
 async def _ask_trust_request(screen: MainScreen, request: "TrustRequest") -> bool:
-    from workbench.tui.dialogs.base import Choice
+    from workbench.tui.dialogs.base import ChoiceDialog
 
-    body: Document = [[paragraph(request.explanation), BLANK], tinted(request.subject, TOOL)]
+    body: LineDocument = [[paragraph(request.explanation), BLANK], tinted(request.subject, TOOL)]
     options = [("y", "Allow it, now and from now on in this folder"), ("d", request.if_declined)]
-    answer = await screen.ask(Choice(request.question, body, options, unasked=True))
+    answer = await screen.ask(ChoiceDialog(request.question, body, options, interrupts=True))
     if answer is None:
         return False
     await screen.debugger.answer_trust_request(request, agree=answer == "y")
@@ -97,13 +97,13 @@ async def _ask_trust_request(screen: MainScreen, request: "TrustRequest") -> boo
 
 async def confirm_agent(screen: MainScreen) -> bool:
     """Ask, once for each session, before it goes on with an agent that it was not recorded with."""
-    from workbench.tui.dialogs.base import Choice
+    from workbench.tui.dialogs.base import ChoiceDialog
 
     state = screen.state
     warning = state.agent_warning
     if not warning:
         return True
-    answer = await screen.ask(Choice("Go on with this agent?", [[paragraph(warning)]], [("y", "Go on")]))
+    answer = await screen.ask(ChoiceDialog("Go on with this agent?", [[paragraph(warning)]], [("y", "Go on")]))
     state.other_agent_accepted = answer is not None
     return state.other_agent_accepted
 

@@ -11,7 +11,7 @@ from workbench.tui.timeline import is_sample
 from workbench.util.text import counted
 
 if TYPE_CHECKING:
-    from workbench.tui.dialogs.picker import Option
+    from workbench.tui.dialogs.picker import PickerOption
 
 
 def show_branch(screen: MainScreen, index: int) -> None:
@@ -52,17 +52,17 @@ async def pick_among(screen: MainScreen, title: str, branches: list[Branch]) -> 
     return branch is not None
 
 
-def _branch_option(session: Session, branch: Branch) -> "Option[Branch]":
-    from workbench.tui.dialogs.picker import Option
+def _branch_option(session: Session, branch: Branch) -> "PickerOption[Branch]":
+    from workbench.tui.dialogs.picker import PickerOption
 
     steps = counted(branch.steps[-1].number if branch.steps else 0, "step")
-    return Option(branch, f"{branch_name(session, branch)}: {branch_ending(branch)}", steps)
+    return PickerOption(branch, f"{branch_name(session, branch)}: {branch_ending(branch)}", steps)
 
 
 async def compare(screen: MainScreen) -> None:
     """Show a diff. The branch that this one left is offered first, so `d` and enter show what an edit changed."""
-    from workbench.tui.dialogs.base import Page
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.base import PageDialog
+    from workbench.tui.dialogs.picker import Picker, PickerOption
     from workbench.tui.reports.diff import diff_page
 
     session, branch = screen.state.session, screen.state.branch
@@ -72,8 +72,8 @@ async def compare(screen: MainScreen) -> None:
 
     chosen: Branch | str | None = "file"
     if others:
-        options: list[Option[Branch | str]] = [Option(*_branch_option(session, each)) for each in others]
-        chosen = await screen.ask(Picker("Diff against", [*options, Option("file", "Another session…")]))
+        options: list[PickerOption[Branch | str]] = [PickerOption(*_branch_option(session, each)) for each in others]
+        chosen = await screen.ask(Picker("Diff against", [*options, PickerOption("file", "Another session…")]))
     if chosen is None:
         return
     if isinstance(chosen, Branch):
@@ -84,4 +84,4 @@ async def compare(screen: MainScreen) -> None:
             return
         other, other_name = (await sessions.read_file(screen, path)).branch, path.name
     found = screen.debugger.diff(other, branch)
-    await screen.ask(Page("Diff", *diff_page(found, other_name, branch_name(session, branch))))
+    await screen.ask(PageDialog("Diff", *diff_page(found, other_name, branch_name(session, branch))))

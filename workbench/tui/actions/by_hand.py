@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from workbench.session.spec import AgentSpec
-from workbench.toolbox.checks import sample
+from workbench.toolbox.checks import example_value
 from workbench.tui.actions import approvals, edit, run
 from workbench.tui.screen import MainScreen
 from workbench.tui.tabs.step import as_json
@@ -14,13 +14,13 @@ _DESCRIPTION_CHARS = 300
 
 async def write_reply(screen: MainScreen) -> None:
     """Take the model's turn. Giving up on the tool call leads back to the text, so that it is not lost."""
-    from workbench.tui.dialogs.editor import Draft, revise
+    from workbench.tui.dialogs.editor import Draft, edit_until_applied
 
     debugger, branch = screen.debugger, screen.state.branch
     edit.prepare_for_edit(screen)
     speaker = debugger.next_speaker(branch=branch)
     drafts = [Draft("Write the model's turn", "", ".md", "No model is asked.", "then call a tool")]
-    while await revise(screen.app, replace(drafts[-1], outside=False), drafts.append):
+    while await edit_until_applied(screen.app, replace(drafts[-1], outside=False), drafts.append):
         written = drafts[-1]
         calls = []
         if written.switched:
@@ -54,25 +54,25 @@ async def try_tool(screen: MainScreen) -> None:
 
 async def _write_call(screen: MainScreen, spec: AgentSpec) -> tuple[str, Json] | None:
     """Ask for one of an agent's tools, and for its arguments."""
-    from workbench.tui.dialogs.editor import Draft, revise
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.editor import Draft, edit_until_applied
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
     tools = [tool for tool in spec.tools if tool.kind not in ("server", "external")]
-    options = [Option(tool, tool.name, "writes" if tool.writes else "read-only") for tool in tools]
+    options = [PickerOption(tool, tool.name, "writes" if tool.writes else "read-only") for tool in tools]
     tool = await screen.ask(Picker("Which tool?", options))
     if tool is None:
         return None
     parsed: list[Json] = []
-    example = as_json(sample(tool.schema))
+    example = as_json(example_value(tool.schema))
     draft = Draft(f"Arguments of {tool.name}", example, ".json", tool.description[:_DESCRIPTION_CHARS])
-    if await revise(screen.app, draft, lambda edited: parsed.append(edit.parse_arguments(edited.text))):
+    if await edit_until_applied(screen.app, draft, lambda edited: parsed.append(edit.parse_arguments(edited.text))):
         return tool.name, parsed[0]
     return None
 
 
 async def compose(screen: MainScreen) -> None:
     """Write the message in $EDITOR."""
-    from workbench.tui.dialogs.editor import edited_outside
+    from workbench.tui.dialogs.editor import edit_externally
 
-    screen.box.set_text(await edited_outside(screen.app, screen.box.text, ".md"))
+    screen.box.set_text(await edit_externally(screen.app, screen.box.text, ".md"))
     screen.go_to(screen.box)

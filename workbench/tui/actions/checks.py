@@ -64,18 +64,18 @@ async def pin(screen: MainScreen) -> None:
 
 
 async def tests_live(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.form import Blank, Form, count_of
+    from workbench.tui.dialogs.form import Form, FormField, parse_count
 
     debugger = screen.debugger
 
     def plan(names: str, runs: str) -> _TestPlan:
-        return _TestPlan(debugger.find_tests(names.split()), count_of(runs))
+        return _TestPlan(debugger.find_tests(names.split()), parse_count(runs))
 
     def describe(planned: _TestPlan) -> Section:
         amount = f"{counted(len(planned.names), 'test')}, {counted(planned.runs, 'run')} of each, on {debugger.model}"
         return [_with_cost(screen, amount), paragraph(("Recorded results are reused, and no write runs.", MUTED))]
 
-    blanks = [Blank("tests", placeholder="all"), Blank("runs of each", "1")]
+    blanks = [FormField("tests", placeholder="all"), FormField("runs of each", "1")]
     planned = await screen.ask(Form("Run the tests", blanks, plan, describe))
     if planned:
         await _run_tests(screen, planned)

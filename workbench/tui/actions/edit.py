@@ -127,7 +127,7 @@ async def edit_arguments(screen: MainScreen) -> None:
 
 async def _pick_call(screen: MainScreen) -> ToolInvocation | None:
     """The selected call. Of a reply that made several, the user picks one."""
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
     item = screen.state.selected
     if isinstance(item, ToolInvocation):
@@ -137,7 +137,7 @@ async def _pick_call(screen: MainScreen) -> ToolInvocation | None:
         raise InputError("Select a call first.")
     if len(invocations) == 1:
         return invocations[0]
-    options = [Option(each, each.call.name, brief_arguments(each.call.input)[:40]) for each in invocations]
+    options = [PickerOption(each, each.call.name, brief_arguments(each.call.input)[:40]) for each in invocations]
     return await screen.ask(Picker("Which call?", options))
 
 
@@ -152,7 +152,7 @@ def parse_arguments(text: str) -> Json:
 
 
 async def fault(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.base import Choice
+    from workbench.tui.dialogs.base import ChoiceDialog
 
     state, debugger, branch = screen.state, screen.debugger, screen.state.branch
     invocation = state.timeline.invocation(state.selected)
@@ -163,15 +163,15 @@ async def fault(screen: MainScreen) -> None:
     names_by_key = {str(number): name for number, name in enumerate(faults, 1)}
     options = [(key, faults[name]) for key, name in names_by_key.items()]
     body = [[paragraph((_result_note(state, invocation), MUTED))]]
-    key = await screen.ask(Choice(f"Make {invocation.call.name}…", body, options))
+    key = await screen.ask(ChoiceDialog(f"Make {invocation.call.name}…", body, options))
     if key:
         _show_edit(screen, debugger.inject_fault(invocation, names_by_key[key], branch=branch))
 
 
 async def edit_prompt(screen: MainScreen) -> None:
     """Edit the prompt's file or, under `attach`, the prompt in the held request."""
-    from workbench.tui.dialogs.editor import Draft, revise
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.editor import Draft, edit_until_applied
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
     debugger, branch = screen.debugger, screen.state.branch
     if not debugger.program:
@@ -180,13 +180,15 @@ async def edit_prompt(screen: MainScreen) -> None:
     texts = debugger.program.system_prompt(branch)
     if not texts:
         raise InputError("The program's prompt can be edited while a request to the model is held and in view.")
-    options = [Option(index, text, counted(len(text), "character")) for index, text in enumerate(texts)]
+    options = [PickerOption(index, text, counted(len(text), "character")) for index, text in enumerate(texts)]
     block = 0 if len(texts) == 1 else await screen.ask(Picker("Which part of the prompt?", options))
     if block is None:
         return
     note = "The model gets your text in this request, and in each later one. The program's files stay as they are."
     draft = Draft("Edit the system prompt", texts[block], ".md", note)
-    await revise(screen.app, draft, lambda edited: debugger.edit_system_prompt(edited.text, block, branch=branch))
+    await edit_until_applied(
+        screen.app, draft, lambda edited: debugger.edit_system_prompt(edited.text, block, branch=branch)
+    )
 
 
 def shorten(screen: MainScreen) -> None:
@@ -213,7 +215,7 @@ async def _edit_and_fork(
     screen: MainScreen, draft: "Draft", fork: Callable[["Draft"], Branch], *, needs_change: bool = True
 ) -> bool:
     """Let the user edit a draft, and fork with it unless they changed nothing. Returns whether it forked."""
-    from workbench.tui.dialogs.editor import revise
+    from workbench.tui.dialogs.editor import edit_until_applied
 
     prepare_for_edit(screen)
     forked = False
@@ -227,7 +229,7 @@ async def _edit_and_fork(
         _show_edit(screen, fork(edited))
         forked = True
 
-    await revise(screen.app, draft, apply)
+    await edit_until_applied(screen.app, draft, apply)
     return forked
 
 

@@ -28,7 +28,7 @@ def _require_reply(screen: MainScreen) -> None:
 
 
 async def samples(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.form import Blank, Form, count_of
+    from workbench.tui.dialogs.form import Form, FormField, parse_count
     from workbench.tui.reports.help import QUERY_HELP
     from workbench.tui.reports.samples import samples_plan
 
@@ -40,12 +40,12 @@ async def samples(screen: MainScreen) -> None:
         return
 
     def plan(count: str, query: str, model: str) -> "Sampling":
-        return debugger.plan_samples(count_of(count), query=query, model=model, start=start, branch=branch)
+        return debugger.plan_samples(parse_count(count), query=query, model=model, start=start, branch=branch)
 
     blanks = [
-        Blank("samples a side", _DEFAULT_SAMPLES),
-        Blank("count a query", placeholder="optional: without one, doing as this branch did"),
-        Blank("new side's model", placeholder=debugger.model),
+        FormField("samples a side", _DEFAULT_SAMPLES),
+        FormField("count a query", placeholder="optional: without one, doing as this branch did"),
+        FormField("new side's model", placeholder=debugger.model),
     ]
     sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan, QUERY_HELP))
     if sampling:
@@ -70,7 +70,7 @@ async def _show_samples(screen: MainScreen, sampling: "Sampling") -> None:
 async def why(screen: MainScreen) -> None:
     """Look for the cause of a reply. It asks only the model, so none of the folder's code is loaded."""
     from workbench.debugger.findings import DEFAULT_WHY_BUDGET
-    from workbench.tui.dialogs.form import Blank, Form
+    from workbench.tui.dialogs.form import Form, FormField
     from workbench.tui.reports.help import BUDGET_HELP, QUERY_HELP
     from workbench.tui.reports.why import why_plan, why_report
 
@@ -85,7 +85,7 @@ async def why(screen: MainScreen) -> None:
     def plan(budget: str, query: str) -> "Why":
         return debugger.plan_why(step, query=query, budget=budget, branch=branch)
 
-    blanks = [Blank("budget", DEFAULT_WHY_BUDGET), Blank("explain a query", placeholder="optional")]
+    blanks = [FormField("budget", DEFAULT_WHY_BUDGET), FormField("explain a query", placeholder="optional")]
     help = [[paragraph((BUDGET_HELP, MUTED))], *QUERY_HELP]
     search = await screen.ask(Form("Why: what made it do that?", blanks, plan, why_plan, help))
     if not search:

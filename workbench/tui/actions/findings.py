@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from workbench.tui.screen import MainScreen
 
 if TYPE_CHECKING:
-    from workbench.tui.dialogs.findings import Report
+    from workbench.tui.dialogs.findings import FindingsReport
 
 T = TypeVar("T")
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 async def show_findings(
     screen: MainScreen,
     title: str,
-    report: Callable[[], "Report[T]"],
+    report: Callable[[], "FindingsReport[T]"],
     enter_hint: str,
     open_row: Callable[[T], Awaitable[None]],
     *,

@@ -11,13 +11,13 @@ from workbench.tui.screen import MainScreen
 from workbench.tui.theme import MUTED
 
 if TYPE_CHECKING:
-    from workbench.debugger.choices import AnswerSource
+    from workbench.debugger.choices import RerunSource
     from workbench.debugger.findings import Budget
 
 _DEFAULT_WATCH_BUDGET = "40"
 
 
-async def rerun(screen: MainScreen, tools: "AnswerSource" = "recorded", replies: "AnswerSource" = "live") -> None:
+async def rerun(screen: MainScreen, tools: "RerunSource" = "recorded", replies: "RerunSource" = "live") -> None:
     debugger, branch, start = screen.debugger, screen.state.branch, screen.state.picked_step
     if await _prepare(screen):
         run.start_run(screen, lambda: debugger.rerun(branch=branch, start=start, tools=tools, replies=replies), "end")

@@ -41,10 +41,10 @@ async def break_here(screen: MainScreen) -> None:
 
 
 async def breakpoints(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
-    options: list[Option[Query | str]] = [Option("new", "Add a breakpoint…")]
-    options += [Option(query, f"● {query.text}", "remove") for query in screen.debugger.breakpoints]
+    options: list[PickerOption[Query | str]] = [PickerOption("new", "Add a breakpoint…")]
+    options += [PickerOption(query, f"● {query.text}", "remove") for query in screen.debugger.breakpoints]
     chosen = await screen.ask(Picker("Breakpoints", options))
     if isinstance(chosen, Query):
         _remove_breakpoint(screen, chosen.text)

@@ -21,10 +21,10 @@ from workbench.tui.theme import BAD, MUTED
 from workbench.util.text import counted
 
 if TYPE_CHECKING:
-    from workbench.debugger.choices import Format
+    from workbench.debugger.choices import ExportFormat
 
 # Each format's name, and the suffix of its files.
-_FORMATS: dict["Format", tuple[str, str]] = {
+_FORMATS: dict["ExportFormat", tuple[str, str]] = {
     "html": ("HTML", ".html"),
     "markdown": ("Markdown", ".md"),
     "otlp": ("OTLP spans", ".otlp.json"),
@@ -47,25 +47,25 @@ def _parse_path(text: str) -> Path:
 async def pick_session(screen: MainScreen, title: str) -> Path | None:
     """Ask for one of this folder's sessions or Claude Code runs, or for any file's path."""
     from workbench.debugger.library import claude_code_runs, saved_sessions
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
 
     folder = screen.debugger.folder
 
-    def list_options() -> list[Option[Path]]:
+    def list_options() -> list[PickerOption[Path]]:
         found = [(each, "") for each in saved_sessions(folder)]
         found += [(each, "Claude Code · ") for each in claude_code_runs(folder)]
         found.sort(key=lambda pair: pair[0].modified, reverse=True)
         options = []
         for each, source in found:
             when = time.strftime("%b %d %H:%M", time.localtime(each.modified))
-            options.append(Option(each.path, each.title or each.path.name, source + when))
+            options.append(PickerOption(each.path, each.title or each.path.name, source + when))
         return options
 
-    def typed_option(text: str) -> Option[Path] | None:
+    def typed_option(text: str) -> PickerOption[Path] | None:
         with suppress(InputError, OSError):
             path = _parse_path(text)
             if path.is_file():
-                return Option(path, text, "file")
+                return PickerOption(path, text, "file")
         return None
 
     options = await asyncio.to_thread(list_options)
@@ -119,11 +119,11 @@ async def save_as(screen: MainScreen) -> None:
 
 async def rescue(screen: MainScreen, error: StorageError) -> None:
     """Ask what to do about steps that could not be saved. Meanwhile they wait in memory."""
-    from workbench.tui.dialogs.base import Choice
+    from workbench.tui.dialogs.base import ChoiceDialog
 
     body = [[paragraph((str(error), BAD)), BLANK, paragraph("The run is paused. Nothing is lost until you quit.")]]
     options = [("r", "Try again"), ("s", "Save it somewhere else"), ("Q", "Quit, and lose what is not saved")]
-    match await screen.ask(Choice("The session cannot be saved", body, options, grave=True)):
+    match await screen.ask(ChoiceDialog("The session cannot be saved", body, options, danger=True)):
         case "r":
             screen.debugger.make_writable()
             screen.debugger.save()
@@ -139,12 +139,14 @@ async def rescue(screen: MainScreen, error: StorageError) -> None:
 
 
 async def export(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.picker import Option, Picker
+    from workbench.tui.dialogs.picker import Picker, PickerOption
     from workbench.tui.dialogs.prompt import TextPrompt
 
     session, branch = screen.state.session, screen.state.branch
-    masked = [Option((kind, False), name, "keys and personal details masked") for kind, (name, _) in _FORMATS.items()]
-    unmasked = [Option((kind, True), f"{name}, unmasked") for kind, (name, _) in _FORMATS.items()]
+    masked = [
+        PickerOption((kind, False), name, "keys and personal details masked") for kind, (name, _) in _FORMATS.items()
+    ]
+    unmasked = [PickerOption((kind, True), f"{name}, unmasked") for kind, (name, _) in _FORMATS.items()]
     chosen = await screen.ask(Picker("Export", masked + unmasked))
     if chosen is None:
         return
@@ -201,11 +203,11 @@ def copy(screen: MainScreen) -> None:
 async def stats(screen: MainScreen) -> None:
     from workbench.analysis.stats import collect
     from workbench.debugger.library import read_session, saved_sessions
-    from workbench.tui.dialogs.base import Page
+    from workbench.tui.dialogs.base import PageDialog
     from workbench.tui.reports.stats import stats_page
 
     session, app = screen.state.session, screen.app
-    page = Page("Stats", [[BLANK, paragraph(("Reading the sessions…", MUTED))]])
+    page = PageDialog("Stats", [[BLANK, paragraph(("Reading the sessions…", MUTED))]])
     await app.push_screen(page)
 
     def read_all() -> Iterator[Session]:
@@ -230,7 +232,7 @@ async def stats(screen: MainScreen) -> None:
 
 async def audit(screen: MainScreen) -> None:
     from workbench.analysis.audit import writes
-    from workbench.tui.dialogs.base import Page
+    from workbench.tui.dialogs.base import PageDialog
     from workbench.tui.reports.audit import audit_page
 
-    await screen.ask(Page("Audit log", audit_page(writes(screen.state.session))))
+    await screen.ask(PageDialog("Audit log", audit_page(writes(screen.state.session))))

@@ -3,9 +3,9 @@
 from workbench.analysis.audit import earlier_runs
 from workbench.session.steps import Call, Stop
 from workbench.session.tree import Session
-from workbench.tui.dialogs.base import Choice
+from workbench.tui.dialogs.base import ChoiceDialog
 from workbench.tui.lines.blocks import BLANK, Section, data, heading, long_text, paragraph
-from workbench.tui.reports.audit import run_blocks
+from workbench.tui.reports.audit import tool_run_section
 from workbench.tui.tabs.step import as_json
 from workbench.tui.theme import BAD, MUTED, WARN
 from workbench.util.text import counted
@@ -21,7 +21,7 @@ _BY_HAND_OPTION = (BY_HAND, "Give its result by hand, and run nothing")
 _READ_ONLY_TIP = "If it changes nothing, press escape and choose 'Mark a tool read-only' in the menu (ctrl+p)."
 
 
-def approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Choice:
+def approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> ChoiceDialog:
     """Ask about a write that needs consent or that may have run. `agent` names the sub-agent that called it."""
     name = f"{call.name} of {agent}" if agent else call.name
     if stop.reason == "may_have_run":
@@ -31,7 +31,7 @@ def approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Cho
             (DENY, "Tell the model that it was interrupted"),
             (ONCE, "Run it again, though it may have run"),
         ]
-        return Choice(f"{name} may have run", body, options, grave=True, unasked=True)
+        return ChoiceDialog(f"{name} may have run", body, options, danger=True, interrupts=True)
 
     body = [
         [paragraph((stop.message, WARN))],
@@ -44,7 +44,7 @@ def approval_dialog(session: Session, call: Call, stop: Stop, agent: str) -> Cho
         (DENY, "Deny it, with a reason for the model"),
         _BY_HAND_OPTION,
     ]
-    return Choice(f"Run {name}?", body, options, unasked=True)
+    return ChoiceDialog(f"Run {name}?", body, options, interrupts=True)
 
 
 def _details(session: Session, call: Call, stop: Stop, output_title: str) -> list[Section]:
@@ -57,5 +57,5 @@ def _details(session: Session, call: Call, stop: Stop, output_title: str) -> lis
         sections.append([heading("already done in this session", (counted(len(runs), "run"), WARN))])
         newest_first = list(reversed(runs))
         same_first = sorted(newest_first, key=lambda run: run.input != call.input)
-        sections += [run_blocks(run, same=run.input == call.input) for run in same_first[:_RUNS_SHOWN]]
+        sections += [tool_run_section(run, same=run.input == call.input) for run in same_first[:_RUNS_SHOWN]]
     return sections

@@ -13,14 +13,14 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import BLANK, Document, line
+from workbench.tui.lines.blocks import BLANK, LineDocument, line
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.footer import key_hint
 from workbench.tui.theme import KEY
 from workbench.util.text import one_line
 
 T = TypeVar("T")
-Hint = tuple[str, str, str]  # a key, its label, and the action that a click on the hint runs
+KeyHint = tuple[str, str, str]  # a key, its label, and the action that a click on the hint runs
 _REST_SECONDS = 0.5  # how long the typing must pause before an `unasked` question takes a key
 
 
@@ -41,7 +41,7 @@ class Dialog(ModalScreen[T | None]):
         """Return the widgets inside the frame, from top to bottom."""
         raise NotImplementedError
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Return the key hints for the bottom of the frame."""
         return [("esc", "close", "close")]
 
@@ -70,12 +70,12 @@ class Dialog(ModalScreen[T | None]):
         self.answer(None)
 
 
-class Page(Dialog[None]):
+class PageDialog(Dialog[None]):
     """A document to read, on the whole screen. It opens with the cursor on the section `start`, if given."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close")]
 
-    def __init__(self, title: str, document: Document, start: int | None = None) -> None:
+    def __init__(self, title: str, document: LineDocument, start: int | None = None) -> None:
         super().__init__(title, "full")
         self.view = LineView(document, id="list")
         self._start_section = start
@@ -89,7 +89,7 @@ class Page(Dialog[None]):
         self.call_after_refresh(self.view.point_at, self._start_section)
 
 
-class Choice(Dialog[str]):
+class ChoiceDialog(Dialog[str]):
     """A question with a key for each answer. `options` holds each key and its label, and the result is the key.
 
     No answer is selected at first, so a stray enter chooses nothing. `grave` draws the frame in the error colour.
@@ -105,15 +105,15 @@ class Choice(Dialog[str]):
     def __init__(
         self,
         title: str,
-        body: Document,
+        body: LineDocument,
         options: Sequence[tuple[str, str]],
         *,
-        grave: bool = False,
-        unasked: bool = False,
+        danger: bool = False,
+        interrupts: bool = False,
     ) -> None:
-        super().__init__(title, "danger" if grave else "")
+        super().__init__(title, "danger" if danger else "")
         self._ignore_keys_until = time.monotonic()
-        if unasked:
+        if interrupts:
             self._ignore_keys_until += _REST_SECONDS
         self._keys = [key for key, _ in options]
         self._body = LineView([[BLANK], *body], id="body")
@@ -124,7 +124,7 @@ class Choice(Dialog[str]):
         """Show the question above its options."""
         return self._body, self._options
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Offer to leave the question unanswered."""
         return [("esc", "not now", "close")]
 

@@ -12,7 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from workbench.errors import InputError
-from workbench.tui.dialogs.base import Dialog, Hint
+from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.fields import Area
 from workbench.tui.lines.view import LineView
@@ -57,7 +57,7 @@ class Editor(Dialog[Draft]):
         note = (self._draft.error, BAD) if self._draft.error else (self._draft.note, MUTED)
         return LineView([[paragraph(note), BLANK]]), self._area
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Offer to save, to tick the checkbox if there is one, to go to $EDITOR, and to cancel."""
         hints = [("ctrl+s", "save", "save")]
         if self._draft.switch:
@@ -78,7 +78,7 @@ class Editor(Dialog[Draft]):
         self.answer(replace(self._draft, text=text, outside=outside))
 
 
-async def revise(app: App[Any], draft: Draft, apply: Callable[[Draft], object]) -> bool:
+async def edit_until_applied(app: App[Any], draft: Draft, apply: Callable[[Draft], object]) -> bool:
     """Let the user edit a draft, and pass it to `apply`. Return whether it was applied, and False if they cancel.
 
     If `apply` raises `InputError`, the dialog opens again with the message and the edited text. For a text that is
@@ -92,7 +92,7 @@ async def revise(app: App[Any], draft: Draft, apply: Callable[[Draft], object]) 
             draft = edited
         try:
             if draft.outside or not _fits_dialog(draft):
-                draft = replace(draft, text=await edited_outside(app, draft.text, draft.suffix))
+                draft = replace(draft, text=await edit_externally(app, draft.text, draft.suffix))
             apply(draft)
         except InputError as error:
             if not _fits_dialog(draft):
@@ -106,7 +106,7 @@ def _fits_dialog(draft: Draft) -> bool:
     return len(draft.text) <= _MAX_DIALOG_CHARS
 
 
-async def edited_outside(app: App[Any], text: str, suffix: str) -> str:
+async def edit_externally(app: App[Any], text: str, suffix: str) -> str:
     """Open `text` in the user's editor, as a temporary file with this suffix, and return what they saved."""
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
         path = Path(folder, f"edit{suffix}")

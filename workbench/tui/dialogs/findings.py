@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.tui.dialogs.base import Dialog, Hint
+from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.lines.blocks import BLANK, Section, bar, line
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import MUTED
@@ -18,7 +18,7 @@ PIN = "pin"
 _BAR_CELLS = 30
 
 
-class Report(NamedTuple, Generic[T]):
+class FindingsReport(NamedTuple, Generic[T]):
     """Findings as the dialog shows them: a summary above a list."""
 
     summary: Section
@@ -33,7 +33,7 @@ class Findings(Dialog[Any]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close"), Binding("T", "pin")]
 
     def __init__(
-        self, title: str, state: ViewState, report: Callable[[], Report[Any]], enter_hint: str, *, can_pin: bool
+        self, title: str, state: ViewState, report: Callable[[], FindingsReport[Any]], enter_hint: str, *, can_pin: bool
     ) -> None:
         super().__init__(title, "full")
         self._state = state
@@ -49,10 +49,10 @@ class Findings(Dialog[Any]):
     def parts(self) -> Iterable[Widget]:
         return self._summary, self._list
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         if self._working:
             return [("esc", "stop, and keep what has finished", "close")]
-        hints: list[Hint] = []
+        hints: list[KeyHint] = []
         if any(self._values):
             hints.append(("enter", self._enter_hint, "choose"))
         if self._can_pin:

@@ -9,9 +9,9 @@ from textual.timer import Timer
 from textual.widget import Widget
 
 from workbench.errors import InputError
-from workbench.tui.dialogs.base import Dialog, Hint
+from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import BLANK, Document, Section, paragraph
+from workbench.tui.lines.blocks import BLANK, LineDocument, Section, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import BAD
@@ -22,7 +22,7 @@ _DEBOUNCE_SECONDS = 0.25  # a cost estimate builds a request, which is too slow 
 _MAX_COUNT = 1000
 
 
-class Blank(NamedTuple):
+class FormField(NamedTuple):
     """One field of a form: its label, its first value, and what it shows while it is empty."""
 
     label: str
@@ -44,10 +44,10 @@ class Form(Dialog[T]):
     def __init__(
         self,
         title: str,
-        blanks: Sequence[Blank],
+        blanks: Sequence[FormField],
         plan: Callable[..., T],
         describe: Callable[[T], Section],
-        help: Document = (),
+        help: LineDocument = (),
     ) -> None:
         super().__init__(title)
         self._plan = plan
@@ -64,7 +64,7 @@ class Form(Dialog[T]):
             yield Horizontal(Bar([label]), field, classes="form-row")
         yield self._preview_view
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Offer to submit, to move between fields if there are several, and to cancel."""
         hints = [("enter", "start", "submit")]
         if len(self._fields) > 1:
@@ -108,7 +108,7 @@ class Form(Dialog[T]):
             self.answer(planned)
 
 
-def count_of(text: str) -> int:
+def parse_count(text: str) -> int:
     """Parse a count, such as a number of samples. Raise `InputError` if it is no whole number or out of range."""
     is_number = text.isdecimal() and len(text) <= 9  # `int` itself refuses thousands of digits
     if not is_number or not 1 <= int(text) <= _MAX_COUNT:

@@ -6,8 +6,8 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.tui.dialogs.base import Dialog, Hint
-from workbench.tui.lines.blocks import Lazy, Section, line
+from workbench.tui.dialogs.base import Dialog, KeyHint
+from workbench.tui.lines.blocks import LazySequence, Section, line
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import MUTED
@@ -16,7 +16,7 @@ from workbench.util.text import one_line
 T = TypeVar("T")
 
 
-class Option(NamedTuple, Generic[T]):
+class PickerOption(NamedTuple, Generic[T]):
     """One row of a picker. `title` and `note` are shown and searched, and `value` is the picker's result."""
 
     value: T
@@ -41,14 +41,14 @@ class Picker(Dialog[T]):
     def __init__(
         self,
         title: str,
-        options: Sequence[Option[T]],
+        options: Sequence[PickerOption[T]],
         placeholder: str = "Type to search",
-        typed: Callable[[str], Option[T] | None] = lambda text: None,
+        typed: Callable[[str], PickerOption[T] | None] = lambda text: None,
     ) -> None:
         super().__init__(title, "tall")
         self._options = options
         self._typed = typed
-        self._matches: list[Option[T]] = []
+        self._matches: list[PickerOption[T]] = []
         self._filtered_by: str | None = None
         self._field = Field(placeholder=placeholder)
         self._list = LineView(listing=True, id="list")
@@ -58,7 +58,7 @@ class Picker(Dialog[T]):
         """Show the search field above the list."""
         return self._field, self._list
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Offer to choose and to close."""
         return [("enter", "choose", "choose"), ("esc", "close", "close")]
 
@@ -79,13 +79,13 @@ class Picker(Dialog[T]):
         matches = self._matches = self._search(text)
         if matches:
             self._list.cursor = 0
-            self._list.show(Lazy(len(matches), lambda index: _option_row(matches[index])), from_top=True)
+            self._list.show(LazySequence(len(matches), lambda index: _option_row(matches[index])), from_top=True)
         else:
             message = "Nothing matches." if text else "There is nothing to choose from yet."
             self._list.cursor = None
             self._list.show([[line((message, MUTED))]], from_top=True)
 
-    def _search(self, text: str) -> list[Option[T]]:
+    def _search(self, text: str) -> list[PickerOption[T]]:
         """Return the options that have every word of `text`. Those whose title starts with it come first."""
         query = text.casefold()
         words = query.split()
@@ -121,5 +121,5 @@ class Picker(Dialog[T]):
             self.answer(self._matches[chosen.section].value)
 
 
-def _option_row(option: Option[T]) -> Section:
+def _option_row(option: PickerOption[T]) -> Section:
     return [line(one_line(option.title, 200), right=[(option.note, MUTED)])]

@@ -6,8 +6,8 @@ from typing import TypeVar
 from textual.widget import Widget
 
 from workbench.errors import InputError
-from workbench.tui.dialogs.base import Dialog, Hint
-from workbench.tui.lines.blocks import Document, paragraph
+from workbench.tui.dialogs.base import Dialog, KeyHint
+from workbench.tui.lines.blocks import LineDocument, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import BAD
@@ -23,7 +23,7 @@ class TextPrompt(Dialog[T]):
 
     AUTO_FOCUS = "Field"
 
-    def __init__(self, title: str, parse: Callable[[str], T], value: str = "", help: Document = ()) -> None:
+    def __init__(self, title: str, parse: Callable[[str], T], value: str = "", help: LineDocument = ()) -> None:
         super().__init__(title)
         self._parse = parse
         self._help = help
@@ -34,7 +34,7 @@ class TextPrompt(Dialog[T]):
         """Show the field above the help text."""
         return self._field, self._note
 
-    def hints(self) -> list[Hint]:
+    def hints(self) -> list[KeyHint]:
         """Offer to submit and to cancel."""
         return [("enter", "ok", "submit"), ("esc", "cancel", "close")]
 

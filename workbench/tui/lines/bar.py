@@ -3,7 +3,7 @@
 from textual.strip import Strip
 from textual.widget import Widget
 
-from workbench.tui.lines.blocks import Spans, fit
+from workbench.tui.lines.blocks import StyledTexts, fit
 
 
 class Bar(Widget):
@@ -11,13 +11,13 @@ class Bar(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, left: Spans = (), *, id: str | None = None) -> None:
+    def __init__(self, left: StyledTexts = (), *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
         self._left = left
-        self._right: Spans = ()
+        self._right: StyledTexts = ()
 
-    def show(self, left: Spans, right: Spans = ()) -> None:
+    def show(self, left: StyledTexts, right: StyledTexts = ()) -> None:
         """Replace the text, and repaint only if it has changed."""
         if left != self._left or right != self._right:
             self._left = left

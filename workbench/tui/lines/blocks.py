@@ -20,8 +20,8 @@ from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, S
 from workbench.util.text import visible
 
 T = TypeVar("T")
-Span = str | tuple[str, Style]  # a piece of text, plain or with a style
-Spans = Sequence[Span]
+StyledText = str | tuple[str, Style]  # a piece of text, plain or with a style
+StyledTexts = Sequence[StyledText]
 
 _CHUNK_CHARS = 512
 _UNBROKEN_CHARS = 16 * _CHUNK_CHARS  # a very long line is cut at multiples of this, so that no chunk is large
@@ -44,7 +44,7 @@ class Block:
     `layout` takes a width and returns the lines. `margin` goes before each of them.
     """
 
-    def __init__(self, layout: Callable[[int], list[Strip]], margin: Spans = ()) -> None:
+    def __init__(self, layout: Callable[[int], list[Strip]], margin: StyledTexts = ()) -> None:
         self._layout = layout
         self._margin = margin
         self._width = 0
@@ -63,10 +63,10 @@ class Block:
 
 
 Section = Sequence[Block]  # what a cursor can be on: one step, or one row of a list
-Document = Sequence[Section]  # what a `LineView` shows
+LineDocument = Sequence[Section]  # what a `LineView` shows
 
 
-class Lazy(Sequence[T]):
+class LazySequence(Sequence[T]):
     """A sequence that calls `make(index)` for an item when it is asked for, and caches the most recent items."""
 
     def __init__(self, length: int, make: Callable[[int], T]) -> None:
@@ -83,21 +83,21 @@ class Lazy(Sequence[T]):
 # Functions that make lines, for a width that is known
 
 
-def _visible_spans(spans: Spans) -> Iterator[tuple[str, Style]]:
+def _visible_spans(spans: StyledTexts) -> Iterator[tuple[str, Style]]:
     """Yield each span's text, with control characters spelled out, and its style."""
     for span in spans:
         text, style = (span, PLAIN) if isinstance(span, str) else span
         yield visible(text), style
 
 
-def strip_of(spans: Spans) -> Strip:
+def strip_of(spans: StyledTexts) -> Strip:
     """Join spans into one line, however long. Line breaks and tabs become spaces."""
     return Strip(
         [Segment(text.replace("\n", " ").replace("\t", " "), style) for text, style in _visible_spans(spans) if text]
     )
 
 
-def wrap(spans: Spans, width: int) -> list[Strip]:
+def wrap(spans: StyledTexts, width: int) -> list[Strip]:
     """Join spans, and word-wrap them."""
     return wrap_text(Text.assemble(*_visible_spans(spans)), width)
 
@@ -108,7 +108,7 @@ def wrap_text(text: Text, width: int) -> list[Strip]:
     return [Strip([segment for segment in line.render(_console) if segment.text]) for line in lines]
 
 
-def fit(left: Spans, right: Spans, width: int) -> Strip:
+def fit(left: StyledTexts, right: StyledTexts, width: int) -> Strip:
     """Make one line with `left` at its start and `right` at its end. If both do not fit, `left` is cut short."""
     start = strip_of(left)
     end = strip_of([" ", *right] if right else ())
@@ -118,7 +118,7 @@ def fit(left: Spans, right: Spans, width: int) -> Strip:
     return (start.adjust_cell_length(room, PLAIN) + end).crop(0, width)
 
 
-def hanging(mark: Spans, lines: list[Strip]) -> list[Strip]:
+def hanging(mark: StyledTexts, lines: list[Strip]) -> list[Strip]:
     """Give lines a hanging indent: `mark` goes before the first, and as much space before the others."""
     prefix = strip_of(mark)
     indent = strip_of([" " * prefix.cell_length])
@@ -126,7 +126,9 @@ def hanging(mark: Spans, lines: list[Strip]) -> list[Strip]:
     return [prefix + first, *(indent + strip for strip in others)]
 
 
-def side_by_side(columns: Sequence[list[Strip]], widths: Sequence[int], between: Span = _COLUMN_GAP) -> list[Strip]:
+def side_by_side(
+    columns: Sequence[list[Strip]], widths: Sequence[int], between: StyledText = _COLUMN_GAP
+) -> list[Strip]:
     """Put columns of lines next to each other. Each is padded to its width, and to the height of the tallest."""
     gap = strip_of([between])
     lines = []
@@ -141,7 +143,7 @@ def side_by_side(columns: Sequence[list[Strip]], widths: Sequence[int], between:
     return lines
 
 
-def table_lines(rows: Sequence[Sequence[Spans]], width: int, *, headed: bool = True) -> list[Strip]:
+def table_lines(rows: Sequence[Sequence[StyledTexts]], width: int, *, headed: bool = True) -> list[Strip]:
     """Lay out rows of cells as a table. With `headed`, the first row is bold and has a rule under it."""
     if not rows:
         return []
@@ -159,7 +161,7 @@ def table_lines(rows: Sequence[Sequence[Spans]], width: int, *, headed: bool = T
     return lines
 
 
-def _column_widths(rows: Sequence[Sequence[Spans]], width: int) -> list[int]:
+def _column_widths(rows: Sequence[Sequence[StyledTexts]], width: int) -> list[int]:
     """Give each column the width of its longest cell, then narrow the widest columns until the table fits."""
     natural_widths = [max(strip_of(cell).cell_length for cell in column) for column in zip(*rows, strict=True)]
     room = width - len(_COLUMN_GAP) * (len(natural_widths) - 1)
@@ -172,15 +174,15 @@ def _column_widths(rows: Sequence[Sequence[Spans]], width: int) -> list[int]:
 # Functions that make spans
 
 
-def bar(share: float, width: int, style: Style = ACCENT) -> Spans:
+def bar(share: float, width: int, style: Style = ACCENT) -> StyledTexts:
     """Make a bar of `width` cells, filled to `share` (0 to 1). Any share above zero fills at least one cell."""
     filled = max(round(share * width), 1) if share > 0 else 0
     return [("━" * filled, style), ("─" * (width - filled), FAINT)]
 
 
-def json_spans(text: str) -> Spans:
+def json_spans(text: str) -> StyledTexts:
     """Colour the keys and values in JSON text, which may be only a part of a whole value."""
-    spans: list[Span] = []
+    spans: list[StyledText] = []
     position = 0
     for token in _JSON_TOKEN.finditer(text):
         spans.append(text[position : token.start()])
@@ -195,26 +197,26 @@ def json_spans(text: str) -> Spans:
 BLANK = Block(lambda _: [Strip([])])  # an empty line
 
 
-def line(*left: Span, right: Spans = (), margin: Spans = ()) -> Block:
+def line(*left: StyledText, right: StyledTexts = (), margin: StyledTexts = ()) -> Block:
     """Make a block of exactly one line, with `right` at its end. Text that does not fit is cut short."""
     return Block(lambda width: [fit(left, right, width)], margin)
 
 
-def paragraph(*spans: Span, margin: Spans = ()) -> Block:
+def paragraph(*spans: StyledText, margin: StyledTexts = ()) -> Block:
     """Make a block of word-wrapped text. It is laid out all at once, so use `long_text` for what may be large."""
     return Block(lambda width: wrap(spans, width), margin)
 
 
-def table(rows: Sequence[Sequence[Spans]], *, headed: bool = True) -> Block:
+def table(rows: Sequence[Sequence[StyledTexts]], *, headed: bool = True) -> Block:
     """Make a block of a table. With `headed`, its first row is the header."""
     return Block(lambda width: table_lines(rows, width, headed=headed))
 
 
-def heading(title: str, *note: Span) -> Block:
+def heading(title: str, *note: StyledText) -> Block:
     """Make a block of an empty line, and then a bold title, its note and a rule to the right edge."""
 
     def layout(width: int) -> list[Strip]:
-        spans: list[Span] = [(title, STRONG), " ", *note]
+        spans: list[StyledText] = [(title, STRONG), " ", *note]
         if strip_of(note).cell_length:
             spans.append(" ")
         rule = "─" * (width - strip_of(spans).cell_length)
@@ -223,7 +225,9 @@ def heading(title: str, *note: Span) -> Block:
     return Block(layout)
 
 
-def long_text(text: str, colour: Callable[[str], Spans] = lambda text: [text], margin: Spans = ()) -> Section:
+def long_text(
+    text: str, colour: Callable[[str], StyledTexts] = lambda text: [text], margin: StyledTexts = ()
+) -> Section:
     """Make a section of word-wrapped text of any size, with one block for each chunk of it.
 
     A chunk is read, passed to `colour` and wrapped only when it comes into view.
@@ -236,7 +240,7 @@ def long_text(text: str, colour: Callable[[str], Spans] = lambda text: [text], m
         return wrap(colour(visible(chunk).removesuffix("\n")), width)
 
     chunk_count = len(text) // _CHUNK_CHARS + 1
-    return Lazy(chunk_count, lambda index: Block(partial(layout, index), margin))
+    return LazySequence(chunk_count, lambda index: Block(partial(layout, index), margin))
 
 
 def _chunk_start(text: str, index: int) -> int:
@@ -249,7 +253,7 @@ def _chunk_start(text: str, index: int) -> int:
     return latest if line_break == -1 else line_break + 1
 
 
-def tinted(text: str, style: Style, margin: Spans = ()) -> Section:
+def tinted(text: str, style: Style, margin: StyledTexts = ()) -> Section:
     """Make a section of text of any size, all in one style."""
     return long_text(text, lambda chunk: [(chunk, style)], margin)
 
@@ -269,4 +273,4 @@ def diff_lines(lines: Sequence[str]) -> Section:
         text = lines[index]
         return paragraph((text, _DIFF_STYLES.get(text[:1], MUTED)))
 
-    return Lazy(len(lines), block)
+    return LazySequence(len(lines), block)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.tui.lines.blocks import BLANK, Block, Spans, hanging, strip_of, table_lines, wrap, wrap_text
+from workbench.tui.lines.blocks import BLANK, Block, StyledTexts, hanging, strip_of, table_lines, wrap, wrap_text
 from workbench.tui.theme import ACCENT, FAINT, GOOD, MODEL, MUTED, PLAIN, RAISED, STRONG, THINKING, TOOL, WARN
 from workbench.util.text import visible
 
@@ -38,10 +38,10 @@ _TOKEN_STYLES = {
 }
 
 
-class Markdown:
+class StreamingMarkdown:
     """Turns Markdown into blocks as it arrives: call `feed` with each delta, and read `blocks` at any time."""
 
-    def __init__(self, text: str = "", style: Style = PLAIN, margin: Spans = ()) -> None:
+    def __init__(self, text: str = "", style: Style = PLAIN, margin: StyledTexts = ()) -> None:
         self._style = style
         self._margin = margin
         self._gap = Block(BLANK.lines, margin)
@@ -203,7 +203,7 @@ def _child_lines(node: "SyntaxTreeNode", style: Style, width: int) -> list[Strip
     return [strip for child in node.children for strip in _node_lines(child, style, max(width, 2))]
 
 
-def _inline_spans(node: "SyntaxTreeNode", style: Style) -> Spans:
+def _inline_spans(node: "SyntaxTreeNode", style: Style) -> StyledTexts:
     """Turn inline Markdown into spans. A link's address is shown after its text."""
     match node.type:
         case "text":

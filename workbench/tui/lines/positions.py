@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from textual.strip import Strip
 
-from workbench.tui.lines.blocks import Document
+from workbench.tui.lines.blocks import LineDocument
 
 
 class LinePosition(NamedTuple):
@@ -22,7 +22,7 @@ class LinePosition(NamedTuple):
 START = LinePosition()
 
 
-def lines_from(document: Document, start: LinePosition, width: int) -> Iterator[tuple[LinePosition, Strip]]:
+def lines_from(document: LineDocument, start: LinePosition, width: int) -> Iterator[tuple[LinePosition, Strip]]:
     """Yield each line from `start` on, with its position. A block is laid out only when it is reached."""
     first_block, first_line = start.block, start.line
     for section_index in range(start.section, len(document)):
@@ -35,7 +35,7 @@ def lines_from(document: Document, start: LinePosition, width: int) -> Iterator[
         first_block = first_line = 0
 
 
-def position_above(document: Document, end: LinePosition, count: int, width: int) -> LinePosition:
+def position_above(document: LineDocument, end: LinePosition, count: int, width: int) -> LinePosition:
     """Return the position `count` lines above `end`, or `START` if there are not that many."""
     for section_index in reversed(range(min(end.section + 1, len(document)))):
         section = document[section_index]
@@ -54,7 +54,7 @@ def position_above(document: Document, end: LinePosition, count: int, width: int
     return START
 
 
-def fraction_above(document: Document, position: LinePosition) -> float:
+def fraction_above(document: LineDocument, position: LinePosition) -> float:
     """Estimate how much of the document is above `position`, from 0 to 1, for the scrollbar."""
     block_counts = _block_counts(document)
     if block_counts is None:
@@ -62,7 +62,7 @@ def fraction_above(document: Document, position: LinePosition) -> float:
     return (sum(block_counts[: position.section]) + position.block) / sum(block_counts)
 
 
-def position_at(document: Document, fraction: float) -> LinePosition:
+def position_at(document: LineDocument, fraction: float) -> LinePosition:
     """Return the position that has about `fraction` of the document above it. The inverse of `fraction_above`."""
     block_counts = _block_counts(document)
     if block_counts is None:
@@ -75,7 +75,7 @@ def position_at(document: Document, fraction: float) -> LinePosition:
     return LinePosition(len(document))
 
 
-def _block_counts(document: Document) -> list[int] | None:
+def _block_counts(document: LineDocument) -> list[int] | None:
     """Count the blocks of each section. None for a lazy document, where counting would build every section."""
     if isinstance(document, list):
         return [len(section) for section in document]
@@ -104,7 +104,7 @@ class MouseDrag:
         end = last_column + 1 if position == last_line else width
         return start, end
 
-    def selected_text(self, document: Document, width: int) -> str:
+    def selected_text(self, document: LineDocument, width: int) -> str:
         """Return the selected text, wrapped as it is on the screen."""
         first_line, _ = min(self.start, self.end)
         lines = []

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from workbench.tui.lines.blocks import Document
+from workbench.tui.lines.blocks import LineDocument
 from workbench.tui.lines.positions import (
     START,
     LinePosition,
@@ -77,7 +77,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
             super().__init__()
             self.section = section
 
-    def __init__(self, document: Document = (), *, listing: bool = False, id: str | None = None) -> None:
+    def __init__(self, document: LineDocument = (), *, listing: bool = False, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
         self.document = document
@@ -93,7 +93,7 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
         self._row_cache_valid_for: tuple[Style, int] | None = None  # the widget's style and width
         self._drag: MouseDrag | None = None
 
-    def show(self, document: Document, *, from_top: bool = False) -> None:
+    def show(self, document: LineDocument, *, from_top: bool = False) -> None:
         """Replace the document. The scroll position is kept, unless `from_top` is given."""
         self.document = document
         if from_top:

@@ -6,12 +6,24 @@ from itertools import groupby
 
 from textual.strip import Strip
 
-from workbench.loop.actions import Ask
+from workbench.loop.actions import AskModel
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Step, Stop, User
 from workbench.tui import labels
-from workbench.tui.lines.blocks import BLANK, Block, Lazy, Section, Spans, fit, line, long_text, paragraph, tinted, wrap
-from workbench.tui.lines.markdown import Markdown
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Block,
+    LazySequence,
+    Section,
+    StyledTexts,
+    fit,
+    line,
+    long_text,
+    paragraph,
+    tinted,
+    wrap,
+)
+from workbench.tui.lines.markdown import StreamingMarkdown
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import welcome
@@ -56,7 +68,9 @@ class Chat(Pane):
             self._timeline = timeline
             self._section.cache_clear()
         arriving = self._arriving()
-        self.view.document = Lazy(timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving)
+        self.view.document = LazySequence(
+            timeline.last + 1, lambda n: self._section(n) if n < timeline.last else arriving
+        )
         # While the selection stays as it is, so does whatever the user has scrolled to.
         pointing = timeline.branch, state.picked, len(timeline.history.messages)
         moved = pointing != self._pointed_at
@@ -95,7 +109,7 @@ class Chat(Pane):
         """The reply that is streaming, or why it is being asked for again."""
         progress = self.state.progress
         retry = [paragraph((f"↻ {progress.retry}", WARN))] if progress.retry else []
-        if not isinstance(progress.action, Ask):
+        if not isinstance(progress.action, AskModel):
             return retry
         margin = labels.nesting(progress.action.scope)
         if self._stream.deltas is not progress.deltas:
@@ -114,7 +128,7 @@ class _StreamingReply:
         self._margin = labels.nesting(scope)
         self._kind = ""
         self._closed: list[Block] = []
-        self._open = Markdown()
+        self._open = StreamingMarkdown()
 
     def blocks(self) -> list[Block]:
         for kind, deltas in groupby(self.deltas[self._read :], lambda delta: delta[0]):
@@ -130,10 +144,10 @@ class _StreamingReply:
         return self._closed + self._open.blocks
 
 
-def _markdown(kind: str, text: str, margin: Spans) -> Markdown:
+def _markdown(kind: str, text: str, margin: StyledTexts) -> StreamingMarkdown:
     if kind == "thinking":
-        return Markdown(text, THINKING, [*margin, ("┆ ", MUTED)])
-    return Markdown(text, margin=margin)
+        return StreamingMarkdown(text, THINKING, [*margin, ("┆ ", MUTED)])
+    return StreamingMarkdown(text, margin=margin)
 
 
 def _body(step: Step) -> Section:
@@ -154,7 +168,7 @@ def _body(step: Step) -> Section:
     return ()
 
 
-def _reply_blocks(content: list[Json], margin: Spans) -> Iterator[Block]:
+def _reply_blocks(content: list[Json], margin: StyledTexts) -> Iterator[Block]:
     for kind, blocks in groupby(content, lambda block: str(block.get("type"))):
         if kind in ("text", "thinking"):  # citations cut one text into many blocks
             yield from _markdown(kind, "".join(str(block.get(kind) or "") for block in blocks), margin).blocks

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from workbench.tui.key_action import ActionTable, KeyAction
-from workbench.tui.lines.blocks import Span, Spans, strip_of
+from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
 from workbench.tui.theme import KEY, MUTED, link
 from workbench.tui.view_state import ViewState
 
@@ -14,7 +14,7 @@ _ON_SKILLS_TAB = {"skill_mode": "mode", "edit": "edit", "edit_outside": "$EDITOR
 _KEY_LABELS = {"[": "[ ]", "escape": "esc"}
 
 
-def key_hint(key: str, word: str, action: str, *arguments: int | str) -> Spans:
+def key_hint(key: str, word: str, action: str, *arguments: int | str) -> StyledTexts:
     """A key and its word, which run an action when clicked. The last span is the gap before the next hint."""
     click = link(action, *arguments)
     if not key:
@@ -24,19 +24,19 @@ def key_hint(key: str, word: str, action: str, *arguments: int | str) -> Spans:
 
 def footer(
     state: ViewState, actions: ActionTable, width: int, hidden: Iterable[str], *, typing: bool, on_skills: bool
-) -> tuple[Spans, Spans]:
+) -> tuple[StyledTexts, StyledTexts]:
     """The footer's left and right ends. `hidden` names the panes that there is no room for."""
 
-    def hint(name: str, word: str) -> Spans:
+    def hint(name: str, word: str) -> StyledTexts:
         return key_hint(_key_label(actions.by_name[name], typing), word, name)
 
-    right: list[Span] = []
+    right: list[StyledText] = []
     for pane in hidden:
         right += hint(pane, pane)
     right += hint("palette", "menu")
     right += hint("help", "help")[:-1]
 
-    left: list[Span] = []
+    left: list[StyledText] = []
     for name, word in _words(state, actions, typing, on_skills).items():
         spans = hint(name, word)
         if strip_of([*left, *spans, *right]).cell_length <= width - 2:

@@ -4,13 +4,13 @@ from bisect import bisect_left
 
 from textual.strip import Strip
 
-from workbench.analysis.query import Subject
+from workbench.analysis.query import QuerySubject
 from workbench.loop.actions import describe
 from workbench.session.cassette import Cassette
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Step
 from workbench.tui import labels
-from workbench.tui.lines.blocks import Block, Lazy, Section, Span, Spans, fit, line, strip_of
+from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, fit, line, strip_of
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
@@ -47,9 +47,9 @@ class HistoryPane(Pane):
         if timeline is not self._timeline:
             self._timeline = timeline
             if matches is None:
-                self.view.document = Lazy(timeline.last + 1, lambda index: self._section(timeline, index))
+                self.view.document = LazySequence(timeline.last + 1, lambda index: self._section(timeline, index))
             else:
-                self.view.document = Lazy(len(matches), lambda row: [self._row(timeline, matches[row])])
+                self.view.document = LazySequence(len(matches), lambda row: [self._row(timeline, matches[row])])
             self._update_subtitle()
         self.view.tailing = state.picked is None and matches is None
         if matches is None:
@@ -96,10 +96,10 @@ class HistoryPane(Pane):
         breakpoints = self.state.debugger.breakpoints
         if invocation is None or not breakpoints:
             return False
-        subject = Subject(invocation.result, invocation, Cassette(self.state.session, self.state.timeline.history))
+        subject = QuerySubject(invocation.result, invocation, Cassette(self.state.session, self.state.timeline.history))
         return any(query.holds(subject) for query in breakpoints)
 
-    def _what_is_next(self) -> Span:
+    def _what_is_next(self) -> StyledText:
         state = self.state
         if state.replay:
             return f"▶ {counted(state.timeline.steps[-1].number, 'step')} recorded", MUTED
@@ -141,7 +141,7 @@ def _fork_row(timeline: Timeline, index: int) -> Block:
     return Block(layout)
 
 
-def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False) -> Span:
+def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False) -> StyledText:
     """The first column: a step's number, if it has one, and the mark of a breakpoint."""
     highest = timeline.steps[-1].number if timeline.steps else 0
     digits = max(len(str(highest)), 2)
@@ -151,7 +151,7 @@ def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False)
     return f"{number:>{digits}} ", MUTED if number else FAINT
 
 
-def _with_figures(left: Spans, marks: Spans, figures: list[str], width: int) -> Strip:
+def _with_figures(left: StyledTexts, marks: StyledTexts, figures: list[str], width: int) -> Strip:
     """Lay out a row with its marks and as many of its figures as fit. The last figure is the first to go."""
     right = list(marks)
     taken = strip_of(labels.joined(right, " ")).cell_length + min(strip_of(left).cell_length, _TITLE_CELLS)

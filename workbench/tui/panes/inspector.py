@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 
 from workbench.session.steps import Result
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import Document, Span
+from workbench.tui.lines.blocks import LineDocument, StyledText
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.program import output_tab
@@ -72,7 +72,7 @@ class Inspector(Pane):
             return False
         return self.state.timeline is not self._shown_timeline
 
-    def _document(self) -> Document:
+    def _document(self) -> LineDocument:
         state = self.state
         if self.tab == STEP:
             return step_tab(state)
@@ -90,7 +90,7 @@ class Inspector(Pane):
         return tabs[self.tab](state)
 
     def _show_tabs(self) -> None:
-        spans: list[Span] = []
+        spans: list[StyledText] = []
         has_room = self.size.width > sum(len(name) + 2 for name in self.tabs)
         for name in self.tabs:
             text = "Call" if name == STEP and self.state.timeline.invocation(self.state.selected) else name

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, long_text, paragraph, tinted
+from workbench.tui.lines.blocks import BLANK, LineDocument, Section, StyledTexts, heading, long_text, paragraph, tinted
 from workbench.tui.theme import BAD, KEY, MUTED, STRONG, TOOL, WARN, link
 
 if TYPE_CHECKING:
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from workbench.session.tree import Branch
 
 
-def program_welcome(program: "ProgramTarget") -> Document:
+def program_welcome(program: "ProgramTarget") -> LineDocument:
     """What the chat shows until the program's first request."""
     if not program.options.command:
         return [[BLANK, paragraph(("Waiting for a program.", STRONG))], *_how_to_connect(program)]
@@ -22,8 +22,8 @@ def program_welcome(program: "ProgramTarget") -> Document:
     return [[BLANK, paragraph((headline, STRONG)), BLANK, paragraph((note, MUTED))]]
 
 
-def program_notices(program: "ProgramTarget", branch: "Branch") -> list[Spans]:
-    found: list[Spans] = []
+def program_notices(program: "ProgramTarget", branch: "Branch") -> list[StyledTexts]:
+    found: list[StyledTexts] = []
     if not program.owns(branch):
         headline = "A branch in the workbench's own loop. "
         found.append([(headline, WARN + STRONG), ("The program never sees it. [ and ] switch branches.", WARN)])
@@ -34,7 +34,7 @@ def program_notices(program: "ProgramTarget", branch: "Branch") -> list[Spans]:
     return found
 
 
-def output_tab(program: "ProgramTarget", output: str) -> Document:
+def output_tab(program: "ProgramTarget", output: str) -> LineDocument:
     sections: list[Section]
     if not program.options.command:
         sections = _how_to_connect(program)

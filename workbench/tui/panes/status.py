@@ -4,12 +4,12 @@ from rich.style import Style
 
 from workbench.analysis.changes import spec_changes
 from workbench.debugger.target import TargetState
-from workbench.loop.actions import Add, Ask, describe
+from workbench.loop.actions import AddStep, AskModel, describe
 from workbench.providers.backend import OFFLINE
 from workbench.session.spend import compact, estimate_tokens, spend_of
 from workbench.session.steps import Reply, Result, User
 from workbench.tui import labels
-from workbench.tui.lines.blocks import Span, Spans, strip_of
+from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.panes.program import program_notices
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
@@ -28,7 +28,7 @@ _STATE_STYLES: dict[TargetState, Style] = {
 }
 
 
-def title_bar(state: ViewState) -> tuple[Spans, Spans]:
+def title_bar(state: ViewState) -> tuple[StyledTexts, StyledTexts]:
     """The folder and the session's file on the left, and the model or the program on the right."""
     debugger = state.debugger
     file_name = state.session.file.name if state.session.file else ""
@@ -43,7 +43,7 @@ def title_bar(state: ViewState) -> tuple[Spans, Spans]:
     return left, labels.joined([(lint, WARN + link("lint")), model])
 
 
-def notices(state: ViewState) -> list[Spans]:
+def notices(state: ViewState) -> list[StyledTexts]:
     """The banner's lines: what stays true until the user does something about it."""
     debugger, session = state.debugger, state.session
     found = program_notices(debugger.program, state.branch) if debugger.program else []
@@ -63,7 +63,7 @@ def notices(state: ViewState) -> list[Spans]:
     return found
 
 
-def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[Spans, Spans]:
+def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTexts, StyledTexts]:
     """What happens next on the left, and the totals on the right. Totals give way where both do not fit."""
     debugger, spend = state.debugger, state.timeline.history.spend
     stale_count, breakpoint_count = len(state.timeline.stale), len(debugger.breakpoints)
@@ -78,7 +78,7 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[Spans, S
     unasked = f"runs unasked: {one_line(approved, 30)}" if approved else "", BAD + link("revoke_always")
 
     summary = _summary(state, typing)
-    totals: list[Span] = [watching, stale, changes, breakpoints, tokens, cost, unasked]
+    totals: list[StyledText] = [watching, stale, changes, breakpoints, tokens, cost, unasked]
     least_important_first = [tokens, breakpoints, cost, changes, stale]
     for total in least_important_first:
         if strip_of([*summary, *labels.joined(totals)]).cell_length <= width - 4:
@@ -96,12 +96,12 @@ def _watch_progress(state: ViewState) -> str:
     return f"watching: {budget.spent.dollars}/{budget}"
 
 
-def _chip(word: str, style: Style, *details: Span) -> Spans:
+def _chip(word: str, style: Style, *details: StyledText) -> StyledTexts:
     """A word on a coloured ground, and details after it."""
     return [(f" {word} ", style + STRONG + INVERTED), " ", *labels.joined(details)]
 
 
-def _summary(state: ViewState, typing: bool) -> Spans:
+def _summary(state: ViewState, typing: bool) -> StyledTexts:
     if state.replay:
         return _replay_summary(state, state.replay, typing)
     if state.busy:
@@ -116,7 +116,7 @@ def _summary(state: ViewState, typing: bool) -> Spans:
     return _chip(status.state, _STATE_STYLES[status.state], *details)
 
 
-def _replay_summary(state: ViewState, replay: Playback, typing: bool) -> Spans:
+def _replay_summary(state: ViewState, replay: Playback, typing: bool) -> StyledTexts:
     model, steps = state.debugger.model, state.timeline.steps
     if typing:
         return _chip("replay", MODEL, "enter takes over here and sends a message", labels.model_cost(model))
@@ -126,7 +126,7 @@ def _replay_summary(state: ViewState, replay: Playback, typing: bool) -> Spans:
     return _chip("replay", MODEL, place, pace, ("free: nothing runs", GOOD), (taking_over, WARN))
 
 
-def _busy_summary(state: ViewState) -> Spans:
+def _busy_summary(state: ViewState) -> StyledTexts:
     progress = state.progress
     doing = one_line(describe(progress.action)) if progress.action else "loading the agent"
     if progress.retry:
@@ -136,7 +136,7 @@ def _busy_summary(state: ViewState) -> Spans:
     return _chip("running", ACCENT, doing)
 
 
-def _ready_summary(state: ViewState, typing: bool) -> Spans:
+def _ready_summary(state: ViewState, typing: bool) -> StyledTexts:
     cost = labels.model_cost(state.debugger.model)
     if typing:
         return _chip("ready", GOOD, "enter sends a message", cost)
@@ -148,14 +148,14 @@ def _ready_summary(state: ViewState, typing: bool) -> Spans:
     return _chip("ready", GOOD, "i types a message", cost)
 
 
-def _cost_ahead(state: ViewState, continue_key: str) -> Span:
+def _cost_ahead(state: ViewState, continue_key: str) -> StyledText:
     """The size of the request that is next, or a warning that a paid one follows the free step that is next."""
     action, timeline = state.status.action, state.timeline
-    if isinstance(action, Ask) and not timeline.stale:
+    if isinstance(action, AskModel) and not timeline.stale:
         return _request_size(state), MUTED
     forks = timeline.history.forks
     replies_are_recorded = bool(forks) and forks[-1].model == "recorded"
-    if isinstance(action, Add) and state.debugger.model != OFFLINE and not replies_are_recorded:
+    if isinstance(action, AddStep) and state.debugger.model != OFFLINE and not replies_are_recorded:
         return f"{continue_key} then costs money", WARN
     return ""
 

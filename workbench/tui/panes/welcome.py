@@ -1,6 +1,6 @@
 """What the chat shows before anything has been said."""
 
-from workbench.tui.lines.blocks import BLANK, Block, Document, Section, Spans, heading, line, paragraph, table
+from workbench.tui.lines.blocks import BLANK, Block, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.panes.program import program_welcome
 from workbench.tui.theme import GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
@@ -20,13 +20,13 @@ _NOT_LOADED = (
 _SKILLS_LISTED = 10
 
 
-def welcome(state: ViewState) -> Document:
+def welcome(state: ViewState) -> LineDocument:
     if state.debugger.program:
         return program_welcome(state.debugger.program)
     opening = [BLANK, paragraph(("A debugger for your agent's tool loop.", STRONG))]
     if not state.debugger.agent.scan.has_agent:
         return [opening, _no_agent(state)]
-    tour: list[list[Spans]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
+    tour: list[list[StyledTexts]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
     reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
     return [opening, [heading("Try this"), table(tour, headed=False), BLANK, reloads], _this_agent(state)]
 

@@ -5,7 +5,7 @@ import time
 from workbench.analysis.audit import ToolRun
 from workbench.session.steps import canonical
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, Span, paragraph
+from workbench.tui.lines.blocks import BLANK, LazySequence, LineDocument, Section, StyledText, paragraph
 from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL
 from workbench.util.text import one_line
 
@@ -13,12 +13,12 @@ _EXCERPT_CHARS = 300
 _STATUS_LABELS = {"done": ("✓ done", GOOD), "failed": ("✗ failed", BAD), "may have run": ("? may have run", BAD)}
 
 
-def run_blocks(run: ToolRun, *, same: bool = False) -> Section:
+def tool_run_section(run: ToolRun, *, same: bool = False) -> Section:
     """Show one run of a tool: how it ended, when, who allowed it, the call and its result.
 
     `same` marks it as having had the same arguments as a call that now waits for approval.
     """
-    facts: list[Span] = [_STATUS_LABELS[run.status]]
+    facts: list[StyledText] = [_STATUS_LABELS[run.status]]
     if same:
         facts.append(("the same arguments", BAD + STRONG))
     facts.append((f"branch {run.branch + 1}", MUTED))
@@ -33,8 +33,8 @@ def run_blocks(run: ToolRun, *, same: bool = False) -> Section:
     return blocks
 
 
-def audit_page(runs: list[ToolRun]) -> Document:
+def audit_page(runs: list[ToolRun]) -> LineDocument:
     """Show a section for each run, or say that there were none."""
     if not runs:
         return [[BLANK, paragraph(("No tool that writes has run in this session, on any branch.", MUTED))]]
-    return Lazy(len(runs), lambda index: [BLANK, *run_blocks(runs[index])])
+    return LazySequence(len(runs), lambda index: [BLANK, *tool_run_section(runs[index])])

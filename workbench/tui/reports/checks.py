@@ -4,9 +4,20 @@ from collections import Counter
 
 from workbench.agent.files import Problem
 from workbench.debugger.findings import Case, Verdict
-from workbench.tui.dialogs.findings import Report
+from workbench.tui.dialogs.findings import FindingsReport
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, heading, line, paragraph, table, tinted
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Block,
+    Section,
+    StyledText,
+    StyledTexts,
+    heading,
+    line,
+    paragraph,
+    table,
+    tinted,
+)
 from workbench.tui.theme import BAD, GOOD, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
@@ -20,7 +31,7 @@ def expectations(case: Case) -> Section:
     """Show what a test expects: the calls, what must never happen, and the words of the answer."""
     expect = case.expect
     kinds = {"calls": expect.calls, "never": expect.never, "answer has": expect.answer}
-    rows: list[list[Spans]] = []
+    rows: list[list[StyledTexts]] = []
     for kind, texts in kinds.items():
         if texts:
             rows.append([[(kind, MUTED)], [(_first_few(texts), TOOL)]])
@@ -34,7 +45,7 @@ def _first_few(texts: tuple[str, ...]) -> str:
     return "\n".join(lines)
 
 
-def tests_report(verdicts: list[Verdict], total: int) -> Report[Verdict]:
+def tests_report(verdicts: list[Verdict], total: int) -> FindingsReport[Verdict]:
     """Report the verdicts so far, out of `total` tests. Failures come first, then passes that have a warning."""
 
     def order(verdict: Verdict) -> tuple[bool, bool, str]:
@@ -42,7 +53,7 @@ def tests_report(verdicts: list[Verdict], total: int) -> Report[Verdict]:
 
     rows = [(verdict, _verdict_row(verdict)) for verdict in sorted(verdicts, key=order)]
     progress = (len(verdicts), total, f"{len(verdicts)} of {counted(total, 'test')}")
-    return Report([_totals(verdicts, total), BLANK], rows, progress)
+    return FindingsReport([_totals(verdicts, total), BLANK], rows, progress)
 
 
 def _is_clean_pass(verdict: Verdict) -> bool:
@@ -50,7 +61,7 @@ def _is_clean_pass(verdict: Verdict) -> bool:
 
 
 def _totals(verdicts: list[Verdict], total: int) -> Block:
-    parts: list[Span] = []
+    parts: list[StyledText] = []
     for status, count in Counter(verdict.status for verdict in verdicts).items():
         _, style = _STATUS_SIGNS[status]
         parts.append((f"{count} {status}", style + STRONG))
@@ -77,7 +88,7 @@ def _verdict_row(verdict: Verdict) -> Section:
     return blocks
 
 
-def _status_label(verdict: Verdict) -> Span:
+def _status_label(verdict: Verdict) -> StyledText:
     sign, style = _STATUS_SIGNS[verdict.status]
     if verdict.status == "passed" and not _is_clean_pass(verdict):
         sign, style = "!", WARN
@@ -88,11 +99,11 @@ def _status_label(verdict: Verdict) -> Span:
     return label, style
 
 
-def lint_report(problems: list[Problem]) -> Report[Problem]:
+def lint_report(problems: list[Problem]) -> FindingsReport[Problem]:
     """Report lint's findings, with a row for each."""
     total = (counted(len(problems), "finding"), WARN + STRONG) if problems else ("Nothing found", GOOD + STRONG)
     summary = [paragraph(*joined([total, ("checked again on every save", MUTED)])), BLANK]
-    return Report(summary, [(problem, _problem_row(problem)) for problem in problems])
+    return FindingsReport(summary, [(problem, _problem_row(problem)) for problem in problems])
 
 
 def _problem_row(problem: Problem) -> Section:

@@ -5,16 +5,16 @@ import string
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.analysis.diff import Diff, Entry, Row
+from workbench.analysis.diff import Diff, DiffEntry, DiffRow
 from workbench.tui.labels import sign
 from workbench.tui.lines.blocks import (
     BLANK,
     Block,
-    Document,
-    Lazy,
+    LazySequence,
+    LineDocument,
     Section,
-    Span,
-    Spans,
+    StyledText,
+    StyledTexts,
     hanging,
     heading,
     paragraph,
@@ -32,10 +32,10 @@ _DIFFERENT_CHARS = 600
 _TITLE_CHARS = 300
 _WORD_CHARACTERS = string.ascii_letters + string.digits
 _KIND_STYLES = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}
-_HalfRow = tuple[Spans, Spans]  # one run's half of a row: a margin, and the text that wraps beside it
+_HalfRow = tuple[StyledTexts, StyledTexts]  # one run's half of a row: a margin, and the text that wraps beside it
 
 
-def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]:
+def diff_page(found: Diff, left: str, right: str) -> tuple[LineDocument, int | None]:
     """Show a diff in two columns, headed `left` and `right`.
 
     Return the document, and the index of the section with the first divergence, if there is one.
@@ -55,7 +55,7 @@ def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]
         row_index = index - len(header)
         return _row_section(found.rows[row_index], is_divergence=row_index == found.divergence)
 
-    document = Lazy(len(header) + len(found.rows), section)
+    document = LazySequence(len(header) + len(found.rows), section)
     if found.divergence is None:
         return document, None
     return document, len(header) + found.divergence
@@ -63,7 +63,7 @@ def diff_page(found: Diff, left: str, right: str) -> tuple[Document, int | None]
 
 def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
     """Put two halves side by side. The rule between them is highlighted if they differ."""
-    rule: Span = (" ┃ ", WARN) if differ else (" │ ", FAINT)
+    rule: StyledText = (" ┃ ", WARN) if differ else (" │ ", FAINT)
 
     def layout(width: int) -> list[Strip]:
         column_width = max((width - strip_of([rule]).cell_length) // 2, 2)
@@ -76,7 +76,7 @@ def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
     return Block(layout)
 
 
-def _row_section(row: Row, *, is_divergence: bool) -> Section:
+def _row_section(row: DiffRow, *, is_divergence: bool) -> Section:
     if row.edit:
         opening = heading("your edit", (row.difference, WARN))
     elif is_divergence:
@@ -88,11 +88,11 @@ def _row_section(row: Row, *, is_divergence: bool) -> Section:
     return [opening, _two_columns(left, right, differ=row.differs)]
 
 
-def _half_row(row: Row, entry: Entry | None, other: Entry | None, highlight: Style) -> _HalfRow:
+def _half_row(row: DiffRow, entry: DiffEntry | None, other: DiffEntry | None, highlight: Style) -> _HalfRow:
     """Show one run's entry, with what sets it apart from the other run's in the style `highlight`."""
     if entry is None:
         return (), [("  —", FAINT)]
-    spans: list[Span] = []
+    spans: list[StyledText] = []
     if entry.invocation:
         spans += [sign(entry.result), " "]
 
@@ -110,14 +110,14 @@ def _half_row(row: Row, entry: Entry | None, other: Entry | None, highlight: Sty
     return [(f"{entry.number:>3} {nesting}", MUTED)], spans
 
 
-def _title(entry: Entry, other: Entry) -> str:
+def _title(entry: DiffEntry, other: DiffEntry) -> str:
     """Shorten an entry's title so that it still shows where its arguments first differ from the other's."""
     name, _, arguments = entry.title.partition(" ")
     _, _, other_arguments = other.title.partition(" ")
     return f"{one_line(name)} {excerpt(arguments, other_arguments, _TITLE_CHARS)}".rstrip()
 
 
-def _highlight_difference(text: str, other: str, style: Style) -> Spans:
+def _highlight_difference(text: str, other: str, style: Style) -> StyledTexts:
     """Show, on a new line, the part of `text` that differs from `other`, with a little of the text around it."""
     if not text:
         return []

@@ -1,7 +1,7 @@
 """The help: the table of actions, the marks and the query language."""
 
 from workbench.tui.key_action import ActionTable
-from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, heading, line, paragraph, table
+from workbench.tui.lines.blocks import BLANK, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 
 _QUERY_WORDS = [
@@ -12,7 +12,7 @@ _QUERY_WORDS = [
     ("is:error  is:edited  time:>2", "a result that failed, was edited, took seconds"),
     ("lost  -is:error", "any text; all words must hold, and - negates"),
 ]
-_MARKS: list[tuple[Spans, str]] = [
+_MARKS: list[tuple[StyledTexts, str]] = [
     ([("✓ ", GOOD), ("✗ ", BAD), ("○ ", WARN), ("✎", WARN)], "a call that was answered, failed, waits, was edited"),
     ([("├ ", MUTED), ("╰", WARN)], "another branch forks here; this branch begins here"),
     ([("│", MODEL)], "a step of a sub-agent"),
@@ -22,11 +22,13 @@ _MARKS: list[tuple[Spans, str]] = [
     ([("■ ", WARN), ("●", BAD)], "the run stopped; a breakpoint holds here"),
 ]
 
-QUERY_HELP: Document = [[table([[[(words, TOOL)], [(about, MUTED)]] for words, about in _QUERY_WORDS], headed=False)]]
+QUERY_HELP: LineDocument = [
+    [table([[[(words, TOOL)], [(about, MUTED)]] for words, about in _QUERY_WORDS], headed=False)]
+]
 BUDGET_HELP = "A budget is model calls, as in 40, or dollars, as in 0.50."
 
 
-def help_page(actions: ActionTable) -> Document:
+def help_page(actions: ActionTable) -> LineDocument:
     intro = "Chords work anywhere, and letters outside the message box. In a pane, ↑ ↓, page keys, home and end move."
     sections: list[Section] = [[paragraph((intro, MUTED))]]
     for name, group in actions.groups.items():

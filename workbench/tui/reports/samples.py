@@ -3,11 +3,23 @@
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.debugger.findings import Sample, Sampling, Side
+from workbench.debugger.findings import Sample, Sampling, SamplingSide
 from workbench.session.spend import dollars
-from workbench.tui.dialogs.findings import Report
+from workbench.tui.dialogs.findings import FindingsReport
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Block, Section, Span, Spans, bar, hanging, heading, line, paragraph, wrap
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Block,
+    Section,
+    StyledText,
+    StyledTexts,
+    bar,
+    hanging,
+    heading,
+    line,
+    paragraph,
+    wrap,
+)
 from workbench.tui.theme import ACCENT, BAD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
@@ -28,7 +40,7 @@ def samples_plan(sampling: Sampling) -> Section:
     ]
 
 
-def samples_report(sampling: Sampling) -> Report[list[Sample]]:
+def samples_report(sampling: Sampling) -> FindingsReport[list[Sample]]:
     """Report the results so far: the old and new rates, and a row for each outcome with the samples that had it."""
     rows = []
     for outcome, old, new in sampling.outcomes():
@@ -39,7 +51,7 @@ def samples_report(sampling: Sampling) -> Report[list[Sample]]:
         rows.append((failed, _outcome_row(sampling, sampling.old.errors, sampling.new.errors, (error, BAD))))
     total = 2 * sampling.count
     progress = (sampling.finished, total, f"{sampling.finished} of {total} samples")
-    return Report(_summary(sampling, total), rows, progress)
+    return FindingsReport(_summary(sampling, total), rows, progress)
 
 
 def _summary(sampling: Sampling, total: int) -> Section:
@@ -70,17 +82,17 @@ def _model_names(sampling: Sampling) -> str:
     return f"{sampling.old.model} and {sampling.new.model}"
 
 
-def _rate_line(side: Side) -> Block:
+def _rate_line(side: SamplingSide) -> Block:
     rate = side.rate
     style = _SIDE_STYLES[side.label]
     rate_bar = bar(rate.share, _RATE_BAR_CELLS, style)
     return line((f"{side.label} ", style), *rate_bar, f" {rate!s:>7}", (f"  95% interval {rate.range}", MUTED))
 
 
-def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: Span) -> Section:
+def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: StyledText) -> Section:
     """Show how many old and new samples had an outcome, with the outcome wrapped beside the counts."""
 
-    def count_column(samples: list[Sample], style: Style) -> Spans:
+    def count_column(samples: list[Sample], style: Style) -> StyledTexts:
         return [f"{len(samples):>3} ", *bar(len(samples) / sampling.count, _COUNT_BAR_CELLS, style), "  "]
 
     counts = [*count_column(old, _SIDE_STYLES["old"]), *count_column(new, _SIDE_STYLES["new"])]

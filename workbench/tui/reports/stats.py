@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from rich.style import Style
 
-from workbench.analysis.stats import Day, Stats, ToolStats, Usage
+from workbench.analysis.stats import DayStats, Stats, ToolStats, UsageStats
 from workbench.session.spend import compact
 from workbench.tui.labels import duration, joined
-from workbench.tui.lines.blocks import BLANK, Document, Section, Spans, bar, heading, paragraph, table
+from workbench.tui.lines.blocks import BLANK, LineDocument, Section, StyledTexts, bar, heading, paragraph, table
 from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted
 
@@ -15,7 +15,7 @@ _BAR_CELLS = 16
 _DAYS_SHOWN = 30
 
 
-def stats_page(stats: Stats) -> Document:
+def stats_page(stats: Stats) -> LineDocument:
     """Show the totals, and then a table each for tools, loop depth, aborts, skill loads, models and days."""
     if not stats.runs:
         return [[BLANK, paragraph(("There are no runs to count yet. Send a message first.", MUTED))]]
@@ -48,17 +48,17 @@ def _seconds(seconds: float | None) -> str:
     return "-" if seconds is None else duration(seconds)
 
 
-def _titled_table(title: str, column_names: list[str], rows: list[list[Spans]]) -> Section:
+def _titled_table(title: str, column_names: list[str], rows: list[list[StyledTexts]]) -> Section:
     if not rows:
         return [heading(title, ("none", MUTED))]
-    header: list[Spans] = [[(name, MUTED)] for name in column_names]
+    header: list[StyledTexts] = [[(name, MUTED)] for name in column_names]
     return [heading(title), table([header, *rows], headed=False)]
 
 
 def _bar_chart(title: str, column_names: list[str], counts: Mapping[str, int], style: Style) -> Section:
     """Make a table of names and counts, with a third column of bars."""
     largest = max(counts.values(), default=1)
-    rows: list[list[Spans]] = []
+    rows: list[list[StyledTexts]] = []
     for name, count in counts.items():
         rows.append([[name], [f"{count:,}"], bar(count / largest, _BAR_CELLS, style)])
     return _titled_table(title, [*column_names, ""], rows)
@@ -66,7 +66,7 @@ def _bar_chart(title: str, column_names: list[str], counts: Mapping[str, int], s
 
 def _tools_table(tools: Mapping[str, ToolStats]) -> Section:
     most_calls = max((tool.calls for tool in tools.values()), default=1)
-    rows: list[list[Spans]] = [
+    rows: list[list[StyledTexts]] = [
         [
             [(name, TOOL)],
             [f"{tool.calls:,}"],
@@ -80,8 +80,8 @@ def _tools_table(tools: Mapping[str, ToolStats]) -> Section:
     return _titled_table("Tools", ["tool", "calls", "", "success", "p50", "p95"], rows)
 
 
-def _models_table(models: Mapping[str, Usage]) -> Section:
-    rows: list[list[Spans]] = [
+def _models_table(models: Mapping[str, UsageStats]) -> Section:
+    rows: list[list[StyledTexts]] = [
         [
             [(name, MODEL)],
             [f"{usage.model_calls:,}"],
@@ -95,10 +95,10 @@ def _models_table(models: Mapping[str, Usage]) -> Section:
     return _titled_table("Models", ["model", "calls", "in", "out", "cache hits", "cost"], rows)
 
 
-def _days_table(days: Mapping[str, Day]) -> Section:
+def _days_table(days: Mapping[str, DayStats]) -> Section:
     recent = list(days.items())[-_DAYS_SHOWN:]
     most_runs = max(day.runs for _, day in recent)
-    rows: list[list[Spans]] = [
+    rows: list[list[StyledTexts]] = [
         [
             [date],
             [f"{day.runs:,}"],
@@ -113,5 +113,5 @@ def _days_table(days: Mapping[str, Day]) -> Section:
     return _titled_table("By day", ["day", "runs", "", "aborted", "tool errors", "depth", "cost"], rows)
 
 
-def _failure_rate(rate: float | None) -> Spans:
+def _failure_rate(rate: float | None) -> StyledTexts:
     return [*bar(rate or 0, 5, BAD), f" {_percent(rate)}"]

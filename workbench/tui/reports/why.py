@@ -2,8 +2,8 @@
 
 from workbench.debugger.findings import Piece, Trial, Why
 from workbench.session.spend import dollars
-from workbench.tui.dialogs.findings import Report
-from workbench.tui.lines.blocks import BLANK, Block, Section, Span, bar, heading, line, paragraph
+from workbench.tui.dialogs.findings import FindingsReport
+from workbench.tui.lines.blocks import BLANK, Block, Section, StyledText, bar, heading, line, paragraph
 from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
@@ -24,7 +24,7 @@ def why_plan(why: Why) -> Section:
     ]
 
 
-def why_report(why: Why, *, finished: bool) -> Report[Piece]:
+def why_report(why: Why, *, finished: bool) -> FindingsReport[Piece]:
     """Report the results so far, with a row for each piece that was removed. The verdict waits for `finished`."""
     spent = why.budget.spent
     summary = [_decision(why), paragraph(f"With its whole context, it did that {why.baseline.rate} times."), BLANK]
@@ -46,7 +46,7 @@ def why_report(why: Why, *, finished: bool) -> Report[Piece]:
 
     done = spent.model_calls
     expected = why.expected_calls
-    return Report(summary, rows, (done, expected, f"{done} of about {expected} model calls"))
+    return FindingsReport(summary, rows, (done, expected, f"{done} of about {expected} model calls"))
 
 
 def _decision(why: Why) -> Block:
@@ -55,7 +55,7 @@ def _decision(why: Why) -> Block:
 
 def _trial_row(trial: Trial, piece: Piece, *, is_cause: bool) -> Section:
     """Show how often the model did the same without `piece`. The cause also has its text quoted."""
-    title: Span
+    title: StyledText
     if trial.stands_out:
         marker = "▶ "
         bar_style = BAD

@@ -15,8 +15,8 @@ from workbench.session.steps import Reply, text_of
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import (
     BLANK,
-    Document,
-    Lazy,
+    LazySequence,
+    LineDocument,
     Section,
     bar,
     data,
@@ -73,7 +73,7 @@ def _introduction(state: ViewState, shown: ShownRequest) -> Section:
     return blocks
 
 
-def request_tab(state: ViewState) -> Document:
+def request_tab(state: ViewState) -> LineDocument:
     shown = selected_request(state)
     request = shown.request
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
@@ -101,10 +101,10 @@ def request_tab(state: ViewState) -> Document:
         title = heading(f"message {number + 1} of {len(messages)}", (str(message["role"]), MUTED))
         return [title, *data(as_json(message["content"]))]
 
-    return Lazy(len(top) + len(messages), section)
+    return LazySequence(len(top) + len(messages), section)
 
 
-def changes_tab(state: ViewState) -> Document:
+def changes_tab(state: ViewState) -> LineDocument:
     shown, timeline = selected_request(state), state.timeline
     scope = shown.reply.scope if shown.reply else active_scope(timeline.steps)
     earlier = timeline.steps[: timeline.index_of(shown.reply) if shown.reply else None]
@@ -121,7 +121,7 @@ def changes_tab(state: ViewState) -> Document:
     return [_introduction(state, shown), summary, *change_sections(found.changes)]
 
 
-def context_tab(state: ViewState) -> Document:
+def context_tab(state: ViewState) -> LineDocument:
     shown = selected_request(state)
     parts = breakdown(shown.request, shown.spec)
     total = sum(part.tokens for part in parts)

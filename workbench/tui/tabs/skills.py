@@ -11,7 +11,7 @@ from workbench.session.spec import Skill
 from workbench.session.spend import compact, estimate_tokens
 from workbench.session.steps import Result
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import BLANK, Document, Lazy, Section, line, paragraph
+from workbench.tui.lines.blocks import BLANK, LazySequence, LineDocument, Section, line, paragraph
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import one_line
@@ -31,7 +31,7 @@ class OwnedSkill(NamedTuple):
 
     @property
     def path(self) -> str:
-        return self.agent.place + self.skill.path
+        return self.agent.path_prefix + self.skill.path
 
 
 def entries(state: ViewState) -> list[Problem | OwnedSkill]:
@@ -40,7 +40,7 @@ def entries(state: ViewState) -> list[Problem | OwnedSkill]:
     return [*state.debugger.problems, *skills]
 
 
-def skills_tab(state: ViewState) -> Document:
+def skills_tab(state: ViewState) -> LineDocument:
     listed = entries(state)
     if not listed:
         return [[BLANK, paragraph((_NO_SKILLS, MUTED))]]
@@ -65,7 +65,7 @@ def skills_tab(state: ViewState) -> Document:
             BLANK,
         ]
 
-    return Lazy(len(listed), section)
+    return LazySequence(len(listed), section)
 
 
 class _SkillLoads:

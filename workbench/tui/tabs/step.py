@@ -14,10 +14,10 @@ from workbench.toolbox.checks import check_arguments
 from workbench.tui import labels
 from workbench.tui.lines.blocks import (
     BLANK,
-    Document,
+    LineDocument,
     Section,
-    Span,
-    Spans,
+    StyledText,
+    StyledTexts,
     data,
     diff_lines,
     heading,
@@ -39,7 +39,7 @@ def as_json(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
-def step_tab(state: ViewState) -> Document:
+def step_tab(state: ViewState) -> LineDocument:
     item, timeline = state.selected, state.timeline
     invocation = timeline.invocation(item)
     if invocation:
@@ -59,7 +59,7 @@ def change_sections(changes: list[Change]) -> Iterator[Section]:
         yield diff_lines(change.lines)
 
 
-def _titled(title: str, body: Section, *note: Span) -> list[Section]:
+def _titled(title: str, body: Section, *note: StyledText) -> list[Section]:
     return [[heading(title, *note)], body]
 
 
@@ -75,7 +75,7 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
     ]
     yield about
     failure = check_arguments(tool, call.input) if tool else None
-    verdict: Span = ""
+    verdict: StyledText = ""
     if failure:
         verdict = "✗ invalid", BAD
     elif tool and tool.kind != "external":
@@ -104,7 +104,7 @@ def _tool_of(state: ViewState, invocation: ToolInvocation) -> Tool | None:
     return current.tools_by_name.get(name) or recorded.tools_by_name.get(name)
 
 
-def _kind(tool: Tool | None) -> Span:
+def _kind(tool: Tool | None) -> StyledText:
     if tool is None or tool.kind == "external":
         return "no such tool here", MUTED
     if tool.kind == "agent":
@@ -112,7 +112,7 @@ def _kind(tool: Tool | None) -> Span:
     return ("writes", WARN) if tool.writes else ("read-only", GOOD)
 
 
-def _timing(state: ViewState, result: Result | None) -> Spans:
+def _timing(state: ViewState, result: Result | None) -> StyledTexts:
     if result is None:
         return ()
     start = state.session.steps.get(result.parent)
