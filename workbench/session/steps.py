@@ -198,6 +198,8 @@ class Setup(Step, frozen=True, kw_only=True):
 
     spec: AgentSpec = field(name="blueprint")
     folder: str = ""  # the agent's folder. It is compared and shown, but never opened
+    # On the first setup of an imported run: its record's own plain fields, such as a task's id or a reward.
+    meta: dict[str, str | int | float | bool] = {}
 
 
 class Start(Step, frozen=True, kw_only=True):
