@@ -1,7 +1,7 @@
 """Where the tools read their sample data and keep what they write. Put your own systems here."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ def add_record(name: str, **fields: object) -> str:
     if not ignore.exists():
         ignore.write_text("*\n")
     path = RECORDS / f"{name}.jsonl"
-    record = {"at": datetime.now(UTC).isoformat(timespec="seconds")} | fields
+    record = {"at": datetime.now(timezone.utc).isoformat(timespec="seconds")} | fields
     with path.open("a", encoding="utf-8") as file:
         print(json.dumps(record, ensure_ascii=False), file=file)
     return path.relative_to(AGENT_FOLDER).as_posix()

@@ -1,7 +1,14 @@
-"""What a tool file imports. It loads in every worker process, so it needs only the standard library."""
+"""What a tool file imports. It loads in every worker process, so it needs only the standard library of Python 3.10."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from functools import partial
+from types import MethodType
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, cast, overload
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,6 +68,8 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
         raise TypeError("@tool takes only keyword options. The tool is named after its function.")
 
     def mark(target: F) -> F:
+        if isinstance(target, MethodType):  # a bound method takes no attribute
+            target = cast(F, partial(target))
         setattr(target, OPTIONS_ATTRIBUTE, options)
         return target
 

@@ -9,6 +9,7 @@ from tests.support.api import call
 from tests.support.corpus import PLAIN_AGENT, needs_corpus
 from tests.toolbox.harness import agent_of
 from workbench import tool
+from workbench.toolbox.docstrings import with_argument_notes
 from workbench.toolbox.worker.signatures import definition_of
 
 TYPED = '''
@@ -193,7 +194,7 @@ def test_all_of_a_docstring_reaches_the_model(notes):
 
     rest = "Returns\n-------\nint" if "---" in notes else "Returns:\n    Cents.\n\nIMPORTANT: ask first."
     pay.__doc__ = f"Pay.\n\n{notes}\n\n{rest}"
-    definition = definition_of(pay)
+    definition = with_argument_notes(definition_of(pay))
     assert definition["description"] == f"Pay.\n\n{rest}"
     assert [each["description"] for each in definition["input_schema"]["properties"].values()] == [
         "How many.",

@@ -13,6 +13,7 @@ import msgspec
 
 from workbench.session.spec import AgentSpec, Tool
 from workbench.toolbox.outputs import ToolFailure
+from workbench.toolbox.worker.schemas import without_default_nulls
 from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ def check_arguments(tool: Tool, arguments: Any) -> ToolFailure | None:
         return None
     try:
         validator = _validator(msgspec.json.encode(tool.schema))
-        errors = list(islice(validator.iter_errors(arguments), MAX_ERRORS))
+        errors = list(islice(validator.iter_errors(without_default_nulls(tool.schema, arguments)), MAX_ERRORS))
     except Exception as error:  # jsonschema has no one type for a bad schema, reference or pattern
         reason = str(error).partition("\n")[0]
         return ToolFailure(error="invalid_schema", message=f"The schema of {tool.name} cannot be used: {reason}")

@@ -4,22 +4,22 @@ import inspect
 import json
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
-from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry, name_of
-from workbench.toolbox.worker.signatures import accepted_arguments, typed_arguments
-from workbench.util.json_fields import Json
+from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry
+from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
+from workbench.toolbox.worker import Json
+from workbench.toolbox.worker.results import as_blocks, as_json
+from workbench.toolbox.worker.schemas import own_arguments
 
 if TYPE_CHECKING:
     import asyncio
 
 MAX_RESULT_CHARS = 50_000_000
 MAX_MESSAGE_CHARS = 10_000
-_BLOCK_TYPES = ("text", "image", "document", "search_result")
 _NETWORK_ERRORS = {"ConnectionError", "TimeoutError", "gaierror", "TransportError", "ClientConnectionError"}
 _MAX_CAUSE_DEPTH = 10
 _WORKER_FOLDER = str(Path(__file__).parent)
@@ -31,9 +31,9 @@ def call(registry: ToolRegistry, name: str, arguments: Json, dry_run: str = "") 
         tool = registry.tools[name]
         invoke = _dry_run_of(registry, tool, dry_run) if dry_run else tool.invoke
         assert invoke
-        value = invoke(arguments)
+        value = invoke(own_arguments(tool.definition, arguments))
         if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-            value = _event_loop().run(_awaited(value))
+            value = _event_loop().run_until_complete(_awaited(value))
         if isinstance(value, Iterator):
             value = list(value)  # a generator runs only now
         return _reply_of(tool, value)
@@ -45,20 +45,16 @@ def _reply_of(tool: DiscoveredTool, value: Any) -> Json:
     """Turn a tool's return value into a reply. If that fails, the error tells the model that the tool did run."""
     try:
         if isinstance(value, dict) and value.get("error"):
-            return {"failure": {str(key): json.loads(_as_json(item)) for key, item in value.items()}}
-        text = value if isinstance(value, str) else _as_json(value)
+            return {"failure": {str(key): json.loads(as_json(item)) for key, item in value.items()}}
+        blocks = as_blocks(value, text_too=tool.returns_blocks)
+        text = value if isinstance(value, str) else as_json(blocks or value)
     except Exception as error:
         message = f"{tool.name} ran, but its result cannot be turned into text: {error}"
         raise ToolError(message, code="bad_result", suggestion="Tell the user.") from error
     if len(text) > MAX_RESULT_CHARS:
         message = f"{tool.name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
         raise ToolError(message, code="result_too_large", suggestion="Ask for less.")
-    return {"content": json.loads(text) if tool.returns_blocks and _are_blocks(value) else text}
-
-
-def _are_blocks(value: Any) -> bool:
-    is_list = isinstance(value, list) and bool(value)
-    return is_list and all(isinstance(block, dict) and block.get("type") in _BLOCK_TYPES for block in value)
+    return {"content": json.loads(text) if blocks else text}
 
 
 def _dry_run_of(registry: ToolRegistry, tool: DiscoveredTool, name: str) -> Callable[[Json], Any]:
@@ -73,50 +69,18 @@ def _dry_run_of(registry: ToolRegistry, tool: DiscoveredTool, name: str) -> Call
 
 
 @cache
-def _event_loop() -> "asyncio.Runner":
+def _event_loop() -> "asyncio.AbstractEventLoop":
     """One loop for the worker's life, since tools keep clients that are bound to it."""
     import asyncio
 
-    return asyncio.Runner()
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
 
 
 async def _awaited(value: Awaitable[Any] | AsyncIterator[Any]) -> Any:
     result = await value if isinstance(value, Awaitable) else value
     return [item async for item in result] if isinstance(result, AsyncIterator) else result
-
-
-def _as_json(value: Any) -> str:
-    """Encode any value as JSON. What JSON cannot hold, such as a cycle, is sent as its repr."""
-    with suppress(TypeError, ValueError):
-        return json.dumps(value, ensure_ascii=False, default=_jsonable)
-    with suppress(TypeError, ValueError):  # json has no hook for keys, which may be dates or tuples
-        return json.dumps(_jsonable(value), ensure_ascii=False)
-    return json.dumps(repr(value), ensure_ascii=False)
-
-
-def _jsonable(value: Any) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    if isinstance(value, bytes | bytearray):
-        return repr(value)
-    if isinstance(value, Iterator):
-        try:
-            return list(value)
-        except (TypeError, ValueError) as error:  # `_as_json` would retry these, and find the iterator used up
-            raise RuntimeError(error) from error
-    return to_jsonable_python(value, fallback=_contents)
-
-
-def _contents(value: Any) -> Any:
-    """The data in an object that pydantic cannot serialise: an array, a database row or a plain object."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if repr(value) != object.__repr__(value):  # it has a repr of its own, which shows more than an address
-        return repr(value)
-    if hasattr(value, "keys") and hasattr(value, "__getitem__"):
-        return dict(value)
-    public = {name: item for name, item in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
-    return public or repr(value)
 
 
 def _failure_of(error: BaseException) -> Json:

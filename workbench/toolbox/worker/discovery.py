@@ -14,9 +14,11 @@ from types import ModuleType
 from typing import Any
 
 from workbench.authoring import OPTIONS_ATTRIBUTE
-from workbench.toolbox.worker.signatures import definition_of, signature_mismatch, typed_arguments
+from workbench.toolbox.worker.signatures import definition_of, name_of, signature_mismatch, typed_arguments, underlying
 from workbench.toolbox.worker.sources import module_name
-from workbench.util.json_fields import Json
+from workbench.toolbox.worker import Json
+from workbench.toolbox.worker.schemas import offered_definition
+from functools import cached_property
 
 MISSING_PACKAGE_HINT = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
@@ -36,6 +38,11 @@ class DiscoveredTool:
     options: Json = field(default_factory=dict)
     returns_blocks: bool = False  # a list of content blocks that it returns is sent as blocks
     code_path: str = ""  # the file of the function that a hand-written definition names
+    from_docstring: bool = False  # its description is a whole docstring, with the notes on arguments
+
+    @cached_property
+    def definition(self) -> Json:
+        return self.define()
 
 
 class ToolRegistry:
@@ -92,7 +99,8 @@ class ToolRegistry:
                     "path": tool.path,
                     "line": tool.line,
                     "code_path": tool.code_path or tool.path,
-                    "definition": tool.define(),
+                    "definition": offered_definition(tool.definition),
+                    "from_docstring": tool.from_docstring,
                     "options": options,
                     "runs": bool(tool.invoke),
                 }
@@ -176,8 +184,9 @@ class ToolRegistry:
         for value in [*vars(module).values(), *_tools_list(module)]:
             yield value
             if type(value).__module__ in tool_modules:
-                methods = inspect.getmembers_static(type(value), lambda member: hasattr(member, OPTIONS_ATTRIBUTE))
-                yield from (getattr(value, name) for name, _ in methods)
+                for name in dir(type(value)):
+                    if hasattr(inspect.getattr_static(type(value), name, None), OPTIONS_ATTRIBUTE):
+                        yield getattr(value, name)
 
     def _add(self, tool: DiscoveredTool) -> None:
         if first := self.tools.get(tool.name):
@@ -187,7 +196,7 @@ class ToolRegistry:
 
     def _location_of(self, function: Any) -> tuple[str, int] | None:
         """The file and line that define a function, if that is a tool file."""
-        code = getattr(inspect.unwrap(function), "__code__", None)
+        code = getattr(underlying(function), "__code__", None)
         path = self._relative(code.co_filename) if code else None
         return (path, code.co_firstlineno) if code and path else None
 
@@ -203,11 +212,6 @@ class ToolRegistry:
         problem = {"path": path, "line": line, "message": message, "fatal": fatal}
         if problem not in self.problems:
             self.problems.append(problem)
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    """The name of a function, or of a callable object's class."""
-    return getattr(function, "__name__", type(function).__name__)
 
 
 def _tools_list(module: ModuleType) -> Sequence[Any]:
@@ -241,7 +245,8 @@ def _adapt(value: Any) -> tuple[DiscoveredTool, Any] | None:
     declared = value.__func__ if inspect.ismethod(value) else value
     if callable(value) and inspect.getattr_static(declared, OPTIONS_ATTRIBUTE, None) is not None:
         tool = DiscoveredTool(
-            value.__name__,
+            name_of(value),
+            from_docstring=True,
             define=lambda: definition_of(value),
             invoke=lambda arguments: value(**typed_arguments(value, arguments)),
         )

@@ -1,30 +1,45 @@
-"""From a function's type hints and docstring to a schema, and from JSON arguments back to its types."""
+"""From a function's type hints to a schema, and from JSON arguments back to its types.
+
+The standard library's hints are handled in `hints`. A function with any other is left to the project's pydantic.
+"""
 
 import inspect
-import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from workbench.authoring import ToolError
+from workbench.toolbox.worker import Json
+from workbench.toolbox.worker.hints import NO_DEFAULT, TypedField, UnknownHint, converted_fields, object_schema
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Json = dict[str, Any]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_INDENTED = r"(?:\n+[ \t].*)*\n*"
-# A docstring's notes on arguments, in Google's, Sphinx's or NumPy's style. They go into the schema instead.
-_ARGUMENT_NOTES = re.compile(
-    rf"^(?:Args|Arguments|Params|Parameters):{_INDENTED}|^[:@](?:param|arg|type) .*{_INDENTED}"
-    rf"|^Parameters\n-+\n(?:[\w*, ]+(?: ?:.*)?$(?!\n-){_INDENTED})*",
-    re.MULTILINE,
-)
+
+
+def underlying(function: Any) -> Any:
+    """The function behind decorators and `partial`."""
+    function = inspect.unwrap(function)
+    return underlying(function.func) if isinstance(function, partial) else function
+
+
+def _documented(function: Any) -> Any:
+    """What holds a function's name and docstring. A `partial` has none unless it was given them."""
+    return function.func if isinstance(function, partial) and not hasattr(function, "__name__") else function
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """The name of a function, or of a callable object's class."""
+    return getattr(_documented(function), "__name__", type(function).__name__)
 
 
 def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """A function's parameters, without `*args` and `**kwargs`."""
-    return [each for each in inspect.signature(function).parameters.values() if each.kind not in _VARIADIC]
+    """A function's parameters, without `*args`, `**kwargs` and those that a `partial` has filled in."""
+    bound = function.keywords if isinstance(function, partial) else {}
+    parameters = inspect.signature(function).parameters.values()
+    return [each for each in parameters if each.kind not in _VARIADIC and each.name not in bound]
 
 
 def takes_any_keyword(function: Callable[..., Any]) -> bool:
@@ -39,41 +54,70 @@ def accepted_arguments(function: Callable[..., Any], arguments: Json) -> Json:
 
 
 @cache
-def _arguments_model(function: Callable[..., Any]) -> "type[BaseModel]":
-    """A pydantic model with a field for each of a function's parameters."""
-    from pydantic import ConfigDict, Field, create_model
-    from pydantic.fields import FieldInfo
+def _parameter_fields(function: Callable[..., Any]) -> dict[str, TypedField]:
+    """The parameters with their hints. The return type is left unread, as it may exist only for a type checker."""
+    parameters = named_parameters(function)
+    written = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
+    names = getattr(underlying(function), "__globals__", {})
+    hints = get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
+    return {
+        each.name: TypedField(hints.get(each.name, Any), each.default is NO_DEFAULT, each.default)
+        for each in parameters
+    }
 
-    hints = get_type_hints(function, include_extras=True)
+
+def _descriptions(hint: Any) -> list[str]:
+    """A plain string in Annotated is a description."""
+    return [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
+
+
+def _plain_schema(function: Callable[..., Any]) -> Json:
+    """A function's schema, made without pydantic. Raises UnknownHint."""
+    fields = _parameter_fields(function)
+    definitions: Json = {}
+    schema = object_schema(fields, definitions)
+    for name, field in fields.items():
+        if descriptions := _descriptions(field.hint):
+            described = schema["properties"][name] | {"description": descriptions[-1]}
+            schema["properties"][name] = dict(sorted(described.items()))
+    return {"$defs": dict(sorted(definitions.items())), "additionalProperties": takes_any_keyword(function)} | schema
+
+
+@cache
+def _arguments_model(function: Callable[..., Any]) -> "type[BaseModel] | None":
+    """A pydantic model with a field for each of a function's parameters, or None if its hints need none."""
+    try:
+        _plain_schema(function)
+    except UnknownHint as unknown:
+        try:
+            from pydantic import ConfigDict, Field, TypeAdapter, create_model  # noqa: F401 (pydantic 1 lacks it)
+            from pydantic.fields import FieldInfo
+        except ImportError:
+            raise TypeError(f"{unknown} needs pydantic 2, which the tools' Python does not have") from None
+    else:
+        return None
     fields: Json = {}
     # Fields go by position under an alias, since an argument may have a name that pydantic keeps for itself.
-    for n, parameter in enumerate(named_parameters(function)):
-        default = ... if parameter.default is parameter.empty else parameter.default
-        annotation = hints.get(parameter.name, Any)
-        notes = getattr(annotation, "__metadata__", ())  # a plain string in Annotated is a description
-        descriptions = [Field(description=note) for note in notes if isinstance(note, str)]
-        hint = Annotated[annotation, *descriptions, Field(alias=parameter.name)]  # type: ignore[valid-type]
+    for n, (name, field) in enumerate(_parameter_fields(function).items()):
+        default = ... if field.required else field.default
+        descriptions = [Field(description=note) for note in _descriptions(field.hint)]
+        parts = (field.hint, *descriptions, Field(alias=name))
+        hint = Annotated[parts]  # type: ignore[valid-type]
         fields[f"argument_{n}"] = (hint, default if isinstance(default, FieldInfo) else Field(default))
     config = ConfigDict(extra="allow" if takes_any_keyword(function) else "forbid")
-    return create_model(function.__name__, __config__=config, **fields)
+    return create_model(name_of(function), __config__=config, **fields)
 
 
 def definition_of(function: Callable[..., Any]) -> Json:
-    """A function's tool definition, from its name, docstring and type hints."""
-    import docstring_parser
-
-    docstring = inspect.getdoc(function) or ""
-    documented = docstring_parser.parse(docstring)
-    schema = _arguments_model(function).model_json_schema()
+    """A function's tool definition, from its name and type hints, with its whole docstring as the description."""
+    model = _arguments_model(function)
+    schema = model.model_json_schema() if model else _plain_schema(function)
     schema = _tidy(schema, schema.get("$defs", {}), ())
     without_definitions = {key: value for key, value in schema.items() if key != "$defs"}
     if "#/$defs/" not in str(without_definitions):  # only recursive types are still referred to
         schema.pop("$defs", None)
-    for parameter in documented.params:
-        if parameter.description and parameter.arg_name in schema["properties"]:
-            schema["properties"][parameter.arg_name].setdefault("description", " ".join(parameter.description.split()))
-    description = _ARGUMENT_NOTES.sub("", docstring) if documented.params else docstring
-    return {"name": function.__name__, "description": description.strip(), "input_schema": schema}
+    docstring = inspect.getdoc(_documented(function)) or ""
+    return {"name": name_of(function), "description": docstring, "input_schema": schema}
 
 
 def _tidy(node: Any, definitions: Json, expanding: tuple[str, ...]) -> Any:
@@ -97,15 +141,22 @@ def _tidy(node: Any, definitions: Json, expanding: tuple[str, ...]) -> Any:
 
 def typed_arguments(function: Callable[..., Any], arguments: Json) -> Json:
     """Convert JSON arguments to a function's types, such as dates, enums and models. Raises ToolError."""
-    from pydantic import ValidationError
-
+    fields, model = _parameter_fields(function), _arguments_model(function)
     try:
-        parsed = _arguments_model(function).model_validate(arguments)
-    except ValidationError as error:  # a rule that the schema could not express
-        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-        raise ToolError(" ".join(faults), code="invalid_arguments", suggestion="Correct that and call again.") from None
-    named = {each.name: getattr(parsed, f"argument_{n}") for n, each in enumerate(named_parameters(function))}
-    return named | (parsed.model_extra or {})
+        if model is None:
+            return arguments | converted_fields(fields, arguments)
+        parsed = model.model_validate(arguments)
+    except ValueError as error:  # a rule that the schema could not express
+        raise invalid_arguments(error) from None
+    return {name: getattr(parsed, f"argument_{n}") for n, name in enumerate(fields)} | (parsed.model_extra or {})
+
+
+def invalid_arguments(error: ValueError) -> ToolError:
+    """The failure for arguments that pydantic, or our own conversion, turned down."""
+    message = f"{error}."
+    if hasattr(error, "errors"):
+        message = " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+    return ToolError(message, code="invalid_arguments", suggestion="Correct that and call again.")
 
 
 def signature_mismatch(function: Callable[..., Any], schema: Json) -> str | None:
