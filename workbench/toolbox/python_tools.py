@@ -13,6 +13,7 @@ from workbench.agent.environment import Environment
 from workbench.agent.files import Problem
 from workbench.agent.settings import ToolSettings
 from workbench.session.spec import Tool, ToolKind
+from workbench.toolbox.docstrings import with_argument_notes
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.util.json_fields import Json
@@ -32,6 +33,7 @@ class _DeclaredTool(Struct):
     line: int
     code_path: str  # the file of its function, which may not be that of its definition
     runs: bool  # False for a definition with no function
+    from_docstring: bool  # its description is a whole docstring, with the notes on arguments
 
 
 class _DiscoveryResult(Struct):
@@ -101,7 +103,8 @@ class PythonTools:
         if not declared.runs:
             kind = "external" if declared.definition.get("type", "custom") == "custom" else "server"
         path, line = declared.path, declared.line
-        return Tool(definition=declared.definition, kind=kind, path=path, line=line, version=version, **options)
+        definition = with_argument_notes(declared.definition) if declared.from_docstring else declared.definition
+        return Tool(definition=definition, kind=kind, path=path, line=line, version=version, **options)
 
     def _versions(self, paths: set[str]) -> dict[str, str]:
         """For each of `paths`, a hash of that file and of the tool files that it imports, however indirectly.

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
-from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry
-from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
 from workbench.toolbox.worker import Json
+from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry
 from workbench.toolbox.worker.results import as_blocks, as_json
 from workbench.toolbox.worker.schemas import own_arguments
+from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
 
 if TYPE_CHECKING:
     import asyncio

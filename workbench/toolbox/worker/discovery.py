@@ -9,16 +9,16 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from workbench.authoring import OPTIONS_ATTRIBUTE
-from workbench.toolbox.worker.signatures import definition_of, name_of, signature_mismatch, typed_arguments, underlying
-from workbench.toolbox.worker.sources import module_name
 from workbench.toolbox.worker import Json
 from workbench.toolbox.worker.schemas import offered_definition
-from functools import cached_property
+from workbench.toolbox.worker.signatures import definition_of, name_of, signature_mismatch, typed_arguments, underlying
+from workbench.toolbox.worker.sources import module_name
 
 MISSING_PACKAGE_HINT = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "

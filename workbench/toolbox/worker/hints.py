@@ -203,7 +203,8 @@ def _converted(hint: Any, value: Any) -> Any:
         return kind.parse_obj(value)
     if isinstance(value, dict):
         with suppress(UnknownHint):
-            return kind(**converted_fields(_fields(kind), value))
+            values = converted_fields(_fields(kind), value)
+            return value | values if issubclass(kind, dict) else kind(**values)
     raise ValueError(f"{value!r} is not a valid {getattr(kind, '__name__', kind)}")
 
 

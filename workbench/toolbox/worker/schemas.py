@@ -45,9 +45,8 @@ def without_default_nulls(schema: Any, arguments: Json) -> Json:
         types = [member.get("type") for member in field.get("anyOf", [field]) if isinstance(member, dict)]
         return all(isinstance(kind, str) and kind != "null" for kind in types)
 
-    return {
-        name: value for name, value in arguments.items() if not (value is None and is_default_null(properties.get(name)))
-    }
+    dropped = [name for name, value in arguments.items() if value is None and is_default_null(properties.get(name))]
+    return {name: value for name, value in arguments.items() if name not in dropped}
 
 
 def _properties(schema: Any) -> Json:

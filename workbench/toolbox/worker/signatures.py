@@ -80,7 +80,11 @@ def _plain_schema(function: Callable[..., Any]) -> Json:
         if descriptions := _descriptions(field.hint):
             described = schema["properties"][name] | {"description": descriptions[-1]}
             schema["properties"][name] = dict(sorted(described.items()))
-    return {"$defs": dict(sorted(definitions.items())), "additionalProperties": takes_any_keyword(function)} | schema
+    others = {"additionalProperties": takes_any_keyword(function)}
+    for name, definition in definitions.items():
+        if "properties" in definition:  # with pydantic too, a dataclass or a TypedDict follows the function
+            definitions[name] = others | definition
+    return {"$defs": dict(sorted(definitions.items()))} | others | schema
 
 
 @cache
