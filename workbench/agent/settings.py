@@ -45,6 +45,7 @@ class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     cache_ttl: Amount | None = None
     requires: tuple[str, ...] | None = None
     dry_run: str | None = None
+    sandbox: bool | None = None
 
     @property
     def given(self) -> Json:
@@ -66,6 +67,9 @@ class Settings(Struct, frozen=True):
     server_tools: tuple[Json, ...] = ()
     allow_tools: tuple[str, ...] = ("*",)
     read_result: bool = False
+    python: str = ""  # empty: the folder's .venv, else $VIRTUAL_ENV, else our own
+    sandbox: bool = False
+    builtin_tools: tuple[Literal["bash", "read", "write", "edit"], ...] = ()
     pass_env: tuple[str, ...] = ()
     mask_secrets: bool = True
     concurrency: Positive = 4

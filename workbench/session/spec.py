@@ -52,6 +52,7 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cache_ttl: float = 0  # seconds for which an equal call reuses a result; 0 for no cache
     requires: tuple[str, ...] = ()  # tools that must have succeeded before it
     dry_run: str = ""  # the function that checks a call and previews it
+    sandbox: bool = False  # it runs confined, on a private copy of the agent folder
 
     @property
     def name(self) -> str:
@@ -69,8 +70,13 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def writes(self) -> bool:
-        """Whether a call needs consent. A sub-agent asks for each of its own writes instead."""
+        """Whether a call may change things. A sub-agent's writes are its own calls, so it is not one itself."""
         return not self.read_only and self.kind != "agent"
+
+    @property
+    def needs_consent(self) -> bool:
+        """Whether a call may change the real world."""
+        return self.writes and not self.sandbox
 
 
 class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):

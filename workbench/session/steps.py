@@ -169,6 +169,17 @@ class Reply(Step, frozen=True, kw_only=True):
         return calls
 
 
+class SandboxFile(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A file that a call created, changed or deleted in the sandbox."""
+
+    path: str  # relative to the sandbox's copy of the agent folder
+    change: Literal["created", "changed", "deleted"]
+    size: int = 0
+    diff: str = ""  # unified, without its two header lines. Empty for a binary or a huge file
+    data: str | None = None  # its new bytes in base64. None if it was deleted, or is too large to keep
+    masked: bool = False  # a secret in it was replaced with a label
+
+
 class Result(Step, frozen=True, kw_only=True):
     """The answer to one tool call."""
 
@@ -187,6 +198,9 @@ class Result(Step, frozen=True, kw_only=True):
     skill_files: dict[str, str] = {}  # by "skill/file": the text of the skill files that the tool read
     # Text like "[masked: x]" that the tool itself returned, and that hides nothing.
     literal_labels: tuple[str, ...] = ()
+    state_notes: tuple[str, ...] = ()  # each names a write because of which this may not be the run's true answer
+    files: tuple[SandboxFile, ...] = ()
+    ran_files: dict[str, str] = {}  # by path: a hash of each script or module that it ran and `version` does not cover
 
     @property
     def text(self) -> str:
