@@ -125,3 +125,24 @@ async def test_a_message_waits_for_the_answer_about_a_link_and_goes_without_it_a
         await seat.press("d")
         await seat.rest("Done.")
     assert "My diary." not in json.dumps(api.requests)
+
+
+async def test_no_toast_covers_the_questions_about_trust(api, bare, tmp_path):
+    outside = write_files(tmp_path / "outside", {"a.md": "One.", "b.md": "Two."})
+    for name in ("a.md", "b.md"):
+        (bare / "skills" / name).symlink_to(outside / name)
+    async with seated(bare) as seat:
+        await seat.send("Hi")
+        for name in ("a.md", "b.md"):
+            await seat.answer(f"Follow the link skills/{name}?")
+            assert "--approve" not in seat.text()
+            await seat.press("y")
+        await seat.rest("Done.")
+
+
+async def test_lint_asks_about_a_link_out_of_the_folder(api, bare, tmp_path):
+    (bare / "skills/tone.md").symlink_to(write_files(tmp_path, {"private.md": "Private."}) / "private.md")
+    async with seated(bare) as seat:
+        await seat.press("escape", "L")
+        await seat.answer("Follow the link skills/tone.md?", "d")
+        await seat.see("esc close")

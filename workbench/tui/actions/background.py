@@ -50,6 +50,8 @@ def lint_after_reload(screen: MainScreen) -> None:
 
     async def lint() -> None:
         await asyncio.sleep(FRAME_SECONDS)  # the reload is painted first
+        if any(request.stop_reason == "trust" for request in debugger.trust_requests):
+            return  # lint would refuse, and its toast would cover the question. The answer brings another reload
         state.lint = await debugger.lint() if debugger.agent.scan.has_agent else []  # it refuses an empty folder
         state.on_change()
 

@@ -121,6 +121,8 @@ async def lint(screen: MainScreen) -> None:
     from workbench.tui.reports.checks import lint_report
 
     state = screen.state
+    if not await approvals.ask_trust_requests(screen, needs_tools=False):
+        return
     state.lint = await screen.debugger.lint()
 
     async def open_problem(problem: Problem) -> None:
