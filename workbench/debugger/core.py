@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from workbench.analysis.query import Query
 from workbench.debugger.observer import DebuggerObserver
-from workbench.debugger.results import RunResult
+from workbench.debugger.results import CallResult, RunResult
 from workbench.debugger.target import Target
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # only looking at a session needs none of these, and so start
 AnyPath = str | PathLike[str]
 BranchRef = Branch | int | None  # a branch, its number, or None for the current one
 StepRef = Step | int  # a step, or its number in the history
-CallRef = ToolInvocation | str | int  # a call, its id, or the number of its step
+CallRef = CallResult | ToolInvocation | str | int  # a call, its id, or the number of its step
 
 
 class DebuggerCore:
@@ -54,6 +54,7 @@ class DebuggerCore:
         self.program: ProgramTarget | None = None
         self.busy = False  # with a run or an experiment
         self._pause_requested = False  # during the present run, which may still be loading its tools
+        self._closed = False
         self._chosen_model = model
         self._offline_fallback = offline_fallback
         self._missing_credentials = ""
@@ -99,6 +100,7 @@ class DebuggerCore:
 
     async def close(self) -> None:
         """End the program and the tools' processes, and release the session's file. Closing twice does no harm."""
+        self._closed = True
         try:
             if self.program:
                 await self.program.close()
@@ -186,9 +188,15 @@ class DebuggerCore:
         return self.session.branch
 
     def get_branch(self, branch: BranchRef = None) -> Branch:
-        """Look a branch up by its number, which counts from 1."""
+        """Look a branch up by its number, which counts from 1. A branch of another session is refused."""
+        if branch is None:
+            return self.session.branch
+        if isinstance(branch, Branch):
+            if branch.histories is not self.session.branch.histories:
+                raise InputError("That branch belongs to another session. Use the debugger that made it.")
+            return branch
         if not isinstance(branch, int):
-            return branch or self.session.branch
+            raise InputError(f"A branch is a Branch or its number, not a {type(branch).__name__}.")
         branches = self.session.branches
         if not 1 <= branch <= len(branches):
             raise InputError(f"There is no branch {branch}: this session has {len(branches)}.")
@@ -211,6 +219,8 @@ class DebuggerCore:
     def _get_call(self, branch: Branch, call: CallRef) -> ToolInvocation:
         from workbench.session import edits
 
+        if isinstance(call, CallResult):
+            return edits.find_call(branch, call.id)
         if isinstance(call, str):
             return edits.find_call(branch, call)
         if isinstance(call, int):
@@ -267,6 +277,9 @@ class DebuggerCore:
         return self._loop
 
     def require_idle(self) -> None:
+        """Raise an `InputError` unless the session can be run or edited now."""
+        if self._closed:
+            raise InputError("This debugger is closed. To go on, open its `file` with a new Debugger.")
         if self.busy:
             raise InputError("The agent is running. Pause or cancel it first.")
 
@@ -280,6 +293,12 @@ class DebuggerCore:
             yield
         finally:
             self.busy = False
+
+
+def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse an argument that is none of its fixed words. A script may have no type checker to catch that."""
+    if value not in choices:
+        raise InputError(f"There is no {name} {value!r}. There are: {', '.join(choices)}.")
 
 
 def _as_list(values: Iterable[str]) -> list[str]:

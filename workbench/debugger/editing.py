@@ -20,6 +20,8 @@ class EditOperations(AgentOperations):
         self, call: CallRef, result: Content, *, is_error: bool = False, branch: BranchRef = None
     ) -> Branch:
         """Replace a call's result or, where it has none, answer it by hand."""
+        if not isinstance(result, str | list):
+            raise InputError(f"A result is a string or content blocks, not {type(result).__name__}. Use json.dumps.")
         chosen = self._begin_edit(branch)
         invocation = self._get_call(chosen, call)
         masked = self.agent.without_credentials(result)

@@ -26,6 +26,11 @@ def _nothing(*_: object) -> None:
     """The default for a callback."""
 
 
+def _require_samples(count: int) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"The number of samples must be a whole number from 1 up, not {count!r}.")
+
+
 class LabOperations(RunOperations):
     async def prepare_experiment(self) -> None:
         """Load today's files and tools. An experiment is about those, so it refuses a broken one."""
@@ -63,6 +68,7 @@ class LabOperations(RunOperations):
         """Plan samples, after `prepare_experiment`. `model` is for the new side alone."""
         from workbench.lab.samples import Sampling
 
+        _require_samples(count)
         chosen = self.get_branch(branch)
         first = None if start is None else self._get_step(chosen, start)
         counted = Query.parse(query) if query else None
@@ -153,6 +159,9 @@ class LabOperations(RunOperations):
         """Run these pinned tests, or all, against today's files. No write runs, and a pass renews the test's lock."""
         from workbench.lab.evals.suite import run_tests
 
+        _require_samples(samples)
+        if not 0 < pass_rate <= 1:
+            raise InputError(f"The pass rate must be above 0 and at most 1, not {pass_rate!r}.")
         with self._working():
             await self.prepare_experiment()
             return await run_tests(self._runtime, names, samples=samples, pass_rate=pass_rate, on_verdict=on_verdict)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from msgspec import structs
 
 from workbench.analysis.diff import Diff, diff
 from workbench.analysis.query import Query
 from workbench.debugger.agent import AgentOperations
-from workbench.debugger.core import BranchRef, StepRef
+from workbench.debugger.core import BranchRef, StepRef, require_choice
 from workbench.debugger.target import NextRequest, TargetStatus
 from workbench.errors import InputError
 from workbench.session.paths import setup_in_force
@@ -56,11 +56,15 @@ class InspectOperations(AgentOperations):
 
     def diff(self, left: BranchRef = None, right: BranchRef = None) -> Diff:
         """Compare two branches, of any sessions. By default, the current one with the one that it left."""
-        newer = self.get_branch(right)
-        older = self.branch_left(branch=newer) if left is None else self.get_branch(left)
+        newer = self._any_branch(right)
+        older = self.branch_left(branch=newer) if left is None else self._any_branch(left)
         if older is None:
             raise InputError("The current branch left no other. Name a second session, or two --branches.")
         return diff(older.history, newer.history)
+
+    def _any_branch(self, branch: BranchRef) -> Branch:
+        """Like `get_branch`, but a `Branch` may be of any session."""
+        return branch if isinstance(branch, Branch) else self.get_branch(branch)
 
     # Requests
 
@@ -118,6 +122,7 @@ class InspectOperations(AgentOperations):
         """`export` as a function of a snapshot, which a thread can call while the session grows."""
         from workbench import exporters
 
+        require_choice("format", format, get_args(exporters.ExportFormat))
         snapshot = self.session.snapshot(self.get_branch(branch))
         return partial(exporters.export, snapshot, format, raw=raw, variables=self._secret_variables())
 

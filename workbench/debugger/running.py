@@ -1,14 +1,14 @@
 """Operations that run the agent: sending, stepping, approving and rerunning."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from msgspec import Struct
 
 from workbench.analysis.diff import Diff, diff
 from workbench.analysis.query import Query
 from workbench.debugger.agent import AgentOperations
-from workbench.debugger.core import BranchRef, StepRef
+from workbench.debugger.core import BranchRef, StepRef, require_choice
 from workbench.debugger.results import RunResult
 from workbench.errors import InputError
 from workbench.session import edits
@@ -30,18 +30,28 @@ class WatchRound(Struct, frozen=True):
     skipped: str = ""  # why there was no rerun
 
 
+def _require_mode(mode: str) -> None:
+    from workbench.loop.runner import StepMode
+
+    require_choice("mode", mode, get_args(StepMode))
+
+
 class RunOperations(AgentOperations):
     async def send(self, message: str, *, branch: BranchRef = None, mode: "StepMode" = "end") -> RunResult:
         """Send a message, and run until the agent answers or something pauses it."""
+        chosen = self.get_branch(branch)  # now, since the current branch can change while the tools load
+        _require_mode(mode)
         self.require_idle()
         await self.prepare()
-        self.add_message(message, branch=branch)
-        return await self.run(branch=branch, mode=mode)
+        self.add_message(message, branch=chosen)
+        return await self.run(branch=chosen, mode=mode)
 
     def add_message(self, message: str, *, branch: BranchRef = None) -> None:
         """Add a user message and run nothing. Calls that still wait are closed as interrupted."""
         chosen = self.get_branch(branch)
         self.require_idle()
+        if not isinstance(message, str):
+            raise InputError(f"A message is a string, not {type(message).__name__}.")
         if not self.target(branch=chosen).capabilities.takes_messages:
             raise InputError("An attached program writes its own messages.")
         self.make_writable()
@@ -53,6 +63,7 @@ class RunOperations(AgentOperations):
         Cancelling the task stops the run at once and records that, so it can be resumed.
         """
         chosen = self.get_branch(branch)
+        _require_mode(mode)
         target = self.target(branch=chosen)
         if target is self.program:
             await target.advance(chosen, mode)
@@ -200,10 +211,11 @@ class RunOperations(AgentOperations):
 
         Calls get their recorded results unless `tools` is "live". With `replies="recorded"`, no model is asked.
         """
+        chosen = self.get_branch(branch)
         with self._working():
             await self.prepare(asks_model=replies == "live")
             self._refuse_broken_files()
-            forked = self._fork_to_rerun(self.get_branch(branch), start, tools, replies, "rerun")
+            forked = self._fork_to_rerun(chosen, start, tools, replies, "rerun")
             return await self._advance(forked, "end")
 
     def _fork_to_rerun(
