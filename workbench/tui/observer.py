@@ -19,8 +19,8 @@ class ViewObserver(DebuggerObserver):
         self._pending_output: list[str] = []
 
     def on_step(self, step: Step) -> None:
-        ends_programs_reply = isinstance(step, Stop) and not self._state.busy
-        if isinstance(step, Reply) or ends_programs_reply:
+        attached_program_stopped = isinstance(step, Stop) and not self._state.busy
+        if isinstance(step, Reply) or attached_program_stopped:
             self._state.progress.clear()
         self._state.changed()
 

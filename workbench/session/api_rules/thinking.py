@@ -48,7 +48,7 @@ def without_thinking_after_edit(original: list[Json], edited: list[Json]) -> lis
     """Return a reply's edited content without the thinking that follows its first changed block."""
     for position, (old, new) in enumerate(zip(original, edited, strict=False)):
         if old != new:
-            rest = [block for block in edited[position:] if "thinking" not in str(block.get("type"))]
+            rest = [block for block in edited[position:] if block.get("type") not in THINKING_TYPES]
             return edited[:position] + rest
     return edited
 
