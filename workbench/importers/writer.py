@@ -132,7 +132,7 @@ class StepWriter:
         if blocks:
             self.add(Notice(content=blocks, at=at, restarts=restarts))
 
-    def reply(self, message: Json, at: float = 0, seconds: float = 0) -> None:
+    def reply(self, message: Json, at: float = 0, seconds: float = 0, wire: Json | None = None) -> None:
         """Write an assistant message. Unless it states a `cost`, that is worked out from its usage."""
         blocks = list(_repair_call_ids(blocks_of(message.get("content"), "assistant")))
         model = as_text(message.get("model"))
@@ -153,6 +153,7 @@ class StepWriter:
             cost=cost,
             seconds=seconds,
             at=at,
+            wire=wire,
         )
         self.add(reply)
 

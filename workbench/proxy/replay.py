@@ -45,7 +45,7 @@ class ServerReplay:
         self.unused: list[Step] = []  # the steps whose responses are still to be given
         for step in recording.steps.values():
             wire = wire_of(step)
-            if wire:
+            if wire and wire.response:
                 self._responses[wire.replaces or step.id] = wire.response
                 if wire.request:
                     self.unused.append(step)

@@ -53,7 +53,7 @@ class RecordedResponse(Struct, frozen=True, omit_defaults=True):
 class Wire(Struct, frozen=True, omit_defaults=True):
     """One recorded HTTP request and its response."""
 
-    response: RecordedResponse
+    response: RecordedResponse | None = None  # a transcript records only the request
     request: RecordedBody | None = None  # as it was sent to the API
     original: RecordedBody | None = None  # as the program sent it, where edits changed it
     headers: dict[str, str] = {}  # the request's API version and betas

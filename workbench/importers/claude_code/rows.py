@@ -6,6 +6,7 @@ result is a child of its own call, and bookkeeping rows sit in between. Only amo
 
 from collections.abc import Iterable
 
+from workbench.importers.claude_code.requests import RequestLog
 from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
 from workbench.importers.injected import find_unanswered_command, is_injected
 from workbench.importers.records import JsonRecord, skipped_message
@@ -36,7 +37,8 @@ class RowParser:
     def __init__(
         self, records: Iterable[JsonRecord], problems: list[str], *, stop_at_first_prompt: bool = False
     ) -> None:
-        self.main = AgentThread()
+        self._requests = RequestLog()
+        self.main = AgentThread(self._requests)
         self.sidechains: list[AgentThread] = []
         self.agent_id_by_call: dict[str, str] = {}
         self.first_prompt: TranscriptTurn | None = None
@@ -59,6 +61,10 @@ class RowParser:
                 break
 
     def _parse_row(self, row: Json) -> None:
+        uuid = as_text(row.get("uuid"))
+        if uuid in self._position_by_row:  # a duplicate
+            return
+        self._requests.add_row(row)
         row_type = row.get("type")
         if row_type == "api-request-shape":
             spec = spec_from_request(as_dict(row.get("shape")))
@@ -69,9 +75,6 @@ class RowParser:
             self._parse_result(row)
             return
 
-        uuid = as_text(row.get("uuid"))
-        if uuid in self._position_by_row:  # a duplicate
-            return
         if not uuid and not is_message_row(row):  # bookkeeping that no row can link to
             return
 
@@ -110,7 +113,7 @@ class RowParser:
         if thread is None or thread is self.main:
             thread = self._sidechain_by_id.get(call_id or agent_id)
         if thread is None or (starts_thread and not agent_id):
-            thread = AgentThread(agent_id, call_id)
+            thread = AgentThread(self._requests, agent_id, call_id)
             self._sidechain_by_id[call_id or agent_id] = thread
             self.sidechains.append(thread)
         return thread, thread.turns[-1]  # a sub-agent cannot be rewound
@@ -134,6 +137,7 @@ class RowParser:
         else:
             reply = thread.add_turn(parent, "reply", [], row)
             reply.spec = self._spec
+            reply.request_id = as_text(row.get("requestRef"))
             self._replies_since_result.append(reply)
             thread.open_reply = reply
             thread.open_reply_ids = reply_ids

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from workbench.importers.claude_code.requests import WireEncoder
 from workbench.importers.claude_code.rows import RowParser
 from workbench.importers.claude_code.subagents import SubagentFinder
 from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
@@ -40,6 +41,7 @@ class _ThreadImporter:
         self.thread = thread
         self.subagents = subagents
         self.agent_name = agent_name
+        self._wires = WireEncoder(thread.requests)
         self._recorded_spec: AgentSpec | None = None
         self._completed_spec = _UNKNOWN_SPEC  # `_recorded_spec` with every tool that the thread uses
         self._step_ids_by_turn: dict[TranscriptTurn, range] = {}
@@ -107,7 +109,10 @@ class _ThreadImporter:
                 self._set_agent(writer, turn)
                 requested_at = turn.parent.ended_at if turn.parent else 0
                 message = turn.metadata | {"content": turn.content}
-                writer.reply(message, turn.at, _seconds_between(requested_at, turn.at))
+                wire = self._wires.wire_for(turn.request_id)
+                writer.reply(message, turn.at, _seconds_between(requested_at, turn.at), wire)
+                if wire:
+                    self._wires.stored_as(writer.tip)
             case "notice":
                 writer.notice(turn.content, turn.at)
             case "summary":
@@ -164,7 +169,7 @@ def _repeat_after_summary(step: Step, writer: StepWriter) -> None:
         return
     repeated = structs.replace(step, origin="recorded", source=step.id)
     if isinstance(repeated, Reply):
-        repeated = structs.replace(repeated, usage={}, cost=None)
+        repeated = structs.replace(repeated, usage={}, cost=None, wire=None)
     writer.add(repeated)
 
 

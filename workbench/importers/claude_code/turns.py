@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from workbench.importers.claude_code.requests import RequestLog
 from workbench.session.spec import AgentSpec
 from workbench.util.json_fields import Json, as_time
 
@@ -22,6 +23,7 @@ class TranscriptTurn:
     typed_by_user: bool = False  # as a prompt or as a slash command
     # Replies only:
     spec: AgentSpec | None = None  # the request's system prompt and tools, if the file records them
+    request_id: str = ""  # of its `api-request` row
     results: list[tuple[Json, float]] = field(default_factory=list)  # `tool_result` blocks, each with its time
     # Summaries only:
     preserved: list["TranscriptTurn"] = field(default_factory=list)  # the turns that compaction kept word for word
@@ -36,6 +38,7 @@ class TranscriptTurn:
 class AgentThread:
     """All the turns of the main agent or of one sub-agent (a "sidechain", to Claude Code), in file order."""
 
+    requests: RequestLog  # of the file that it is in
     agent_id: str = ""
     call_id: str = ""  # the call that started this sub-agent, if its rows name it
     turns: list[TranscriptTurn] = field(default_factory=lambda: [TranscriptTurn("root")])

@@ -1,0 +1,3 @@
+from tests.support.programs import claude_code
+
+__all__ = ["claude_code"]
