@@ -141,9 +141,11 @@ class AgentOperations(DebuggerCore):
         """What the folder asks for that the user has neither agreed to nor declined."""
         return self._runtime.trust_requests
 
-    def _require_trust(self) -> None:
+    def _require_trust(self, *, links_only: bool = False) -> None:
         """Refuse to work with an agent of which a value or a file is left out until the user agrees to it."""
         for request in self.trust_requests:
+            if links_only and not request.token.startswith("link:"):
+                continue
             if request.stop_reason == "trust":  # an MCP server matters only once tools run
                 raise InputError(f"{request.message} Allow it first, with --approve {request.token}.")
 

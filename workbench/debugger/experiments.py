@@ -171,6 +171,7 @@ class LabOperations(RunOperations):
         from workbench.lab.evals.suite import check_locks
         from workbench.loop.runtime import AgentRuntime
 
+        self._require_trust(links_only=True)  # a file that is left out could be the one that changed
         # A runtime of its own has the files as they are now, and no stand-in in place of the model.
         runtime = AgentRuntime(self.folder, self._chosen_model)
         fatal = [str(problem) for problem in runtime.problems if problem.fatal]

@@ -96,6 +96,7 @@ class RunOperations(AgentOperations):
         """Try one tool by hand, on a new branch. The call meets the same checks and needs the same consent."""
         with self._working():
             await self.prepare(asks_model=False)
+            self._require_trust()
             self.make_writable()
             mask = self.agent.without_credentials
             given: Any = {} if arguments is None else arguments

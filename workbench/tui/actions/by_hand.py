@@ -44,6 +44,8 @@ async def _write_call_for(screen: MainScreen, agent_name: str) -> tuple[str, Jso
 async def try_tool(screen: MainScreen) -> None:
     debugger, branch = screen.debugger, screen.state.branch
     edit.prepare_for_edit(screen)
+    if not await approvals.ask_trust_requests(screen, needs_tools=False):
+        return
     await debugger.load_tools()
     call = await _write_call(screen, debugger.specs[""])
     if call:

@@ -98,6 +98,8 @@ async def _run_tests(screen: MainScreen, planned: _TestPlan) -> None:
 
 
 async def tests_offline(screen: MainScreen) -> None:
+    if not await approvals.ask_trust_requests(screen, needs_tools=False):
+        return
     verdicts = await asyncio.to_thread(screen.debugger.test_offline)
     await _show_verdicts(screen, "Pinned tests, offline", verdicts, len(verdicts))
 
