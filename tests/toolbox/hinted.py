@@ -6,8 +6,13 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 from uuid import UUID
+
+try:
+    from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
+except ImportError:
+    from typing import TypedDict
 
 
 class Seat(enum.Enum):

@@ -13,7 +13,7 @@ from workbench.agent.env_file import Assignments, expand, parse_env
 from workbench.agent.environment import Environment, with_process_environment, without_credentials
 from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, FolderScan, Problem, Stamp, read_text
 from workbench.agent.links import LinkCheck
-from workbench.agent.mcp_config import ServerConfig, parse_servers
+from workbench.agent.mcp_config import ServerConfig, ServerFile, parse_servers
 from workbench.agent.settings import Settings
 from workbench.agent.skills import first_paragraph, parse_skill
 from workbench.agent.toml import parse_toml
@@ -145,14 +145,17 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     links = LinkCheck(gate, scan, context.readable)
     reader = _Reader(scan, links, previous)
     no_assignments: Assignments = ()
-    no_servers: dict[str, ServerConfig] = {}
 
     settings = reader.read(scan.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
     env_file = expand(reader.read(scan.env, parse_env, no_assignments))
     prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
     skills = _read_skills(reader, settings)
-    tool_files = {path: reader.read(path, lambda text, _: text, "") for path in scan.tools if links.allows(path)}
-    servers = reader.read(scan.mcp, parse_servers, no_servers)
+    servers, server_problems = reader.read(scan.mcp, parse_servers, ServerFile({}))
+    reader.problems += server_problems
+    # A file that is started as a server gives its tools that way, and is not imported as well.
+    started = {word.removeprefix("./") for server in servers.values() for word in (server.command, *server.args)}
+    tool_paths = [path for path in scan.tools if path not in started and links.allows(path)]
+    tool_files = {path: reader.read(path, lambda text, _: text, "") for path in tool_paths}
     reader.problems += [Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in scan.too_deep]
 
     env_file_is_outside = scan.env is not None and links.leads_out(scan.env)

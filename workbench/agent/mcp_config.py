@@ -3,12 +3,13 @@
 import json
 import re
 import shlex
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from workbench.agent.environment import Environment
-from workbench.agent.files import BrokenFile, line_of
+from workbench.agent.files import BrokenFile, Problem, line_of
 from workbench.util.redaction import Masker
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
@@ -78,23 +79,33 @@ def line_of_server(text: str, name: str) -> int:
     return line_of(text, re.compile(rf'"{re.escape(name)}"\s*:'))
 
 
-def parse_servers(text: str, path: str) -> dict[str, ServerConfig]:
-    """The enabled servers of a .mcp.json, by name."""
+class ServerFile(NamedTuple):
+    """What a .mcp.json holds."""
+
+    servers: dict[str, ServerConfig]  # the enabled ones, by name
+    problems: tuple[Problem, ...] = ()  # one for each entry that cannot be run
+
+
+def parse_servers(text: str, path: str) -> ServerFile:
+    """Read a .mcp.json, with or without its "mcpServers" wrapper, which a plugin's leaves out."""
     try:
         config = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
         raise BrokenFile(path, getattr(error, "lineno", 1), f"not valid JSON: {getattr(error, 'msg', error)}") from None
-    entries = config.get("mcpServers") if isinstance(config, dict) else None
-    if config and not isinstance(entries, dict):
+    entries = config.get("mcpServers", config.get("servers", config)) if isinstance(config, dict) else None
+    if not isinstance(entries, dict):
         raise BrokenFile(path, 1, 'expected {"mcpServers": {NAME: {"command": ...}}}')
     servers = {}
-    for name, entry in (entries or {}).items():
+    problems = []
+    for name, entry in entries.items():
+        if name == "$schema" or (isinstance(entry, dict) and entry.get("disabled") is True):
+            continue
         try:
             servers[name] = _server(entry)
         except ValueError as error:
             reason = str(error).replace("`$.", "`")
-            raise BrokenFile(path, line_of_server(text, name), f"the server {name}: {reason}") from None
-    return {name: server for name, server in servers.items() if not server.disabled}
+            problems.append(Problem(path, line_of_server(text, name), f"the server {name} is left out: {reason}"))
+    return ServerFile(servers, tuple(problems))
 
 
 def _server(entry: object) -> ServerConfig:

@@ -35,6 +35,8 @@ _FORMAT_PARSERS: dict[str, Callable[[str], object]] = {
     "time": time.fromisoformat,
     "uri": re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S*").fullmatch,
 }
+# Unicode classes and escapes, named groups, look-behinds, control characters and the class of everything.
+_JAVASCRIPT_ONLY = re.compile(r"\\[pPu]\{|\(\?<|\\k<|\\c[A-Za-z]|\[\^\]|\\[wds]-[^\]]")
 _RULES = {
     "enum": "one of {}",
     "const": "exactly {}",
@@ -73,7 +75,7 @@ def _validator(encoded_schema: bytes) -> "Validator":
     from jsonschema import Draft202012Validator, FormatChecker, validators  # slow to import
     from referencing import Registry
 
-    schema = msgspec.json.decode(encoded_schema)
+    schema = _without_foreign_patterns(msgspec.json.decode(encoded_schema))
     validator_class = validators.validator_for(schema, default=Draft202012Validator)
     validator_class.check_schema(schema)
     formats = FormatChecker(())
@@ -82,6 +84,28 @@ def _validator(encoded_schema: bytes) -> "Validator":
         formats.checks(name, raises=ValueError)(partial(_parses, parse))
     # An empty registry keeps a $ref from being fetched.
     return validator_class(schema, format_checker=formats, registry=Registry())
+
+
+def _without_foreign_patterns(node: Any) -> Any:
+    """Leave to the tool itself the patterns that only JavaScript can read, such as those with \\p{L}."""
+    if isinstance(node, list):
+        return [_without_foreign_patterns(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    unchecked: set[str] = set()
+    if isinstance(node.get("pattern"), str) and _is_foreign(node["pattern"]):
+        unchecked.add("pattern")
+    if isinstance(node.get("patternProperties"), dict) and any(map(_is_foreign, node["patternProperties"])):
+        unchecked.update(("patternProperties", "additionalProperties"))
+    return {key: _without_foreign_patterns(value) for key, value in node.items() if key not in unchecked}
+
+
+def _is_foreign(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except re.error:
+        return bool(_JAVASCRIPT_ONLY.search(pattern))
+    return False
 
 
 def _parses(parse: Callable[[str], object], value: object) -> bool:

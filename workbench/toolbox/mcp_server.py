@@ -17,15 +17,16 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, CallToolResult
 
 from workbench.agent.mcp_config import ServerConfig
-from workbench.session.steps import Content, text_blocks, text_of
+from workbench.session.steps import Content, text_of
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
+from workbench.toolbox.worker.results import mcp_blocks
+from workbench.toolbox.worker.schemas import offered_definition, own_arguments
 from workbench.util.json_fields import Json
 
 T = TypeVar("T")
 
 CONNECT_SECONDS = 60
 PROBE_SECONDS = 5
-_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _SDK_LOGGERS = ("mcp", "client")
 
 
@@ -42,7 +43,9 @@ class McpServer:
     def __init__(self, name: str, config: ServerConfig, folder: Path) -> None:
         self.name = name
         self.config = config
-        self.definitions: list[Json] = []
+        self.definitions: list[Json] = []  # as they are offered to a model
+        self.instructions = ""  # what the server wants a model to know about its tools
+        self._own_definitions: dict[str, Json] = {}
         self._folder = folder
         self._log = tempfile.TemporaryFile("a+", errors="backslashreplace")  # noqa: SIM115 (lives until `close`)
         self._log_position = 0
@@ -75,8 +78,12 @@ class McpServer:
     async def _hold_connection(self, ready: asyncio.Future[None]) -> None:
         try:
             async with AsyncExitStack() as stack:
-                client = await stack.enter_async_context(Client(await self._transport(stack)))
-                self.definitions = await _list_tools(client)
+                # A result that breaks its output schema is still the result of a call that ran.
+                client = Client(await self._transport(stack), validate_tool_results=False)
+                await stack.enter_async_context(client)
+                self._own_definitions = {definition["name"]: definition for definition in await _list_tools(client)}
+                self.definitions = [offered_definition(each) for each in self._own_definitions.values()]
+                self.instructions = (client.instructions or "").strip()
                 self._client = client
                 ready.set_result(None)
                 await self._should_disconnect.wait()
@@ -105,6 +112,7 @@ class McpServer:
         try:
             await self._drop_if_dead(seconds)
             client = await self.connect()
+            arguments = own_arguments(self._own_definitions.get(name, {}), arguments)
             sent = True
             output = _output_of(await self._request(client, client.call_tool(name, arguments), seconds))
         except TimeoutError:
@@ -209,23 +217,10 @@ async def _list_tools(client: Client) -> list[Json]:
 
 
 def _output_of(result: CallToolResult) -> ToolOutput:
-    blocks = [_block_of(part.model_dump(mode="json", exclude_none=True)) for part in result.content]
-    if not blocks and result.structured_content is not None:
-        blocks = text_blocks(json.dumps(result.structured_content, ensure_ascii=False))
+    blocks = mcp_blocks(result.model_dump(mode="json", by_alias=True, exclude_none=True))
     content: Content = text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks
     if result.is_error:
         with suppress(ValueError, TypeError, KeyError):
             return ToolOutput(failure=ToolFailure.from_fields(json.loads(text_of(content))))
         return ToolOutput(failure=ToolFailure(error="tool_error", message=text_of(content) or "The tool failed."))
     return ToolOutput(content=content)
-
-
-def _block_of(part: Json) -> Json:
-    """Convert MCP content to an API block. Anything but text and images is described, without its bytes."""
-    if part["type"] == "image" and part["mime_type"] in _IMAGE_TYPES:
-        return {"type": "image", "source": {"type": "base64", "media_type": part["mime_type"], "data": part["data"]}}
-    inner = part.get("resource", part)
-    if "text" in inner:
-        return {"type": "text", "text": inner["text"]}
-    described = {key: value for key, value in inner.items() if key not in ("data", "blob")}
-    return {"type": "text", "text": json.dumps(described, ensure_ascii=False)}

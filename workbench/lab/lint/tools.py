@@ -22,7 +22,7 @@ _CONSTRAINT_IN_WORDS = re.compile(r"YYYY-MM-DD|\b[Oo]ne of:? [\"'`]?\w+[\"'`]?(?
 
 def tool_problems(agent: Agent, spec: AgentSpec) -> Iterator[Problem]:
     """Find too many tools, hidden sub-agents, and definitions that are invalid or unclear."""
-    own = [tool for tool in spec.tools if tool.kind not in ("builtin", "server")]
+    own = [tool for tool in spec.tools if tool.kind not in ("builtin", "server") and not _is_anthropics(tool)]
     count = len([tool for tool in spec.tools if tool.kind != "builtin"])
     if count > MAX_TOOLS:
         message = (
@@ -46,6 +46,11 @@ def tool_problems(agent: Agent, spec: AgentSpec) -> Iterator[Problem]:
         if not faults and tool.kind != "mcp":  # a server's wording is not the user's to change
             faults = [*_vagueness(tool), *_near_duplicates(tool, first_seen), *_loose_arguments(tool)]
         yield from (Problem(tool.path, tool.line, f"{tool.name} {fault}") for fault in faults)
+
+
+def _is_anthropics(tool: Tool) -> bool:
+    """Whether a tool is of a type such as memory_20250818, whose schema and description are built into the model."""
+    return bool(re.fullmatch(r"\w+_20\d{6}", str(tool.definition.get("type"))))
 
 
 def _rejections(tool: Tool) -> Iterator[str]:

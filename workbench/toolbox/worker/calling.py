@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
 from workbench.toolbox.worker import Json
-from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, DiscoveredTool, ToolRegistry
+from workbench.toolbox.worker.declared import DiscoveredTool
+from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, ToolRegistry
 from workbench.toolbox.worker.results import as_blocks, as_json
 from workbench.toolbox.worker.schemas import own_arguments
 from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments

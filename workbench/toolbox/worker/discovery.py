@@ -6,43 +6,26 @@ import json
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from workbench.authoring import OPTIONS_ATTRIBUTE
-from workbench.toolbox.worker import Json
+from workbench.toolbox.worker import Json, written
+from workbench.toolbox.worker.declared import DiscoveredTool
+from workbench.toolbox.worker.libraries import function_tool, is_declared, is_tool_class, tools_of
 from workbench.toolbox.worker.schemas import offered_definition
-from workbench.toolbox.worker.signatures import definition_of, name_of, signature_mismatch, typed_arguments, underlying
+from workbench.toolbox.worker.signatures import name_of, signature_mismatch, underlying
 from workbench.toolbox.worker.sources import module_name
+from workbench.toolbox.worker.unused import is_tool_file, should_import, unused_files
 
+_LIST_OF_TOOLS = re.compile(r"([a-z]\w*_)?tools", re.IGNORECASE)
 MISSING_PACKAGE_HINT = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
     "`uv run --with PATH/TO/ITS/CHECKOUT workbench`, or install it into the project's environment."
 )
-
-
-@dataclass
-class DiscoveredTool:
-    """A tool that is declared in a file, whichever way it was declared."""
-
-    name: str
-    define: Callable[[], Json]  # builds its definition, which may be slow or fail
-    invoke: Callable[[Json], Any] | None  # None for a definition with no function
-    path: str = ""
-    line: int = 0
-    options: Json = field(default_factory=dict)
-    returns_blocks: bool = False  # a list of content blocks that it returns is sent as blocks
-    code_path: str = ""  # the file of the function that a hand-written definition names
-    from_docstring: bool = False  # its description is a whole docstring, with the notes on arguments
-
-    @cached_property
-    def definition(self) -> Json:
-        return self.define()
 
 
 class ToolRegistry:
@@ -54,16 +37,23 @@ class ToolRegistry:
         self.tools: dict[str, DiscoveredTool] = {}
         self.problems: list[Json] = []
         self.modules: dict[str, ModuleType] = {}
-        self._adapted: set[int] = set()  # the ids of the objects that are already registered
-        for path in sources:
-            name = path.partition("/")[2]
-            if "/" not in name and not name.startswith(("test_", "conftest")):
+        self._adapted: dict[int, Any] = {}  # the objects that are already registered, by id
+        self._used: set[str] = set()  # the files that declare a tool, hold its function or failed to load
+        for path, text in sources.items():
+            if should_import(path, text):
                 self._import(path)
+        for path in sources:
+            if is_tool_file(path) and module_name(path) in sys.modules:  # another file may have imported it
+                self.modules.setdefault(path, sys.modules[module_name(path)])
         # A hand-written definition wins over what a decorator would work out.
-        for path, module in self.modules.items():
-            self._scan_list(path, module)
-        for path, module in self.modules.items():
-            self._scan_objects(path, module)
+        for path, module in list(self.modules.items()):
+            for entry in written.written_definitions(module):
+                self._add_definition(path, entry)
+        for scan in (self._scan_objects, self._scan_listed_functions, self._scan_classes):
+            for path, module in self.modules.items():
+                scan(path, module)
+        for path, line, message in unused_files(sources, self._used):
+            self._report(path, line, message)
 
     def functions(self, name: str, near: str) -> list[Callable[..., Any]]:
         """The functions that `name` may refer to. More than one means that it is ambiguous.
@@ -120,6 +110,7 @@ class ToolRegistry:
                 message += f". {MISSING_PACKAGE_HINT}"
             error_path, line = self._error_location(error) or (path, 1)
             self._report(error_path, line, message, fatal=True)
+            self._used.update((path, error_path))
 
     def _error_location(self, error: BaseException) -> tuple[str, int] | None:
         """The innermost file and line of a traceback that is in a tool file."""
@@ -131,64 +122,147 @@ class ToolRegistry:
                 return path, line or 1
         return None
 
-    def _scan_list(self, path: str, module: ModuleType) -> None:
-        """Register the hand-written definitions in a file's `TOOLS` list."""
-        for entry in _tools_list(module):
-            if isinstance(entry, dict):
-                self._add_definition(path, _anthropic_form(entry))
-
-    def _add_definition(self, path: str, definition: Json) -> None:
-        """Register a hand-written definition, with the function of the same name if there is exactly one."""
+    def _add_definition(self, path: str, entry: Json) -> None:
+        """Register a hand-written definition, with whatever runs it."""
+        definition = written.anthropic_form(entry)
         name = str(definition.get("name", ""))
-        if name in self.tools and self.tools[name].define() == definition:  # the list was imported into another file
+        self._used.add(path)
+        if name in self.tools and self.tools[name].definition == definition:  # the list was imported into another file
             return
-        line = _line_of_definition(self.sources[path], name)
+        text = self.sources[path]
+        line = written.line_of_definition(text, name) or text.count("\n", 0, max(text.find(name), 0)) + 1
         tool = DiscoveredTool(name, define=lambda: definition, invoke=None, path=path, line=line)
-        functions = self.functions(name, path)
-        if len(functions) > 1:
+        functions = self._functions_for(entry, name, path)
+        dispatcher = None if written.is_run_by_the_api(definition) else self._dispatcher(path)
+        has_own_function = len(functions) == 1 and self._file_of(functions[0]) is not None
+        if dispatcher and not (has_own_function and not _mismatch(functions[0], definition)):
+            tool.function = dispatcher
+            tool.invoke = written.through_dispatcher(dispatcher, name)
+        elif len(functions) > 1:
             files = " and ".join(self._file_of(function) or "a package" for function in functions)
             self._report(path, line, f"{files} each have a function {name}: import the tool's own into this file")
         elif functions:
-            function = functions[0]
-            tool.invoke = lambda arguments: function(**arguments)
-            tool.options = getattr(function, OPTIONS_ATTRIBUTE, {})
-            tool.code_path = self._file_of(function) or path
-            if "input_schema" in definition:
-                with suppress(TypeError, ValueError, AttributeError):  # lint reports a malformed schema
-                    if mismatch := signature_mismatch(function, definition["input_schema"]):
-                        self._report(path, line, f"{name}: {mismatch}")
+            self._bind(tool, functions[0])
         elif definition.get("type", "custom") == "custom":
             self._report(path, line, f"{name} is defined, but no file in tools/ has a function of that name")
+        tool.code_path = self._file_of(tool.function) or path
         self._add(tool)
 
-    def _scan_objects(self, path: str, module: ModuleType) -> None:
-        """Register a file's `@tool` functions and its LangChain and Anthropic SDK tools."""
-        for value in self._candidates(module):
-            identity = id(value.__func__ if inspect.ismethod(value) else value)
-            if identity in self._adapted:  # this file imported it from another
-                continue
-            adapted = _adapt(value)
-            if adapted is None:
-                continue
-            self._adapted.add(identity)
-            tool, function = adapted
-            tool.path, tool.line = self._location_of(function) or (path, 1)
-            existing = self.tools.get(tool.name)
-            has_written_definition = existing is not None and existing.code_path == tool.path
-            if not has_written_definition:
-                self._add(tool)
+    def _functions_for(self, entry: Json, name: str, path: str) -> list[Callable[..., Any]]:
+        """What a definition may be run by: a function that it holds, one of its name, or an entry in a table."""
+        held = [value for value in entry.values() if callable(value)]
+        if held:
+            return held
+        for other, text in self.sources.items():  # a file of plain functions in a sub-folder is not imported yet
+            is_new = other not in self.modules and other not in self._used and is_tool_file(other)
+            if is_new and f"def {name}(" in text and not self.functions(name, path):
+                self._import(other)
+        named = self.functions(name, path)
+        if any(self._file_of(function) for function in named):
+            return named
+        in_tables = {id(each): each for module in self.modules.values() for each in written.table_entries(module, name)}
+        return list(in_tables.values()) or named
 
-    def _candidates(self, module: ModuleType) -> Iterator[Any]:
-        """A file's variables, the entries of its `TOOLS`, and the `@tool` methods of its objects."""
-        tool_modules = {each.__name__ for each in self.modules.values()}
-        for value in [*vars(module).values(), *_tools_list(module)]:
-            yield value
-            if type(value).__module__ in tool_modules:
-                for name in dir(type(value)):
-                    if hasattr(inspect.getattr_static(type(value), name, None), OPTIONS_ATTRIBUTE):
-                        yield getattr(value, name)
+    def _dispatcher(self, near: str) -> Callable[..., Any] | None:
+        """The one dispatcher in the file `near`, or else the one in all of tools/."""
+        for modules in ([self.modules[near]], self.modules.values()):
+            values = (value for module in modules for value in vars(module).values())
+            found = {value for value in values if written.is_dispatcher(value) and self._file_of(value)}
+            if len(found) == 1:
+                dispatcher: Callable[..., Any] = found.pop()
+                return dispatcher
+        return None
+
+    def _bind(self, tool: DiscoveredTool, function: Callable[..., Any]) -> None:
+        """Have a function run the calls of a hand-written definition."""
+        tool.function = function
+        tool.options = getattr(function, OPTIONS_ATTRIBUTE, {})
+        if written.takes_whole_input(function, tool.definition):
+            tool.invoke = function
+            return
+        tool.invoke = lambda arguments: function(**arguments)
+        if mismatch := _mismatch(function, tool.definition):
+            self._report(tool.path, tool.line, f"{tool.name}: {mismatch}")
+
+    def _scan_objects(self, path: str, module: ModuleType) -> None:
+        """Register what is declared in a file's variables, in its lists of tools, and as methods of its objects."""
+        for name, value in list(vars(module).items()):
+            listed = written.members(value) if _LIST_OF_TOOLS.fullmatch(name) else []
+            for candidate in (value, *listed):
+                self._add_object(path, candidate)
+
+    def _add_object(self, path: str, value: Any) -> None:
+        methods = [getattr(value, name) for name in self._tool_methods(type(value))]
+        for candidate in filter(is_declared, (value, *methods)):
+            key = candidate.__func__ if inspect.ismethod(candidate) else candidate
+            if id(key) not in self._adapted:  # else this file imported it from another
+                self._adapted[id(key)] = key
+                self._adapt(path, candidate)
+            self._used.add(path)
+            self._adapted[id(type(value))] = type(value)  # so that no second instance is made
+
+    def _adapt(self, path: str, value: Any) -> None:
+        try:
+            tools = tools_of(value)
+        except Exception as error:  # such as from a version of its library that works in another way
+            self._report(path, 1, f"a {type(value).__name__} cannot be read: {error!r}", fatal=True)
+            return
+        for tool in tools:
+            self._add_declared(path, tool)
+
+    def _add_declared(self, path: str, tool: DiscoveredTool) -> None:
+        if tool.function is None:  # an MCP server does not say
+            tool.function = next(iter(self.functions(tool.name, path)), None)
+        tool.path, tool.line = self._location_of(tool.function) or (path, 1)
+        tool.options = getattr(tool.function, OPTIONS_ATTRIBUTE, {})
+        existing = self.tools.get(tool.name)
+        if existing and (existing.code_path == tool.path or (existing.path, existing.line) == (tool.path, tool.line)):
+            return  # it has a hand-written definition, or was reached by another way
+        if tool.lacks:
+            tool.invoke = None
+            message = f"{tool.name} cannot run here: it needs {tool.lacks}, which only its library's own loop has"
+            self._report(tool.path, tool.line, f"{message}. Wrap it in a `@tool` function that supplies that")
+        self._add(tool)
+
+    def _scan_listed_functions(self, path: str, module: ModuleType) -> None:
+        """Register the plain functions in a list such as `TOOLS`. No other plain function is ever a tool."""
+        for name, value in vars(module).items():
+            if not _LIST_OF_TOOLS.fullmatch(name) or type(value) not in (list, tuple):
+                continue
+            for function in filter(inspect.isroutine, value):
+                self._used.add(path)
+                is_known = any(tool.function == function for tool in self.tools.values())
+                if not is_known and name_of(function) not in self.tools:
+                    self._add_declared(path, function_tool(function))
+
+    def _scan_classes(self, path: str, module: ModuleType) -> None:
+        """Make an instance of each class that declares tools and has none. A base of another class is left alone."""
+        for cls in [value for value in vars(module).values() if isinstance(value, type)]:
+            is_new = cls.__module__ == module.__name__ and id(cls) not in self._adapted
+            if not is_new or not (is_tool_class(cls) or self._tool_methods(cls)) or type.__subclasses__(cls):
+                continue
+            if any(isinstance(getattr(tool.function, "__self__", None), cls) for tool in self.tools.values()):
+                continue
+            self._used.add(path)
+            try:
+                instance = cls()
+            except Exception as error:
+                line = self.sources[path].partition(f"class {cls.__name__}")[0].count("\n") + 1
+                reason = str(error).partition("\n")[0]
+                advice = f"Add a line such as `{cls.__name__.lower()} = {cls.__name__}(...)`"
+                self._report(path, line, f"{cls.__name__} has tools, but no instance ({reason}). {advice}")
+            else:
+                self._add_object(path, instance)
+
+    def _tool_methods(self, cls: type) -> list[str]:
+        """The names of the methods that are declared as tools, if the class is from a tool file."""
+        if not str(cls.__module__).startswith(module_name("tools/__init__.py")):
+            return []
+        attributes = {name: inspect.getattr_static(cls, name, None) for name in dir(cls)}
+        return [name for name, value in attributes.items() if is_declared(getattr(value, "__func__", value))]
 
     def _add(self, tool: DiscoveredTool) -> None:
+        self._used.update(filter(None, (tool.path, tool.code_path)))
         if first := self.tools.get(tool.name):
             self._report(tool.path, tool.line, f"not loaded: {first.path} also has a tool named {tool.name}")
         else:
@@ -214,58 +288,7 @@ class ToolRegistry:
             self.problems.append(problem)
 
 
-def _tools_list(module: ModuleType) -> Sequence[Any]:
-    entries = getattr(module, "TOOLS", None)
-    return entries if isinstance(entries, list | tuple) else ()
-
-
-def _line_of_definition(text: str, name: str) -> int:
-    """The line where a `name` key has this value, or else the first line that mentions it."""
-    as_value = re.search(rf"""name["']?\s*[:=]\s*["']{re.escape(name)}["']""", text)
-    offset = as_value.start() if as_value else max(text.find(name), 0)
-    return text.count("\n", 0, offset) + 1
-
-
-def _anthropic_form(entry: Json) -> Json:
-    """Convert a definition in OpenAI's form. Any other is returned as it is."""
-    function = entry.get("function")
-    if not isinstance(function, dict):
-        return entry
-    schema = function.get("parameters", {"type": "object"})
-    return {"name": function.get("name"), "description": function.get("description", ""), "input_schema": schema}
-
-
-def _adapt(value: Any) -> tuple[DiscoveredTool, Any] | None:
-    """If `value` is a tool, return it with its underlying function.
-
-    Frameworks are recognised by their class names, so that none has to be imported.
-    """
-    bases = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
-    function: Any
-    declared = value.__func__ if inspect.ismethod(value) else value
-    if callable(value) and inspect.getattr_static(declared, OPTIONS_ATTRIBUTE, None) is not None:
-        tool = DiscoveredTool(
-            name_of(value),
-            from_docstring=True,
-            define=lambda: definition_of(value),
-            invoke=lambda arguments: value(**typed_arguments(value, arguments)),
-        )
-        function = value
-    elif "langchain_core.BaseTool" in bases:
-        function = getattr(value, "func", None) or getattr(value, "coroutine", None)
-        has_own_arun = not type(value)._arun.__module__.startswith("langchain_core")
-        invoke = value.ainvoke if has_own_arun or inspect.iscoroutinefunction(function) else value.invoke
-        tool = DiscoveredTool(value.name, define=lambda: _langchain_definition(value), invoke=invoke)
-    elif "anthropic.BaseFunctionTool" in bases:
-        function = value.func
-        tool = DiscoveredTool(value.name, define=value.to_dict, invoke=value.call, returns_blocks=True)
-    else:
-        return None
-    tool.options = getattr(function, OPTIONS_ATTRIBUTE, {})
-    return tool, function
-
-
-def _langchain_definition(tool: Any) -> Json:
-    # LangChain is the user's dependency and not ours, so the type checker must not look for it.
-    function_calling = importlib.import_module("langchain_core.utils.function_calling")
-    return _anthropic_form(function_calling.convert_to_openai_tool(tool))
+def _mismatch(function: Callable[..., Any], definition: Json) -> str | None:
+    with suppress(KeyError, TypeError, ValueError, AttributeError):  # lint reports a malformed schema
+        return signature_mismatch(function, definition["input_schema"])
+    return None
