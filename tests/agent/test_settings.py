@@ -32,7 +32,7 @@ from workbench.session.spec import DEFAULT_MODEL, Tool
         ("workbench.toml", "a = " + "[" * 5000, "1: nested too deeply"),
         (".env", "A=1\n\nsecret words\n", "3: expected NAME=value"),
         (".mcp.json", '{"mcpServers": {\n"a": {},}}', "2: not valid JSON"),
-        (".mcp.json", '{"servers": {}}', '1: expected {"mcpServers"'),
+        (".mcp.json", '{"mcpServers": []}', '1: expected {"mcpServers"'),
         (".mcp.json", '{"mcpServers": {"a": {"command": "b"},\n"b": {}}}', "2: the server b: it needs either"),
         (".mcp.json", '{"mcpServers": {\n"a": {"command": "x", "args": "y"}}}', "2: the server a: Expected `array`"),
     ],
@@ -41,7 +41,7 @@ from workbench.session.spec import DEFAULT_MODEL, Tool
 def test_a_mistake_is_named_with_its_line(tmp_path, name, text, problem):
     [found] = load_agent(write_files(tmp_path, {name: text})).problems
     assert str(found).startswith(f"{name}:{problem}")
-    assert found.fatal
+    assert found.fatal == ("the server" not in problem)  # one entry does not stop the others
 
 
 def test_files_saved_on_windows_read_the_same(tmp_path):

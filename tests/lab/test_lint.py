@@ -46,7 +46,7 @@ async def test_real_agents_get_only_true_findings(tmp_path):
 async def test_definitions_that_the_api_would_reject(tmp_path):
     files = listed(
         definition("order.status"),
-        {"name": "no_schema", "parameters": {}},
+        {"name": "no_schema", "schema": {}},
         definition("bad_type", id={"type": "str"}),
         {"name": "either", "input_schema": {"type": "object", "oneOf": [{}]}},
         definition("strict_one") | {"strict": True},
@@ -58,7 +58,7 @@ async def test_definitions_that_the_api_would_reject(tmp_path):
         "tools/all.py:2: order.status is not a name that the API accepts",
         "tools/all.py:3: no_schema needs an input_schema",
         "tools/all.py:4: bad_type has a schema that is not valid: properties.id.type",
-        "tools/all.py:5: either has oneOf at the top",
+        "tools/all.py:5: either has no description",
         "tools/all.py:6: strict_one is strict",
         "tools/all.py:7: needy requires id",
         "tools/all.py:8: odd has a schema that is not valid",

@@ -92,7 +92,7 @@ def parse_servers(text: str, path: str) -> ServerFile:
         config = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
         raise BrokenFile(path, getattr(error, "lineno", 1), f"not valid JSON: {getattr(error, 'msg', error)}") from None
-    entries = config.get("mcpServers", config.get("servers", config)) if isinstance(config, dict) else None
+    entries = config.get("mcpServers", config) if isinstance(config, dict) else None
     if not isinstance(entries, dict):
         raise BrokenFile(path, 1, 'expected {"mcpServers": {NAME: {"command": ...}}}')
     servers = {}
@@ -104,7 +104,7 @@ def parse_servers(text: str, path: str) -> ServerFile:
             servers[name] = _server(entry)
         except ValueError as error:
             reason = str(error).replace("`$.", "`")
-            problems.append(Problem(path, line_of_server(text, name), f"the server {name} is left out: {reason}"))
+            problems.append(Problem(path, line_of_server(text, name), f"the server {name}: {reason}. It is left out"))
     return ServerFile(servers, tuple(problems))
 
 

@@ -62,8 +62,6 @@ def _rejections(tool: Tool) -> Iterator[str]:
         yield 'needs an input_schema whose type is "object"'
     elif fault := schema_error(schema):
         yield f"has a schema that is not valid: {fault}"
-    elif combinators := sorted(schema.keys() & {"oneOf", "anyOf", "allOf"}):
-        yield f"has {combinators[0]} at the top of its schema, which the API rejects"
     elif tool.definition.get("strict") and schema.get("additionalProperties") is not False:
         yield "is strict, so its schema needs additionalProperties: false"
     elif absent := [name for name in schema.get("required", ()) if name not in schema.get("properties", {})]:

@@ -58,17 +58,15 @@ def _langchain(tool: Any) -> list[DiscoveredTool]:
         return anthropic_form(import_module("langchain_core.utils.function_calling").convert_to_openai_tool(tool))
 
     def invoke(arguments: Json) -> Any:
-        # A handler would turn an error into an ordinary result.
-        names = [name for name in ("handle_tool_error", "handle_validation_error") if getattr(tool, name)]
-        strict = (
-            tool.model_copy(update={name: partial(_fail, getattr(tool, name)) for name in names}) if names else tool
-        )
-        run = strict.ainvoke if is_async else strict.invoke
+        run = tool.ainvoke if is_async else tool.invoke
         if not call_ids:  # so the function's own value comes back, and not a message with its text
             return run(arguments)
         message = run({"type": "tool_call", "id": _call_id(), "name": tool.name, "args": arguments})
         return _awaited_content(message) if is_async else _message_content(message)
 
+    for name in ("handle_tool_error", "handle_validation_error"):
+        if handler := getattr(tool, name):  # it would turn an error into an ordinary result
+            setattr(tool, name, partial(_fail, handler))
     lacks = f"the injected argument {missing[0]}" if missing else ""
     return [DiscoveredTool(tool.name, define, invoke, function, lacks=lacks)]
 
