@@ -17,6 +17,8 @@ ENV_FILE = ".env"
 MCP_FILE = ".mcp.json"
 PROMPT_FILE = "prompts/system.md"
 SKILL_FOLDERS = ("skills", ".agents/skills", ".claude/skills")  # where two skills share a name, the earlier wins
+SKILL_FILE = "SKILL.md"
+MAX_SKILL_DEPTH = 4  # of folders that only group skills, as in skills/billing/gift-cards
 MAX_FILE_BYTES = 10_000_000
 MAX_AGENT_DEPTH = 5
 
@@ -68,6 +70,13 @@ def line_of(text: str, needle: str | re.Pattern[str]) -> int:
     return text.count("\n", 0, found.start() if found else 0) + 1
 
 
+def agent_folder_of(path: Path) -> Path | None:
+    """The agent folder that a path opens: itself, or the folder of a SKILL.md. None for any other file."""
+    if path.is_dir():
+        return path
+    return path.parent if path.name.lower() == SKILL_FILE.lower() and path.is_file() else None
+
+
 def _status(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
@@ -102,7 +111,8 @@ class FolderScan:
         self.env = self._find_file(ENV_FILE)
         self.mcp = self._find_file(MCP_FILE)
         self.prompt = self._find_file(PROMPT_FILE)
-        self.skills = [path for name in SKILL_FOLDERS for path in self._skill_files(name)]
+        self.own_skill = self._find_file(SKILL_FILE)  # the folder is itself a skill
+        self.skills = self._find_skills()
         self.tools = list(self._python_files(self._find("tools")))
         self.agents: dict[str, FolderScan] = {}
         self.too_deep: list[str] = []  # sub-agents that are nested too deeply to be loaded
@@ -113,6 +123,8 @@ class FolderScan:
                 self.too_deep.append(path)
             else:
                 self._add_agent(path, FolderScan(folder / path, depth + 1))
+        # It is a skill, or a repository of skills or plugins, which are written for an agent with a shell.
+        self.needs_builtin_tools = self._needs_builtin_tools()
 
         # A directory that changed within a clock tick of this scan can change again and keep its stamp.
         directory_stamps = filter(None, (self._dependencies[path] for path in self.directories))
@@ -195,7 +207,7 @@ class FolderScan:
             return
         for name, entry in sorted(self._list(directory).items()):
             if not name.startswith((".", "#")) and name != "__pycache__" and not _UNDECODABLE.search(name):
-                yield f"{directory}/{name}", entry
+                yield f"{directory}/{name}".removeprefix("/"), entry
 
     def _is_directory(self, path: str, entry: os.DirEntry[str]) -> bool:
         if not entry.is_symlink():
@@ -203,13 +215,46 @@ class FolderScan:
         status = self._stat(path)  # its target can come and go while the link stays as it is
         return bool(status and S_ISDIR(status.st_mode))
 
-    def _skill_files(self, directory: str) -> Iterator[str]:
-        for path, entry in self._children(self._find(directory)):
-            if self._is_directory(path, entry):
-                if main_file := self._find_file("SKILL.md", inside=path):
-                    yield main_file
-            elif path.lower().endswith(".md") and entry.name.lower() != "readme.md" and self._add_file(path):
-                yield path
+    def _find_skills(self) -> list[str]:
+        """The folder's own skill, those in the skill folders, and those of its plugins or its top-level folders."""
+        found = [self.own_skill] if self.own_skill else []
+        for name in SKILL_FOLDERS:
+            directory = self._find(name)
+            for path, entry in self._children(directory):
+                if self._is_directory(path, entry):
+                    found += self._skills_under(path, MAX_SKILL_DEPTH)
+                elif path.lower().endswith(".md") and entry.name.lower() != "readme.md" and self._add_file(path):
+                    found.append(path)
+        for plugin in self._directories_in(self._find("plugins")):
+            for path in self._directories_in(self._find("skills", inside=plugin)):
+                found += self._skills_under(path, MAX_SKILL_DEPTH)
+        is_repository_of_skills = not self.prompt and all(path.startswith(".") for path in found)
+        if is_repository_of_skills:
+            for path in self._directories_in(""):
+                if path.lower() != "skills":
+                    found += self._skills_under(path, 0)
+        return found
+
+    def _skills_under(self, directory: str, depth: int) -> Iterator[str]:
+        """A directory's SKILL.md, or else those of the directories in it, down to `depth` further levels."""
+        if main_file := self._find_file(SKILL_FILE, inside=directory):
+            yield main_file
+        elif depth > 0:
+            for path in self._directories_in(directory):
+                yield from self._skills_under(path, depth - 1)
+
+    def _directories_in(self, directory: str | None) -> list[str]:
+        children = self._children(directory)
+        return [path for path, entry in children if entry.name != "node_modules" and self._is_directory(path, entry)]
+
+    def _needs_builtin_tools(self) -> bool:
+        if self.own_skill:
+            return True
+        if self.prompt or self.tools or self.agents:
+            return False
+        # A hidden skill folder belongs to a project that is something else.
+        folders = [path.rpartition("/")[0] for path in self.skills if not path.startswith(".")]
+        return any(not folder.lower().startswith("skills") or self._find("scripts", folder) for folder in folders)
 
     def _python_files(self, directory: str | None) -> Iterator[str]:
         for path, entry in self._children(directory):

@@ -1,5 +1,6 @@
 """An agent, read from its folder. Reading runs none of its code."""
 
+import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -146,7 +147,7 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     reader = _Reader(scan, links, previous)
     no_assignments: Assignments = ()
 
-    settings = reader.read(scan.settings, lambda text, path: parse_toml(text, path, Settings), Settings())
+    settings = _read_settings(reader)
     env_file = expand(reader.read(scan.env, parse_env, no_assignments))
     prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
     skills = _read_skills(reader, settings)
@@ -202,11 +203,26 @@ def _load_sub_agents(scan: FolderScan, caller: _Context, links: LinkCheck, previ
     return tuple(agents)
 
 
+def _read_settings(reader: _Reader) -> Settings:
+    """The settings. A folder of skills has every built-in tool, unless its file says which."""
+    path = reader.scan.settings
+    settings = reader.read(path, lambda text, path: parse_toml(text, path, Settings), Settings())
+    if not reader.scan.needs_builtin_tools:
+        return settings
+    if path in reader.parsed and "builtin_tools" in tomllib.loads(reader.parsed[path].text):
+        return settings
+    return structs.replace(settings, builtin_tools=("bash", "read", "write", "edit"))
+
+
 def _read_skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:
     """The skills, in the modes that the settings give them. Of two with one name, the first is kept."""
     skills: dict[str, Skill] = {}
+
+    def parse(text: str, path: str) -> Skill | None:
+        return parse_skill(path, text, reader.scan.folder.name)
+
     for path in reader.scan.skills:
-        skill: Skill | None = reader.read(path, lambda text, path: parse_skill(path, text), None, fatal=False)
+        skill = reader.read(path, parse, None, fatal=path == reader.scan.own_skill)
         if skill is None:
             continue
         if first := skills.get(skill.name):

@@ -36,7 +36,8 @@ def files_read(agent: Agent, spec: AgentSpec, arguments: str, result: str) -> di
     """
     found = {}
     for skill in spec.skills:
-        *_, folder, main = skill.path.split("/")
+        file = agent.folder / skill.path
+        folder, main = file.parent.name, file.name
         if skill.name not in arguments and folder not in arguments:
             continue
         names = other_files(agent.folder, skill)

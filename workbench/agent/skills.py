@@ -1,11 +1,13 @@
 """Skills: plain markdown files, and folders in the Agent Skills format."""
 
+import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from workbench.agent.files import BrokenFile, read_text
+from workbench.agent.files import SETTINGS_FILE, BrokenFile, read_text
 from workbench.agent.frontmatter import split_document
 from workbench.errors import InputError
 from workbench.session.spec import Skill, SkillMode
@@ -21,7 +23,7 @@ def has_own_folder(path: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def parse_skill(path: str, text: str) -> Skill:
+def parse_skill(path: str, text: str, agent_folder_name: str = "") -> Skill:
     """The skill in a file. What its frontmatter leaves out is taken from its path and its first paragraph."""
     document = split_document(text, path)
     fields = {key: value.strip() for key, value in document.fields.items() if isinstance(value, str)}
@@ -29,15 +31,26 @@ def parse_skill(path: str, text: str) -> Skill:
     mode: SkillMode = "on-demand" if has_own_folder(path) else "always"
     if fields.get("disable-model-invocation", "").lower() in ("true", "yes"):
         mode = "off"
-    default_name = file.parent.name if has_own_folder(path) else file.stem
+    default_name = file.stem
+    if has_own_folder(path):
+        default_name = file.parent.name or agent_folder_name
+    description = _join_surrogates(fields.get("description")) or first_paragraph(document.body)
+    if when_to_use := _join_surrogates(fields.get("when_to_use") or fields.get("when-to-use")):
+        description = f"{description} - {when_to_use}"
     return Skill(
         name=_join_surrogates(fields.get("name")) or default_name,
-        description=_join_surrogates(fields.get("description")) or first_paragraph(document.body),
+        description=description,
         mode=mode,
         path=path,
         header=document.header,
-        body=document.body,
+        body=_with_folders(document.body, file),
     )
+
+
+def _with_folders(body: str, file: PurePosixPath) -> str:
+    """Fill in Claude Code's variables, with paths from the agent folder, which is where tools run."""
+    plugin = "/".join(file.parts[:2]) if file.parts[0].lower() == "plugins" else "."
+    return body.replace("${CLAUDE_SKILL_DIR}", str(file.parent)).replace("${CLAUDE_PLUGIN_ROOT}", plugin)
 
 
 def _join_surrogates(field: str | None) -> str:
@@ -58,9 +71,20 @@ def other_files(folder: Path, skill: Skill) -> list[str]:
         return []
     main = folder / skill.path
     skill_folder = main.parent.resolve()
-    files = (path for path in skill_folder.rglob("*") if path != skill_folder / main.name and path.is_file())
+    not_listed = {main.name}
+    if "/" not in skill.path:  # the agent's own files lie beside the skill's, and its tests hold the answers
+        not_listed.update((SETTINGS_FILE, "evals"))
+    files = (path for path in _files_under(skill_folder, not_listed) if path.is_file())
     readable = (path.relative_to(skill_folder).as_posix() for path in files if _is_readable(path, skill_folder))
     return sorted(islice(readable, MAX_LISTED_FILES))
+
+
+def _files_under(folder: Path, skipped: set[str]) -> Iterator[Path]:
+    """A folder's files, without the `skipped` names at its top, hidden folders and packages."""
+    for parent, folders, names in os.walk(folder):
+        left_out = skipped if parent == str(folder) else set()
+        folders[:] = sorted(name for name in folders if name not in {*left_out, "node_modules"} and name[0] != ".")
+        yield from (Path(parent, name) for name in sorted(names) if name not in left_out)
 
 
 def read_other_file(folder: Path, skill: Skill, name: str) -> str:

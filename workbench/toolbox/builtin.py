@@ -1,5 +1,7 @@
 """The tools that the workbench itself offers a model."""
 
+from posixpath import dirname
+
 from workbench.agent.folder import Agent
 from workbench.agent.skill_files import read_skill_file
 from workbench.agent.skills import other_files
@@ -51,15 +53,20 @@ def load_skill(agent: Agent, spec: AgentSpec, arguments: Json) -> ToolOutput:
     """Run the `load_skill` tool: give a skill's instructions, or one of its other files."""
     skill = spec.skills_by_name.get(arguments["name"])
     if skill is None or skill.mode == "off":
-        names = ", ".join(each.name for each in spec.skills if each.mode == "on-demand")
+        known = ", ".join(each.name for each in spec.skills if each.mode == "on-demand")
         message = f"There is no skill named {arguments['name']}."
         return ToolOutput(
-            failure=ToolFailure(error="unknown_skill", message=message, suggestion=f"Use one of: {names}.")
+            failure=ToolFailure(error="unknown_skill", message=message, suggestion=f"Use one of: {known}.")
         )
-    files = ", ".join(other_files(agent.folder, skill))
+    names = other_files(agent.folder, skill)
+    files = ", ".join(names)
     if not arguments.get("file"):
         listing = f"\n\nThis skill's files, for {LOAD_SKILL}: {files}" if files else ""
-        return ToolOutput(content=skill.body + listing)
+        base = ""
+        if agent.settings.builtin_tools or any(name.startswith("scripts/") for name in names):
+            # Claude Code's words, which skills are written for. The path is from where tools run.
+            base = f"Base directory for this skill: {dirname(skill.path) or '.'}\n\n"
+        return ToolOutput(content=base + skill.body + listing)
     try:
         return ToolOutput(content=read_skill_file(agent, skill, arguments["file"]))
     except InputError as error:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import PurePosixPath
 
 from workbench.agent.files import Problem, line_of
 from workbench.agent.folder import Agent
@@ -21,7 +20,7 @@ def skill_problems(agent: Agent) -> Iterator[Problem]:
         text = agent.text(skill.path)
         if not text:
             continue
-        faults = list(_header_faults(skill.path, text))
+        faults = list(_header_faults(skill.path, text, (agent.folder / skill.path).parent.name))
         if skill.mode == "on-demand":  # only then does the model choose by the description
             if fault := vague_description(skill.name, skill.description):
                 faults.append(("description", f"{skill.name} {fault}"))
@@ -34,14 +33,14 @@ def skill_problems(agent: Agent) -> Iterator[Problem]:
 
 
 @lru_cache(maxsize=4096)
-def _header_faults(path: str, text: str) -> tuple[tuple[str, str], ...]:
+def _header_faults(path: str, text: str, folder: str) -> tuple[tuple[str, str], ...]:
     """The faults in a skill's frontmatter, each as the key that it is about and a message."""
     document = split_document(text, path)
     faults = [
         (key, f"{key} is not valid YAML, so other tools may drop the skill: quote it") for key in document.lenient
     ]
     if has_own_folder(path):
-        faults += _against_specification(document, PurePosixPath(path).parent.name)
+        faults += _against_specification(document, folder)
     return tuple(faults)
 
 
