@@ -42,6 +42,8 @@ async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool) -> No
     await debugger.prepare(asks_model=asks_model)
     if asks_model and debugger.model == OFFLINE:
         say("Using the offline stand-in, which is not a language model.", fg="yellow")
+    elif asks_model and not branch.history.steps and not debugger.agent.scan.has_agent:
+        warn(f"There is no agent in {debugger.folder}, so the model is asked with no prompt, skills or tools.")
     for problem in debugger.problems:
         warn(str(problem))
     for message in debugger.unknown_names(branch=branch):

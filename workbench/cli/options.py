@@ -38,8 +38,17 @@ def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
+class _AgentFolder(click.Path):
+    """A folder, which may be given by its SKILL.md."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from workbench.agent.files import agent_folder_of
+
+        return super().convert(agent_folder_of(Path(value)) or value, param, ctx)
+
+
 FILE = click.Path(path_type=Path, dir_okay=False)
-FOLDER = click.Path(path_type=Path, file_okay=False, exists=True)
+FOLDER = _AgentFolder(path_type=Path, file_okay=False, exists=True)
 
 session_argument = click.argument("session_file", metavar="SESSION", type=FILE)
 agent_option = click.option("--agent", "folder", type=FOLDER, default=".", help="The agent folder. Default: this one.")

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from workbench.agent.files import agent_folder_of
 from workbench.analysis.query import Query
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.results import CallResult, RunResult
@@ -64,12 +65,13 @@ class DebuggerCore:
 
         if isinstance(path, Session):
             session = path
-        elif Path(path).is_dir():
-            session, agent = Session(), path
+        elif opened := agent_folder_of(Path(path)):
+            session, agent = Session(), opened
         else:
             self._source = Path(path)
             session = read_session(self._source)
-        self.folder = Path(agent or ".").resolve()
+        given = Path(agent or ".")
+        self.folder = (agent_folder_of(given) or given).resolve()
         self._use_session(session)
 
         queries = [Query.parse(text) for text in _as_list(breakpoints)]
