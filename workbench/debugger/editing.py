@@ -59,7 +59,7 @@ class EditOperations(AgentOperations):
             return self._branch_of(edits.edit_message(self.session, chosen, old, masked))
         if isinstance(old, Reply):
             return self._branch_of(edits.edit_reply_text(self.session, chosen, old, masked))
-        raise InputError(f"Step {old.number} is a tool's result. Change it with --result.")
+        raise InputError(f"Step {old.number} is a tool's result. Edit it as a result, not as text.")
 
     def write_reply(self, text: str, calls: Sequence[tuple[str, Json]] = (), *, branch: BranchRef = None) -> Branch:
         """Take the model's next turn yourself. Each of `calls` is a tool's name and its arguments."""
