@@ -1,6 +1,7 @@
 """How much an experiment may spend."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from workbench.errors import InputError
@@ -11,9 +12,32 @@ from workbench.session.spend import Spend, dollars
 TYPICAL_OUTPUT_TOKENS = 300
 
 
+@dataclass(frozen=True)
+class CostEstimate:
+    """What some trials are expected to take."""
+
+    calls: int = 0
+    dollars: float | None = 0.0  # None if a model has no known price
+
+    @classmethod
+    def of(cls, model: str, input_tokens: int, calls: int) -> "CostEstimate":
+        return cls(calls, estimate_cost(model, input_tokens, calls))
+
+    def __add__(self, other: "CostEstimate") -> "CostEstimate":
+        if self.dollars is None or other.dollars is None:
+            return CostEstimate(self.calls + other.calls, None)
+        return CostEstimate(self.calls + other.calls, self.dollars + other.dollars)
+
+    def __mul__(self, times: int) -> "CostEstimate":
+        return CostEstimate(self.calls * times, None if self.dollars is None else self.dollars * times)
+
+
 @dataclass
 class Budget:
-    """A limit in dollars or in model calls. It is checked before each call, so the last one may go over."""
+    """A limit in dollars or in model calls, or with neither no limit. It is checked before each call.
+
+    The last call may go over a limit in dollars.
+    """
 
     dollars: float | None = None
     calls: int | None = None
@@ -30,6 +54,15 @@ class Budget:
 
     def __str__(self) -> str:
         return f"{self.calls} model calls" if self.dollars is None else dollars(self.dollars)
+
+    def covers(self, trials: Collection[CostEstimate]) -> bool:
+        """Whether what is left should pay for all these trials."""
+        if self.calls is not None:
+            return self.spent.model_calls + sum(trial.calls for trial in trials) <= self.calls
+        if self.dollars is not None:
+            total = sum(trials, CostEstimate()).dollars
+            return total is not None and self.spent.cost + total <= self.dollars
+        return True
 
     def used_up(self, under_way: int = 0) -> str | None:
         """The reason why no more may be spent, or None. `under_way` counts calls that have not finished yet."""
