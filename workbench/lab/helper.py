@@ -39,7 +39,9 @@ class HelperVerdict(NamedTuple):
 class HelperModel:
     """Asks `helper_model`, or else `agent_model`, through `ask`. Every method may raise ModelError."""
 
-    def __init__(self, runtime: AgentRuntime, ask: Callable[[Request], Awaitable[Reply]], agent_model: str = "") -> None:
+    def __init__(
+        self, runtime: AgentRuntime, ask: Callable[[Request], Awaitable[Reply]], agent_model: str = ""
+    ) -> None:
         self._settings = runtime.agent.settings
         self._ask = ask
         self.model = self._settings.helper_model or agent_model or runtime.model

@@ -136,7 +136,7 @@ class Sampling:
             on_sample(await self._sample(*turn))
 
         # The sides take turns, so that both have about as many samples after a cancel.
-        await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.agent.settings.concurrency)
+        await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.model_client.limiter.limit)
 
     async def _sample(self, number: int, side: SamplingSide) -> Sample:
         label = f"{side.label} sample {number}"

@@ -151,7 +151,7 @@ class Why:
 
     async def _sample(self, trials: list[Trial]) -> None:
         """Get one more reply for each entry of `trials`."""
-        await for_each(trials, self._ask, self.runtime.agent.settings.concurrency)
+        await for_each(trials, self._ask, self.runtime.model_client.limiter.limit)
 
     async def _ask(self, trial: Trial) -> None:
         if self.budget.used_up(self._calls_in_flight):

@@ -5,6 +5,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -80,6 +81,7 @@ class Runner:
         self.branch = branch
         self.observer = observer or RunObserver()
         self.requests = requests or RequestBuilder(session)
+        self.ask: Callable[..., Awaitable[Reply]] | None = None  # an experiment's stand-in for `ModelClient.ask`
         self._fixed_policy = policy
         self._pause_requested = False
 
@@ -137,7 +139,11 @@ class Runner:
                 sub_agent_started = history.entered.get(call.inner_scope, 0) > call.reply.id
                 started = sub_agent_started or self.session.writes.may_have_run(call)
                 self._add(failed_result(call, interrupted(started=started), "interrupted"))
-            return self._add(User(content=text_blocks(text)))
+            return self._add(self.message_from(text))
+
+    def message_from(self, text: str) -> User:
+        """Make the step for a message that the user has typed."""
+        return User(content=text_blocks(text))
 
     def deny(self, call: Call, reason: str = "") -> Result:
         """Tell the model that a call was denied or, if it was started earlier, that it may have taken effect."""
@@ -210,7 +216,8 @@ class Runner:
         self._record_setup(action.spec, scope)
         request = self.requests.build(history.steps, history.spec(scope), scope)
         try:
-            reply = await self.runtime.model_client.ask(request, self.observer.on_delta, self.observer.on_retry)
+            ask = self.ask or self.runtime.model_client.ask
+            reply = await ask(request, self.observer.on_delta, self.observer.on_retry)
             self._add(structs.replace(reply, scope=scope))
         except Unstorable as error:
             return self._add(Stop(scope=scope, reason="api_error", message=str(error), failed=True, partial=reply.text))

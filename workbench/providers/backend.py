@@ -43,12 +43,14 @@ class ModelError(WorkbenchError):
         *,
         reason: StopReason = "api_error",
         transient: bool = False,
+        rate_limited: bool = False,
         retry_after: float | None = None,
         partial: str = "",
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.transient = transient  # trying again may help
+        self.rate_limited = rate_limited  # fewer calls at once may help
         self.retry_after = retry_after  # the seconds that the server asked us to wait
         self.partial = partial  # the text that arrived before the failure
 
@@ -66,7 +68,9 @@ def status_error(status: int, body: object, headers: dict[str, str]) -> ModelErr
         return ModelError(message, reason="thinking_rejected")
     wait = headers.get("retry-after", "")
     retry_after = float(wait) if _is_number(wait) else None
-    return ModelError(message, transient=_is_transient(status, headers), retry_after=retry_after)
+    return ModelError(
+        message, transient=_is_transient(status, headers), rate_limited=status in (429, 529), retry_after=retry_after
+    )
 
 
 def _is_transient(status: int, headers: dict[str, str]) -> bool:

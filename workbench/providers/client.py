@@ -12,6 +12,7 @@ from workbench.agent.settings import Settings
 from workbench.errors import missing_extra
 from workbench.providers.anthropic.stream import reply_from_message
 from workbench.providers.backend import OFFLINE, OPENAI_PREFIX, Backend, ModelError, OnDelta
+from workbench.providers.limiter import LONGEST_WAIT_SECONDS, RateLimiter
 from workbench.providers.prices import has_price
 from workbench.session.request import Request
 from workbench.session.steps import Reply
@@ -19,7 +20,6 @@ from workbench.util.collector import paused_for_import
 from workbench.util.json_fields import Json
 from workbench.util.redaction import Masker
 
-LONGEST_WAIT_SECONDS = 60
 MAX_REQUEST_BYTES = 32 * 2**20  # the API's limit
 
 _BackendOpener = Callable[[Environment], Backend]
@@ -89,7 +89,7 @@ class ModelClient:
         self._environment = environment
         self._retries = settings.api_retries
         self._concurrency = settings.concurrency
-        self._slots = asyncio.Semaphore(settings.concurrency)
+        self.limiter = RateLimiter(settings.concurrency)
         self._backends: dict[_BackendOpener, asyncio.Future[Backend]] = {}
         self._active_calls = 0
         self._idle = asyncio.Event()
@@ -140,7 +140,7 @@ class ModelClient:
         failures: list[str] = []
         while True:
             try:
-                async with self._slots:
+                async with self.limiter.slot():
                     began = time.monotonic()
                     message = await backend.answer(request, on_delta)
                 return _reply_to(request, message, time.monotonic() - began, failures)
@@ -155,7 +155,9 @@ class ModelClient:
     def _wait_before_retry(self, error: ModelError, retries_made: int) -> float:
         """The seconds to wait before trying again. Raises the error if the call should not be retried."""
         if error.retry_after and error.retry_after > LONGEST_WAIT_SECONDS:
-            raise ModelError(f"{error} It asks to wait {error.retry_after:.0f}s.") from None
+            raise ModelError(
+                f"{error} It asks to wait {error.retry_after:.0f}s.", retry_after=error.retry_after
+            ) from None
         if not error.transient or retries_made >= self._retries:
             raise error
         backoff = min(0.5 * 2.0**retries_made, 8) * random.uniform(0.75, 1)

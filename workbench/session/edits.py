@@ -229,11 +229,11 @@ def shorten_oldest_results(session: Session, branch: Branch) -> Branch:
 
 
 def reused(step: S) -> S:
-    """Copy a step for a new branch. The copy costs no time or tokens, and stays marked as edited if it was."""
+    """Copy a step for a new branch. The copy costs no time or tokens, and stays marked as edited or simulated."""
     changes: dict[str, Any] = {
         "at": 0,
         "source": step.id,
-        "origin": "edited" if step.origin == "edited" else "recorded",
+        "origin": step.origin if step.origin in ("edited", "simulated") else "recorded",
     }
     if isinstance(step, Reply | Result):
         changes |= {"seconds": 0, "retries": ()}

@@ -11,6 +11,7 @@ from workbench.session.api_rules.blocks import tool_definitions, user_blocks
 from workbench.session.api_rules.messages import MessageList
 from workbench.session.api_rules.thinking import banned_thinking
 from workbench.session.api_rules.turns import abandoned_server_calls, rounds, sendable
+from workbench.session.cache_marks import with_cache_mark
 from workbench.session.loads import SkillUpdates
 from workbench.session.paths import Steps, conversation, spec_in_force
 from workbench.session.results import ResultFormatter
@@ -118,13 +119,17 @@ class RequestBuilder:
     def _validate_cache(self, path: Steps, spec: AgentSpec, abandoned: frozenset[str]) -> None:
         """Empty the cache if anything has changed that affects how earlier messages are encoded."""
         earlier_specs = self._earlier_specs(path, spec.name)
-        shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
-        key = (spec, len(earlier_specs), shorten_up_to, abandoned)
+        forks = [step for step in path if type(step) is Fork]
+        shorten_up_to = max((fork.shorten for fork in forks), default=0)
+        cache_prompt = any(fork.cache_prompt for fork in forks)
+        key = (cache_prompt, spec, len(earlier_specs), shorten_up_to, abandoned)
         if key == self._cache_key:
             return
         repairs: list[str] = []
         system = spec.system if isinstance(spec.system, str) else user_blocks(spec.system)
-        parts = {"system": system, "tools": tool_definitions(spec, repairs)}
+        parts: Json = {"system": system, "tools": tool_definitions(spec, repairs)}
+        if cache_prompt and "cache_control" in spec.options:
+            parts = with_cache_mark(parts)
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
         formatter = ResultFormatter(spec, SkillUpdates(earlier_specs, spec), shorten_up_to)
         self._no_messages = MessageList(msgspec.json.encode(self._preamble), formatter, abandoned)

@@ -8,7 +8,8 @@ from msgspec import Meta, Struct, field, structs
 from workbench.session.spec import LOAD_SKILL, AgentSpec
 from workbench.util.json_fields import Json
 
-Origin = Literal["live", "recorded", "edited", "cached"]
+# A "simulated" message was written by a model that plays the user.
+Origin = Literal["live", "recorded", "edited", "cached", "simulated"]
 # How a call got its result. Only an "answered" result came from the tool, so no other is ever reused.
 Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
@@ -25,6 +26,9 @@ StopReason = Literal[
     "mcp_consent",
     "trust",  # the folder asks for something that the user has not agreed to
     "recording_ended",
+    "answer_mismatch",  # the next recorded message does not fit what the agent now asks
+    "user_ended",  # the simulated user ended the conversation before the recording did
+    "no_user",  # the simulated user could not go on
     "cancelled",
     # The model's reply was cut short.
     "max_tokens",
@@ -256,6 +260,7 @@ class Fork(Step, frozen=True, kw_only=True):
     model: Literal["recorded", "live"] = "live"  # whether recorded replies stand in for the model
     resend: bool = False  # send the later user messages of the old branch in turn
     sample: bool = False  # one of an experiment's many samples, which lists of branches show as a group
+    cache_prompt: bool = False  # mark the prompt and tools for the cache, since other runs share them
     shorten: int = 0  # results up to this step number are sent cut short
 
 

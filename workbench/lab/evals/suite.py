@@ -69,7 +69,7 @@ async def run_tests(
             on_verdict(verdict)
 
     one_per_sample = (verdict for verdict in verdicts for _ in range(samples))
-    await for_each(one_per_sample, run_sample, runtime.agent.settings.concurrency)
+    await for_each(one_per_sample, run_sample, runtime.model_client.limiter.limit)
     return verdicts
 
 
