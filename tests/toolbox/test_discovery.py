@@ -61,6 +61,23 @@ async def test_each_layout_loads_or_is_named_and_no_helper_becomes_a_tool(tmp_pa
         assert plain in map(str, lint(agent.runtime))
 
 
+async def test_a_table_of_functions_and_a_class_that_describes_itself_are_tools(tmp_path, api):
+    files = {
+        "tools/registry.py": "def upper(text: str): return text.upper()\nTOOL_REGISTRY = {'shout': upper}",
+        "tools/weather.py": f"""
+            class Weather:
+                name, description, parameters = "weather", "Give the weather.", {CITY}
+                def execute(self, city): return f"Sun in {{city}}."
+        """,
+        "tools/geo.py": "def request(): ...\ndef locate(): return request()",
+    }
+    async with agent_of(tmp_path, files, api) as agent:
+        assert await agent.text("shout", text="a") == "A"
+        assert await agent.text("weather", city="Seoul") == "Sun in Seoul."
+        (problem,) = agent.problems
+        assert "To offer locate" in problem
+
+
 ODD = '''
 from __future__ import annotations
 from functools import partial

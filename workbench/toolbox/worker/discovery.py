@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from workbench.toolbox.worker.sources import module_name
 from workbench.toolbox.worker.unused import is_tool_file, should_import, unused_files
 
 _LIST_OF_TOOLS = re.compile(r"([a-z]\w*_)?tools", re.IGNORECASE)
+_TABLE_OF_TOOLS = re.compile(r"([a-z]\w*_)?tools|tools?_(registry|map|functions)", re.IGNORECASE)
 MISSING_PACKAGE_HINT = (
     f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
     "`uv run --with PATH/TO/ITS/CHECKOUT workbench`, or install it into the project's environment."
@@ -38,6 +40,7 @@ class ToolRegistry:
         self.problems: list[Json] = []
         self.modules: dict[str, ModuleType] = {}
         self._adapted: dict[int, Any] = {}  # the objects that are already registered, by id
+        self._empty: set[int] = set()  # those of them that hold no tool, such as a server that has none
         self._used: set[str] = set()  # the files that declare a tool, hold its function or failed to load
         for path, text in sources.items():
             if should_import(path, text):
@@ -198,7 +201,8 @@ class ToolRegistry:
             if id(key) not in self._adapted:  # else this file imported it from another
                 self._adapted[id(key)] = key
                 self._adapt(path, candidate)
-            self._used.add(path)
+            if id(key) not in self._empty:
+                self._used.add(path)
             self._adapted[id(type(value))] = type(value)  # so that no second instance is made
 
     def _adapt(self, path: str, value: Any) -> None:
@@ -207,6 +211,8 @@ class ToolRegistry:
         except Exception as error:  # such as from a version of its library that works in another way
             self._report(path, 1, f"a {type(value).__name__} cannot be read: {error!r}", fatal=True)
             return
+        if not tools:
+            self._empty.add(id(value))
         for tool in tools:
             self._add_declared(path, tool)
 
@@ -225,15 +231,21 @@ class ToolRegistry:
         self._add(tool)
 
     def _scan_listed_functions(self, path: str, module: ModuleType) -> None:
-        """Register the plain functions in a list such as `TOOLS`. No other plain function is ever a tool."""
+        """Register the plain functions in a list or a dict such as `TOOLS`. No other plain function is a tool."""
+        has_definitions = any(tool.code_path for tool in self.tools.values())  # then a dict only finds their functions
         for name, value in vars(module).items():
-            if not _LIST_OF_TOOLS.fullmatch(name) or type(value) not in (list, tuple):
-                continue
-            for function in filter(inspect.isroutine, value):
+            listed = {}
+            if type(value) in (list, tuple) and _LIST_OF_TOOLS.fullmatch(name):
+                listed = {name_of(each): each for each in value}
+            elif type(value) is dict and _TABLE_OF_TOOLS.fullmatch(name) and not has_definitions:
+                listed = value
+            for tool_name, function in listed.items():
+                if not (inspect.isroutine(function) or isinstance(function, partial)):
+                    continue
                 self._used.add(path)
                 is_known = any(tool.function == function for tool in self.tools.values())
-                if not is_known and name_of(function) not in self.tools:
-                    self._add_declared(path, function_tool(function))
+                if not is_known and tool_name not in self.tools:
+                    self._add_declared(path, function_tool(function, str(tool_name)))
 
     def _scan_classes(self, path: str, module: ModuleType) -> None:
         """Make an instance of each class that declares tools and has none. A base of another class is left alone."""
@@ -243,10 +255,10 @@ class ToolRegistry:
                 continue
             if any(isinstance(getattr(tool.function, "__self__", None), cls) for tool in self.tools.values()):
                 continue
-            self._used.add(path)
             try:
                 instance = cls()
             except Exception as error:
+                self._used.add(path)
                 line = self.sources[path].partition(f"class {cls.__name__}")[0].count("\n") + 1
                 reason = str(error).partition("\n")[0]
                 advice = f"Add a line such as `{cls.__name__.lower()} = {cls.__name__}(...)`"

@@ -16,14 +16,14 @@ from workbench.toolbox.worker import Json
 from workbench.toolbox.worker.declared import DiscoveredTool, api_definition
 from workbench.toolbox.worker.results import class_names, image_block
 from workbench.toolbox.worker.signatures import definition_of, invalid_arguments, name_of, typed_arguments, underlying
-from workbench.toolbox.worker.written import anthropic_form
+from workbench.toolbox.worker.written import anthropic_form, takes_whole_input
 
 
-def function_tool(function: Any) -> DiscoveredTool:
+def function_tool(function: Any, name: str) -> DiscoveredTool:
     """A function as a tool, described by its type hints and docstring."""
     return DiscoveredTool(
-        name_of(function),
-        define=lambda: definition_of(function),
+        name,
+        define=lambda: definition_of(function) | {"name": name},
         invoke=lambda arguments: function(**typed_arguments(function, arguments)),
         function=function,
         from_docstring=True,
@@ -178,6 +178,22 @@ def _mcp_server(server: Any) -> list[DiscoveredTool]:
     return server_tools(server)
 
 
+def _own_class(tool: Any) -> list[DiscoveredTool]:
+    schema = getattr(tool, "parameters", None) or getattr(tool, "input_schema", None)
+    if not (tool.name and isinstance(tool.name, str) and isinstance(schema, dict)):
+        return []
+    definition = api_definition(tool.name, tool.description, schema)
+    method = getattr(tool, "execute", None) or tool.run
+    invoke = method if takes_whole_input(method, definition) else lambda arguments: method(**arguments)
+    return [DiscoveredTool(tool.name, lambda: definition, invoke, method)]
+
+
+def _describes_itself(cls: type) -> bool:
+    """Whether a class of the project's own has a tool's name, description and schema, and a method that runs it."""
+    wanted = (("name",), ("description",), ("parameters", "input_schema"), ("execute", "run"))
+    return all(any(hasattr(cls, name) for name in alternatives) for alternatives in wanted)
+
+
 def _each(tools: Any) -> list[DiscoveredTool]:
     return [adapted for tool in tools for adapted in tools_of(tool)]
 
@@ -202,7 +218,7 @@ _ADAPTERS: dict[str, Callable[[Any], list[DiscoveredTool]]] = {
 
 def is_tool_class(cls: type) -> bool:
     """Whether the instances of a class are a library's tools, or hold some."""
-    return not class_names(cls).isdisjoint(_ADAPTERS)
+    return not class_names(cls).isdisjoint(_ADAPTERS) or _describes_itself(cls)
 
 
 def is_declared(value: Any) -> bool:
@@ -219,4 +235,6 @@ def tools_of(value: Any) -> list[DiscoveredTool]:
     for name, adapter in _ADAPTERS.items():
         if name in classes:
             return adapter(value)
-    return [function_tool(value)] if is_declared(value) else []
+    if _describes_itself(type(value)):
+        return _own_class(value)
+    return [function_tool(value, name_of(value))] if is_declared(value) else []

@@ -65,9 +65,11 @@ def _imported_names(text: str) -> set[str]:
 
 def _advice(statements: list[ast.stmt]) -> tuple[int, str]:
     marking = "add `from workbench import tool`, and `@tool` above"
-    for statement in statements:
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and not statement.name.startswith("_"):
-            return statement.lineno, f"To offer {statement.name}, {marking} it"
+    functions = [each for each in statements if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
+    helpers = {node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)}
+    for function in sorted(functions, key=lambda each: each.name in helpers):
+        if not function.name.startswith("_") and function.name != "main":
+            return function.lineno, f"To offer {function.name}, {marking} it"
     for statement in statements:
         if isinstance(statement, ast.ClassDef):
             return statement.lineno, f"To offer a method of {statement.name}, {marking} it"
