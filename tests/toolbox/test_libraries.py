@@ -48,6 +48,7 @@ async def test_a_librarys_tool_is_described_and_called_and_its_error_is_an_error
 INJECTED = '''
 from typing import Annotated
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId, ToolException, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
 @tool
 def receipt(item: str, call: Annotated[str, InjectedToolCallId]):
@@ -64,6 +65,7 @@ def closed():
     raise ToolException("We are closed.")
 
 closed.handle_tool_error = True
+SCHEMAS = [convert_to_openai_tool(receipt)]
 '''
 
 

@@ -41,6 +41,7 @@ class ToolRegistry:
         self.modules: dict[str, ModuleType] = {}
         self._adapted: dict[int, Any] = {}  # the objects that are already registered, by id
         self._empty: set[int] = set()  # those of them that hold no tool, such as a server that has none
+        self._without_function: dict[str, DiscoveredTool] = {}  # hand-written definitions, by name
         self._used: set[str] = set()  # the files that declare a tool, hold its function or failed to load
         for path, text in sources.items():
             if should_import(path, text):
@@ -55,6 +56,8 @@ class ToolRegistry:
         for scan in (self._scan_objects, self._scan_listed_functions, self._scan_classes):
             for path, module in self.modules.items():
                 scan(path, module)
+        for name, tool in self._without_function.items():
+            self._report(tool.path, tool.line, f"{name} is defined, but no file in tools/ has a function of that name")
         for path, line, message in unused_files(sources, self._used):
             self._report(path, line, message)
 
@@ -147,7 +150,7 @@ class ToolRegistry:
         elif functions:
             self._bind(tool, functions[0])
         elif definition.get("type", "custom") == "custom":
-            self._report(path, line, f"{name} is defined, but no file in tools/ has a function of that name")
+            self._without_function[name] = tool
         tool.code_path = self._file_of(tool.function) or path
         self._add(tool)
 
@@ -221,6 +224,8 @@ class ToolRegistry:
             tool.function = next(iter(self.functions(tool.name, path)), None)
         tool.path, tool.line = self._location_of(tool.function) or (path, 1)
         tool.options = getattr(tool.function, OPTIONS_ATTRIBUTE, {})
+        if self._without_function.pop(tool.name, None):  # that definition was made from this tool, for some API
+            del self.tools[tool.name]
         existing = self.tools.get(tool.name)
         if existing and (existing.code_path == tool.path or (existing.path, existing.line) == (tool.path, tool.line)):
             return  # it has a hand-written definition, or was reached by another way
