@@ -184,7 +184,7 @@ def test_a_slash_command_is_a_message_only_if_the_model_answers_it(run):
         claude("7", "6", "Good."),
         user("8", "7", command("exit")),
     )
-    assert outline(session.path()) == "setup user notice reply notice notice notice reply notice"
+    assert outline(session.path()) == "setup user notice reply notice notice reply notice"
     assert session.path()[1].text == command("review", "PR 12")
 
 

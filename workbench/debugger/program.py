@@ -154,7 +154,8 @@ class ProgramTarget(ProxyObserver):
         self._attachment.pause()
 
     def next_request(self, branch: Branch) -> NextRequest:
-        spec = branch.history.spec()
+        held = self._attachment.held
+        spec = branch.history.spec(held.trip.scope if held else "")
         body = self._attachment.held_request(branch)
         if body:
             return NextRequest(Request(spec.model, body, spec.betas), spec)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from workbench.importers.injected import find_unanswered_command, is_injected
+from workbench.importers.injected import split_by_name, typed_flags
 from workbench.providers.content import blocks_of, quoted, stop_reason_of, tool_result_content
 from workbench.providers.prices import cost_of
 from workbench.session.spec import AgentSpec
@@ -113,24 +113,27 @@ class StepWriter:
             self.notice(other_blocks, at)
 
     def user(self, blocks: list[Json], at: float = 0) -> None:
-        """Write a user message. Injected text becomes notices, except in a sub-agent's task, which stays whole."""
-        if self.scope or not blocks:
+        """Write a user message. Injected text becomes notices."""
+        if not blocks:
             self.add(User(content=blocks, at=at))
             return
-        # If everything was injected, a slash command stands for what the user typed.
-        command = None
-        if all(is_injected(block) for block in blocks):
-            command = find_unanswered_command(reversed(blocks))
-        for is_notice, group in groupby(blocks, lambda block: block is not command and is_injected(block)):
-            if is_notice:
-                self.add(Notice(content=list(group), at=at))
+        flagged = list(zip(blocks, typed_flags(blocks), strict=True))
+        if self.scope:  # a sub-agent begins with its task, so that comes before its context
+            flagged.sort(key=lambda pair: not pair[1])
+        for is_typed, group in groupby(flagged, lambda pair: pair[1]):
+            content = [block for block, _ in group]
+            if is_typed:
+                self.add(User(content=content, at=at))
             else:
-                self.add(User(content=list(group), at=at))
+                self.notice(content, at)
 
     def notice(self, blocks: list[Json], at: float = 0, *, restarts: bool = False) -> None:
         """Write text that the model saw and no person typed, if any. `restarts` marks a compaction summary."""
-        if blocks:
-            self.add(Notice(content=blocks, at=at, restarts=restarts))
+        if restarts and blocks:
+            self.add(Notice(content=blocks, at=at, restarts=True))
+            return
+        for group in split_by_name(blocks):
+            self.add(Notice(content=group, at=at))
 
     def reply(self, message: Json, at: float = 0, seconds: float = 0, wire: Json | None = None) -> None:
         """Write an assistant message. Unless it states a `cost`, that is worked out from its usage."""

@@ -26,8 +26,18 @@ class ConversationTree:
     """Every history that one agent has sent, as a tree of messages."""
 
     def __init__(self) -> None:
+        self.scope = ""  # of its steps. Empty unless it is a sub-agent whose call is known
+        self.agent_name = ""
         self._root = HistoryNode()
         self._by_call_id: dict[str, HistoryNode | None] = {}  # None where a server has used the id twice
+
+    def begins_with(self, message: ParsedMessage) -> bool:
+        """Whether any history so far has begun with this message."""
+        return message.identity in self._root.children
+
+    def root_after(self, earlier: HistoryNode) -> HistoryNode:
+        """The start of a new history that is recorded after `earlier`, as a sub-agent's or a compacted one is."""
+        return HistoryNode(earlier.tip, earlier.edits, earlier.wire_step, children=self._root.children)
 
     def index_calls(self, reply: ParsedMessage, node: HistoryNode) -> None:
         """Make a reply's node findable by the ids of its tool calls."""

@@ -110,6 +110,11 @@ class Flow:
         """Whether no client is waiting for the response."""
         return not self._client_connected.is_set()
 
+    @property
+    def is_streaming(self) -> bool:
+        """Whether the client has had the start of the response, and may be acting on it."""
+        return self._response_started
+
     def is_retried_by(self, request: ParsedRequest, secrets: RequestSecrets, retry_count: int) -> bool:
         """Whether a new request should take this flow over.
 

@@ -33,8 +33,13 @@ class BranchFollower:
 
     def on_progress(self, trip: RoundTrip) -> None:
         """Follow a round trip that has gained steps, if it belongs to the main conversation or now outranks it."""
+        if trip.scope or trip.is_side_call:
+            fork = self._recorder.branch_of(trip).fork
+            if not (fork and fork.left):  # after an edit inside a sub-agent, that branch stays in view
+                self.return_to_main()
+            return
         rank = _ConversationRank(
-            is_top_level=not trip.sub_agent,
+            is_top_level=not trip.sender.sub_agent,
             has_tools=trip.request.has_tools,
             step_count=self._session.steps[trip.tip].number,
             request_bytes=len(trip.request.body),

@@ -6,6 +6,7 @@ from typing import Literal
 
 from workbench.proxy.recorder import RoundTrip
 from workbench.session.history import ToolInvocation
+from workbench.session.paths import conversation
 from workbench.session.steps import Reply, Result, Step, Stop
 from workbench.session.tree import Branch, Session
 
@@ -35,14 +36,17 @@ class Intercept:
         self.original_branch = branch
         self.stop = stop  # the breakpoint that fired, if one did
         # The reply that is held, or the one whose calls the held request answers.
-        self.reply = next((step for step in reversed(branch.history.steps) if isinstance(step, Reply)), None)
+        own_steps = conversation(branch.history.steps, trip.scope)
+        self.reply = next((step for step in reversed(own_steps) if isinstance(step, Reply)), None)
         self.released: asyncio.Future[InterceptVersion] = asyncio.get_running_loop().create_future()
         self._session = session
         self._older_branches = len(session.branches)
 
     def version_for(self, branch: Branch) -> InterceptVersion:
         """The version that `branch` has. For a branch that has none, the latest version."""
-        if branch is self.original_branch or self._reply_on(branch):
+        # A sub-agent's branch begins with its caller's steps, but says nothing about what the caller should send.
+        is_another_agents = bool(branch.steps) and branch.steps[-1].scope != self.trip.scope
+        if branch is self.original_branch or (self._reply_on(branch) and not is_another_agents):
             return self._version_on(branch)
         return self.latest_version()
 

@@ -29,13 +29,17 @@ class Interceptor:
 
     def may_hold_reply(self, trip: RoundTrip) -> bool:
         """Whether the reply must be buffered, because it may be held once it is complete."""
+        if trip.is_side_call:
+            return False
         return "reply" in self.kinds_to_hold or (bool(self.breakpoints) and trip.request.has_tools)
 
     def intercept(self, kind: InterceptKind, trip: RoundTrip) -> Intercept | None:
         """Hold a round trip's request or reply if it should be. The caller then awaits `wait_for_release`."""
+        if trip.is_side_call:
+            return None
         branch = self._recorder.branch_of(trip)
         is_retry = kind == "request" and not trip.is_new
-        stop = None if is_retry else self._check_breakpoints(kind, branch)
+        stop = None if is_retry else self._check_breakpoints(kind, branch, trip.scope)
         if not stop and kind not in self.kinds_to_hold:
             return None
         if stop:
@@ -49,10 +53,10 @@ class Interceptor:
         self._on_change()
         return intercept
 
-    def _check_breakpoints(self, kind: InterceptKind, branch: Branch) -> Stop | None:
+    def _check_breakpoints(self, kind: InterceptKind, branch: Branch, scope: str) -> Stop | None:
         """A reply is held before its calls run, and a request after they have."""
         cassette = Cassette(self._session, branch.history)
-        for invocation in branch.history.batches.get("", []):
+        for invocation in branch.history.batches.get(scope, []):
             call = invocation.call
             for query in self.breakpoints:
                 if kind == "reply" and query.stops_before(invocation, cassette):

@@ -11,11 +11,12 @@ from aiohttp import web
 
 from workbench.errors import InputError
 from workbench.proxy.access import strip_secret
+from workbench.proxy.claude_code import Sender
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
 from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.recorder import RoundTrip
 from workbench.proxy.replay import ServerReplay
-from workbench.proxy.requests import RequestParser, RequestSecrets
+from workbench.proxy.requests import ParsedRequest, RequestParser, RequestSecrets
 from workbench.proxy.responses import ConnectionDropped, ResponseHead, ResponseStream, error_response
 from workbench.proxy.upstream import Upstream, headers_for_recording
 from workbench.session.wire import MAX_BODY_BYTES
@@ -114,12 +115,21 @@ class ProxyServer:
         retry_count = _retry_count(request)
         flow = next((each for each in self.flows if each.is_retried_by(parsed, secrets, retry_count)), None)
         if not flow:
+            await self._wait_for_call(parsed, secrets, Sender.from_headers(request.headers))
             trip = self._context.recorder.record_request(parsed, secrets, request.headers)
             self._context.follower.on_progress(trip)
             flow = Flow(self._context, trip, partial(self._fetch, request, target, raw_body, trip))
             flow.task.add_done_callback(partial(self._on_flow_done, flow))
             self.flows.append(flow)
         return flow.respond(parsed, retry_count)
+
+    async def _wait_for_call(self, request: ParsedRequest, secrets: RequestSecrets, sender: Sender) -> None:
+        """Claude Code starts a sub-agent while the reply that calls it still streams. That reply is recorded first."""
+        streaming = {
+            each.task for each in self.flows if each.is_streaming and each.trip.sender.session == sender.session
+        }
+        while streaming and self._context.recorder.awaits_call(request, secrets, sender):
+            _, streaming = await asyncio.wait(streaming, return_when=asyncio.FIRST_COMPLETED)
 
     def _fetch(
         self, request: web.Request, target: str, raw_body: bytes, trip: RoundTrip, body: bytes

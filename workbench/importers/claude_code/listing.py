@@ -3,17 +3,18 @@
 import os
 import re
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.importers.claude_code.rows import RowParser
-from workbench.importers.injected import is_injected
+from workbench.importers.injected import typed_flags
 from workbench.importers.records import read_records
-from workbench.session.steps import User, text_blocks, text_of
+from workbench.session.steps import User, text_blocks
 from workbench.session.store import SavedSession
+from workbench.session.wrappers import as_typed
 
 _MAX_FOLDER_NAME = 200  # Claude Code cuts a longer name and adds a hash
-_COMMAND_NAME_OR_ARGUMENTS = re.compile("<command-(?:name|args)>([^<]*)")
 
 
 def list_transcripts(project_folder: Path) -> list[SavedSession]:
@@ -39,9 +40,6 @@ def _read_title(path: Path) -> str:
     prompt = RowParser(read_records(path, problems=[]), problems=[], stop_at_first_prompt=True).first_prompt
     if prompt is None:
         return ""
-    command = " ".join(_COMMAND_NAME_OR_ARGUMENTS.findall(text_of(prompt.content)))
-    blocks = [block for block in prompt.content if not is_injected(block)]
-    if command and (not blocks or text_of(blocks).startswith("<command-")):
-        blocks = text_blocks(command)
-    title = User(content=blocks).headline
+    typed = User(content=list(compress(prompt.content, typed_flags(prompt.content))))
+    title = User(content=text_blocks(as_typed(typed))).headline
     return title.encode(errors="backslashreplace").decode()  # a lone surrogate could not be printed

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from workbench.importers.claude_code.requests import RequestLog
 from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
-from workbench.importers.injected import find_unanswered_command, is_injected
+from workbench.importers.injected import continues_command, find_unanswered_command, is_injected
 from workbench.importers.records import JsonRecord, skipped_message
 from workbench.providers.anthropic.messages import spec_from_request, tool_names_in
 from workbench.providers.content import blocks_of
@@ -46,6 +46,7 @@ class RowParser:
         self._position_by_row: dict[str, tuple[AgentThread, TranscriptTurn]] = {}
         self._reply_by_call: dict[str, TranscriptTurn] = {}
         self._summary_by_preserved_turn: dict[TranscriptTurn, TranscriptTurn] = {}
+        self._last_attachment: TranscriptTurn | None = None
         self._spec: AgentSpec | None = None
         self._replies_since_result: list[TranscriptTurn] = []
         self._total_cost_by_session: dict[str, float] = {}
@@ -218,6 +219,10 @@ class RowParser:
             return self._add_summary(row, thread, parent, other_blocks)
         if not other_blocks:
             return parent
+        if parent.kind == "notice" and parent is thread.turns[-1] and continues_command(parent.content, other_blocks):
+            parent.content += other_blocks
+            parent.typed_by_user = parent.typed_by_user or _is_from_user(row)
+            return parent
         has_results = len(other_blocks) < len(blocks)
         typed_by_user = not has_results and _is_from_user(row)
         is_prompt = typed_by_user and not all(is_injected(block) for block in other_blocks)
@@ -241,9 +246,14 @@ class RowParser:
         rendered: list[Json] = []  # the attachment as it was sent, if the file records that
         for part in as_dicts(row.get("rendered")):
             rendered += blocks_of(part.get("content"), "tool")
-        if content := rendered or blocks:
-            return thread.add_turn(parent, "notice", content, row)
-        return parent
+        content = rendered or blocks
+        if not content:
+            return parent
+        if parent is self._last_attachment and parent is thread.turns[-1]:  # a run of them is one notice
+            parent.content += content
+            return parent
+        self._last_attachment = thread.add_turn(parent, "notice", list(content), row)
+        return self._last_attachment
 
     def _parse_system(self, row: Json, thread: AgentThread, parent: TranscriptTurn) -> TranscriptTurn:
         """Note the start of a compaction, or add a local command as a notice."""

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from workbench.importers.claude_code.requests import WireEncoder
 from workbench.importers.claude_code.rows import RowParser
-from workbench.importers.claude_code.subagents import SubagentFinder
+from workbench.importers.claude_code.subagents import SubagentFinder, subagent_name
 from workbench.importers.claude_code.turns import AgentThread, TranscriptTurn
 from workbench.importers.records import JsonRecord
 from workbench.importers.writer import StepWriter
@@ -75,7 +75,8 @@ class _ThreadImporter:
         """Write the thread as the answer to `call`. If it does not begin with its task, the call's prompt is used."""
         turns = self.thread.turns[1:]
         if turns and turns[0].kind in ("prompt", "notice"):
-            turns[0].kind = "prompt"
+            task = turns.pop(0)
+            writer.add(User(content=task.content, at=task.at))
         else:
             writer.message({"role": "user", "content": as_dict(call.input).get("prompt"), "timestamp": call.reply.at})
         for turn in turns:
@@ -138,9 +139,7 @@ class _ThreadImporter:
         subagent_writer = writer.for_subagent(call)
         if subagent_writer is None:
             return
-        name = as_text(as_dict(call.input).get("subagent_type")) or call.name
-        if self.agent_name:
-            name = f"{self.agent_name}/{name}"
+        name = subagent_name(call, self.agent_name)
         _ThreadImporter(thread, self.subagents, name).write_as_subagent(subagent_writer, call)
         writer.tip = subagent_writer.tip
 

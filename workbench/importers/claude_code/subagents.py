@@ -13,8 +13,14 @@ from workbench.session.steps import Call, text_of
 from workbench.session.values import parse_json
 from workbench.util.json_fields import as_dict, as_text
 
-_SUBAGENT_TOOLS = ("Task", "Agent")
+SUBAGENT_TOOLS = ("Task", "Agent")
 _SAFE_AGENT_ID = re.compile(r"[\w-]{1,100}", re.ASCII)  # it becomes part of a file name
+
+
+def subagent_name(call: Call, caller_name: str) -> str:
+    """Return the name of the sub-agent that a call starts, such as "checker" or "planner/checker"."""
+    name = as_text(as_dict(call.input).get("subagent_type")) or call.name
+    return f"{caller_name}/{name}" if caller_name else name
 
 
 class SubagentFinder:
@@ -40,7 +46,7 @@ class SubagentFinder:
         """Return the sub-agent that answered a call, if any. `ended_at` is the time of the call's result, or 0."""
         agent_id = self._agent_id_by_call.get(call.id, "")
         candidates = self._by_call_id.get(call.id, []) + self._by_agent_id.get(agent_id, [])
-        if call.name in _SUBAGENT_TOOLS:
+        if call.name in SUBAGENT_TOOLS:
             task = as_text(as_dict(call.input).get("prompt"))
             for thread in self._by_task.get(task, ()):
                 # A call that was refused and then made again has the same task, but ended before the thread began.

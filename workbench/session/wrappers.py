@@ -1,0 +1,82 @@
+"""Reads the wrappers in which Claude Code sends commands, skills and instruction files, to name them for the user."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from workbench.session.steps import Notice, User
+
+SIDE_CALL_LABEL = "Claude Code side call"  # of a branch: a title, a suggestion, the request for a summary
+SKILL_OPENING = "Base directory for this skill: "
+
+_COMMAND_NAME = re.compile(r"<command-name>/?([^<]*)</command-name>")
+_COMMAND_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
+_INSTRUCTION_FILE = re.compile(r"^Contents of (/.+?)(?: \([^/\n]*\))?:$", re.MULTILINE)
+_TASK_SUMMARY = re.compile(r"<task-notification>.*?<summary>(.*?)</summary>", re.DOTALL)
+_REMINDER_TAG = re.compile(r"</?system-reminder>")
+# What Claude Code tells the model about its surroundings: a phrase that shows each part, and our name for that.
+_CONTEXT_PARTS = {
+    "Primary working directory:": "environment",
+    "deferred tools": "tool list",
+    "agent types": "agent list",
+    "skills are available": "skill list",
+    "gitStatus": "git status",
+    "Today's date is": "date",
+    "Attribution for git": "attribution",
+}
+
+
+def command_name(text: str) -> str:
+    """Return the name of the slash command that a text stands for, without the slash. Empty for any other text."""
+    found = _COMMAND_NAME.search(text) if text.lstrip().startswith("<command-") else None
+    return found[1] if found else ""
+
+
+def as_typed(message: User) -> str:
+    """Return a message as the user typed it: `/release now`, where the model got that in tags."""
+    text = message.text
+    return _command_line(text) or text
+
+
+def _command_line(text: str) -> str:
+    name = command_name(text)
+    if not name:
+        return ""
+    arguments = _COMMAND_ARGUMENTS.search(text)
+    return f"/{name} {arguments[1]}".strip() if arguments else f"/{name}"
+
+
+def skill_name(text: str) -> str:
+    """Return the name of the folder of the skill whose body this text is. Empty for any other text."""
+    if not text.startswith(SKILL_OPENING):
+        return ""
+    return PurePosixPath(text.removeprefix(SKILL_OPENING).partition("\n")[0]).name
+
+
+def instruction_files(text: str) -> list[str]:
+    """Return the paths of the instruction files, such as CLAUDE.md, that a text holds."""
+    return _INSTRUCTION_FILE.findall(text) if "Contents of /" in text else []
+
+
+def describe_notice(notice: Notice) -> tuple[str, str]:
+    """Return what kind of text a notice is, and its name or else the text itself."""
+    text = notice.text
+    if notice.restarts:
+        return "summary", text
+    if skill := skill_name(text):
+        return "skill", skill
+    if files := instruction_files(text):
+        return "instructions", ", ".join(_short_path(Path(file)) for file in files)
+    for block in notice.content:
+        if command := _command_line(str(block.get("text"))):
+            return "command", command
+    if finished := _TASK_SUMMARY.findall(text):
+        return "background", ", ".join(finished)
+    if parts := [name for phrase, name in _CONTEXT_PARTS.items() if phrase in text]:
+        return "context", ", ".join(parts)
+    return "note", _REMINDER_TAG.sub("", text).strip()
+
+
+def _short_path(path: Path) -> str:
+    """Relative to the working directory if the file is there, and otherwise with its own folder only."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else Path(*path.parts[-2:]))
