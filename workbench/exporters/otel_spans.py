@@ -55,6 +55,7 @@ def build_otel_spans(history: History) -> list[OtelSpan]:
     builder = _OtelSpanBuilder(history)
     for step in history.steps:
         builder.add(step)
+    builder.finish()
     return builder.spans
 
 
@@ -85,7 +86,10 @@ class _OtelSpanBuilder:
                 agent_span.attributes["gen_ai.input.messages"] = [message]
                 self.new_messages[step.scope].append(message)
             case Notice():
-                self.new_messages[step.scope].append(_to_otel_message("user", step.content))
+                message = _to_otel_message("user", step.content) | {"workbench.notice": True}
+                if step.restarts:
+                    message["workbench.restarts"] = True
+                self.new_messages[step.scope].append(message)
             case Reply():
                 self._add_reply(step)
             case Result():
@@ -96,6 +100,12 @@ class _OtelSpanBuilder:
                 agent_span.stops.append(step)
                 agent_span.error = step.code if step.failed else ""
                 agent_span.extend_to(step.at)
+
+    def finish(self) -> None:
+        """Report the messages that came after the last model call, since no span lists them as its input."""
+        unanswered = [message for message in self.new_messages[""] if message["role"] != "tool"]
+        if unanswered and "" in self.agent_spans:
+            self.agent_spans[""].attributes["workbench.unanswered.messages"] = unanswered
 
     def _open_span(
         self, operation: str, subject: str, parent: OtelSpan | None, step: Step, attributes: Json

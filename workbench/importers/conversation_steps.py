@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from workbench.importers.conversations import LoggedConversation, is_assistant_message
+from workbench.importers.details import MessageDetails, details_of
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
+from workbench.session.steps import Setup, Stop, text_of
 from workbench.util.json_fields import Json, as_time
 
 
@@ -16,23 +18,57 @@ def add_conversations(root: StepWriter, conversations: Iterable[LoggedConversati
 
 
 def _add_conversation(root: StepWriter, conversation: LoggedConversation) -> None:
+    started = as_time(conversation.messages[0].get("timestamp")) if conversation.messages else 0
+    writer = root.for_new_branch(conversation.location, started)
+    _write_conversation(writer, conversation, started)
+    writer.set_up()  # the last request may have changed the spec and got no response
+    root.session.problems += conversation.problems
+    root.session.switch(root.session.branch_of(writer.tip))
+
+
+def _write_conversation(writer: StepWriter, conversation: LoggedConversation, started: float = 0) -> None:
     messages = _move_results_after_calls(conversation.messages)
     all_blocks = (block for message in messages for block in message["content"])
     tool_names = list(dict.fromkeys(tool_names_in(all_blocks)))
-    started = as_time(messages[0].get("timestamp")) if messages else 0
     specs = conversation.specs_by_position()
 
-    writer = root.for_new_branch(conversation.location, started)
     writer.agent = with_placeholder_tools(specs.pop(0), tool_names)
-    writer.set_up(at=started)
+    if not writer.scope:
+        writer.add(Setup(spec=writer.agent, at=started, meta=conversation.meta))
+        writer.in_force = writer.agent
+    elif not messages or messages[0]["role"] != "user" or _has_block(messages[0], "tool_result"):
+        writer.user([])  # a sub-agent's steps must begin with its task
     for position, message in enumerate(messages):
         if position in specs:
             writer.agent = with_placeholder_tools(specs[position], tool_names)
-        writer.message(message)
-    writer.set_up()  # the last request may have changed the spec and got no response
+        if details := details_of(message):
+            _write_with_details(writer, message, details)
+        else:
+            writer.message(message)
 
-    root.session.problems += conversation.problems
-    root.session.switch(root.session.branch_of(writer.tip))
+
+def _write_with_details(writer: StepWriter, message: Json, details: MessageDetails) -> None:
+    at = as_time(message.get("timestamp"))
+    if is_assistant_message(message):
+        writer.reply(message, at, details.seconds)
+    elif details.stop:
+        writer.add(Stop.from_code(details.stop, message=text_of(message["content"]), failed=True, at=at))
+    elif details.restarts:
+        writer.notice(message["content"], at, restarts=True)
+    else:
+        _write_subagents(writer, details)
+        for block in message["content"]:
+            writer.result(block, at, details.seconds)
+
+
+def _write_subagents(writer: StepWriter, details: MessageDetails) -> None:
+    for subagent in details.subagents:
+        call = writer.find_waiting_call(details.call_id)
+        if call is None:
+            writer.session.problems.append(f"A sub-agent was left out, since its call {details.call_id} is missing.")
+        elif inner_writer := writer.for_subagent(call):
+            _write_conversation(inner_writer, subagent)
+            writer.tip = inner_writer.tip
 
 
 def _move_results_after_calls(messages: list[Json]) -> list[Json]:

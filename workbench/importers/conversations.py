@@ -4,6 +4,7 @@ A conversation is a list of messages: the records themselves, or a list anywhere
 and responses each request repeats the messages of the one before, so such requests are merged into one conversation.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from workbench.importers.dialects import convert_message, convert_request_setup, convert_response
+from workbench.importers.meta import plain_fields
 from workbench.importers.records import JsonRecord, skipped_message
 from workbench.providers.anthropic.messages import merge_split_replies
 from workbench.session.blocks import without
@@ -35,6 +37,7 @@ class LoggedConversation:
     # The specs of its earlier requests, each by the position of the reply to that request.
     earlier_specs: dict[int, AgentSpec] = field(default_factory=dict)
     ends_in_response: bool = False  # its last message comes from a logged response
+    meta: Json = field(default_factory=dict)  # the plain fields of the record that holds it
 
     @property
     def awaits_reply(self) -> bool:
@@ -72,6 +75,7 @@ class LoggedConversation:
         self.messages += later.messages[known_messages:]
         self.problems += later.problems
         self.location = later.location
+        self.meta = self.meta | later.meta
         self.spec = later.spec
         self.ends_in_response = later.ends_in_response
 
@@ -100,10 +104,13 @@ def is_assistant_message(message: Json) -> bool:
     return bool(message["role"] == "assistant")
 
 
-def find_conversations(records: list[JsonRecord], location: str, container: Json) -> list[LoggedConversation]:
+def find_conversations(
+    records: list[JsonRecord], location: str, container: Json, left_out: Counter[str] | None = None
+) -> list[LoggedConversation]:
     """Return the records as one conversation if they are messages, or else the conversations inside them.
 
     `container` is the JSON object that holds the records. It may name the model, the system prompt and the tools.
+    The records that hold no messages are counted in `left_out`.
     """
     entries: list[_LogEntry] = []
     has_reply = False
@@ -120,7 +127,12 @@ def find_conversations(records: list[JsonRecord], location: str, container: Json
         entries.append(_LogEntry(record_location, [], convert_response(value)))
     if has_reply and not any(entry.conversations for entry in entries):
         return [_read_conversation(records, location, container)]
-    return _merge_log(entries)
+    conversations = _merge_log(entries)
+    if conversations and left_out is not None:
+        left_out["records that hold no messages"] += sum(
+            1 for entry in entries if not entry.conversations and not entry.response
+        )
+    return conversations
 
 
 def _read_conversation(records: list[JsonRecord], location: str, container: Json) -> LoggedConversation:
@@ -137,11 +149,17 @@ def _read_conversation(records: list[JsonRecord], location: str, container: Json
 
     model = next((message["model"] for message in messages if message.get("model")), container.get("model"))
     spec = convert_request_setup(container | {"model": model})
+    spec, messages = split_system_prompt(spec, messages)
+    return LoggedConversation(location, spec, messages, problems)
+
+
+def split_system_prompt(spec: AgentSpec, messages: list[Json]) -> tuple[AgentSpec, list[Json]]:
+    """Move the leading system messages into the spec's prompt. Returns the spec and the other messages."""
     system_messages = list(takewhile(lambda message: message["role"] == "system", messages))
     if system_messages:
         prompts = [text_of(spec.prompt), *(text_of(message["content"]) for message in system_messages)]
         spec = structs.replace(spec, prompt="\n\n".join(prompt for prompt in prompts if prompt))
-    return LoggedConversation(location, spec, messages[len(system_messages) :], problems)
+    return spec, messages[len(system_messages) :]
 
 
 def _read_log_entry(location: str, value: object, container: Json) -> _LogEntry:
@@ -163,7 +181,11 @@ def _search_value(value: object, location: str, container: Json) -> list[LoggedC
         return find_conversations(records, location, container)
     record = as_dict(value)
     candidates = (_search_value(item, location, record) for item in record.values() if isinstance(item, dict | list))
-    return max(candidates, key=_longest_then_fewest, default=[])
+    conversations = max(candidates, key=_longest_then_fewest, default=[])
+    if len(conversations) == 1:
+        own_fields = plain_fields(as_dict(record.get("metadata"))) | plain_fields(record)
+        conversations[0].meta = own_fields | conversations[0].meta
+    return conversations
 
 
 def _longest_then_fewest(conversations: list[LoggedConversation]) -> tuple[int, int]:

@@ -1,6 +1,8 @@
 """Detects which library wrote a message, a response or a request, and converts it to the Messages API's form."""
 
 from workbench.importers import langchain
+from workbench.importers.inspect_messages import from_inspect_message, is_inspect_message
+from workbench.importers.pi_messages import from_pi_message, is_pi_message
 from workbench.importers.vercel_bedrock import bedrock_request_fields, from_vercel_or_bedrock
 from workbench.providers.anthropic.messages import merge_split_replies, spec_from_request
 from workbench.providers.openai.chat import from_chat_completion
@@ -28,6 +30,11 @@ def convert_message(value: object) -> Json | None:
     message = as_dict(value)
     if fields := langchain.message_fields(message):
         return langchain.from_langchain(fields)
+
+    if is_pi_message(message):
+        return from_pi_message(message)
+    if is_inspect_message(message):
+        return from_inspect_message(message)
 
     chat_message = from_response_item(message) or from_vercel_or_bedrock(message)
     if chat_message:

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -22,12 +23,7 @@ def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
 
     A line that is not JSON is skipped, and reported in `problems`.
     """
-    size = path.stat().st_size
-    if size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} is {size // 10**6} MB. Transcripts of up to {MAX_FILE_BYTES // 10**6} MB can be read."
-        )
-
+    require_readable_size(path)
     with path.open("rb") as file:
         first_line = _next_nonblank_line(file)
         if first_line is None:
@@ -51,6 +47,20 @@ def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
             yield f"{path.name}, item {number}", item
     else:
         yield path.name, document
+
+
+def require_readable_size(path: Path) -> None:
+    """Refuse a file that is too large to import."""
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is {size // 10**6} MB. Transcripts of up to {MAX_FILE_BYTES // 10**6} MB can be read."
+        )
+
+
+def left_out_messages(name: str, counts: Counter[str]) -> list[str]:
+    """Word the problems that are reported for what a file holds and the session does not, counted by description."""
+    return [f"{name} was read without its {what}: {count:,} left out." for what, count in counts.items() if count]
 
 
 def skipped_message(location: str, reason: str) -> str:

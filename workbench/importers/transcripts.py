@@ -2,52 +2,129 @@
 
 import hashlib
 import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from workbench.errors import InputError
-from workbench.importers import atif
+from workbench.importers import atif, codex, inspect_logs, pi
 from workbench.importers.claude_code.rows import is_message_row
 from workbench.importers.claude_code.steps import add_claude_code_run
 from workbench.importers.conversation_steps import add_conversations
-from workbench.importers.conversations import find_conversations
-from workbench.importers.records import JsonRecord, read_records, skipped_message
+from workbench.importers.conversations import find_conversations, is_assistant_message
+from workbench.importers.records import (
+    JsonRecord,
+    left_out_messages,
+    read_records,
+    require_readable_size,
+    skipped_message,
+)
+from workbench.importers.traces.langfuse import is_langfuse_export
+from workbench.importers.traces.otel import is_otel_export
+from workbench.importers.traces.runs import add_traces
 from workbench.importers.writer import StepWriter
 from workbench.session.tree import Session
-from workbench.util.json_fields import as_dict
+from workbench.util.json_fields import as_dict, as_list
+
+
+class _LogFormat(NamedTuple):
+    """A format that one record is enough to recognise."""
+
+    name: str
+    recognises: Callable[[object], bool]
+    add: Callable[[StepWriter, Iterable[JsonRecord], str], None]
+    advice: str = ""  # for a file that holds no messages
+
+
+_LOG_FORMATS = (
+    _LogFormat("a Codex rollout", codex.is_rollout_row, codex.add_rollout),
+    _LogFormat("a pi session", pi.is_session_header, pi.add_pi_session),
+    _LogFormat("an Inspect log", inspect_logs.is_inspect_log, inspect_logs.add_json_logs),
+    _LogFormat(
+        "an OpenTelemetry trace",
+        is_otel_export,
+        add_traces,
+        "Spans must follow the GenAI or OpenInference conventions, and record the content of messages.",
+    ),
+    _LogFormat(
+        "a Langfuse export", is_langfuse_export, add_traces, "Export it with its observations' input and output."
+    ),
+)
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_COMPRESSION_BY_SIGNATURE = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "Zstandard"}
+_CALL_LIKE_TYPE = re.compile(r"(tool|function).?(call|use|invocation)s?", re.IGNORECASE)
 
 
 def read_transcript(path: Path) -> Session:
     """Import a transcript of any supported format as a session in memory."""
-    session = Session()
-    records = read_records(path, session.problems)
+    require_readable_size(path)
+    with path.open("rb") as file:
+        start = file.read(4)
+    for signature, compression in _COMPRESSION_BY_SIGNATURE.items():
+        if start.startswith(signature):
+            raise InputError(f"{path} is compressed with {compression}. Unpack it first.")
 
-    # Claude Code's files grow large, so stop collecting at the first sign of one and stream the rest.
+    session = Session()
+    root = StepWriter(session, default_time=_default_time(path))
+    if start == _ZIP_SIGNATURE:
+        inspect_logs.add_archive(root, path)
+        _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
+    else:
+        _add_records(root, path)
+    return session
+
+
+def _add_records(root: StepWriter, path: Path) -> None:
+    session = root.session
+    records = read_records(path, session.problems)
+    neither = (
+        f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Codex, pi, Anthropic, "
+        "OpenAI, LangChain, Vercel AI SDK, Bedrock, ATIF, Inspect, Langfuse or OpenTelemetry messages."
+    )
+
+    # Files grow large, so stop collecting at the first sign of a format and stream the rest.
     collected: list[JsonRecord] = []
-    is_claude_code = False
     for location, value in records:
         collected.append((location, value))
         if is_message_row(value):
-            is_claude_code = True
-            break
+            add_claude_code_run(root, chain(collected, records), path)
+            _require_steps(session, neither)
+            return
+        for log_format in _LOG_FORMATS:
+            if log_format.recognises(value):
+                log_format.add(root, chain(collected, records), path.name)
+                refusal = f"{path} is {log_format.name}, but it holds no messages that can be read. {log_format.advice}"
+                _require_steps(session, refusal.strip())
+                return
 
-    root = StepWriter(session, default_time=_default_time(path))
-    if is_claude_code:
-        add_claude_code_run(root, chain(collected, records), path)
-    elif any(atif.is_atif(value) for _, value in collected):
+    if any(atif.is_atif(value) for _, value in collected):
         _add_trajectories(root, collected)
     else:
-        add_conversations(root, find_conversations(collected, path.name, {}))
+        _add_messages(root, collected, path.name)
+    _require_steps(session, neither)
 
+
+def _require_steps(session: Session, refusal: str) -> None:
     if not session.steps:
-        message = (
-            f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Anthropic, OpenAI, "
-            "LangChain, Vercel AI SDK, Bedrock or ATIF messages."
-        )
-        if session.problems:
-            message += f" {session.problems[0]}"
-        raise InputError(message)
-    return session
+        raise InputError(" ".join([refusal, *session.problems[:1]]))
+
+
+def _add_messages(root: StepWriter, records: list[JsonRecord], name: str) -> None:
+    """Add the conversations in records of no known schema, and say what they seem to hold that was not understood."""
+    left_out: Counter[str] = Counter()
+    conversations = find_conversations(records, name, {}, left_out)
+    for conversation in conversations:
+        for message in conversation.messages:
+            for block in message["content"]:
+                if block["type"] != "tool_use" and _CALL_LIKE_TYPE.fullmatch(block["type"]):
+                    left_out["tool calls in an unknown form"] += 1
+            if is_assistant_message(message):
+                left_out["tool calls in an unknown form"] += len(as_list(message.get("toolCalls")))
+    add_conversations(root, conversations)
+    root.session.problems += left_out_messages(name, left_out)
 
 
 def _default_time(path: Path) -> float:

@@ -1,0 +1,40 @@
+"""What a log may know about a message that the Messages API has no field for."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from workbench.session.steps import text_blocks
+from workbench.util.json_fields import Json
+
+if TYPE_CHECKING:
+    from workbench.importers.conversations import LoggedConversation
+
+_KEY = "workbench.details"
+
+
+@dataclass
+class MessageDetails:
+    """It is kept in the message as an object, so that no field of a file can be mistaken for it."""
+
+    seconds: float = 0  # how long the reply or the tool call took
+    restarts: bool = False  # the message is a compaction's summary
+    stop: str = ""  # the message is the text of an error that halted the run, and this is the name of its cause
+    call_id: str = ""  # the call that `subagents` answer
+    subagents: "list[LoggedConversation]" = field(default_factory=list)  # what ran to produce this tool result
+
+
+def with_details(message: Json, details: MessageDetails) -> Json:
+    """Return a copy of the message that carries these details."""
+    return message | {_KEY: details}
+
+
+def details_of(message: Json) -> MessageDetails | None:
+    """Return the details that an importer gave the message, if any."""
+    details = message.get(_KEY)
+    return details if isinstance(details, MessageDetails) else None
+
+
+def failure_message(text: str, timestamp: object, cause: str = "api_error") -> Json:
+    """Make a message that is written as a failed stop."""
+    message = {"role": "system", "content": text_blocks(text), "timestamp": timestamp}
+    return with_details(message, MessageDetails(stop=cause))

@@ -1,0 +1,266 @@
+"""Puts spans together into conversations: model calls give the messages, and tool calls their errors and times."""
+
+import json
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from msgspec import structs
+
+from workbench.importers.conversation_steps import add_conversations
+from workbench.importers.conversations import LoggedConversation, is_assistant_message
+from workbench.importers.details import MessageDetails, failure_message, with_details
+from workbench.importers.dialects import convert_request_setup
+from workbench.importers.meta import plain_fields
+from workbench.importers.records import JsonRecord, left_out_messages
+from workbench.importers.traces.langfuse import is_langfuse_export, langfuse_spans
+from workbench.importers.traces.otel import is_otel_export, otel_spans
+from workbench.importers.traces.span import LoggedSpan
+from workbench.importers.writer import MAX_AGENT_DEPTH, StepWriter
+from workbench.util.json_fields import Json, as_dict, as_id
+
+_MAX_INTERLEAVED = 50  # how many other conversations may come between two model calls of the same one
+
+
+def add_traces(root: StepWriter, records: Iterable[JsonRecord], name: str) -> None:
+    """Add a branch for each conversation in the traces. A trace's spans may be spread over many records."""
+    left_out: Counter[str] = Counter()
+    traces: defaultdict[str, dict[str, LoggedSpan]] = defaultdict(dict)
+    for _, value in records:
+        spans: Iterable[LoggedSpan] = ()
+        if is_otel_export(value):
+            spans = otel_spans(as_dict(value))
+        elif is_langfuse_export(value):
+            spans = langfuse_spans(as_dict(value))
+        else:
+            left_out["records that hold no spans"] += 1
+        for span in spans:
+            trace = traces[span.trace_id]
+            trace[span.id or f"without id {len(trace)}"] = span  # a span that was sent twice counts once
+
+    runs: defaultdict[str, list[dict[str, LoggedSpan]]] = defaultdict(list)
+    for trace in sorted(traces.values(), key=lambda trace: min(span.start for span in trace.values())):
+        first, *_ = trace.values()
+        conversation_ids = (span.conversation_id for span in trace.values() if span.conversation_id)
+        runs[next(conversation_ids, first.trace_id)].append(trace)
+    for run in runs.values():
+        add_conversations(root, _RunBuilder(run, left_out).build(name))
+    root.session.problems += left_out_messages(name, left_out)
+
+
+@dataclass
+class _Thread:
+    """A conversation that is being put together."""
+
+    conversation: LoggedConversation
+    sent: list[object] = field(default_factory=list)  # the outline of the messages of its last model call
+    answered: bool = False  # that call gave a reply
+    waiting: list[tuple[Json, LoggedSpan | None]] = field(default_factory=list)  # that reply's calls and their spans
+
+
+class _RunBuilder:
+    """Builds the conversations of one trace, or of the traces that share a conversation id."""
+
+    def __init__(self, traces: list[dict[str, LoggedSpan]], left_out: Counter[str]) -> None:
+        self.left_out = left_out
+        self.first_trace = list(traces[0].values())
+        self.unanswered = [message for span in traces[-1].values() if span.kind == "other" for message in span.inputs]
+        # Model and tool calls, by the tool call that they ran in. The main agent's are under None.
+        self.spans_in: defaultdict[LoggedSpan | None, list[LoggedSpan]] = defaultdict(list)
+        for trace in traces:
+            self._index(trace)
+
+    def _index(self, trace: dict[str, LoggedSpan]) -> None:
+        children: defaultdict[str, list[LoggedSpan]] = defaultdict(list)
+        for span in trace.values():
+            children[span.parent_id if span.parent_id in trace else ""].append(span)
+        unplaced = {span for span in trace.values() if span.kind != "other"}
+        wrappers = set()  # model calls that two layers of instrumentation both recorded; the inner span is used
+        placed = []
+        stack: list[tuple[LoggedSpan, LoggedSpan | None, LoggedSpan | None]] = [
+            (span, None, None) for span in reversed(children.pop("", []))
+        ]
+        while stack:
+            span, tool, model = stack.pop()
+            unplaced.discard(span)
+            if span.kind == "model" and (span.reply or not model or not model.reply):
+                placed.append((tool, span))
+                wrappers.add(model)
+                model = span
+            elif span.kind == "tool":
+                placed.append((tool, span))
+                tool, model = span, None
+            stack += [(child, tool, model) for child in reversed(children.pop(span.id, []))]
+        for tool, span in placed:
+            if span not in wrappers:
+                self.spans_in[tool].append(span)
+        self.left_out["spans that are their own ancestors"] += len(unplaced)
+
+    def build(self, file_name: str) -> Iterator[LoggedConversation]:
+        """Yield the main agent's conversations, and then those of sub-agents whose calls are not in the trace."""
+        trace_id = self.first_trace[0].trace_id
+        meta = next((span.meta for span in self.first_trace if span.meta), {}) | plain_fields({"trace_id": trace_id})
+        if not self.spans_in:
+            self.left_out["traces without a model call"] += 1
+        conversations = self._conversations(None, depth=0)
+        if conversations:
+            conversations[-1].messages += self.unanswered
+        while self.spans_in:
+            conversations += self._conversations(next(iter(self.spans_in)), depth=0)
+        for conversation in conversations:
+            conversation.location = f"{file_name}, {meta.get('name', 'trace')} {trace_id[:8]}"
+            conversation.meta = meta
+            yield conversation
+
+    def _conversations(self, owner: LoggedSpan | None, depth: int) -> list[LoggedConversation]:
+        spans = sorted(self.spans_in.pop(owner, []), key=lambda span: span.order)
+        tools = _ToolSpans([span for span in spans if span.kind == "tool"])
+        model_calls = [span for span in spans if span.kind == "model"]
+        threads: list[_Thread] = []
+        for span, next_span in zip_longest(model_calls, model_calls[1:]):
+            self.left_out["messages in an unknown form"] += span.unread_messages
+            if not span.reply and not span.error:
+                self.left_out["model calls whose reply is not recorded, or is in an unknown form"] += 1
+                continue
+            thread, new_messages = _find_thread(threads, span)
+            if thread is None:
+                thread = _Thread(LoggedConversation("", span.spec or convert_request_setup({}), []))
+                threads.append(thread)
+            self._add_inputs(thread, new_messages, span.start, depth)
+            _add_outcome(thread, span)
+            calls = [block for block in as_dict(span.reply).get("content", []) if block["type"] == "tool_use"]
+            thread.waiting = list(zip(calls, tools.claim(calls, span, next_span), strict=True))
+        for thread in threads:
+            self._add_inputs(thread, [], 0, depth)
+        self.left_out["tool calls that no recorded reply asks for"] += len(tools.unclaimed)
+        return [thread.conversation for thread in threads]
+
+    def _add_inputs(self, thread: _Thread, messages: list[Json], at: float, depth: int) -> None:
+        """Add the results of the waiting calls, and then the other messages that came before a model call."""
+        if not thread.waiting:
+            thread.conversation.messages += [message | {"timestamp": at} for message in messages]
+            return
+        sent_results: defaultdict[str, deque[Json]] = defaultdict(deque)
+        others = []
+        for message in messages:
+            blocks = [block for block in message["content"] if block["type"] != "tool_result"]
+            for block in message["content"]:
+                if block["type"] == "tool_result":
+                    sent_results[as_id(block.get("tool_use_id"))].append(block)
+            if blocks:
+                role = message["role"] if len(blocks) == len(message["content"]) else "system"
+                others.append(message | {"role": role, "content": blocks, "timestamp": at})
+        for call, span in thread.waiting:
+            candidates = sent_results[as_id(call.get("id"))] or sent_results[""]
+            sent = candidates.popleft() if candidates else None
+            if result := self._result_message(call, sent, span, depth):
+                thread.conversation.messages.append(result)
+        strays = [{"role": "user", "content": list(blocks)} for blocks in sent_results.values() if blocks]
+        thread.conversation.messages += strays + others
+        thread.waiting = []
+
+    def _result_message(self, call: Json, sent: Json | None, span: LoggedSpan | None, depth: int) -> Json | None:
+        """Make a call's result from what the model was sent, from the tool's span, or from both."""
+        if span is None:
+            return {"role": "user", "content": [sent | {"tool_use_id": call.get("id")}]} if sent else None
+        details = MessageDetails(seconds=span.seconds, call_id=as_id(call.get("id")))
+        if depth < MAX_AGENT_DEPTH:
+            details.subagents = self._conversations(span, depth + 1)
+        for subagent in details.subagents:
+            subagent.spec = structs.replace(subagent.spec, name=span.name)
+        message: Json = {"role": "user", "content": [], "timestamp": span.end}
+        if sent or span.result is not None or span.error:
+            block = sent or {"type": "tool_result", "content": span.error if span.result is None else span.result}
+            is_error = bool(span.error) or block.get("is_error") is True
+            message["content"] = [block | {"tool_use_id": call.get("id"), "is_error": is_error}]
+        return with_details(message, details)
+
+
+def _add_outcome(thread: _Thread, span: LoggedSpan) -> None:
+    """Add a model call's reply, or its failure."""
+    conversation = thread.conversation
+    if span.spec and span.spec != conversation.spec:
+        conversation.earlier_specs[len(conversation.messages) - 1] = conversation.spec
+        conversation.spec = span.spec
+    if span.reply:
+        reply = span.reply | {"timestamp": span.end}
+        conversation.messages.append(with_details(reply, MessageDetails(seconds=span.seconds)))
+    else:
+        conversation.messages.append(failure_message(span.error, span.end))
+    thread.sent = [_outline(message) for message in span.inputs]
+    thread.answered = span.reply is not None
+
+
+def _find_thread(threads: list[_Thread], span: LoggedSpan) -> tuple[_Thread | None, list[Json]]:
+    """Return the conversation that a model call continues, if any, and those of its messages that are new there."""
+    inputs = span.inputs
+    if span.step_number and threads:
+        return threads[-1], inputs
+    recent = threads[-_MAX_INTERLEAVED:][::-1]
+    outline = [_outline(message) for message in inputs]
+    last_reply = max((index for index, message in enumerate(inputs) if is_assistant_message(message)), default=-1)
+    # A result names its call, so it finds the conversation even if the span lists only part of the history.
+    latest = inputs[last_reply + 1 :]
+    answered_ids = {as_id(block.get("tool_use_id")) for message in latest for block in message["content"]} - {""}
+    by_result = [
+        thread for thread in recent if any(as_id(call.get("id")) in answered_ids for call, _ in thread.waiting)
+    ]
+
+    for thread in by_result or recent:
+        known = len(thread.sent)
+        if not known or outline[:known] != thread.sent:
+            continue
+        if not thread.answered:  # a retry
+            return thread, inputs[known:]
+        if len(inputs) > known and is_assistant_message(inputs[known]):
+            return thread, inputs[known + 1 :]
+    if by_result:
+        return by_result[0], latest
+    return None, inputs
+
+
+def _outline(message: Json) -> object:
+    """Return what stays the same about a message each time that it is sent."""
+    parts = [block.get("text") or block.get("id") or block.get("tool_use_id") for block in message["content"]]
+    return message["role"], [part for part in parts if part]
+
+
+class _ToolSpans:
+    """Finds the span of each call. Many conventions record no call id, so names and arguments are compared too."""
+
+    def __init__(self, spans: list[LoggedSpan]) -> None:
+        self.unclaimed = set(spans)
+        self.queues: defaultdict[object, deque[LoggedSpan]] = defaultdict(deque)
+        for span in spans:
+            if span.call_id:
+                self.queues[span.call_id].append(span)
+            else:
+                self.queues[span.name, _arguments_key(span.arguments)].append(span)
+                self.queues[span.name, None].append(span)
+
+    def claim(self, calls: list[Json], model_call: LoggedSpan, next_call: LoggedSpan | None) -> list[LoggedSpan | None]:
+        """Return a span, or None, for each call of a reply. By name alone, one must precede the next model call."""
+        after = model_call.order
+        exact = [
+            self._take(as_id(call.get("id")), after)
+            or self._take((call["name"], _arguments_key(call.get("input"))), after)
+            for call in calls
+        ]
+        before = next_call.order if next_call else float("inf")
+        return [
+            span or self._take((call["name"], None), after, before) for call, span in zip(calls, exact, strict=True)
+        ]
+
+    def _take(self, key: object, after: float, before: float = float("inf")) -> LoggedSpan | None:
+        queue = self.queues[key]
+        while queue and (queue[0] not in self.unclaimed or queue[0].order < after):
+            queue.popleft()
+        if not queue or queue[0].order > before:
+            return None
+        self.unclaimed.remove(queue[0])
+        return queue.popleft()
+
+
+def _arguments_key(arguments: object) -> str:
+    return json.dumps(arguments, sort_keys=True)
