@@ -72,9 +72,12 @@ def line_of(text: str, needle: str | re.Pattern[str]) -> int:
 
 def agent_folder_of(path: Path) -> Path | None:
     """The agent folder that a path opens: itself, or the folder of a SKILL.md. None for any other file."""
-    if path.is_dir():
+    status = _status(str(path))
+    if status is None:
+        return None
+    if S_ISDIR(status.st_mode):
         return path
-    return path.parent if path.name.lower() == SKILL_FILE.lower() and path.is_file() else None
+    return path.parent if path.name.lower() == SKILL_FILE.lower() else None
 
 
 def _status(path: str) -> os.stat_result | None:
