@@ -53,6 +53,13 @@ class Driver:
         self.runner.send(question)
         return await self.runner.run()
 
+    async def go_on(self, tool, /, **arguments):
+        """One more call in the same conversation. Gives its result's text."""
+        self.api.say(call(tool, **arguments))
+        self.runner.send("Go on.")
+        assert await self.runner.run() is None
+        return self.results[-1].text
+
     async def ask(self, question):
         assert await self.run(question=question) is None
         return answer_of(self.session.path())

@@ -79,15 +79,15 @@ async def test_a_write_that_is_cut_off_may_have_run(tmp_path, api):
 
 async def test_a_flood_stdin_and_a_child_do_no_harm(tmp_path, api):
     async with agent_of(tmp_path, FILES, api) as agent:
-        worker = await agent.text("fine")
-        assert "EOFError" in (await agent.failure("ask"))["message"]
-        result = await agent.result("flood")
+        assert await agent.run(call("fine"), call("ask"), call("flood")) is None
+        worker, asked, result = agent.results
+        assert "EOFError" in asked.text
         assert result.text == "done"
         assert len(result.output) < 300_000
         assert "bytes left out" in result.output
         assert result.output.endswith("the end\n")
-        await agent.text("leave_child")
-        assert await agent.text("fine") == worker
+        await agent.go_on("leave_child")
+        assert await agent.go_on("fine") == worker.text
     await all_gone(tmp_path)
 
 
@@ -104,12 +104,11 @@ async def test_cancelling_ends_the_tool(tmp_path, api):
 
 HOST = """
 import asyncio, pathlib
-from workbench.loop.runtime import AgentRuntime
+from workbench import Debugger
 
 async def main():
-    runtime = AgentRuntime(pathlib.Path())
-    await runtime.refresh()
-    await runtime.toolboxes[""].call(runtime.specs[""].tools_by_name["hang"], {})
+    debugger = Debugger(pathlib.Path(), model="offline", approve=["hang"])
+    await debugger.call_tool("hang", {})
 
 asyncio.run(main())
 """

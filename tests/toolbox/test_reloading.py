@@ -44,7 +44,7 @@ async def test_tools_stay_when_another_file_breaks_them(tmp_path, api):
 async def test_saving_again_picks_up_a_package_that_was_missing(tmp_path):
     files = {"tools/one.py": "import latecomer\n" + module("one", "pass")}
     async with agent_of(tmp_path, files) as agent:
-        assert "uv run --with" in agent.problems[0]
+        assert "pip install" in agent.problems[0]
         await agent.save(files | {"latecomer.py": ""})
         assert (agent.problems, list(agent.tools)) == ([], ["one"])
 
@@ -69,4 +69,4 @@ async def test_a_reload_lets_a_running_write_finish_and_a_skill_restarts_nothing
         assert (await running, agent.results[-1].text) == (None, "old")
         worker = await agent.value("one")
         await agent.save({"skills/new.md": "Be brief."})
-        assert await agent.value("one") == worker
+        assert await agent.go_on("one") == str(worker)

@@ -53,7 +53,7 @@ class AgentOperations(DebuggerCore):
     async def load_tools(self) -> None:
         """Import the tools and start the MCP servers that are allowed. This runs the folder's code."""
         self._tools_wanted = True
-        if not self._runtime.ready or not self.agent.scan.is_current():
+        if not self._runtime.ready or not self._runtime.is_current():
             await self.reload()
 
     async def reload(self) -> None:

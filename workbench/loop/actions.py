@@ -18,7 +18,7 @@ class RunTools(Struct, frozen=True):
 
     calls: tuple[Call, ...]
     spec: AgentSpec
-    consent: str = ""  # who allowed the write
+    consent: str = ""  # who allowed the write. Empty for reads, and for a write in the sandbox
 
 
 class RequestApproval(Struct, frozen=True):

@@ -1,38 +1,33 @@
-"""Running one tool call: in the agent's toolbox, or here if the tool is built in."""
+"""Running one tool call in its agent's toolbox, and making a result of the output."""
 
 import time
-from collections.abc import Callable
+
+from msgspec import structs
 
 from workbench.agent.skill_files import files_read
 from workbench.loop.runtime import AgentRuntime
-from workbench.session.history import History
-from workbench.session.spec import LOAD_SKILL, AgentSpec, Tool
+from workbench.session.spec import Tool
 from workbench.session.steps import Result, text_of
-from workbench.toolbox.builtin import load_skill, read_result
 from workbench.toolbox.outputs import ToolOutput
+from workbench.toolbox.provider import CallContext
 from workbench.util.json_fields import Json
 
 
 async def call_tool(
-    runtime: AgentRuntime,
-    spec: AgentSpec,
-    history: History,
-    tool: Tool,
-    arguments: Json,
-    on_retry: Callable[[str], None] | None = None,
+    runtime: AgentRuntime, tool: Tool, arguments: Json, context: CallContext
 ) -> tuple[Result, ToolOutput]:
     """Run a tool. Returns its result, not yet added to any session, and the output that it was made from."""
     began = time.monotonic()
+    spec = context.spec
     agent = runtime.agent_named(spec.name)
-    untrusted = tool.untrusted
+    output = await runtime.toolbox_of(spec).call(tool, arguments, context)
+    if tool.sandbox and output.failure and output.lost and tool.writes:
+        output.failure = structs.replace(output.failure, message=f"{output.failure.message} Its changes were undone.")
     skill_files = {}
     if tool.kind != "builtin":
-        output = await runtime.toolboxes[spec.name].call(tool, arguments, on_retry)
         skill_files = files_read(agent, spec, str(arguments), text_of(output.content))
-    elif tool.name == LOAD_SKILL:
-        output = load_skill(agent, spec, arguments)
-    else:
-        output, untrusted = read_result(history, spec, arguments)
+    # A sandbox is rebuilt from the answered writes, so one that left no trace must not count as answered.
+    left_no_trace = tool.sandbox and tool.writes and (output.lost or output.never_ran)
     result = Result(
         content=output.failure.text if output.failure else output.content,
         is_error=output.failure is not None,
@@ -41,8 +36,12 @@ async def call_tool(
         seconds=round(time.monotonic() - began, 4),
         retries=output.retries,
         version=tool.version,
-        untrusted=untrusted,
+        outcome="interrupted" if left_no_trace else "answered",
+        untrusted=tool.untrusted or output.untrusted,
         skill_files=skill_files,
         literal_labels=output.literal_labels,
+        state_notes=output.state_notes,
+        files=output.files,
+        ran_files=output.ran_files,
     )
     return result, output

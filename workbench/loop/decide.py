@@ -125,9 +125,13 @@ class _Decider:
         if tool.kind in ("external", "server"):
             message = f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
             return Pause(Stop(scope=call.scope, reason="unimplemented", message=message, index=call.index))
-        if tool.writes:
+        if tool.needs_consent:
             return self._next_for_write(call, spec)
-        parallel_reads = [other.call for other in others if self._is_read_to_run_now(other, spec)]
+        if tool.writes:  # in the sandbox
+            return RunTools((call,), spec)
+        parallel_reads = [
+            other.call for other in _before_any_write(others, spec) if self._is_read_to_run_now(other, spec)
+        ]
         return RunTools((call, *parallel_reads), spec)
 
     def _next_for_write(self, call: Call, spec: AgentSpec) -> RunTools | RequestApproval:
@@ -193,6 +197,15 @@ def _ready_calls(pending: list[ToolInvocation], spec: AgentSpec) -> list[ToolInv
 
     ready = [invocation for invocation in pending if not must_wait(spec.tools_by_name.get(invocation.call.name))]
     return ready or pending
+
+
+def _before_any_write(calls: list[ToolInvocation], spec: AgentSpec) -> list[ToolInvocation]:
+    """The calls up to the first write. A read that the model put after a write must see that write."""
+    for position, invocation in enumerate(calls):
+        tool = spec.tools_by_name.get(invocation.call.name)
+        if tool and tool.writes:
+            return calls[:position]
+    return calls
 
 
 def _incomplete_reply_stop(reply: Reply) -> Stop:

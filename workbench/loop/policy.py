@@ -12,7 +12,7 @@ from workbench.loop.external import merge_specs
 from workbench.session.history import History, ToolInvocation
 from workbench.session.loads import files_loaded
 from workbench.session.spec import AgentSpec
-from workbench.session.steps import Stop
+from workbench.session.steps import Result, Stop
 from workbench.session.tree import Session
 
 
@@ -30,6 +30,12 @@ class Policy:
     skill_files: Mapping[tuple[str, str], str] | None = None
     # The settings with which another program's run keeps its own model. None where the user has chosen a model.
     external_model_settings: Settings | None = None
+    # Today's hash of each file in a result's `ran_files`, by agent name and path.
+    file_hashes: Mapping[tuple[str, str], str] = field(default_factory=dict)
+
+    def ran_old_code(self, agent: str, result: Result) -> bool:
+        """Whether a script or a module that produced this result has been saved since."""
+        return any(self.file_hashes.get((agent, path), then) != then for path, then in result.ran_files.items())
 
     def spec(self, session: Session, history: History, name: str, scope: str) -> AgentSpec:
         """Return the agent called `name` as it works in `scope` from now on."""

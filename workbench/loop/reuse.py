@@ -5,6 +5,7 @@ from msgspec import structs
 from workbench.loop.actions import AddStep
 from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
+from workbench.loop.state import notes_on_dropped_writes, outlives_writes
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused, reused_inside
 from workbench.session.history import History
@@ -22,7 +23,7 @@ def result_without_running(
     tool = spec.tools_by_name.get(call.name)
     failure = _check_call(call, tool, history) if tool else unknown_tool(call.name, spec)
 
-    recorded = cassette.answer(call, spec.name)
+    recorded = _answer_for_this_state(call, tool, spec.name, cassette, policy)
     if recorded and _is_reusable(recorded, tool, cassette, call_is_invalid=failure is not None):
         inner_steps = reused_inside(cassette.session, recorded, call)
         is_sub_agents_answer = tool is not None and tool.kind == "agent" and recorded.origin != "edited"
@@ -38,6 +39,21 @@ def result_without_running(
     if cached:
         return AddStep(structs.replace(_reused_for(call, cached), origin="cached"), f"reuse the cached {call.name}")
     return None
+
+
+def _answer_for_this_state(
+    call: Call, tool: Tool | None, agent: str, cassette: Cassette, policy: Policy
+) -> Result | None:
+    """The recorded answer to a call, unless a new write or a saved script may have changed what the tool would say."""
+    recorded = cassette.answer(call, agent)
+    if recorded is None or recorded.origin == "edited" or tool is None:
+        return recorded
+    if tool.needs_consent or tool.kind not in ("python", "mcp", "agent"):  # it cannot simply be asked again
+        return recorded
+    if policy.ran_old_code(agent, recorded) or not outlives_writes(recorded, tool, cassette, policy.specs):
+        return None
+    dropped = notes_on_dropped_writes(recorded, cassette, policy.specs) if tool.read_only else ()
+    return structs.replace(recorded, state_notes=tuple(dict.fromkeys(recorded.state_notes + dropped)))
 
 
 def failed_result(call: Call, failure: ToolFailure, outcome: Outcome) -> Result:
@@ -69,8 +85,10 @@ def _is_reusable(recorded: Result, tool: Tool | None, cassette: Cassette, *, cal
         return True
     if call_is_invalid or tool.kind == "builtin":
         return False
-    if tool.writes:  # it is not repeated, even if its code has changed
+    if tool.needs_consent:  # it is not repeated, even if its code has changed
         return True
+    if tool.writes:  # it is free to repeat in the sandbox, as a test always does
+        return recorded.version == tool.version
     return recorded.version in ("", tool.version)
 
 

@@ -5,6 +5,7 @@
 
 import asyncio
 import time
+import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Literal, TypeVar
@@ -18,7 +19,9 @@ from workbench.loop.decide import next_action
 from workbench.loop.policy import Policy
 from workbench.loop.reuse import failed_result
 from workbench.loop.runtime import AgentRuntime
+from workbench.loop.state import notes_on_other_writes
 from workbench.providers.backend import ModelError
+from workbench.session.cassette import Cassette
 from workbench.session.paths import active_scope, pending_calls, status_of
 from workbench.session.request import Request, RequestBuilder
 from workbench.session.spec import AgentSpec
@@ -38,6 +41,9 @@ from workbench.session.steps import (
 from workbench.session.tree import Branch, Session
 from workbench.session.values import Unstorable
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, denied, interrupted
+from workbench.toolbox.provider import CallContext
+from workbench.toolbox.run_state import RunState
+from workbench.util.json_fields import Json
 
 S = TypeVar("S", bound=Step)
 # How far `Runner.run` goes: one action, one model call with its tool calls, or until the agent answers.
@@ -63,7 +69,8 @@ class RunObserver:
 class Runner:
     """Runs one branch. All the state of the run is in the session, so a new runner can take over at any step.
 
-    By default it follows the agent's files as they are saved. An experiment passes a `policy`, which stays fixed.
+    By default it follows the agent's files as they are saved. An experiment passes a `policy`, which stays fixed,
+    and gets tool processes of its own, which last as long as the runner does.
     """
 
     def __init__(
@@ -84,6 +91,7 @@ class Runner:
         self.ask: Callable[..., Awaitable[Reply]] | None = None  # an experiment's stand-in for `ModelClient.ask`
         self._fixed_policy = policy
         self._pause_requested = False
+        self._own_state: RunState | None = None
 
     # Looking ahead. None of these changes anything.
 
@@ -166,6 +174,14 @@ class Runner:
         finally:
             self.session.flush(sync=self._fixed_policy is None)  # an experiment's many runs do not wait for the disk
 
+    async def call_function(self, path: str, name: str, argument: Json) -> ToolOutput:
+        """Call a function of a file in the agent folder, in this run's own tool process.
+
+        It gets one object, with the keys of `argument` as attributes. A failed `assert` is the failure "assertion".
+        """
+        spec = self.current_spec()
+        return await self.runtime.toolbox_of(spec).call_function(path, name, argument, self._context(spec))
+
     # The loop.
 
     async def _loop(self, mode: StepMode) -> Stop | None:
@@ -234,11 +250,13 @@ class Runner:
         """Run several reads at once, or one write."""
         first = action.calls[0]
         self._record_setup(action.spec, first.scope)
-        if action.consent:  # it is a write
+        if action.consent:
             self.policy.consent.spend(first)
+        if action.spec.tools_by_name[first.name].writes:
             dry_run = await self._dry_run(first, action.spec)
             if dry_run.failure:
                 return None
+        if action.consent:  # it is a write to the real world
             # On disk before the tool runs, so that after a crash we know that it may have.
             self._add(Start(scope=first.scope, index=first.index, consent=action.consent))
             self.session.flush(sync=True)
@@ -254,13 +272,16 @@ class Runner:
     async def _run_call(self, call: Call, action: RunTools) -> Stop | None:
         """Run one call and add its result. A stop is only returned, to be added once the other calls are done."""
         is_write = bool(action.consent)
-        tool, history = action.spec.tools_by_name[call.name], self.branch.history
-        result, output = await call_tool(self.runtime, action.spec, history, tool, call.input, self.observer.on_retry)
+        tool = action.spec.tools_by_name[call.name]
+        result, output = await call_tool(self.runtime, tool, call.input, self._context(action.spec))
         failure = output.failure
         if is_write and failure and output.lost:
             stop = _may_have_run_stop(call, f"was cut off ({failure.message})")
-            return structs.replace(stop, partial=output.output)
+            return structs.replace(stop, message=" ".join([stop.message, *output.state_notes]), partial=output.output)
 
+        if tool.kind != "builtin":
+            others = notes_on_other_writes(Cassette(self.session, self.branch.history), self.runtime.specs)
+            result = structs.replace(result, state_notes=others + result.state_notes)
         try:
             self._add(structs.replace(result, scope=call.scope, index=call.index))
         except Unstorable as error:
@@ -274,6 +295,16 @@ class Runner:
             return Stop(scope=call.scope, reason="unrecoverable", message=message)
         return None
 
+    def _context(self, spec: AgentSpec) -> CallContext:
+        if not self._fixed_policy:
+            state = self.runtime.state_of(self.session)
+        else:
+            if self._own_state is None:
+                self._own_state = RunState()
+                weakref.finalize(self, self._own_state.close_soon, asyncio.get_running_loop())
+            state = self._own_state
+        return CallContext(spec, self.branch.history, state, self.observer.on_retry)
+
     async def _request_approval(self, action: RequestApproval) -> Stop | None:
         """Stop before a write, with the preview from its dry run."""
         call = action.call
@@ -283,13 +314,18 @@ class Runner:
         if dry_run.failure:
             return None
         message = f"{call.name} may change things, and needs approval."
+        toolbox = self.runtime.toolbox_of(action.spec)
+        if toolbox.wants_sandbox(action.spec.tools_by_name[call.name]):
+            message = f"{call.name} would run outside the sandbox, and needs approval. {toolbox.sandbox_obstacle}"
         preview = text_of(dry_run.content)
         stop = Stop(scope=call.scope, reason="approval", message=message, index=call.index, partial=preview)
         return self._add_stop(stop)
 
     async def _dry_run(self, call: Call, spec: AgentSpec) -> ToolOutput:
         """Do a write's dry run, and reject the call if that fails. A tool without one gives an empty output."""
-        output = await self.runtime.toolboxes[spec.name].dry_run(spec.tools_by_name[call.name], call.input)
+        output = await self.runtime.toolbox_of(spec).dry_run(
+            spec.tools_by_name[call.name], call.input, self._context(spec)
+        )
         if output is None:
             return ToolOutput()
         if output.failure:

@@ -24,6 +24,7 @@ from workbench.loop.policy import Policy
 from workbench.providers.client import ModelClient
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
+from workbench.session.effects import files_run
 from workbench.session.history import History
 from workbench.session.loads import files_loaded
 from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
@@ -31,7 +32,11 @@ from workbench.session.steps import Stop
 from workbench.session.tree import Session
 from workbench.session.values import storable
 from workbench.toolbox.box import Toolbox
-from workbench.toolbox.builtin import LOAD_SKILL_TOOL, READ_RESULT_TOOL, definition
+from workbench.toolbox.builtin import definition
+from workbench.toolbox.builtin_provider import BuiltinTools
+from workbench.toolbox.interpreter import find_interpreters
+from workbench.toolbox.run_state import RunState
+from workbench.toolbox.versions import file_hash
 
 
 class AgentRuntime:
@@ -50,6 +55,7 @@ class AgentRuntime:
         self.specs: dict[str, AgentSpec] = {}
         self.ready = False  # whether the tools are loaded from the files as they were last read
         self._model = model
+        self._session_state: tuple[Session, RunState] | None = None
         self._retiring: dict[asyncio.Task[None], ModelClient] = {}  # replaced clients, by the task that closes each
         self._refreshing = asyncio.Lock()
         self._used_login = uses_anthropic_login(self.agent.environment)
@@ -91,6 +97,19 @@ class AgentRuntime:
     def agent_named(self, name: str) -> Agent:
         """The agent with this `AgentSpec.name`, or the main one if the folder no longer has it."""
         return next((agent for agent in self.agent.walk() if _spec_name(agent) == name), self.agent)
+
+    def toolbox_of(self, spec: AgentSpec) -> Toolbox:
+        """The toolbox of the agent with this spec, or the main one's if the folder no longer has that agent."""
+        return self.toolboxes.get(spec.name) or self.toolboxes[""]
+
+    def state_of(self, session: Session) -> RunState:
+        """The tool processes of the session that the user is running. Those of the session before it are ended."""
+        if self._session_state and self._session_state[0] is session:
+            return self._session_state[1]
+        if self._session_state:
+            self._session_state[1].close()
+        self._session_state = session, RunState()
+        return self._session_state[1]
 
     @property
     def problems(self) -> list[Problem]:
@@ -144,6 +163,7 @@ class AgentRuntime:
 
     def with_skill_files(self, policy: Policy, session: Session, history: History) -> Policy:
         """Read the skill files that a run has loaded or may reuse a load of, so that `next_action` reads none."""
+        policy = self._with_file_hashes(policy, session, history)
         if policy.skill_files is None:
             return policy
         loaded = {
@@ -156,21 +176,39 @@ class AgentRuntime:
             return policy
         return replace(policy, skill_files={(agent, file): self.skill_file(agent, file) for agent, file in loaded})
 
+    def _with_file_hashes(self, policy: Policy, session: Session, history: History) -> Policy:
+        hashes: dict[tuple[str, str], str] = {}
+        for each in (history, *Cassette(session, history).left):
+            for agent, path in files_run(each) - hashes.keys():
+                is_in_folder = not path.startswith("/") and ".." not in path.split("/")  # a session may name any path
+                hashes[agent, path] = file_hash(self.agent_named(agent).folder / path) if is_in_folder else ""
+        return replace(policy, file_hashes=hashes) if hashes else policy
+
     def skill_file(self, agent: str, file: str) -> str:
         return current_text(self.agent_named(agent), self.specs.get(agent) or AgentSpec(), file)
 
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Reload what has changed on disk, and return the changed paths. Cheap enough to call before every action."""
         async with self._refreshing:
-            if self.ready and not force and self._is_current():
+            if self.ready and not force and self.is_current():
                 return []
-            changed = self.reread()
+            changed = self.reread() + self._changed_modules()
             await self._load_toolboxes()
             self._build_specs()
             self.ready = True
             return changed
 
-    def _is_current(self) -> bool:
+    def _changed_modules(self) -> list[str]:
+        return [
+            self.agent_named(name).path_prefix + path
+            for name, toolbox in self.toolboxes.items()
+            for path in toolbox.changed_modules()
+        ]
+
+    def is_current(self) -> bool:
+        """Whether no file of the agent, and no module that its tools have imported, was saved since it was read."""
+        if self._changed_modules():
+            return False
         # A login made meanwhile is a new credential, which an address in .env must not get without a question.
         return self.agent.scan.is_current() and self._used_login == uses_anthropic_login(self.agent.environment)
 
@@ -196,9 +234,12 @@ class AgentRuntime:
         agents = {_spec_name(agent): agent for agent in self.agent.walk()}
         for name in self.toolboxes.keys() - agents.keys():
             await self.toolboxes.pop(name).close()
+        pythons = find_interpreters(self.agent)
+        loads = []
         for name, agent in agents.items():
-            self.toolboxes.setdefault(name, Toolbox(agent))
-        await asyncio.gather(*(self.toolboxes[name].load(agent, self._may_start) for name, agent in agents.items()))
+            toolbox = self.toolboxes.setdefault(name, Toolbox(agent, pythons[agent.name]))
+            loads.append(toolbox.load(agent, pythons[agent.name], self._may_start))
+        await asyncio.gather(*loads)
 
     def _may_start(self, agent: Agent, server: ServerConfig) -> bool:
         return EVERY_TOOL in self.consent.approved or is_trusted(agent.folder, server)
@@ -219,14 +260,12 @@ class AgentRuntime:
         tools += [_agent_tool(inner, self._add_spec(inner, model, specs)) for inner in agent.agents]
         tools += [Tool(definition=each, kind="server") for each in settings.server_tools]
         tools = [tool for tool in tools if any(fnmatchcase(tool.name, pattern) for pattern in settings.allow_tools)]
-        if any(skill.mode == "on-demand" for skill in agent.skills):
-            tools.append(LOAD_SKILL_TOOL)
-        if settings.read_result:
-            tools.append(READ_RESULT_TOOL)
+        tools += BuiltinTools(agent).list_tools()
         by_name: dict[str, Tool] = {}
         for tool in tools:
             overrides = settings.tools.get(tool.name)
-            by_name.setdefault(tool.name, structs.replace(tool, **overrides.given) if overrides else tool)
+            configured = structs.replace(tool, **overrides.given) if overrides else tool
+            by_name.setdefault(tool.name, toolbox.with_sandbox(configured) if toolbox else configured)
         spec = AgentSpec(
             name=_spec_name(agent),
             model=model,

@@ -64,6 +64,12 @@ def _int_if_whole(number: str) -> int | float:
 _decode_whole_floats_as_ints = msgspec.json.Decoder(float_hook=_int_if_whole).decode
 
 
+def call_key(name: str, arguments: Any) -> bytes:
+    """The `Call.key` of a call with these arguments."""
+    key = canonical([name, arguments])
+    return canonical(_decode_whole_floats_as_ints(key)) if b".0" in key else key
+
+
 def text_blocks(text: str) -> list[Json]:
     """Return content that consists of one text block."""
     return [{"type": "text", "text": text}]
@@ -276,8 +282,7 @@ class Call(Struct, frozen=True, gc=False):
     @property
     def key(self) -> bytes:
         """A value that is equal for calls of the same tool with the same arguments. As in JSON, 5 equals 5.0."""
-        key = canonical([self.name, self.input])
-        return canonical(_decode_whole_floats_as_ints(key)) if b".0" in key else key
+        return call_key(self.name, self.input)
 
     @property
     def skill_file(self) -> str | None:

@@ -1,27 +1,30 @@
-"""All of one agent's Python and MCP tools: what they are, and calling them."""
+"""All of one agent's tools: what they are, and calling them."""
 
 import asyncio
-import hashlib
+import base64
 import random
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import structs
 
 from workbench.agent.environment import Environment, for_tools
-from workbench.agent.files import MCP_FILE, Problem
+from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
-from workbench.agent.mcp_config import ServerConfig, line_of_server
-from workbench.session.api_rules.blocks import safe_name
+from workbench.agent.mcp_config import ServerConfig
 from workbench.session.blocks import map_text
-from workbench.session.spec import Tool
+from workbench.session.spec import Tool, ToolKind
+from workbench.session.steps import SandboxFile
+from workbench.toolbox.bubblewrap import sandbox_obstacle
+from workbench.toolbox.builtin_provider import BuiltinTools
+from workbench.toolbox.interpreter import Interpreter
+from workbench.toolbox.mcp_tools import McpTools
 from workbench.toolbox.outputs import ToolFailure, ToolOutput
+from workbench.toolbox.provider import CallContext, ToolProvider
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
+from workbench.toolbox.shell_tools import is_shell_tool, shell_tools_of
 from workbench.util.json_fields import Json
 from workbench.util.redaction import literal_labels
-
-if TYPE_CHECKING:
-    from workbench.toolbox.mcp_server import McpServer
 
 FIRST_RETRY_SECONDS = 0.25
 MAX_RETRY_SECONDS = 30
@@ -29,63 +32,127 @@ _jitter = random.Random()  # not the global generator, which a program that embe
 
 
 class Toolbox:
-    """One agent's Python and MCP tools. It starts nothing until `load` is called."""
+    """One agent's Python, MCP and built-in tools. It starts nothing until `load` is called."""
 
-    def __init__(self, agent: Agent) -> None:
-        self.tools: list[Tool] = []  # as declared, without the overrides of workbench.toml
+    def __init__(self, agent: Agent, python: Interpreter) -> None:
+        self.tools: list[Tool] = []  # its Python and MCP tools as declared, without the overrides of workbench.toml
         self.problems: list[Problem] = []
-        self.awaiting_consent: dict[str, ServerConfig] = {}  # MCP servers that the user has not allowed yet
+        self.python = python
+        self.sandbox_obstacle = ""  # why the sandbox that the agent asks for cannot be had
         self._agent = agent
-        self._python = PythonTools(agent.folder, {}, {})
-        self._python_inputs: object = None  # the files and environment of the last import
+        self._python = PythonTools(agent, python, {}, {})
+        self._python_inputs: object = None  # all that the last import depended on, but for the project's other modules
         self._python_problems: list[Problem] = []
-        self._servers: dict[str, McpServer] = {}
-        self._start_errors: dict[str, str] = {}  # by server name
-        self._routes: dict[str, tuple[McpServer, str]] = {}  # our name for a tool -> its server and its name there
+        self._mcp = McpTools(agent)
+
+    @property
+    def _providers(self) -> dict[ToolKind, ToolProvider]:
+        return {"python": self._python, "mcp": self._mcp, "builtin": BuiltinTools(self._agent)}
+
+    @property
+    def awaiting_consent(self) -> dict[str, ServerConfig]:
+        """The MCP servers that the user has not allowed yet."""
+        return self._mcp.awaiting_consent
 
     @property
     def complete(self) -> bool:
         """Whether `tools` is known to hold every tool that the files declare."""
         has_broken_file = any(problem.fatal for problem in (*self.problems, *self._agent.problems))
-        return not (has_broken_file or self.awaiting_consent or self._start_errors)
+        return self._mcp.complete and not has_broken_file
 
     @property
     def functions(self) -> frozenset[str]:
         """The names of the Python functions that a tool's `dry_run` may refer to."""
         return self._python.functions
 
-    async def load(self, agent: Agent, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
+    @property
+    def python_version(self) -> str:
+        """Such as "3.12.1". Empty until that Python has imported a tool file."""
+        return self._python.python_version
+
+    @property
+    def modules(self) -> list[str]:
+        """The project's modules outside tools/ that the tools have imported so far, relative to the agent folder."""
+        return self._python.modules.paths
+
+    def changed_modules(self) -> list[str]:
+        """Those of `modules` that were saved since."""
+        return self._python.modules.changed()
+
+    async def load(self, agent: Agent, python: Interpreter, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
         """Import the agent's tool files and start its MCP servers. A later call restarts only what has changed."""
-        previous = self._agent
-        self._agent = agent
-        environment = for_tools(agent.environment, agent.settings.pass_env)
-        self.awaiting_consent = {name: server for name, server in agent.servers.items() if not may_start(agent, server)}
-        changed = {path for path, _ in previous.scan.stamps.items() ^ agent.scan.stamps.items()}
-        # A server that hangs at its start must not hold up every save of a skill.
-        retry_failed = not changed or agent.scan.mcp in changed
-        await asyncio.gather(self._load_python(environment), self._load_servers(environment, retry_failed=retry_failed))
-        self.tools = [structs.replace(tool, path=agent.path_prefix + tool.path) for tool in self._python.tools]
-        self._add_server_tools()
-        if agent.settings.mask_secrets:  # a default argument may well be read from the environment
-            self.tools = [structs.replace(tool, definition=agent.masker.value(tool.definition)) for tool in self.tools]
+        self._agent, self.python = agent, python
+        self._python.calls.agent = agent
+        self.sandbox_obstacle = await asyncio.to_thread(sandbox_obstacle) if _asks_for_sandbox(agent) else ""
+        await asyncio.gather(self._load_python(), self._mcp.load(agent, may_start))
+
+        python_tools = self._python.list_tools()
+        self._mcp.taken_names = {tool.name for tool in python_tools}
+        self.tools = [self._placed(tool) for tool in (*python_tools, *self._mcp.list_tools())]
         self.problems = [
             structs.replace(problem, path=agent.path_prefix + problem.path, message=agent.masked(problem.message))
-            for problem in (*self._python_problems, *self._server_problems(environment))
+            for problem in (*self._python_problems, *self._mcp.list_problems(), *self._sandbox_problems())
         ]
 
-    async def _load_python(self, environment: dict[str, str]) -> None:
+    def _placed(self, tool: Tool) -> Tool:
+        """A tool with its path from the opened folder. Its definition is masked: a default may well be a secret."""
+        agent = self._agent
+        definition = agent.masker.value(tool.definition) if agent.settings.mask_secrets else tool.definition
+        return structs.replace(tool, definition=definition, path=agent.path_prefix + tool.path if tool.path else "")
+
+    def wants_sandbox(self, tool: Tool) -> bool:
+        """Whether the settings put a tool in the sandbox."""
+        if tool.kind != "python":
+            return False
+        settings = self._agent.settings
+        own = settings.tools.get(tool.name)
+        return is_shell_tool(tool) or (settings.sandbox if own is None or own.sandbox is None else own.sandbox)
+
+    def with_sandbox(self, tool: Tool) -> Tool:
+        """Settle where a tool runs. If it should be confined and cannot be, none of its code runs without approval."""
+        if not self.wants_sandbox(tool):
+            return structs.replace(tool, sandbox=False) if tool.sandbox else tool
+        if self.sandbox_obstacle:
+            return structs.replace(tool, sandbox=False, read_only=False, dry_run="")
+        return structs.replace(tool, sandbox=True)
+
+    def _sandbox_problems(self) -> list[Problem]:
+        agent = self._agent
+        messages = []
+        if self.sandbox_obstacle:
+            messages.append(f"{self.sandbox_obstacle} Until then, each call of a sandboxed tool asks for approval.")
+        for tool in self.tools:
+            own = agent.settings.tools.get(tool.name)
+            if own and own.sandbox is not None and own.sandbox != self.wants_sandbox(tool):
+                reason = "only Python tools can be sandboxed" if own.sandbox else "built-in tools are always sandboxed"
+                messages.append(f"tools.{tool.name}.sandbox has no effect: {reason}")
+        for tool in shell_tools_of(agent):
+            if any(own.name == tool.name for own in self._python.tools):
+                messages.append(f"the built-in {tool.name} is not offered, because tools/ has a tool of that name")
+        return [Problem(agent.scan.settings or SETTINGS_FILE, 1, message) for message in messages]
+
+    async def _load_python(self) -> None:
         """Import the tool files again if any was saved. Even an unchanged save counts, to pick up a new package."""
-        sources, scan = self._agent.tool_files, self._agent.scan
+        agent = self._agent
+        sources, scan = agent.tool_files, agent.scan
+        environment = for_tools(agent.environment, agent.settings.pass_env)
         stamps = {path: scan.stamps[path] for path in sources}
-        inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment)
-        if inputs == self._python_inputs:
+        inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment, self.python, self._imports_confined)
+        if inputs == self._python_inputs and not self.changed_modules():
             return
         new = await self._discover(sources, environment)
-        self._python_problems = new.problems
+        self._python_problems = new.list_problems()
         new = await self._fall_back_to_last_good(new)
-        self._python.retire()
+        await self._python.close()
         self._python = new
         self._python_inputs = inputs
+
+    @property
+    def _imports_confined(self) -> bool:
+        """Whether even listing the tools happens in the sandbox, as it does when none of them may run outside."""
+        settings = self._agent.settings
+        any_outside = any(each.sandbox is False for each in settings.tools.values())
+        return settings.sandbox and not any_outside and not self.sandbox_obstacle
 
     async def _fall_back_to_last_good(self, new: PythonTools) -> PythonTools:
         """Use the last good text of each file that a save broke. If that fails too, use that of every file."""
@@ -104,89 +171,25 @@ class Toolbox:
             if works(new):
                 break
             if sources != new.sources:
-                new.retire()
+                await new.close()
                 new = await self._discover(sources, new.environment)
         return new
 
     async def _discover(self, sources: dict[str, str], environment: Environment) -> PythonTools:
-        python = PythonTools(self._agent.folder, sources, environment)
-        await python.discover()
+        python = PythonTools(self._agent, self.python, sources, environment)
+        await python.discover(confined=self._imports_confined)
         return python
 
-    async def _load_servers(self, environment: dict[str, str], *, retry_failed: bool) -> None:
-        """Stop the servers that were removed or changed, and start the allowed ones that are not running."""
-        passed = {name: environment[name] for name in self._agent.settings.pass_env if name in environment}
-        wanted = {}
-        for name, server in self._agent.servers.items():
-            if name not in self.awaiting_consent:
-                config = server.expanded(environment)
-                wanted[name] = structs.replace(config, env=passed | config.env)
-        for name, running in list(self._servers.items()):
-            if running.config != wanted.get(name) or (retry_failed and name in self._start_errors):
-                self._start_errors.pop(name, None)
-                await self._servers.pop(name).close()
-        to_start = wanted.keys() - self._servers.keys()
-        await asyncio.gather(*(self._start_server(name, wanted[name]) for name in to_start))
-
-    async def _start_server(self, name: str, config: ServerConfig) -> None:
-        server_class = await asyncio.to_thread(_import_server_class)
-        server = server_class(name, config, self._agent.folder)
-        try:
-            await server.connect()
-        except ConnectionError as error:
-            self._start_errors[name] = str(error)
-        except asyncio.CancelledError:
-            await server.close()
-            raise
-        self._servers[name] = server
-
-    def _server_problems(self, environment: Environment) -> Iterator[Problem]:
-        for name in self._servers:
-            faults = []
-            for variable in self._agent.servers[name].unset_variables(environment):
-                reason = "needs pass_env" if variable in self._agent.environment else "is not set"
-                faults.append(f"uses {variable}, which {reason}")
-            if name in self._start_errors:
-                faults.append(f"did not start: {self._start_errors[name]}")
-            for fault in faults:
-                yield Problem(*self._location_of(name), f"the server {name} {fault}")
-
-    def _location_of(self, server: str) -> tuple[str, int]:
-        """The file and line that configure a server."""
-        path = self._agent.scan.mcp or MCP_FILE
-        return path, line_of_server(self._agent.text(path), server)
-
-    def _add_server_tools(self) -> None:
-        """Append the servers' tools to `tools`. One whose name is taken gets its server's name as a prefix.
-
-        A server's own read-only hint is not trusted: only workbench.toml can mark such a tool as read-only.
-        """
-        self._routes = {}
-        taken = {tool.name for tool in self.tools}
-        for server_name, config in self._agent.servers.items():
-            server = self._servers.get(server_name)
-            if server is None:
-                continue
-            version = hashlib.sha256(str(config).encode()).hexdigest()[:12]
-            path, line = self._location_of(server_name)
-            for definition in server.definitions:
-                name = safe_name(definition["name"])
-                if name in taken:
-                    name = safe_name(f"{server_name}_{name}")
-                taken.add(name)
-                self._routes[name] = server, definition["name"]
-                renamed = definition | {"name": name}
-                self.tools.append(
-                    Tool(
-                        definition=renamed, kind="mcp", path=self._agent.path_prefix + path, line=line, version=version
-                    )
-                )
-
-    async def call(self, tool: Tool, arguments: Json, on_retry: Callable[[str], None] | None = None) -> ToolOutput:
+    async def call(self, tool: Tool, arguments: Json, context: CallContext) -> ToolOutput:
         """Run a tool and mask the secrets in its output. A read-only tool is retried after a temporary failure."""
         retries: list[str] = []
+        notes: list[str] = []
         while True:
-            output = self._masked(await self._call_once(tool, arguments))
+            provider = self._providers[tool.kind]
+            output = await provider.call(tool, arguments, context)
+            if not isinstance(provider, BuiltinTools):  # which give a skill as it is, or repeat a masked result
+                output = self._masked(output)
+            notes += output.state_notes
             failure = output.failure
             if failure is None:
                 break
@@ -194,28 +197,24 @@ class Toolbox:
             if wait is None:
                 break
             retries.append(f"{failure.message} Retry {len(retries) + 1} of {tool.retries} after {wait:.1f}s.")
-            if on_retry:
-                on_retry(retries[-1])
+            context.on_retry(retries[-1])
             await asyncio.sleep(wait)
         output.retries = tuple(retries)
-        if failure and tool.writes and failure.error == "unavailable":  # the network may have failed after the write
+        output.state_notes = tuple(dict.fromkeys(notes))
+        if failure and tool.needs_consent and failure.error == "unavailable":  # the network may have failed after it
             advice = "It may have taken effect. Find out whether it did before calling it again."
             output.failure = structs.replace(failure, retry=False, suggestion=advice)
         return output
 
-    async def dry_run(self, tool: Tool, arguments: Json) -> ToolOutput | None:
+    async def dry_run(self, tool: Tool, arguments: Json, context: CallContext) -> ToolOutput | None:
         """A preview of a call, or the business rule that it breaks. None where the tool has no dry run."""
         if not tool.dry_run or tool.kind != "python":
             return None
-        return self._masked(await self._python.call(tool, arguments, dry_run=True))
+        return self._masked(await self._python.calls.call(tool, arguments, context, dry_run=True))
 
-    async def _call_once(self, tool: Tool, arguments: Json) -> ToolOutput:
-        if tool.kind == "python":
-            return await self._python.call(tool, arguments)
-        if tool.name not in self._routes:
-            return ToolOutput(failure=ToolFailure(error="not_implemented", message=f"{tool.name} cannot be run here."))
-        server, name = self._routes[tool.name]
-        return await server.call(name, arguments, tool.timeout)
+    async def call_function(self, path: str, name: str, argument: Json, context: CallContext) -> ToolOutput:
+        """Call a function of a file in the folder, in the process that holds the run's state."""
+        return self._masked(await self._python.calls.call_function(path, name, argument, context))
 
     def _masked(self, output: ToolOutput) -> ToolOutput:
         agent, unmasked = self._agent, output.text
@@ -225,20 +224,27 @@ class Toolbox:
         output.output = agent.masked(output.output)
         output.traceback = agent.masked(output.traceback)
         output.literal_labels = literal_labels(unmasked, output.text)
+        output.files = tuple(self._masked_file(file) for file in output.files)
         return output
+
+    def _masked_file(self, file: SandboxFile) -> SandboxFile:
+        """The session keeps the file, so it must hold no secret either."""
+        file = structs.replace(file, diff=self._agent.masked(file.diff))
+        with suppress(UnicodeDecodeError):
+            text = base64.b64decode(file.data or "").decode()
+            masked = self._agent.masked(text)
+            if masked != text:
+                return structs.replace(file, data=base64.b64encode(masked.encode()).decode(), masked=True)
+        return file
 
     async def close(self) -> None:
         """Stop the servers and the idle workers. A busy worker ends when its call does."""
-        self._python.retire()
-        await asyncio.gather(*(server.close() for server in self._servers.values()))
-        self._servers = {}
+        await asyncio.gather(*(provider.close() for provider in self._providers.values()))
 
 
-def _import_server_class() -> "type[McpServer]":
-    """Import the MCP client. That takes a second, so it is done only when needed, and in a thread."""
-    from workbench.toolbox.mcp_server import McpServer
-
-    return McpServer
+def _asks_for_sandbox(agent: Agent) -> bool:
+    settings = agent.settings
+    return settings.sandbox or any(each.sandbox for each in settings.tools.values()) or bool(shell_tools_of(agent))
 
 
 def _retry_delay(tool: Tool, failure: ToolFailure, retries_done: int) -> float | None:

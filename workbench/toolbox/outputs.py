@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from workbench.session.steps import Content, text_of
+from workbench.session.steps import Content, SandboxFile, text_of
 from workbench.util.json_fields import Json
 
 _ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
@@ -89,6 +89,11 @@ class ToolOutput(Struct, kw_only=True):
     retries: tuple[str, ...] = ()  # a sentence for each attempt that was retried
     lost: bool = False  # the call began and was cut off, so it may or may not have taken effect
     literal_labels: tuple[str, ...] = ()  # mask labels that the tool itself returned, and that hide nothing
+    never_ran: bool = False  # no process could be started for it
+    untrusted: bool = False  # it repeats untrusted output, whatever the tool's own setting
+    files: tuple[SandboxFile, ...] = ()
+    state_notes: tuple[str, ...] = ()  # see `Result`, for these two
+    ran_files: dict[str, str] = {}
 
     @property
     def text(self) -> str:
@@ -104,6 +109,11 @@ def timed_out(name: str, seconds: float) -> ToolFailure:
         suggestion="Ask for less at once, or tell the user that it is not responding.",
         retry=True,
     )
+
+
+def not_implemented(name: str) -> ToolFailure:
+    """The failure for a tool that nothing here can run."""
+    return ToolFailure(error="not_implemented", message=f"{name} cannot be run here.")
 
 
 def denied(reason: str) -> ToolFailure:

@@ -4,22 +4,28 @@ import asyncio
 import contextlib
 import json
 import os
+import selectors
 import signal
 import socket
 import subprocess
-import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from workbench.agent.environment import Environment
 from workbench.util.json_fields import Json
 
 KEPT_OUTPUT_BYTES = 50_000  # at each end
 _FLOOD_PAUSE_SECONDS = 0.001
-_WORKER_COMMAND = (sys.executable, "-P", "-u", "-m", "workbench.toolbox.worker")
+LAUNCH_SCRIPT = Path(__file__).resolve().parent / "worker" / "launch.py"
 
 
 class WorkerDied(Exception):
     """A worker could not start, or ended. The message, such as "exited with status 1", lacks a subject."""
+
+    def __init__(self, how: str, printed: str = "") -> None:
+        super().__init__(how)
+        self.printed = printed
 
 
 class _OutputCapture:
@@ -72,12 +78,12 @@ class _OutputCapture:
 
 
 class WorkerProcess:
-    """A process that runs Python tools, one request at a time.
+    """A process that runs Python tools, one request at a time. `spawn` and `fork` make one.
 
     A request is one line of JSON. A reply is JSON too, after eight bytes that give its length.
     """
 
-    def __init__(self, folder: Path, environment: Environment) -> None:
+    def __init__(self) -> None:
         self.alive = True
         self._socket, worker_socket = socket.socketpair()
         self._socket.setblocking(False)
@@ -86,51 +92,97 @@ class WorkerProcess:
         output_reader, output_writer = os.pipe()
         self._output = _OutputCapture(output_reader)
         self._last_output = ""
-        try:
-            self._process = subprocess.Popen(
-                [*_WORKER_COMMAND, str(worker_socket.fileno()), str(worker_lifeline)],
+        self._worker_ends = [worker_socket.detach(), worker_lifeline, output_writer]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._status_pipe: int | None = None  # a forked worker is not our child, so its exit status comes this way
+
+    @classmethod
+    def spawn(
+        cls, python: Sequence[str], folder: Path, environment: Environment, inherited: Sequence[int] = ()
+    ) -> "WorkerProcess":
+        """Start a worker with the command `python`, which may wrap an interpreter in a sandbox."""
+        worker = cls()
+        channel, lifeline, output = worker._worker_ends
+        with worker._starting():
+            worker._process = subprocess.Popen(
+                [*python, "-u", LAUNCH_SCRIPT, str(channel), str(lifeline)],
                 cwd=folder,
                 env={**environment, "PYTHONIOENCODING": "utf-8:backslashreplace"},
                 stdin=subprocess.DEVNULL,
-                stdout=output_writer,
-                stderr=output_writer,
-                pass_fds=(worker_socket.fileno(), worker_lifeline),
+                stdout=output,
+                stderr=output,
+                pass_fds=(channel, lifeline, *inherited),
                 start_new_session=True,  # away from the terminal, and in a group that can be ended as one
             )
+        return worker
+
+    def fork(self) -> "WorkerProcess":
+        """Start a copy of this worker, which must have been asked to `become_template`."""
+        worker = WorkerProcess()
+        worker._status_pipe, status_writer = os.pipe()
+        worker._worker_ends.append(status_writer)
+        with worker._starting():
+            socket.send_fds(self._socket, [b"f"], worker._worker_ends)
+        return worker
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, ValueError) as error:
             self._close_descriptors()
             raise WorkerDied(f"could not start ({error})") from error
         finally:
-            worker_socket.close()
-            os.close(worker_lifeline)
-            os.close(output_writer)
+            for descriptor in self._worker_ends:
+                os.close(descriptor)
 
     @property
     def usable(self) -> bool:
-        """Whether the process is still running."""
-        return self.alive and self._process.poll() is None
+        """Whether an idle worker is still running."""
+        if not self.alive:
+            return False
+        try:
+            self._socket.recv(1, socket.MSG_PEEK)
+        except BlockingIOError:  # its end is open, and it has nothing to say
+            return True
+        except OSError:
+            return False
+        return False
 
-    async def ask(self, request: Json, seconds: float) -> Json:
-        """Send a request and return its reply.
+    async def ask(self, kind: str, seconds: float, /, **fields: Any) -> Json:
+        """Send a request and return its reply. `kind` names a method of `Worker`, and `fields` are its arguments.
 
         Raises TimeoutError or WorkerDied. After either, and after a cancel, the process is gone.
         """
+        request = json.dumps([kind, fields]).encode() + b"\n"
         try:
             async with asyncio.timeout(seconds):
-                await asyncio.get_running_loop().sock_sendall(self._socket, json.dumps(request).encode() + b"\n")
+                await asyncio.get_running_loop().sock_sendall(self._socket, request)
                 size = int.from_bytes(await self._receive(8))
                 reply: Json = json.loads(await self._receive(size))
                 return reply
         except (EOFError, ConnectionError):
-            with contextlib.suppress(subprocess.TimeoutExpired):  # its socket closes just before it has a status
-                await asyncio.to_thread(self._process.wait, 1)
-            self.end()
-            status = self._process.returncode
+            try:
+                status = await asyncio.to_thread(self._exit_status)
+            finally:
+                self.end()
             how = f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
-            raise WorkerDied(how) from None
+            raise WorkerDied(how, self.take_output()) from None
         except BaseException:
             self.end()
             raise
+
+    def _exit_status(self) -> int:
+        """Wait a moment for the exit status, since the socket closes just before there is one."""
+        with contextlib.suppress(subprocess.TimeoutExpired, ValueError, OSError):
+            if self._process:
+                return self._process.wait(1)
+            if self._status_pipe is not None:
+                with selectors.DefaultSelector() as selector:
+                    selector.register(self._status_pipe, selectors.EVENT_READ)
+                    if selector.select(1):
+                        return int(os.read(self._status_pipe, 16))
+        return -signal.SIGKILL
 
     async def _receive(self, size: int) -> bytearray:
         data = bytearray()
@@ -148,9 +200,10 @@ class WorkerProcess:
     def end(self) -> None:
         """Kill the process and everything in its process group."""
         if self.alive:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+            if self._process:  # a forked worker is killed by closing its lifeline
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._process.wait()
             self._last_output = self._output.take()
             self._close_descriptors()
 
@@ -159,3 +212,5 @@ class WorkerProcess:
         self._output.close()
         self._socket.close()
         os.close(self._lifeline)
+        if self._status_pipe is not None:
+            os.close(self._status_pipe)

@@ -1,62 +1,117 @@
-"""Answer the workbench's requests, one at a time, until it goes away."""
+"""Answer the workbench's requests, one at a time, until it goes away. `launch.py` starts this."""
 
 import contextlib
 import faulthandler
-import fcntl
+import importlib
 import json
 import os
-import signal
 import sys
-import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from workbench.toolbox.worker import sources
 from workbench.toolbox.worker.calling import call
 from workbench.toolbox.worker.discovery import ToolRegistry
-from workbench.toolbox.worker.sources import install
+from workbench.toolbox.worker.forking import ImportWatch, die_with_parent, keep_from_children, serve_forks
+
+if TYPE_CHECKING:
+    from workbench.toolbox.worker.workspace import Workspace
+
+Message = dict[str, Any]
 
 
-def _die_with_parent(lifeline: int) -> None:
-    """Kill this process group when the lifeline pipe closes, as it does however the workbench ends."""
-    if sys.platform == "linux":  # the kernel does it, even while a tool keeps the thread below from running
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+class Worker:
+    """What one process has imported. Each public method answers one kind of request."""
 
-    def wait() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
+    def __init__(self) -> None:
+        self._watch = ImportWatch()
+        self._registry = ToolRegistry({})
+        self._workspace: Workspace | None = None
 
-    threading.Thread(target=wait, daemon=True).start()
+    def unpack(self, archive: int) -> Message:
+        """In a sandbox, fill the working directory with the copy of the agent folder."""
+        from workbench.toolbox.worker.workspace import Workspace
+
+        self._workspace = Workspace(archive)
+        return {}
+
+    def preload(self, libraries: list[str]) -> Message:
+        """Import installed packages, and none of the project's own code."""
+        for name in libraries:
+            with contextlib.suppress(Exception):  # a tool file that needs it will report the error
+                importlib.import_module(name)
+        return {"can_fork": self._watch.can_fork()}
+
+    def load(self, files: dict[str, str]) -> Message:
+        """Import the tool files, given as their text by path."""
+        sources.install(files)
+        self._registry = ToolRegistry(files)
+        return {}
+
+    def describe(self) -> Message:
+        """List the tools, and what importing them did."""
+        return self._registry.describe() | {
+            "python_version": sys.version.split()[0],
+            "modules": sources.project_modules,
+            "can_fork": self._watch.can_fork(),
+            "libraries": self._watch.libraries(),
+        }
+
+    def call(self, **request: Any) -> Message:
+        """Run one of the project's tools."""
+        return self._with_effects(call(self._registry, **request))
+
+    def builtin(self, name: str, arguments: Message) -> Message:
+        """Run bash, read, write or edit."""
+        from workbench.toolbox.worker.shell import run_builtin
+
+        return self._with_effects(run_builtin(name, arguments))
+
+    def function(self, path: str, name: str, argument: Message) -> Message:
+        """Call a function of one of the project's files, which need not be a tool file."""
+        from workbench.toolbox.worker.functions import call_function
+
+        return self._with_effects(call_function(path, name, argument))
+
+    def _with_effects(self, reply: Message) -> Message:
+        files = self._workspace.changes() if self._workspace else []
+        return reply | {"files": files, "modules": sources.project_modules}
 
 
-def main() -> None:
-    """Import the sources that the first request holds, then serve requests: a tool call, or {} to list the tools."""
-    channel, lifeline = map(int, sys.argv[1:])
-    del sys.argv[1:]
-    for descriptor in (channel, lifeline):
-        os.set_inheritable(descriptor, False)
-    # A forked child that kept the channel could answer in our place, or hide our death.
-    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), channel, inheritable=False))
-    faulthandler.enable()
-    _die_with_parent(lifeline)
-    with os.fdopen(channel, "rb") as requests, os.fdopen(channel, "wb", closefd=False) as replies:
-        sources = json.loads(requests.readline())
-        install(sources)
-        registry = ToolRegistry(sources)
-        reply: dict[str, Any] = {}  # the first reply only says that the import is done
-        while True:
+def _serve(worker: Worker, channel: int) -> bool:
+    """Answer requests. Returns True if one asks this process to become a template, and False when they end."""
+    keep_from_children(channel)
+    handlers: dict[str, Any] = {
+        method.__name__: method
+        for method in (
+            worker.unpack,
+            worker.preload,
+            worker.load,
+            worker.describe,
+            worker.call,
+            worker.builtin,
+            worker.function,
+        )
+    }
+    with os.fdopen(channel, "rb", closefd=False) as requests, os.fdopen(channel, "wb", closefd=False) as replies:
+        for line in requests:
+            kind, fields = json.loads(line)
+            reply = handlers[kind](**fields) if kind in handlers else {}
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):  # a tool may have closed or replaced it
                     stream.flush()
             data = json.dumps(reply).encode()
-            replies.write(len(data).to_bytes(8) + data)
+            replies.write(len(data).to_bytes(8, "big") + data)
             replies.flush()
-            line = requests.readline()
-            if not line:
-                return
-            request = json.loads(line)
-            reply = call(registry, **request) if request else registry.describe()
+            if kind == "become_template":
+                return True
+    return False
 
 
-if __name__ == "__main__":
-    main()
+def main() -> None:
+    channel, lifeline = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    faulthandler.enable()
+    die_with_parent(lifeline)
+    worker = Worker()
+    while _serve(worker, channel):
+        channel = serve_forks(channel)  # which returns only in a new process

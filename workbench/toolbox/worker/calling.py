@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.authoring import ToolError
 from workbench.toolbox.worker import Json
 from workbench.toolbox.worker.declared import DiscoveredTool
-from workbench.toolbox.worker.discovery import MISSING_PACKAGE_HINT, ToolRegistry
+from workbench.toolbox.worker.discovery import ToolRegistry
 from workbench.toolbox.worker.results import as_blocks, as_json
 from workbench.toolbox.worker.schemas import own_arguments
 from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
@@ -100,7 +100,7 @@ def _failure_of(error: BaseException) -> Json:
     if _is_from_the_network(error):
         return {"error": "unavailable", "message": message, "suggestion": "Try again later.", "retry": True}
     if isinstance(error, ModuleNotFoundError):
-        return {"error": "missing_package", "message": message, "suggestion": f"Tell the user: {MISSING_PACKAGE_HINT}"}
+        return {"error": "missing_package", "message": message}
     return {"error": "exception", "message": message, "suggestion": "Check the arguments, or try another way."}
 
 

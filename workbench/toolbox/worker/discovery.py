@@ -24,10 +24,6 @@ from workbench.toolbox.worker.unused import is_tool_file, should_import, unused_
 
 _LIST_OF_TOOLS = re.compile(r"([a-z]\w*_)?tools", re.IGNORECASE)
 _TABLE_OF_TOOLS = re.compile(r"([a-z]\w*_)?tools|tools?_(registry|map|functions)", re.IGNORECASE)
-MISSING_PACKAGE_HINT = (
-    f"Tools run on the workbench's own Python ({sys.executable}). To use your project's packages, start it there with "
-    "`uv run --with PATH/TO/ITS/CHECKOUT workbench`, or install it into the project's environment."
-)
 
 
 class ToolRegistry:
@@ -112,8 +108,6 @@ class ToolRegistry:
         except BaseException as error:  # sys.exit() at the top of a file too
             detail = error.msg if isinstance(error, SyntaxError) else error
             message = f"{type(error).__name__}: {detail}"
-            if isinstance(error, ModuleNotFoundError):
-                message += f". {MISSING_PACKAGE_HINT}"
             error_path, line = self._error_location(error) or (path, 1)
             self._report(error_path, line, message, fatal=True)
             self._used.update((path, error_path))

@@ -1,18 +1,27 @@
 """Importing tools/ from the text that the workbench read, not from disk.
 
 So every worker runs the same version, the last good one can stay in force, and no stale bytecode is used.
+The project's other modules are read from disk, and noted.
 """
 
 import importlib
 import sys
 from collections.abc import Sequence
 from importlib.abc import Loader
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
 PACKAGE = "tools"
+_STANDARD_LIBRARY = str(Path(importlib.__file__).parents[1])
+
+project_modules: list[str] = []  # the file of each module outside tools/ that was imported and is not installed
+
+
+def is_installed(file: str) -> bool:
+    """Whether a module's file belongs to Python or to an installed package, and so not to the project."""
+    return file.startswith(f"{_STANDARD_LIBRARY}/") or "/site-packages/" in file or "/dist-packages/" in file
 
 
 class _SourceTextLoader(SourceFileLoader):
@@ -24,6 +33,33 @@ class _SourceTextLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.text, self.path, "exec", dont_inherit=True)
+
+
+class _ProjectModuleLoader(SourceFileLoader):
+    """Notes the file, and ignores its bytecode, which would pass for current after two saves in one second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        project_modules.append(self.path)
+        return compile(decode_source(self.get_data(self.path)), self.path, "exec", dont_inherit=True)
+
+
+class _ProjectModuleFinder:
+    """Finds modules as Python does, and gives those of the project to `_ProjectModuleLoader`."""
+
+    def __init__(self) -> None:
+        self.finders = sys.meta_path[sys.meta_path.index(PathFinder) :]  # with those of editable installs
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] == "workbench":
+            return None
+        for finder in self.finders:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is None:
+                continue
+            if type(spec.loader) is SourceFileLoader and spec.origin and not is_installed(spec.origin):
+                spec.loader = _ProjectModuleLoader(name, spec.origin)
+            return spec
+        return None
 
 
 class _ToolsPackageFinder:
@@ -77,5 +113,6 @@ def module_name(path: str) -> str:
 def install(sources: dict[str, str]) -> None:
     """Make the sources, given by path, importable in this process."""
     sys.path.insert(0, str(Path.cwd()))
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _ProjectModuleFinder())
     sys.meta_path.insert(0, _ToolsPackageFinder(sources))
     sys.meta_path.append(_SiblingFinder(sources))

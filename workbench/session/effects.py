@@ -1,0 +1,72 @@
+"""The writes on a path, and the notes that name those which make a result doubtful."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary
+
+from workbench.session.history import History, ToolInvocation
+from workbench.session.steps import Call, Result, Step, canonical
+from workbench.util.text import one_line
+
+MAX_NAMED_WRITES = 10
+
+
+class _CallIndex:
+    """A history's calls by tool name, so that finding its few writes need not walk its many reads."""
+
+    def __init__(self) -> None:
+        self.indexed = 0
+        self.steps_seen = 0
+        self.files_run: set[tuple[str, str]] = set()
+        self.by_name: defaultdict[str, list[ToolInvocation]] = defaultdict(list)
+
+
+_indexes: WeakKeyDictionary[History, _CallIndex] = WeakKeyDictionary()
+
+
+def answered_calls(history: History, agent: str, names: Iterable[str]) -> list[ToolInvocation]:
+    """One agent's calls of these tools, in the order in which they were answered. An injected error does not count."""
+    index = _indexes.setdefault(history, _CallIndex())
+    for invocation in history.invocations[index.indexed :]:
+        index.by_name[invocation.call.name].append(invocation)
+    index.indexed = len(history.invocations)
+
+    by_result = {}
+    for name in names:
+        for invocation in index.by_name.get(name, ()):
+            answer = invocation.answer
+            if answer is None or (answer.origin == "edited" and answer.is_error):
+                continue
+            # A test's recording and another program do not name agents as we do.
+            if invocation.spec.name == agent or invocation.spec.external or not history.setups:
+                by_result[answer.id] = invocation
+    return [by_result[result_id] for result_id in sorted(by_result)]
+
+
+def name_of_call(call: Call) -> str:
+    """A call in a few words, for a note."""
+    return f"{call.name} {one_line(canonical(call.input).decode(), 80)}"
+
+
+def notes_on(calls: list[Call], sentence: str) -> tuple[str, ...]:
+    """`sentence` with each of the latest calls in the place of its {}, and once for all the earlier ones."""
+    names = list(dict.fromkeys(name_of_call(call) for call in calls[-MAX_NAMED_WRITES:]))
+    if len(calls) > MAX_NAMED_WRITES:
+        names.insert(0, "An earlier write")
+    return tuple(sentence.format(name) for name in names)
+
+
+def files_run(history: History) -> set[tuple[str, str]]:
+    """The agent and the path of each file that is among the `ran_files` of a result on this path."""
+    index = _indexes.setdefault(history, _CallIndex())
+    for step in history.steps[index.steps_seen :]:
+        if isinstance(step, Result) and step.ran_files:
+            for invocation in history.by_step.get(step.id, ()):
+                index.files_run.update((invocation.spec.name, path) for path in step.ran_files)
+    index.steps_seen = len(history.steps)
+    return index.files_run
+
+
+def state_notes(steps: Iterable[Step]) -> list[str]:
+    """The notes of these steps' results, each once. Every one names a write that makes a true answer impossible."""
+    return list(dict.fromkeys(note for step in steps if isinstance(step, Result) for note in step.state_notes))

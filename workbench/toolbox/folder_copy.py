@@ -1,0 +1,97 @@
+"""The copy of an agent folder that a sandbox starts with: an archive in a file that has no name."""
+
+import os
+import stat
+import tarfile
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO
+
+from workbench.agent.folder import Agent
+from workbench.errors import InputError
+
+MAX_COPY_BYTES = 200_000_000
+MAX_COPY_FILES = 20_000
+# Secrets and where they are usually kept, sessions, and caches.
+_LEFT_OUT = (
+    *(".env", ".env.*", ".envrc", "*.env", ".mcp.json", "settings.local.json", ".credentials.json"),
+    *(".ssh", ".aws", ".gnupg", ".config", ".docker", ".kube", ".netrc", ".npmrc", ".pypirc", ".git-credentials"),
+    *(".workbench", ".git", "__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache"),
+)
+
+
+def pack(agent: Agent, mounted: set[Path]) -> IO[bytes]:
+    """Archive the folder, without its secrets and the `mounted` paths. Raises InputError if it is too large."""
+    entries = _within_limits(agent, mounted)
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for name, status in entries:
+            member = tarfile.TarInfo(name)
+            member.mode, member.mtime = stat.S_IMODE(status.st_mode) | stat.S_IWUSR, int(status.st_mtime)
+            try:
+                if stat.S_ISREG(status.st_mode):
+                    member.size = status.st_size
+                    with (agent.folder / name).open("rb") as content:
+                        archive.addfile(member, content)
+                    continue
+                member.type = tarfile.DIRTYPE
+                if stat.S_ISLNK(status.st_mode):
+                    member.type, member.linkname = tarfile.SYMTYPE, str((agent.folder / name).readlink())
+                archive.addfile(member)
+            except OSError as error:
+                file.close()
+                raise InputError(f"{name} cannot be copied into the sandbox: {error.strerror or error}.") from error
+    file.seek(0)
+    return file
+
+
+def _within_limits(agent: Agent, mounted: set[Path]) -> list[tuple[str, os.stat_result]]:
+    """List what is to be copied. It stops at the limit, so that a home folder is refused at once."""
+    env_files = {(each.folder / each.scan.env).resolve() for each in agent.walk() if each.scan.env}
+    # The agent's own links are followed, once the user has allowed them. Any other stays a link, to nowhere.
+    read = [each.path_prefix.removeprefix(agent.path_prefix) + path for each in agent.walk() for path in each.parsed]
+    followed = {link for link in agent.scan.links if any(f"{path}/".startswith(f"{link}/") for path in read)}
+    entries = []
+    sizes: Counter[str] = Counter()  # by the top-level name
+    counts: Counter[str] = Counter()
+    total = 0
+    for name, status in _walk(agent.folder, "", mounted | env_files, followed):
+        entries.append((name, status))
+        top = name.partition("/")[0]
+        sizes[top] += status.st_size
+        counts[top] += 1
+        total += status.st_size
+        if total > MAX_COPY_BYTES or len(entries) > MAX_COPY_FILES:
+            largest = (sizes if total > MAX_COPY_BYTES else counts).most_common(1)[0][0]
+            raise InputError(
+                f"The folder is too large to copy into the sandbox: the limit is {MAX_COPY_BYTES // 10**6} MB and "
+                f"{MAX_COPY_FILES:,} files. Move {largest} out of it, or give the agent a folder of its own."
+            )
+    return entries
+
+
+def _walk(root: Path, directory: str, left_out: set[Path], followed: set[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield the regular files, directories and links. Sockets, pipes and devices are not copied."""
+    try:
+        paths = sorted((root / directory).iterdir())
+    except OSError:  # the tools could not have read it either
+        return
+    for path in paths:
+        name = directory + path.name
+        if path in left_out or any(fnmatchcase(path.name.lower(), pattern) for pattern in _LEFT_OUT):
+            continue
+        try:
+            status = path.stat(follow_symlinks=name in followed)
+            is_environment = stat.S_ISDIR(status.st_mode) and (path / "pyvenv.cfg").exists()
+        except OSError:
+            continue
+        if stat.S_ISDIR(status.st_mode) and not is_environment:
+            yield name, status
+            yield from _walk(root, f"{name}/", left_out, followed)
+        elif stat.S_ISREG(status.st_mode) or (
+            stat.S_ISLNK(status.st_mode) and not any(each.is_relative_to(path) for each in left_out)
+        ):
+            yield name, status

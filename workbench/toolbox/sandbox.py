@@ -1,0 +1,87 @@
+"""One run's sandbox. Its state is always that of the sandboxed writes on the path that it is asked about."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from workbench.agent.folder import Agent
+from workbench.session.effects import name_of_call
+from workbench.session.history import ToolInvocation
+from workbench.session.steps import Call
+from workbench.toolbox.bubblewrap import ENVIRONMENT, confined, mounted_in
+from workbench.toolbox.folder_copy import pack
+from workbench.toolbox.outputs import ToolOutput
+from workbench.toolbox.process import WorkerDied, WorkerProcess
+from workbench.toolbox.workers import IMPORT_SECONDS
+
+_Start = Callable[[], Awaitable[WorkerProcess]]
+_Redo = Callable[[WorkerProcess, Call], Awaitable[ToolOutput]]
+
+
+async def start_confined(agent: Agent, python: Path, sources: dict[str, str]) -> WorkerProcess:
+    """Start a worker in a new sandbox, on a new copy of the folder. Raises InputError, WorkerDied or TimeoutError."""
+    with await asyncio.to_thread(pack, agent, mounted_in(agent.folder, python)) as archive:
+        descriptor = archive.fileno()
+        worker = WorkerProcess.spawn(confined(python, agent.folder), Path("/"), ENVIRONMENT, [descriptor])
+    await worker.ask("unpack", IMPORT_SECONDS, archive=descriptor)
+    await worker.ask("load", IMPORT_SECONDS, files=sources)
+    return worker
+
+
+class Sandbox:
+    """A confined worker. Where it has done other writes than a path has, a new one does the path's writes again."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []  # on each write that gave another result when it was done again
+        self._worker: WorkerProcess | None = None
+        self._basis: object = None
+        self._done: list[bytes] = []  # the `Call.key` of each write so far
+        self._turn = asyncio.Lock()
+        self._retired = False
+
+    @asynccontextmanager
+    async def worker(
+        self, writes: list[ToolInvocation], basis: object, write: bytes | None, *, start: _Start, redo: _Redo
+    ) -> AsyncIterator[WorkerProcess]:
+        """Reserve the worker, once it has done `writes` and no others. `write` is the key of the next one, if any.
+
+        A change of `basis` means that the copy of the folder is out of date.
+        """
+        async with self._turn:
+            try:
+                worker = await self._caught_up(writes, basis, start, redo)
+                if write is not None:
+                    self._done.append(write)
+                yield worker
+            finally:
+                if self._retired and self._worker:
+                    self._worker.end()
+
+    async def _caught_up(
+        self, writes: list[ToolInvocation], basis: object, start: _Start, redo: _Redo
+    ) -> WorkerProcess:
+        is_on_the_way = self._done == [each.call.key for each in writes[: len(self._done)]]
+        if not (self._worker and self._worker.usable and is_on_the_way and basis == self._basis):
+            if self._worker:
+                self._worker.end()
+            self._worker = await start()
+            self._basis, self._done, self.notes = basis, [], []
+        for write in writes[len(self._done) :]:
+            output = await redo(self._worker, write.call)
+            if output.lost:
+                raise WorkerDied(f"could not be rebuilt, because {name_of_call(write.call)} failed: {output.text}")
+            self._done.append(write.call.key)
+            recorded = write.answer
+            if recorded and recorded.origin != "edited" and recorded.text != output.text:
+                self.notes.append(
+                    f"{name_of_call(write.call)} gave another result when it was done again to rebuild the sandbox, "
+                    "so the state may differ from the recorded one."
+                )
+        return self._worker
+
+    def retire(self) -> None:
+        """End the worker as soon as it is idle."""
+        self._retired = True
+        if self._worker and not self._turn.locked():
+            self._worker.end()

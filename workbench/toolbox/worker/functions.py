@@ -1,0 +1,28 @@
+"""Calling a function that is not a tool, such as a test's check, in a process that holds a run's state."""
+
+import asyncio
+import inspect
+import json
+import runpy
+import traceback
+from types import SimpleNamespace
+from typing import Any
+
+
+def call_function(path: str, name: str, argument: dict[str, Any]) -> dict[str, Any]:
+    """Run the file, and call its function with one object that has the keys of `argument` as its attributes."""
+    try:
+        function = runpy.run_path(path).get(name)
+        if not callable(function):
+            return {"failure": {"error": "no_function", "message": f"{path} has no function {name}."}}
+        value = function(SimpleNamespace(**argument))
+        if inspect.iscoroutine(value):
+            value = asyncio.run(value)
+        return {"content": json.dumps(value, default=repr)}
+    except AssertionError as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        failure = {"error": "assertion", "message": str(error) or frame.line}
+        return {"failure": failure, "traceback": traceback.format_exc()}
+    except BaseException as error:  # sys.exit() too
+        failure = {"error": "exception", "message": f"{type(error).__name__}: {error}"}
+        return {"failure": failure, "traceback": traceback.format_exc()}

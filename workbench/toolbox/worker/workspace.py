@@ -1,0 +1,97 @@
+"""The sandbox's copy of the agent folder, and what each call changes in it.
+
+The files are read here, inside the sandbox, so a link that a tool makes can lead to nothing of the user's.
+"""
+
+import base64
+import difflib
+import os
+import stat
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+MAX_KEPT_BYTES = 20_000_000  # of one call's files
+MAX_DIFFED_BYTES = 1_000_000
+MAX_DIFF_LINES = 2000
+_NOT_REPORTED = ("__pycache__", ".git")
+
+
+class Workspace:
+    """Unpacks the copy into the working directory, and then follows its files."""
+
+    def __init__(self, archive: int) -> None:
+        os.set_inheritable(archive, False)
+        self._root = Path.cwd()
+        self._archive = tarfile.TarFile(fileobj=os.fdopen(archive, "rb"))
+        self._archive.extraction_filter = lambda member, _: member  # the workbench wrote it
+        self._archive.extractall(self._root)
+        self._stamps = self._scan()
+        self._texts: dict[str, str | None] = {}  # of the files that no longer are as in the archive
+
+    def changes(self) -> list[dict[str, Any]]:
+        """The files that have changed since this was last called, each with the fields of a `SandboxFile`."""
+        before, self._stamps = self._stamps, self._scan()
+        room = MAX_KEPT_BYTES
+        changes: list[dict[str, Any]] = []
+        for path in sorted({path for path, _ in before.items() ^ self._stamps.items()}):
+            old_text = self._last_text(path) if path in before else ""
+            if path not in self._stamps:
+                changes.append({"path": path, "change": "deleted", "diff": _diff(old_text, "")})
+                continue
+            size = self._stamps[path][0]
+            change = {"path": path, "change": "changed" if path in before else "created", "size": size}
+            self._texts[path] = None
+            if size <= room:
+                with suppress(OSError):  # a tool has made it unreadable
+                    data = (self._root / path).read_bytes()
+                    self._texts[path] = _as_text(data)
+                    change |= {"data": base64.b64encode(data).decode(), "diff": _diff(old_text, self._texts[path])}
+                    room -= size
+            only_touched = path in before and old_text is not None and old_text == self._texts[path]
+            if not only_touched:
+                changes.append(change)
+        return changes
+
+    def _last_text(self, path: str) -> str | None:
+        if path in self._texts:
+            return self._texts[path]
+        with suppress(KeyError):
+            original = self._archive.extractfile(path)
+            if original:
+                return _as_text(original.read(MAX_DIFFED_BYTES + 1))
+        return None
+
+    def _scan(self) -> dict[str, tuple[int, int]]:
+        """The size and change time of each regular file."""
+        stamps = {}
+        for directory, subdirectories, names in os.walk(self._root):
+            if "pyvenv.cfg" in names:
+                subdirectories.clear()
+            subdirectories[:] = [name for name in subdirectories if name not in _NOT_REPORTED]
+            for name in names:
+                file = f"{directory}/{name}"
+                with suppress(OSError):
+                    status = os.lstat(file)
+                    if stat.S_ISREG(status.st_mode):
+                        stamps[file.removeprefix(f"{self._root}/")] = status.st_size, status.st_ctime_ns
+        return stamps
+
+
+def _as_text(data: bytes) -> str | None:
+    if len(data) > MAX_DIFFED_BYTES or b"\0" in data:
+        return None
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _diff(old: str | None, new: str | None) -> str:
+    if old is None or new is None:
+        return ""
+    lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
+    if len(lines) > MAX_DIFF_LINES:
+        lines[MAX_DIFF_LINES:] = [f"[{len(lines) - MAX_DIFF_LINES} more lines]"]
+    return "\n".join(lines)
