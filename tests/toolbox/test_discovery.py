@@ -33,7 +33,9 @@ LAYOUTS = {
     """,
     "tools/shop/prices.py": "TEA = 3",
     "tools/shop/wipe.py": "open('wiped', 'w')",
-    "tools/listed.py": "def helper(): ...\ndef double(n: int): return 2 * n\ntools = [double]",
+    "tools/listed.py": "def helper(): ...\ndef double(n: int): return 2 * n\ntools = [double]\nOLD_TOOLS = [helper]",
+    "tools/previews.py": "def preview(): ...",
+    "workbench.toml": "tools.double.dry_run = 'preview'",
     "tools/plain.py": "import os\n\ndef get_time(): ...",
     "tools/classes.py": """
         from workbench import tool

@@ -38,4 +38,5 @@ async def test_a_plugins_server_is_called_and_all_that_it_says_reaches_the_model
         (key,) = agent.tools["find"].schema["properties"]
         assert "[" not in key
         text = await agent.text("find", **{key: "Émile"})
+        assert api.requests[-1]["system"] == "# Instructions of the MCP server books\n\nSearch by author first."
         assert (text.splitlines()[0], json.loads(text.splitlines()[-1])) == ("1 book", {"filter[author]": "Émile"})

@@ -46,7 +46,7 @@ class ToolRegistry:
             if is_tool_file(path) and module_name(path) in sys.modules:  # another file may have imported it
                 self.modules.setdefault(path, sys.modules[module_name(path)])
         # A hand-written definition wins over what a decorator would work out.
-        for path, module in list(self.modules.items()):
+        for path, module in sorted(self.modules.items(), key=lambda item: not hasattr(item[1], "TOOLS")):
             for entry in written.written_definitions(module):
                 self._add_definition(path, entry)
         for scan in (self._scan_objects, self._scan_listed_functions, self._scan_classes):
@@ -234,6 +234,8 @@ class ToolRegistry:
         has_definitions = any(tool.code_path for tool in self.tools.values())  # then a dict only finds their functions
         for name, value in vars(module).items():
             listed = {}
+            if written.is_set_aside(name):
+                continue
             if type(value) in (list, tuple) and _LIST_OF_TOOLS.fullmatch(name):
                 listed = {name_of(each): each for each in value}
             elif type(value) is dict and _TABLE_OF_TOOLS.fullmatch(name) and not has_definitions:

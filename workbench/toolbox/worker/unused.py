@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+GIVES_NO_TOOL = "this file gives no tool, and no file that does imports it."
 _DECLARES_A_TOOL = re.compile(
     r"""^\s*@[\w.]*tool|\w*[Tt]ool(set)?\(|^class \w+\(.*Tool\b|["'](input_schema|inputSchema|parameters)["']\s*:"""
     r"|^\w*(TOOLS|tools)\b.*= *[\[(]",
@@ -37,7 +38,7 @@ def unused_files(sources: dict[str, str], used: set[str]) -> Iterator[tuple[str,
         has_code = any(isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) for each in statements)
         if has_code or (statements and not path.endswith("__init__.py")):
             line, advice = _advice(statements)
-            yield path, line, f"this file gives no tool, and no file that does imports it. {advice}"
+            yield path, line, f"{GIVES_NO_TOOL} {advice}"
 
 
 def _parsed(text: str) -> ast.Module:

@@ -30,6 +30,11 @@ def members(value: Any) -> list[Any]:
     return list(value) if type(value) in (list, tuple) else []
 
 
+def is_set_aside(variable: str) -> bool:
+    """Whether a variable's name says that what it holds is not on offer."""
+    return bool(re.match(r"_|(disabled|excluded|blocked|denied|deprecated|unused|old)_", variable, re.IGNORECASE))
+
+
 def written_definitions(module: ModuleType) -> list[Json]:
     """A file's definitions: those in `TOOLS`, or else those in its other lists, or else those in its variables.
 
@@ -38,7 +43,7 @@ def written_definitions(module: ModuleType) -> list[Json]:
     listed = getattr(module, "TOOLS", None)
     if isinstance(listed, list | tuple) and any(isinstance(entry, dict) for entry in listed):
         return [entry for entry in listed if isinstance(entry, dict)]
-    values = [value for name, value in vars(module).items() if not name.startswith("_")]
+    values = [value for name, value in vars(module).items() if not is_set_aside(name)]
     collections = [members(value) for value in values if not _is_definition(value)]
     in_lists = [entry for entries in collections if entries and _is_definition(entries[0]) for entry in entries]
     return [entry for entry in in_lists or values if _is_definition(entry)]
