@@ -266,10 +266,11 @@ class AgentRuntime:
             overrides = settings.tools.get(tool.name)
             configured = structs.replace(tool, **overrides.given) if overrides else tool
             by_name.setdefault(tool.name, toolbox.with_sandbox(configured) if toolbox else configured)
+        sections = [agent.prompt, *(toolbox.server_instructions(by_name) if toolbox else ())]
         spec = AgentSpec(
             name=_spec_name(agent),
             model=model,
-            prompt=agent.prompt,
+            prompt="\n\n".join(filter(None, sections)),
             skills=agent.skills,
             tools=tuple(by_name.values()),
             options=settings.request_options(model),

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from msgspec import structs
@@ -23,6 +23,7 @@ from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.toolbox.provider import CallContext, ToolProvider
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
 from workbench.toolbox.shell_tools import is_shell_tool, shell_tools_of
+from workbench.toolbox.worker.unused import GIVES_NO_TOOL
 from workbench.util.json_fields import Json
 from workbench.util.redaction import literal_labels
 
@@ -75,6 +76,10 @@ class Toolbox:
         """The project's modules outside tools/ that the tools have imported so far, relative to the agent folder."""
         return self._python.modules.paths
 
+    def server_instructions(self, offered: Container[str]) -> list[str]:
+        """What the MCP servers of the `offered` tools want a model to know."""
+        return self._mcp.instructions(offered)
+
     def changed_modules(self) -> list[str]:
         """Those of `modules` that were saved since."""
         return self._python.modules.changed()
@@ -92,7 +97,15 @@ class Toolbox:
         self.problems = [
             structs.replace(problem, path=agent.path_prefix + problem.path, message=agent.masked(problem.message))
             for problem in (*self._python_problems, *self._mcp.list_problems(), *self._sandbox_problems())
+            if not self._is_about_a_dry_run(problem)
         ]
+
+    def _is_about_a_dry_run(self, problem: Problem) -> bool:
+        """Whether a file that a worker took for unused holds a dry run. Workers do not know the settings."""
+        if not problem.message.startswith(GIVES_NO_TOOL):
+            return False
+        names = [each.dry_run for each in (*self.tools, *self._agent.settings.tools.values()) if each.dry_run]
+        return any(f"def {name}(" in self._agent.text(problem.path) for name in names)
 
     def _placed(self, tool: Tool) -> Tool:
         """A tool with its path from the opened folder. Its definition is masked: a default may well be a secret."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -109,6 +109,15 @@ class McpTools:
                 renamed = definition | {"name": name}
                 tools.append(Tool(definition=renamed, kind="mcp", path=path, line=line, version=version))
         return tools
+
+    def instructions(self, offered: Container[str]) -> list[str]:
+        """A section of the prompt for each server that has instructions, and a tool among the `offered` names."""
+        servers = dict.fromkeys(server for name, (server, _) in self._routes.items() if name in offered)
+        return [
+            self._agent.masked(f"# Instructions of the MCP server {server.name}\n\n{server.instructions}")
+            for server in servers
+            if server.instructions
+        ]
 
     async def call(self, tool: Tool, arguments: Json, context: CallContext) -> ToolOutput:
         if tool.name not in self._routes:

@@ -60,8 +60,5 @@ def is_shell_tool(tool: Tool) -> bool:
 
 
 def shell_tools_of(agent: Agent) -> list[Tool]:
-    """Those that the settings name. A folder that is one skill gets them all."""
-    names = agent.settings.builtin_tools
-    if not names and any(skill.path.lower() == "skill.md" for skill in agent.skills):
-        return list(SHELL_TOOLS.values())
-    return [SHELL_TOOLS[name] for name in dict.fromkeys(names)]
+    """Those that the settings name."""
+    return [SHELL_TOOLS[name] for name in dict.fromkeys(agent.settings.builtin_tools)]
