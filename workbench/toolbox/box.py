@@ -104,7 +104,8 @@ class Toolbox:
         """Whether a file that a worker took for unused holds a dry run. Workers do not know the settings."""
         if not problem.message.startswith(GIVES_NO_TOOL):
             return False
-        names = [each.dry_run for each in (*self.tools, *self._agent.settings.tools.values()) if each.dry_run]
+        names = [tool.dry_run for tool in self.tools]
+        names += [options.dry_run or "" for options in self._agent.settings.tools.values()]
         return any(f"def {name}(" in self._agent.text(problem.path) for name in names)
 
     def _placed(self, tool: Tool) -> Tool:
