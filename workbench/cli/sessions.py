@@ -139,6 +139,7 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
 
     from workbench.analysis.audit import writes
     from workbench.cli.output import emit_json, say, show_table
+    from workbench.session.known_tools import unknown_effect_note
     from workbench.session.steps import canonical
     from workbench.util.text import one_line
 
@@ -156,6 +157,8 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
             arguments = one_line(canonical(run.input).decode(), 60)
             rows.append([_when(run.at), run.tool, arguments, run.consent, run.status, f"{path.name}#{run.branch + 1}"])
         show_table(["When", "Tool", "Arguments", "Allowed by", "Outcome", "Session#branch"], rows)
+        for name in sorted({run.tool for _, run in found.values() if not run.known_write}):
+            say(unknown_effect_note(name))
     elif files:
         say("No write was started in these.")
     else:

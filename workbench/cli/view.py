@@ -71,9 +71,13 @@ def search(session_file: Path, query: str, branch: int | None, as_json: bool) ->
     """List the steps that match a query."""
     from workbench.cli.narration import narrate
     from workbench.cli.opening import open_debugger
-    from workbench.cli.output import emit_json, say, show
+    from workbench.cli.output import emit_json, say, show, warn
+    from workbench.session.known_tools import unknown_effect_note
 
     debugger = open_debugger(session_file)
+    if "is:write" in query.lower():
+        for name in debugger.get_branch(branch).history.assumed_writes():
+            warn(unknown_effect_note(name))
     found = [(step.number, narrate(debugger.session, step) or "") for step in debugger.search(query, branch=branch)]
     if as_json:
         emit_json({"steps": [{"step": number, "line": line.strip()} for number, line in found]})

@@ -34,10 +34,11 @@ class Cassette:
         The nth call with these arguments gets the nth recorded answer, so each is used once and in order. Failing
         that, the call may be a write from before the fork that has already run on another branch.
         """
+        tool = self.history.spec(call.scope).tools_by_name.get(call.name)
         for recording in self.left:
             caller = agent if recording.setups else None  # a pinned test does not say whose calls it records
-            answers = recording.answers_to(call, caller)
-            used = len(self.history.answers_to(call, caller))
+            answers = recording.answers_to(call, caller, tool)
+            used = len(self.history.answers_to(call, caller, tool))
             if used < len(answers):
                 return answers[used]
         return self.session.writes.answers.get(call.place)
@@ -115,7 +116,7 @@ class Cassette:
         """Yield the recordings whose reply at this point did the same as this branch's last reply."""
         point = self.history.point
         for recording in self.left:
-            if _action_at(recording, point) == _action_at(self.history, point):
+            if _did_the_same(recording, self.history, point):
                 yield recording
 
     @cached_property
@@ -127,19 +128,28 @@ class Cassette:
         for recording in self.left:  # where the latest one ends, an earlier and longer one takes over
             recorded += _main_calls(recording)[len(recorded) :]
         for position, invocation in enumerate(_main_calls(self.history)):
-            if position >= len(recorded) or invocation.call.key != recorded[position].call.key:
+            if position >= len(recorded) or not recorded[position].is_same_call(invocation.call, invocation.tool):
                 return invocation
         return None
 
 
-def _action_at(history: History, point: tuple[int, int]) -> list[bytes] | str | None:
-    """Return what the main agent's reply at a `History.point` did: the keys of its calls, or else its text."""
+def _did_the_same(recording: History, history: History, point: tuple[int, int]) -> bool:
+    """Whether the main agent's replies at a `History.point` made the same calls or, with none, said the same."""
+    old, new = _reply_at(recording, point), _reply_at(history, point)
+    if old is None or new is None:
+        return old is new
+    old_calls, new_calls = recording.by_step.get(old.id, []), history.by_step.get(new.id, [])
+    if len(old_calls) != len(new_calls):
+        return False
+    if not old_calls:
+        return old.text == new.text
+    return all(was.is_same_call(now.call, now.tool) for was, now in zip(old_calls, new_calls, strict=True))
+
+
+def _reply_at(history: History, point: tuple[int, int]) -> Reply | None:
     turn, reply_count = point
     replies = history.replies.get((turn, ""), [])
-    if not 0 < reply_count <= len(replies):
-        return None
-    reply = replies[reply_count - 1]
-    return [call.key for call in reply.calls] or reply.text
+    return replies[reply_count - 1] if 0 < reply_count <= len(replies) else None
 
 
 def _main_calls(history: History) -> list[ToolInvocation]:

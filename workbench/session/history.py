@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
+from workbench.session.known_tools import essential_arguments
 from workbench.session.loads import files_loaded
-from workbench.session.spec import AgentSpec
+from workbench.session.spec import AgentSpec, Tool
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
 
@@ -24,6 +25,20 @@ class ToolInvocation(Struct, gc=False):
     repeat: int  # 1 for the first such call since the user's message
     cost: float  # dollars spent on the branch up to this call
     result: Result | None = None
+
+    @property
+    def tool(self) -> Tool | None:
+        """The tool as it was defined when the call was made, if the agent had one of that name."""
+        return self.spec.tools_by_name.get(self.call.name)
+
+    def is_same_call(self, call: Call, tool: Tool | None) -> bool:
+        """Whether `call`, made to `tool`, differs from this one in nothing but remarks and default values.
+
+        A default may have changed in between, so both definitions of the tool must agree.
+        """
+        if call.key == self.call.key:
+            return True
+        return all(_essential_key(call, each) == _essential_key(self.call, each) for each in (tool, self.tool or tool))
 
     @property
     def writes(self) -> bool:
@@ -44,6 +59,12 @@ class ToolInvocation(Struct, gc=False):
         return self.result is not None and self.result.outcome in ("denied", "interrupted")
 
 
+def _essential_key(call: Call, tool: Tool | None) -> bytes:
+    """Return the `Call.key` that a call would have without its remarks and default values."""
+    arguments = essential_arguments(call.name, call.input, tool.schema if tool else {})
+    return structs.replace(call, input=arguments).key
+
+
 class HistoryTotals(Struct, frozen=True):
     """What a history had used at some moment. The guards count their limits from such a moment."""
 
@@ -59,6 +80,8 @@ class History:
         self.steps: list[Step] = []
         self.invocations: list[ToolInvocation] = []  # in the order called, sub-agents' too
         self.by_key: defaultdict[bytes, list[ToolInvocation]] = defaultdict(list)  # by `Call.key`
+        self._by_essential_key: dict[bytes, tuple[ToolInvocation, ...]] = {}
+        self._essentials_indexed = 0  # how many invocations that holds. Only a rerun needs it, so it is filled on use
         self.by_step: dict[int, list[ToolInvocation]] = {}  # a reply's calls, or the one that a result answers
         self.batches: dict[str, list[ToolInvocation]] = {}  # the calls of the last reply, by scope
         self.messages: list[User] = []  # to the main agent; each begins a turn
@@ -116,22 +139,38 @@ class History:
         name = self.batches[caller][int(index)].call.name
         return f"{self.agent_in(caller)}/{name}".removeprefix("/")
 
+    def assumed_writes(self) -> list[str]:
+        """Return the names of the called tools that count as writes only because nothing is known of them."""
+        return sorted({each.call.name for each in self.invocations if each.tool and each.tool.assumed_to_write})
+
     def since(self, reason: str = "") -> HistoryTotals:
         """Return the totals at this turn's last stop for `reason` or, if there was none, at the turn's start."""
         return self._totals_at_stop.get(reason, self._totals_at_turn_start)
 
-    def answers_to(self, call: Call, agent: str | None) -> list[Result]:
-        """Return the answers to calls with the same tool and arguments as `call`, oldest first.
+    def answers_to(self, call: Call, agent: str | None, tool: Tool | None = None) -> list[Result]:
+        """Return the answers to calls that are the same as `call`, which is made to `tool`, oldest first.
 
         Two agents may each have a tool of that name, so only the calls of `agent` count, or with None everyone's. An
         external program names its agents in its own way, so its calls always count.
         """
         answers = []
-        for invocation in self.by_key.get(call.key, ()):
+        for invocation in self._same_calls(call, tool):
             same_agent = agent is None or invocation.spec.name == agent or invocation.spec.external
             if same_agent and invocation.answer:
                 answers.append(invocation.answer)
         return answers
+
+    def _same_calls(self, call: Call, tool: Tool | None) -> list[ToolInvocation]:
+        for invocation in self.invocations[self._essentials_indexed :]:
+            key = _essential_key(invocation.call, invocation.tool)
+            self._by_essential_key[key] = (*self._by_essential_key.get(key, ()), invocation)
+        self._essentials_indexed = len(self.invocations)
+
+        candidates = self.invocations  # a pinned test is short, and has no definitions to index its calls by
+        if self.setups:
+            alike = [*self.by_key.get(call.key, ()), *self._by_essential_key.get(_essential_key(call, tool), ())]
+            candidates = [self.invocations[position] for position in sorted({each.position for each in alike})]
+        return [each for each in candidates if each.is_same_call(call, tool)]
 
     def add(self, step: Step) -> None:
         """Append a step, and update the indexes."""

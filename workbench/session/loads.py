@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
 from workbench.session.steps import Call, Result
+from workbench.session.wrappers import skill_asked_for
 
 # The ways a tool may hand a file back: as it is or inside JSON, with either kind of line end.
 _SPELLINGS = [(ending, escaping) for ending in ("\n", "\r\n") for escaping in (None, False, True)]
@@ -72,6 +73,8 @@ def skills_loaded(call: Call, result: Result | None, spec: AgentSpec) -> list[st
     arguments = call.input if isinstance(call.input, dict) else {}
     if call.name == LOAD_SKILL:
         return [str(arguments.get("name"))]
+    if skill := skill_asked_for(call):
+        return [skill]
     named = [value for value in arguments.values() if isinstance(value, str)]
     text = result.text if result and result.origin != "edited" else ""
     return [

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from workbench.session.known_tools import READS, WRITES
 from workbench.util.json_fields import Json
 
 SkillMode = Literal["always", "on-demand", "off"]
@@ -71,7 +72,14 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def writes(self) -> bool:
         """Whether a call may change things. A sub-agent's writes are its own calls, so it is not one itself."""
+        if self.kind == "external" and self.name in READS:
+            return False
         return not self.read_only and self.kind != "agent"
+
+    @property
+    def assumed_to_write(self) -> bool:
+        """Whether it counts as a write only because it is another program's tool, of which nothing is known."""
+        return self.kind == "external" and self.writes and self.name not in WRITES
 
     @property
     def needs_consent(self) -> bool:

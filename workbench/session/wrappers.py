@@ -3,7 +3,8 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from workbench.session.steps import Notice, User
+from workbench.session.steps import Call, Notice, User
+from workbench.util.json_fields import as_dict, as_text
 
 SIDE_CALL_LABEL = "Claude Code side call"  # of a branch: a title, a suggestion, the request for a summary
 SKILL_OPENING = "Base directory for this skill: "
@@ -50,6 +51,16 @@ def skill_name(text: str) -> str:
     if not text.startswith(SKILL_OPENING):
         return ""
     return PurePosixPath(text.removeprefix(SKILL_OPENING).partition("\n")[0]).name
+
+
+def skill_asked_for(call: Call) -> str:
+    """Return the skill that a call of Claude Code's loads, by its name or by reading its SKILL.md. Otherwise empty."""
+    if call.name == "Skill":
+        return as_text(as_dict(call.input).get("skill")).removeprefix("/")
+    if call.name == "Read":
+        path = PurePosixPath(as_text(as_dict(call.input).get("file_path")))
+        return path.parent.name if path.name == "SKILL.md" else ""
+    return ""
 
 
 def instruction_files(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from workbench.analysis.query import Query, word_for
 from workbench.errors import InputError
+from workbench.session.known_tools import unknown_effect_note
 from workbench.tui.screen import MainScreen
 
 
@@ -22,6 +23,9 @@ async def search(screen: MainScreen) -> None:
             screen.go_to(screen.history)
             state.move(-state.timeline.last)
             screen.repaint()
+        assumed = state.timeline.history.assumed_writes() if "is:write" in text.lower() else []
+        if assumed:
+            screen.tell("\n".join(unknown_effect_note(name) for name in assumed))
         return text
 
     await screen.ask(TextPrompt("Search the history", find, state.search.text if state.search else "", QUERY_HELP))

@@ -3,10 +3,11 @@
 import time
 
 from workbench.analysis.audit import ToolRun
+from workbench.session.known_tools import unknown_effect_note
 from workbench.session.steps import canonical
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, LazySequence, LineDocument, Section, StyledText, paragraph
-from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL
+from workbench.tui.theme import BAD, GOOD, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import one_line
 
 _EXCERPT_CHARS = 300
@@ -28,6 +29,8 @@ def tool_run_section(run: ToolRun, *, same: bool = False) -> Section:
 
     arguments = one_line(canonical(run.input).decode(), _EXCERPT_CHARS)
     blocks = [paragraph(*joined(facts)), paragraph((run.tool, TOOL), " ", arguments, margin=["  "])]
+    if not run.known_write:
+        blocks.append(paragraph((unknown_effect_note(one_line(run.tool)), WARN), margin=["  "]))
     if run.result:
         blocks.append(paragraph((f"→ {one_line(run.result, _EXCERPT_CHARS)}", MUTED), margin=["  "]))
     return blocks
