@@ -108,7 +108,19 @@ def _run_mark(agent: "Agent") -> Path:
 
 
 def _code_digest(agent: "Agent") -> str:
-    return _digest([each.tool_files for each in agent.walk()])
+    from workbench.agent.interpreter import find_interpreters  # which imports this module
+
+    code: list[object] = [each.tool_files for each in agent.walk()]
+    pythons = [python for python in find_interpreters(agent).values() if python.chosen_by_folder]
+    code += [[str(python.path), _change_time(python.path)] for python in pythons]
+    return _digest(code + [each.name for each in agent.walk() if each.settings.sandbox])
+
+
+def _change_time(path: Path) -> int:
+    try:
+        return path.lstat().st_ctime_ns
+    except (OSError, ValueError):
+        return 0
 
 
 def has_run_here(agent: "Agent") -> bool:

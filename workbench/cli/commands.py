@@ -2,7 +2,7 @@
 
 import click
 
-from workbench.cli import agent, attach, edit, evals, experiments, run, screen, sessions, view
+from workbench.cli import agent, attach, edit, evals, experiments, files, run, screen, sessions, view
 
 COMMANDS: dict[str, click.Command] = {
     str(command.name): command
@@ -17,6 +17,7 @@ COMMANDS: dict[str, click.Command] = {
         view.search,
         view.diff,
         view.export,
+        files.files,
         sessions.sessions,
         sessions.stats,
         sessions.audit,

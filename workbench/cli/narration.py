@@ -39,7 +39,16 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             return None
     number = step.number if step.numbered else ""
     origin = "" if step.origin == "live" else f" [{step.origin}]"
-    return f"{number:>4} {indent}{line}{origin}"
+    effects = _effects(step) if isinstance(step, Result) else []
+    return f"\n       {indent}".join([f"{number:>4} {indent}{line}{origin}", *effects])
+
+
+def _effects(result: Result) -> list[str]:
+    """The files that a call changed in the sandbox, and the writes that make its result doubtful."""
+    lines = [f"note: {one_line(note, 300)}" for note in result.state_notes]
+    if result.files:
+        lines.append(one_line("in the sandbox: " + ", ".join(f"{file.change} {file.path}" for file in result.files)))
+    return lines
 
 
 def totals(spend: Spend) -> str:

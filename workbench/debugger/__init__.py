@@ -5,11 +5,12 @@ from workbench.debugger.experiments import LabOperations
 from workbench.debugger.inspection import InspectOperations
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.results import CallResult, RunResult
+from workbench.debugger.sandbox import SandboxOperations
 
 __all__ = ["CallResult", "Debugger", "DebuggerObserver", "RunResult"]
 
 
-class Debugger(EditOperations, InspectOperations, LabOperations):
+class Debugger(EditOperations, InspectOperations, LabOperations, SandboxOperations):
     """One session, and the agent that goes on with it.
 
         async with Debugger("my-agent") as debugger:

@@ -23,6 +23,7 @@ class CallResult(Struct, frozen=True, kw_only=True):
     origin: Origin
     step: int  # the number of its result or, while it waits, of the reply that made it
     agent: str  # the sub-agent that made it; empty for the main agent
+    state_notes: tuple[str, ...] = ()  # each names a write because of which the result may not be the run's true answer
 
     @classmethod
     def of(cls, invocation: ToolInvocation) -> "CallResult":
@@ -37,6 +38,7 @@ class CallResult(Struct, frozen=True, kw_only=True):
             origin=step.origin,
             step=step.number,
             agent=invocation.spec.name,
+            state_notes=result.state_notes if result else (),
         )
 
 

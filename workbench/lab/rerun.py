@@ -65,6 +65,19 @@ def _preamble(spec: AgentSpec) -> object:
 
 
 def stale_replies(session: Session, history: History, policy: Policy) -> list[Reply]:
+    """The replies whose request would be different with the current files, or that ran a script since saved."""
+    stale = _replies_to_old_text(session, history, policy)
+    if not policy.file_hashes:
+        return stale
+    for invocation in history.invocations:
+        if invocation.answer and policy.ran_old_code(invocation.spec.name, invocation.answer):
+            # The reply that made the call is marked too, so that a rerun starts before the call.
+            later = [step for step in history.steps if isinstance(step, Reply) and step.id >= invocation.call.reply.id]
+            return [reply for reply in stale if reply.id < later[0].id] + later
+    return stale
+
+
+def _replies_to_old_text(session: Session, history: History, policy: Policy) -> list[Reply]:
     """The replies whose request would be different with the current files."""
     by_setup = {
         step.id: _SetupComparison(step.spec, policy.spec(session, history, step.spec.name, step.scope))

@@ -15,6 +15,7 @@ from msgspec import structs
 from workbench.agent.environment import uses_anthropic_login
 from workbench.agent.files import Problem
 from workbench.agent.folder import Agent, load_agent
+from workbench.agent.interpreter import find_interpreters
 from workbench.agent.mcp_config import ServerConfig
 from workbench.agent.skill_files import current_text
 from workbench.agent.trust import TrustRequest, is_trusted, remember, server_request, trust
@@ -34,7 +35,6 @@ from workbench.session.values import storable
 from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import definition
 from workbench.toolbox.builtin_provider import BuiltinTools
-from workbench.toolbox.interpreter import find_interpreters
 from workbench.toolbox.run_state import RunState
 from workbench.toolbox.versions import file_hash
 
@@ -163,9 +163,9 @@ class AgentRuntime:
 
     def with_skill_files(self, policy: Policy, session: Session, history: History) -> Policy:
         """Read the skill files that a run has loaded or may reuse a load of, so that `next_action` reads none."""
-        policy = self._with_file_hashes(policy, session, history)
         if policy.skill_files is None:
             return policy
+        policy = self._with_file_hashes(policy, session, history)
         loaded = {
             (load.spec.name, file)
             for each in (history, *Cassette(session, history).left)

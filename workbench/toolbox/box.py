@@ -11,13 +11,13 @@ from msgspec import structs
 from workbench.agent.environment import Environment, for_tools
 from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
+from workbench.agent.interpreter import Interpreter
 from workbench.agent.mcp_config import ServerConfig
 from workbench.session.blocks import map_text
 from workbench.session.spec import Tool, ToolKind
 from workbench.session.steps import SandboxFile
 from workbench.toolbox.bubblewrap import sandbox_obstacle
 from workbench.toolbox.builtin_provider import BuiltinTools
-from workbench.toolbox.interpreter import Interpreter
 from workbench.toolbox.mcp_tools import McpTools
 from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.toolbox.provider import CallContext, ToolProvider

@@ -9,12 +9,12 @@ from weakref import WeakSet
 import msgspec
 
 from workbench.agent.folder import Agent
+from workbench.agent.interpreter import Interpreter
 from workbench.errors import InputError
 from workbench.session.effects import answered_calls, notes_on
 from workbench.session.history import ToolInvocation
 from workbench.session.spec import Tool
 from workbench.session.steps import Call, SandboxFile, call_key
-from workbench.toolbox.interpreter import Interpreter
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.provider import CallContext

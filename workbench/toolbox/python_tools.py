@@ -9,11 +9,11 @@ from msgspec import Struct
 from workbench.agent.environment import Environment
 from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
+from workbench.agent.interpreter import Interpreter
 from workbench.agent.settings import ToolSettings
 from workbench.errors import InputError
 from workbench.session.spec import Tool, ToolKind
 from workbench.toolbox.docstrings import with_argument_notes
-from workbench.toolbox.interpreter import Interpreter
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied
 from workbench.toolbox.provider import CallContext

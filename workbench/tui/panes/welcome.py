@@ -58,6 +58,8 @@ def _this_agent(state: ViewState) -> Section:
     else:
         summary = f"{skill_count}, tools not loaded"
         rows.append(paragraph((_NOT_LOADED, WARN)))
+    if debugger.agent.tool_files or any(tool.kind == "python" for tool in spec.tools):
+        rows.append(paragraph((f"Tools run on {debugger.tools_python}.", MUTED)))
     for skill in spec.skills[:_SKILLS_LISTED]:
         rows.append(line(("skill ", MUTED), (skill.name, GOOD), " ", (one_line(skill.description), MUTED)))
     if len(spec.skills) > _SKILLS_LISTED:

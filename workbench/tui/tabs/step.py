@@ -29,8 +29,9 @@ from workbench.tui.lines.blocks import (
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
-from workbench.util.text import counted
+from workbench.util.text import counted, one_line
 
+_FILES_SHOWN = 50
 _EMPTY = "Each step shows here in full: arguments, results, output and timing. Request has what the model is sent."
 
 
@@ -109,6 +110,8 @@ def _kind(tool: Tool | None) -> StyledText:
         return "no such tool here", MUTED
     if tool.kind == "agent":
         return "sub-agent", MUTED
+    if tool.sandbox:
+        return ("writes in the sandbox" if tool.writes else "read-only, in the sandbox"), GOOD
     return ("writes", WARN) if tool.writes else ("read-only", GOOD)
 
 
@@ -134,11 +137,23 @@ def _result(state: ViewState, result: Result) -> Iterator[Section]:
     size = counted(len(result.text), "character")
     error = "error" if result.is_error else ""
     yield from _titled("result", data(result.text), *labels.joined([(error, BAD), (size, MUTED)]))
+    if result.state_notes:
+        yield from _titled("state", tinted("\n".join(result.state_notes), WARN))
+    yield from _files(result)
     if result.output:
         yield from _titled("printed", long_text(result.output))
     if result.traceback:
         yield from _titled("traceback", tinted(result.traceback, BAD))
     yield from _retries(result)
+
+
+def _files(result: Result) -> Iterator[Section]:
+    """What a call did to the files in the sandbox."""
+    for file in result.files[:_FILES_SHOWN]:
+        note = file.change if file.change == "deleted" else f"{file.change}, {counted(file.size, 'byte')}"
+        yield from _titled(one_line(file.path), diff_lines(file.diff.splitlines()), (note, MUTED))
+    if len(result.files) > _FILES_SHOWN:
+        yield [BLANK, paragraph((f"And {counted(len(result.files) - _FILES_SHOWN, 'more file')}.", MUTED))]
 
 
 def _retries(step: Reply | Result) -> list[Section]:

@@ -36,6 +36,7 @@ class Interpreter(Struct, frozen=True):
     path: Path  # with its links unresolved, since a virtual environment is known by where the link lies
     origin: str
     is_default_venv: bool = False
+    chosen_by_folder: bool = False
 
     def __str__(self) -> str:
         return f"{self.path} ({self.origin})"
@@ -58,10 +59,10 @@ class Interpreter(Struct, frozen=True):
 def find_interpreter(agent: Agent, callers: Interpreter | None = None) -> Interpreter:
     """The `python` setting, else the folder's .venv, else the calling agent's, else $VIRTUAL_ENV, else our own."""
     if setting := agent.settings.python:
-        return Interpreter(_configured_path(agent.folder, setting), "python in workbench.toml")
+        return Interpreter(_configured_path(agent.folder, setting), "python in workbench.toml", chosen_by_folder=True)
     in_folder = agent.folder / ".venv/bin/python"
     if os.path.lexists(in_folder):  # a broken one is reported, and not passed over
-        return Interpreter(in_folder, "the folder's .venv", is_default_venv=True)
+        return Interpreter(in_folder, "the folder's .venv", is_default_venv=True, chosen_by_folder=True)
     if callers:
         return callers
     if active := os.environ.get("VIRTUAL_ENV"):

@@ -1,0 +1,230 @@
+"""The sandbox: what it denies, and how its state follows a branch. Every file and socket here is the test's own."""
+
+import json
+import os
+import shlex
+import socket
+import uuid
+from contextlib import ExitStack, asynccontextmanager
+
+import pytest
+
+from tests.support.agents import SHOP, workbench, write_files
+from tests.support.api import call
+from tests.support.rig import Rig
+from tests.toolbox.test_state import CART, rerun
+from tests.tui.seat import seated
+from workbench import Debugger
+from workbench.lab.rerun import stale_replies
+from workbench.lab.unattended import current_policy
+from workbench.loop.runner import Runner
+from workbench.session.edits import fork
+from workbench.session.steps import Fork
+from workbench.session.tree import Session
+from workbench.toolbox import folder_copy
+from workbench.toolbox.bubblewrap import sandbox_obstacle
+
+# With WORKBENCH_REQUIRE_SANDBOX, as in CI, a machine without one fails these tests.
+needs_sandbox = pytest.mark.skipif(
+    bool(sandbox_obstacle()) and not os.environ.get("WORKBENCH_REQUIRE_SANDBOX"), reason=sandbox_obstacle()
+)
+SHELL = {"prompts/system.md": "Work.", "workbench.toml": 'builtin_tools = ["bash", "read", "write", "edit"]'}
+SANDBOXED_CART = {"tools/cart.py": CART, "workbench.toml": "sandbox = true"}
+SKILL = {
+    "SKILL.md": "---\nname: shout\ndescription: Shout a file.\n---\nRun scripts/shout.py.",
+    "scripts/shout.py": "open('out.txt', 'w').write(open('in.txt').read().upper())",
+    "in.txt": "hello",
+}
+
+
+@asynccontextmanager
+async def rig_of(folder, files):
+    rig = Rig(folder, files)
+    async with rig.runtime:
+        await rig.runtime.refresh()
+        assert rig.runtime.problems == []
+        yield rig
+    rig.session.close()
+
+
+async def run(rig, api, tool, /, **arguments):
+    api.say(call(tool, **arguments))
+    assert await rig.ask() is None
+    return rig.results[-1]
+
+
+@needs_sandbox
+async def test_it_has_no_file_or_variable_of_the_users(tmp_path, api, monkeypatch):
+    monkeypatch.setenv("SHOP_COLOUR", "from-the-shell")
+    folder = tmp_path / "agent"
+    write_files(tmp_path, {"outside.txt": "private"})
+    hidden = {"config/real": "COLOUR=from-the-file", ".workbench/note": "x", "sub/.env.local": "A=b", ".git/config": ""}
+    write_files(folder, hidden)
+    (folder / ".env").symlink_to("config/real")
+    (folder / "link").symlink_to(tmp_path / "outside.txt")
+    async with rig_of(folder, SHELL) as rig:
+        assert (await run(rig, api, "read", path="prompts/system.md")).text == "Work."
+        for path in [*hidden, ".env", "link", "../outside.txt"]:
+            assert (folder / path).exists()
+            assert "No such file" in (await run(rig, api, "read", path=path)).text
+        variables = (await run(rig, api, "bash", command="env; cat /proc/*/environ; true")).text
+        assert "HOME=/tmp" in variables
+        assert [word for word in ("COLOUR", "ANTHROPIC") if word in variables] == []
+
+        made = await run(rig, api, "bash", command="echo x > made; echo x > ../outside.txt; ln -s ../outside.txt new")
+        assert [file.path for file in made.files] == ["made"]
+        assert not (folder / "made").exists()
+        assert (tmp_path / "outside.txt").read_text() == "private"
+
+
+@needs_sandbox
+async def test_it_cannot_change_its_python(tmp_path, api):
+    from tests.toolbox.test_interpreter import environment_with_its_own_rich
+
+    environment_with_its_own_rich(tmp_path / ".venv")
+    async with rig_of(tmp_path, SHELL) as rig:
+        assert (await run(rig, api, "bash", command="python -c 'import rich; print(rich.VERSION)'")).text == "13\n"
+        assert "Read-only file system" in (await run(rig, api, "write", path=".venv/lib/x", content="")).text
+
+
+@needs_sandbox
+async def test_it_reaches_no_socket(tmp_path, api, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    places = [
+        (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
+        (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        (socket.AF_UNIX, socket.SOCK_DGRAM, "in-the-folder"),
+        (socket.AF_UNIX, socket.SOCK_DGRAM, f"\0{uuid.uuid4()}"),
+    ]
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.socket(family, kind)) for family, kind, _ in places]
+        for server, (_, _, address) in zip(servers, places, strict=True):
+            server.bind(address)
+            server.setblocking(False)
+        servers[0].listen()
+        async with rig_of(tmp_path, SHELL) as rig:
+            for server in servers:
+                receive = server.accept if server is servers[0] else lambda server=server: server.recv(1)
+                code = f"import socket; s = socket.socket({server.family:d}, {server.type:d}); print('made')\n"
+                code += f"s.connect({server.getsockname()!r}); s.send(b'x')"
+                assert "made" in (await run(rig, api, "bash", command=f"python -c {shlex.quote(code)}")).text
+                with pytest.raises(BlockingIOError):
+                    receive()
+                with socket.socket(server.family, server.type) as control:  # from outside, it can be reached
+                    control.connect(server.getsockname())
+                    control.send(b"x")
+                    received = receive()
+                if server is servers[0]:
+                    received[0].close()
+
+
+@needs_sandbox
+async def test_a_fork_a_resume_and_a_sample_each_have_their_own_state(tmp_path, api):
+    async with rig_of(tmp_path, SANDBOXED_CART) as rig:
+        await run(rig, api, "add", item="tea")
+        after_tea = rig.session.branch.tip
+        await run(rig, api, "add", item="milk")
+        rig.reopen()
+        resumed = await run(rig, api, "items")
+        assert (resumed.text, resumed.state_notes) == ('["tea", "milk"]', ())
+        fork(rig.session, rig.session.branch, after_tea, Fork())
+        assert (await run(rig, api, "items")).text == '["tea"]'
+        assert (await run(rig, api, "hang")).is_error
+        assert (await run(rig, api, "items")).text == '["tea"]'
+
+        session = Session()
+        sample = Runner(session, rig.runtime, session.branch, policy=current_policy(rig.runtime))
+        api.say(call("add", item="jam"))
+        sample.send("Go.")
+        assert await sample.run() is None
+        assert (await run(rig, api, "items")).text == '["tea"]'
+        api.say(call("items"))
+        sample.send("Go on.")
+        await sample.run()
+        assert session.branch.history.invocations[-1].result.text == '["jam"]'
+    assert not (tmp_path / "imports.txt").exists()  # even listing the tools was confined
+
+
+@needs_sandbox
+async def test_a_rerun_that_drops_a_write_does_not_get_the_read_that_saw_it(tmp_path, api):
+    check = {"checks.py": "from tools.cart import CART\ndef cart(run): return CART"}
+    async with rig_of(tmp_path, SANDBOXED_CART | check) as rig:
+        api.say(call("add", item="tea"), call("items"))
+        await rig.ask()
+        api.say(call("add", item="tea"), call("items"))
+        await rerun(rig)
+        assert [result.origin for result in rig.results] == ["recorded", "recorded"]
+        assert (await rig.runner.call_function("checks.py", "cart", {})).text == '["tea"]'
+        api.say(call("items"))
+        await rerun(rig)
+        assert rig.results[0].text == "[]"
+
+
+@needs_sandbox
+async def test_a_write_that_times_out_is_undone_and_one_that_differs_when_redone_is_named(tmp_path, api):
+    async with rig_of(
+        tmp_path, SHELL | {"workbench.toml": SHELL["workbench.toml"] + "\ntools.bash.timeout = 1"}
+    ) as rig:
+        await run(rig, api, "bash", command="date +%N | tee kept")
+        assert "undone" in (await run(rig, api, "bash", command="touch half; sleep 100")).text
+        listing = await run(rig, api, "bash", command="ls")
+        assert "kept" in listing.text and "half" not in listing.text
+        assert "tee kept" in listing.state_notes[0]
+
+
+@needs_sandbox
+async def test_a_saved_script_marks_its_steps_and_a_rerun_runs_it(tmp_path, api):
+    steps = call("bash", command="python scripts/shout.py"), call("read", path="out.txt")
+    async with rig_of(tmp_path, SKILL) as rig:
+        api.say(*steps)
+        await rig.ask()
+        assert stale_replies(rig.session, rig.history, rig.runner.policy) == []
+        await rig.save({"scripts/shout.py": SKILL["scripts/shout.py"].replace("upper", "title")})
+        assert stale_replies(rig.session, rig.history, rig.runner.policy)
+        api.say(call("bash", command="python scripts/shout.py"), call("read", path="out.txt"))
+        await rerun(rig)
+        assert rig.results[-1].text == "Hello"
+        assert stale_replies(rig.session, rig.history, rig.runner.policy) == []
+
+
+@needs_sandbox
+async def test_changed_files_are_shown_and_saved_by_key_and_command(tmp_path, api):
+    folder = write_files(tmp_path / "agent", SHELL | {"a.txt": "one\r\ntwo\r\n"})
+    api.say(call("edit", path="a.txt", old="one\ntwo", new="one\nthree"), "Edited it.")
+    async with Debugger(folder, save=tmp_path / "run.jsonl") as debugger:
+        await debugger.send("Go.")
+    async with seated(folder, tmp_path / "run.jsonl") as seat:
+        await seat.rest("Edited it.")
+        await seat.press("escape", "up")
+        await seat.see("+three")
+        await seat.press("S")
+        await seat.fill("Save 1 file", str(tmp_path / "by-key"), "enter")
+        await seat.until((tmp_path / "by-key/a.txt").exists)
+    assert "changed a.txt" in workbench(folder, "replay", "../run.jsonl").stdout
+    workbench(folder, "files", "../run.jsonl", "--output", "../out")
+    assert (tmp_path / "out/a.txt").read_bytes() == (tmp_path / "by-key/a.txt").read_bytes() == b"one\r\nthree\r\n"
+    assert "already exists" in workbench(folder, "files", "../run.jsonl", "--output", ".", status=2).stderr
+    hostile = (tmp_path / "run.jsonl").read_text().replace('"path":"a.txt","change"', '"path":"../b.txt","change"')
+    (tmp_path / "hostile.jsonl").write_text(hostile)
+    assert "outside" in workbench(folder, "files", "../hostile.jsonl", "--output", "new", status=2).stderr
+
+
+@needs_sandbox
+async def test_a_folder_that_is_too_large_is_not_copied(tmp_path, api, monkeypatch):
+    monkeypatch.setattr(folder_copy, "MAX_COPY_BYTES", 1_000_000)
+    async with rig_of(tmp_path, SHELL | {"data/big.txt": "x" * 1_000_001}) as rig:
+        api.say(call("bash", command="true"))
+        assert (await rig.ask()).reason == "unrecoverable"
+        assert "Move data out of it" in json.loads(rig.results[0].text)["message"]
+
+
+async def test_without_bubblewrap_even_a_read_asks_first(tmp_path, api, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    rig = Rig(tmp_path, SHOP | {"workbench.toml": "sandbox = true"})
+    async with rig.runtime:
+        api.say(call("get_order_status", order_id="ORD-1"))
+        stop = await rig.ask()
+        assert (stop.reason, rig.lookups) == ("approval", [])
+        assert "outside the sandbox" in stop.message and "bubblewrap" in stop.message
+        assert "bubblewrap" in rig.runtime.problems[0].message
+    rig.session.close()
