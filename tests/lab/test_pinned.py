@@ -12,11 +12,12 @@ from workbench.agent.folder import load_agent
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
 from workbench.lab.evals.case import read_case
-from workbench.lab.evals.judging import misses
+from workbench.lab.evals.judging import Judgement
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.locks import setup_hashes
 from workbench.lab.evals.pinning import case_of, pin
 from workbench.lab.evals.suite import check_locks, run_tests
+from workbench.lab.variants import TrialRun
 
 SKILL = "skills/refunds/SKILL.md"
 FIXED = REFUND_SKILL.replace("try the same call again", "refund it")
@@ -90,7 +91,7 @@ async def test_offline_names_the_file_that_changed(files, reasons, rig):
     [
         ('calls = ["tool:issue_refund"]', None),
         ('calls = ["tool:issue_refund", "tool:get_order_status"]', "came too early"),
-        ('calls = ["skill:refunds", "skill:refunds"]', "did not happen"),
+        ('calls = ["skill:refunds", "skill:refunds"]', "is not known"),
         ('never = ["is:write"]', "matched issue_refund"),
         ('answer = ["lost"]', "no recorded answer"),
         ("max_steps = 3", "took 6 steps"),
@@ -157,7 +158,7 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     pin(story.branch, folder, "x")
     case = read_case(folder, "evals/x.toml")
     assert case == case_of(story.history, load_agent(folder)) and case.recorded[0].arguments == arguments
-    assert misses(case.expect, story, None) == []
+    assert Judgement(case, TrialRun(story, story.branch, None)).missed == []
 
 
 async def test_offline_sees_a_module_that_a_tool_imports_and_a_live_failure(rig, api):
@@ -179,9 +180,12 @@ async def test_a_recorded_answer_does_not_stand_in_for_a_tool_that_is_gone(rig):
 
 
 async def test_a_pass_that_says_little_comes_with_a_warning(rig):
-    write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.never = ["tool:issue_refnud"]'})
-    typo, cut = (await run_tests(rig.runtime, ("x",)))[0].warnings
-    assert "issue_refnud" in typo and "ended at issue_refund" in cut
+    expect = 'calls = ["tool:issue_refund", "-tool:issue_refnud"]'
+    write_files(rig.folder, {"evals/x.toml": f'messages = ["Go"]\n[expect]\n{expect}'})
+    assert "issue_refnud" in (await run_tests(rig.runtime, ("x",)))[0].warnings[0]
+    write_files(rig.folder, {"evals/x.toml": 'messages = ["Go"]\nexpect.calls = ["tool:issue_refund"]'})
+    (verdict,) = await run_tests(rig.runtime, ("x",))
+    assert verdict.status == "passed" and "cut at issue_refund" in verdict.warnings[0]
 
 
 async def test_a_test_whose_runs_mostly_meet_api_errors_does_not_pass(rig, api):
@@ -189,13 +193,16 @@ async def test_a_test_whose_runs_mostly_meet_api_errors_does_not_pass(rig, api):
     assert (await run_tests(rig.runtime, samples=3))[0].status == "error"
 
 
-async def test_a_run_with_a_denied_write_is_pinned_up_to_that_write(api, shop):
+async def test_a_run_with_a_denied_write_is_pinned_as_a_test_that_forbids_it(api, shop):
     rig = await shop()
     api.model = lambda body: "I may not." if results_in(body) else call("issue_refund", order_id="ORD-1")
     await rig.ask()
     rig.runner.deny(rig.runner.waiting_call())
     await rig.run()
     pin(rig.session.branch, rig.folder, "denied")
+    (verdict,) = await run_tests(rig.runtime)
+    assert verdict.status == "failed" and "never: tool:issue_refund matched" in verdict.reasons[0]
+    api.model = lambda body: "Shall I refund it?"
     assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]
 
 

@@ -90,6 +90,7 @@ async def test_a_session_cannot_declare_that_a_tool_only_reads(api, shop):
 
 
 async def test_a_cancel_keeps_what_finished_and_calls_queue_behind_one_limit(rig, api):
+    await rig.save({"workbench.toml": "concurrency = 4"})
     gate = threading.Event()
     api.say("One.", "Two.")
     api.model = lambda body: Say([text("Slow.")], gate=gate)

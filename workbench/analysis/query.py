@@ -1,10 +1,13 @@
 """The query language that breakpoints, search and test expectations share."""
 
+import json
 import operator
 import re
 import shlex
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +19,7 @@ from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, canonical
 from workbench.session.tree import Session
 
-KEYS = "tool: input.NAME: skill: repeat: cost: time: is:write is:diverged is:error is:edited"
+KEYS = "tool: input.NAME: skill: said: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _MISSING = object()
 _SEARCHED_STEPS = (User, Reply, Notice, Stop)
@@ -36,6 +39,8 @@ class QueryTerm(NamedTuple):
     test: Callable[[QuerySubject], bool]
     needs_result: bool = False  # a breakpoint can test it only after the call has run
     negated: bool = False
+    text_parts: tuple[str, ...] = ()  # of a word that looks for text, which a verdict does in its own way
+    said: bool = False  # it looks only in replies
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Query:
     def parse(cls, text: str) -> "Query":
         """Compile a query, or raise an error that names the word that is wrong."""
         try:
-            words = shlex.split(text)
+            words = _split(text)
         except ValueError as error:
             raise InputError(f"Cannot read the query {text!r}: {str(error).lower()}.") from None
         if not words:
@@ -86,7 +91,7 @@ class Query:
             "skill": [name for spec in specs for name in spec.skills_by_name],
         }
         unknown = []
-        for word in shlex.split(self.text):
+        for word in _split(self.text):
             key, _, pattern = word.removeprefix("-").partition(":")
             if key in known and not any(map(_matcher(pattern), known[key])):
                 unknown.append(f"{key}:{pattern}")
@@ -127,6 +132,17 @@ def word_for(key: str, value: Any) -> str:
     return word if re.fullmatch(r"""[^\s'"\\]+""", word) else shlex.quote(word)
 
 
+def _split(text: str) -> list[str]:
+    """Split a query as a shell would, but keep an argument's JSON list or object whole, with its spaces and quotes."""
+    for found in re.finditer(r"(?<!\S)-?input\.[^\s:'\"]+:(?=[\[{])", text):
+        with suppress(ValueError, RecursionError):  # it is no JSON, or it is inside quotes
+            before = shlex.split(text[: found.start()])
+            _, end = json.JSONDecoder().raw_decode(text, found.end())
+            if not text[end : end + 1].strip():
+                return [*before, text[found.start() : end], *_split(text[end:])]
+    return shlex.split(text)
+
+
 def _parse_word(word: str) -> QueryTerm:
     if word.startswith("-") and len(word) > 1:
         return _parse_positive_word(word[1:])._replace(negated=True)
@@ -150,6 +166,8 @@ def _parse_positive_word(word: str) -> QueryTerm:
         case "skill":
             matches_text = _matcher(value)
             return QueryTerm(lambda subject: any(map(matches_text, _skills(subject))))
+        case "said":
+            return _said_term(value)
         case "repeat":
             in_range = _comparison(word, value)
             return _call_term(lambda invocation: in_range(invocation.repeat))
@@ -169,13 +187,23 @@ def _call_term(test: Callable[[ToolInvocation], bool]) -> QueryTerm:
 
 
 def _argument_term(dotted_path: str, pattern: str) -> QueryTerm:
-    matches_text = _matcher(pattern)
+    matches_text = _matcher(_composed(pattern))
+    as_json = _MISSING
+    if pattern.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            as_json = json.loads(_composed(pattern))
 
     def test(invocation: ToolInvocation) -> bool:
         argument = _value_at(invocation.call.input, dotted_path)
-        return any(map(matches_text, _text_forms(argument)))
+        if isinstance(argument, list | dict) and argument == as_json:
+            return True
+        return any(matches_text(_composed(text)) for text in _text_forms(argument))
 
     return _call_term(test)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _duration_term(in_range: Callable[[float], bool]) -> QueryTerm:
@@ -223,7 +251,20 @@ def _text_term(word: str) -> QueryTerm:
             return True
         return invocation is not None and _contains_in_order(parts, _call_text(invocation.call).casefold())
 
-    return QueryTerm(test, needs_result=True)
+    return QueryTerm(test, needs_result=True, text_parts=tuple(parts))
+
+
+def _said_term(pattern: str) -> QueryTerm:
+    """Make a term that looks for text in a reply. A call stands for the reply that made it."""
+    parts = _literal_parts(pattern.casefold())
+
+    def test(subject: QuerySubject) -> bool:
+        step = subject.step
+        if step is None and subject.invocation:
+            step = subject.invocation.call.reply
+        return isinstance(step, Reply) and _contains_in_order(parts, step.text.casefold())
+
+    return QueryTerm(test, text_parts=tuple(parts), said=True)
 
 
 def _literal_parts(pattern: str) -> list[str]:

@@ -1,6 +1,8 @@
 """`pin` and `test`."""
 
+import asyncio
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,6 +44,7 @@ def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | 
 @click.option("--offline", is_flag=True, help="Ask no model: pass only what is unchanged since it last passed live.")
 @click.option("--samples", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each test N times.")
 @click.option("--pass-rate", type=click.FloatRange(0, 1, min_open=True), default=1.0, help="The share that must pass.")
+@options.budget_option
 @click.option("--junit", type=options.FILE, help="Write JUnit XML to this file.")
 @options.trust_option
 @options.agent_option
@@ -52,17 +55,20 @@ def test(
     offline: bool,
     samples: int,
     pass_rate: float,
+    budget: str | None,
     junit: Path | None,
     approve: tuple[str, ...],
     folder: Path,
     model: str,
     as_json: bool,
 ) -> None:
-    """Run the pinned tests against today's files. Exits 1 if one fails."""
-    from workbench.cli.headless import exit_with, prepare
+    """Run the pinned tests against today's files. Exits 1 unless all pass."""
+    from workbench.cli.headless import OutageNotices, exit_with, prepare
     from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit_json, say, show, write_file
     from workbench.debugger.findings import junit_xml
+    from workbench.session.spend import dollars
+    from workbench.util.text import counted
 
     write = say if as_json else show
 
@@ -80,7 +86,16 @@ def test(
                     print_verdict(verdict)
             else:
                 await prepare(debugger, debugger.branch, asks_model=True)
-                verdicts = await debugger.test(*names, samples=samples, pass_rate=pass_rate, on_verdict=print_verdict)
+                await debugger.prepare_experiment()
+                suite = debugger.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
+                verdicts = suite.verdicts
+                amount = f"{counted(len(verdicts), 'test')}, {counted(samples, 'run')} of each"
+                say(f"{amount}. Estimated cost: {dollars(suite.estimate.dollars)}.")
+                debugger.observer = OutageNotices()
+                with suppress(asyncio.CancelledError):  # what has finished is reported, and the rest is inconclusive
+                    await debugger.run_tests(suite, print_verdict)
+                spent = suite.experiment.budget.spent
+                say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
         counts = Counter(verdict.status for verdict in verdicts)
         write(", ".join(f"{count} {status}" for status, count in counts.items()), bold=True)
         passed = counts.keys() == {"passed"}

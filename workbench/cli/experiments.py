@@ -1,7 +1,7 @@
 """`rerun` and `why`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
@@ -12,11 +12,18 @@ from workbench.debugger.experiments import DEFAULT_WHY_BUDGET
 _query_option = click.option("--query", metavar="QUERY", help="What to count. Default: doing as the recording did.")
 
 
+class _SampleCount(click.IntRange):
+    name = "number or auto"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return "auto" if value == "auto" else super().convert(value, param, ctx)
+
+
 @click.command(
     epilog=example(
         "workbench rerun run.jsonl",
         "workbench rerun run.jsonl --tools live --model recorded",
-        'workbench rerun run.jsonl --samples 10 --query "repeat:>1"',
+        'workbench rerun run.jsonl --samples auto --query "repeat:>1"',
         "workbench rerun run.jsonl --watch 0.50",
     )
 )
@@ -27,9 +34,14 @@ _query_option = click.option("--query", metavar="QUERY", help="What to count. De
 @click.option("--tools", type=click.Choice(["recorded", "live"]), default="recorded", help="Who answers the calls.")
 @click.option("--model", default="", metavar="ID|recorded", help="Another model, or the recorded replies.")
 @click.option(
-    "--samples", type=click.IntRange(1, 1000), metavar="N", help="Run the old and the new setup N times each."
+    "--samples",
+    type=_SampleCount(1, 1000),
+    metavar="N|auto",
+    help="Run the old and the new setup N times each, or until it can tell whether they differ.",
 )
 @_query_option
+@options.budget_option
+@options.user_option
 @click.option("--watch", metavar="BUDGET", help="Rerun on every save, up to dollars (0.50) or model calls (40).")
 @options.agent_option
 @options.save_option
@@ -42,8 +54,10 @@ def rerun(
     number: int | None,
     tools: Literal["recorded", "live"],
     model: str,
-    samples: int | None,
+    samples: int | Literal["auto"] | None,
     query: str | None,
+    budget: str | None,
+    user: Literal["recorded", "model"] | None,
     watch: str | None,
     folder: Path,
     save: Path | None,
@@ -62,7 +76,9 @@ def rerun(
         raise click.UsageError("--samples asks the model and uses recorded tools, and does not go with --watch.")
     if query and not samples:
         raise click.UsageError("--query goes with --samples.")
-    budget = Budget.parse(watch) if watch else None
+    if budget and not samples:
+        raise click.UsageError("--budget goes with --samples. A watch takes its budget as --watch BUDGET.")
+    watch_budget = Budget.parse(watch) if watch else None
     live_model = model if replies == "live" else ""
 
     async def work() -> int:
@@ -71,13 +87,20 @@ def rerun(
             chosen = debugger.get_branch(branch)
             await headless.prepare(debugger, chosen, asks_model=replies == "live")
             if samples:
-                sampling = debugger.plan_samples(samples, query=query or "", start=number, branch=chosen)
+                count = None if samples == "auto" else samples
+                sampling = debugger.plan_samples(
+                    count, query=query or "", start=number, budget=budget, user=user or "model", branch=chosen
+                )
                 return await findings.run_samples(debugger, sampling, as_json=as_json)
             debugger.observer = headless.Narrator(debugger.session)
-            if budget:
-                rounds = debugger.watch(budget, branch=chosen, start=number, tools=tools, replies=replies)
-                return await headless.finish(debugger, findings.follow_watch(debugger, budget, rounds), as_json=as_json)
-            rerunning = debugger.rerun(branch=chosen, start=number, tools=tools, replies=replies)
+            if watch_budget:
+                rounds = debugger.watch(
+                    watch_budget, branch=chosen, start=number, tools=tools, replies=replies, user=user or "ask"
+                )
+                return await headless.finish(
+                    debugger, findings.follow_watch(debugger, watch_budget, rounds), as_json=as_json
+                )
+            rerunning = debugger.rerun(branch=chosen, start=number, tools=tools, replies=replies, user=user or "ask")
             return await headless.finish(debugger, rerunning, as_json=as_json)
 
     headless.exit_with(work())

@@ -1,10 +1,12 @@
 """Running the lab's experiments with a progress bar, and printing what they found."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from workbench.cli.diff_output import show_diff
+from workbench.cli.headless import OutageNotices
 from workbench.cli.narration import run_json
 from workbench.cli.output import emit_json, progress, say, show, show_table
 from workbench.debugger import Debugger
@@ -21,10 +23,11 @@ _QUOTED_LINES = 20
 async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) -> int:
     """Take the samples, print them, and return the exit status. Ctrl+C keeps those that have finished."""
     models = " and ".join(dict.fromkeys(side.model for side in sampling.sides))
-    cost = dollars(sampling.estimated_cost())
-    say(f"{sampling.count} samples a side from step {sampling.start.number}, on {models}. Estimated cost: {cost}.")
+    amount = f"{sampling.count} samples a side" if sampling.count else "Samples until it can tell,"
+    say(f"{amount} from step {sampling.start.number}, on {models}. Estimated cost: {sampling.cost_in_words}.")
+    debugger.observer = OutageNotices()
     say(sampling.changes)
-    with suppress(asyncio.CancelledError), progress(2 * sampling.count, "Sampling") as advance:
+    with suppress(asyncio.CancelledError), progress(2 * sampling.most, "Sampling") as advance:
         await debugger.run_samples(sampling, advance)
 
     numbers = {branch: number for number, branch in enumerate(debugger.session.branches, 1)}
@@ -34,7 +37,12 @@ async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) 
             for text, old, new in sampling.outcomes()
         ]
         sides = {side.label: _side_json(side) for side in sampling.sides}
-        found = {"query": sampling.question, **sides, "verdict": sampling.verdict, "outcomes": outcomes}
+        found: Json = {"query": sampling.question, **sides, "verdict": sampling.verdict, "outcomes": outcomes}
+        found |= {
+            "inconclusive": bool(sampling.inconclusive),
+            "stopped": sampling.experiment.stopped or None,
+            "model_calls": sampling.spend.model_calls,
+        }
         emit_json(run_json(debugger, debugger.result(branch=sampling.recorded)) | {"samples": found})
     else:
         rows = [[len(old), len(new), numbers[(new or old)[0].branch], text] for text, old, new in sampling.outcomes()]
@@ -45,7 +53,7 @@ async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) 
         if side.errors:
             say(f"{len(side.errors)} {side.label} samples met an API error and are not counted: {side.errors[0].error}")
     say(f"{sampling.spend.model_calls} model calls · cost {sampling.spend.dollars} · {debugger.file}", dim=True)
-    return 0 if all(side.rate.total for side in sampling.sides) else 1
+    return 1 if sampling.inconclusive else 0
 
 
 def _side_json(side: SamplingSide) -> Json:
@@ -56,6 +64,8 @@ def _side_json(side: SamplingSide) -> Json:
         "total": rate.total,
         "interval": rate.interval,
         "errors": len(side.errors),
+        "unjudged": len(side.tally.unjudged),
+        "answers": dict(Counter(side.answers).most_common()),
     }
 
 

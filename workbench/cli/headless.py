@@ -20,6 +20,7 @@ from workbench.session.tree import Branch, Session
 from workbench.util.text import one_line
 
 _EARLIER_RUNS_SHOWN = 5
+_OUTAGES_TOLD = 3
 
 
 def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
@@ -58,9 +59,13 @@ class Narrator(DebuggerObserver):
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._answer: Step | None = None  # held back, since the last one is printed as the result
 
     def on_step(self, step: Step) -> None:
-        told_at_the_end = isinstance(step, Stop) or (not step.scope and is_answer(step))
+        if self._answer:
+            say(narrate(self.session, self._answer, whole=True) or "", dim=True)
+        self._answer = step if not step.scope and is_answer(step) else None
+        told_at_the_end = isinstance(step, Stop) or step is self._answer
         line = None if told_at_the_end else narrate(self.session, step)
         if line:
             say(line, dim=True)
@@ -71,6 +76,18 @@ class Narrator(DebuggerObserver):
     def on_reload(self, changed: list[str]) -> None:
         if changed:
             say(f"     reloaded {', '.join(changed)}", dim=True)
+
+
+class OutageNotices(DebuggerObserver):
+    """Says, once for each cause, that an experiment waits for the API."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+
+    def on_retry(self, message: str) -> None:
+        if message not in self._told and len(self._told) < _OUTAGES_TOLD:
+            self._told.add(message)
+            say(message, fg="yellow")
 
 
 async def finish(debugger: Debugger, running: Awaitable[object], *, as_json: bool) -> int:
@@ -108,6 +125,12 @@ def _how_to_go_on(debugger: Debugger, result: RunResult) -> str:
         return _how_to_answer_call(debugger, result.branch, stop, resume, file)
     if stop and stop.reason in ("mcp_consent", "trust") and debugger.trust_requests:
         return f"To allow it: {resume} --approve {shlex.quote(debugger.trust_requests[0].token)}"
+    if stop and stop.reason == "answer_mismatch":
+        return (
+            f"To send it anyway: {resume}\n"
+            f'To answer yourself: {resume} "YOUR ANSWER"\n'
+            f"To have a model play the user: {resume} --user model"
+        )
     if stop and stop.reason == "prompt_too_long":
         return f"To send the oldest results shortened: workbench fork {file} --shorten && {resume}"
     return f"To go on: {resume}"

@@ -67,6 +67,12 @@ trust_option = click.option(
 branch_option = click.option(
     "--branch", type=click.IntRange(min=1), metavar="N", help="Use this branch, as `replay` numbers them."
 )
+user_option = click.option(
+    "--user",
+    type=click.Choice(["recorded", "model"]),
+    help="Where a recorded answer no longer fits: send it anyway, or have a model play the user.",
+)
+budget_option = click.option("--budget", metavar="BUDGET", help="At most so many model calls (40), or dollars (0.50).")
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print one JSON document."
 )

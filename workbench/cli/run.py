@@ -54,6 +54,7 @@ def run(prompt: str | None, **given: Any) -> None:
 @options.break_option
 @options.approve_option
 @click.option("--deny", metavar="REASON", help="Refuse the waiting call. The model sees the reason.")
+@options.user_option
 @options.branch_option
 @_step_option
 @options.json_option
@@ -77,6 +78,7 @@ def _run_to_stop(
     step: Literal["action", "turn"] | None,
     as_json: bool,
     deny: str | None = None,
+    user: Literal["recorded", "model"] | None = None,
     branch: int | None = None,
 ) -> None:
     from workbench.cli.headless import Narrator, exit_with, finish, prepare
@@ -92,7 +94,9 @@ def _run_to_stop(
                 debugger.deny(deny, branch=chosen)
             if prompt is not None:
                 debugger.add_message(prompt, branch=chosen)
-            return await finish(debugger, debugger.run(branch=chosen, mode=step or "end"), as_json=as_json)
+            return await finish(
+                debugger, debugger.run(branch=chosen, mode=step or "end", user=user or "ask"), as_json=as_json
+            )
 
     exit_with(work())
 

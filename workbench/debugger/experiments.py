@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 
 from workbench.analysis.query import Query
 from workbench.debugger.core import BranchRef, StepRef
-from workbench.debugger.running import RunOperations
+from workbench.debugger.running import RunOperations, require_user
 from workbench.errors import InputError
 from workbench.lab import DEFAULT_WHY_BUDGET as DEFAULT_WHY_BUDGET
 from workbench.session.steps import Result
 
 if TYPE_CHECKING:
+    from workbench.lab.budget import Budget
+    from workbench.lab.conversation import UserSource
     from workbench.lab.evals.case import Case
-    from workbench.lab.evals.suite import Verdict
+    from workbench.lab.evals.suite import Suite, Verdict
     from workbench.lab.samples import Sampling
     from workbench.lab.why import Why
 
@@ -29,6 +31,12 @@ def _nothing(*_: object) -> None:
 def _require_samples(count: int) -> None:
     if not isinstance(count, int) or count < 1:
         raise InputError(f"The number of samples must be a whole number from 1 up, not {count!r}.")
+
+
+def _budget(limit: str | float | None) -> "Budget | None":
+    from workbench.lab.budget import Budget
+
+    return None if limit is None else Budget.parse(str(limit))
 
 
 class LabOperations(RunOperations):
@@ -49,26 +57,43 @@ class LabOperations(RunOperations):
 
     async def sample(
         self,
-        count: int = 10,
+        count: int | None = None,
         *,
         query: str = "",
         model: str = "",
         start: StepRef | None = None,
+        budget: str | float | None = None,
+        user: "UserSource" = "model",
         branch: BranchRef = None,
     ) -> "Sampling":
-        """Run the old and the new setup `count` times each, and count how often `query` matches."""
+        """Run the old and the new setup `count` times each, and count how often `query` matches.
+
+        With no count, it stops as soon as it can tell whether they differ. `budget` is model calls, or dollars.
+        """
         await self.prepare_experiment()
-        sampling = self.plan_samples(count, query=query, model=model, start=start, branch=branch)
+        sampling = self.plan_samples(
+            count, query=query, model=model, start=start, budget=budget, user=user, branch=branch
+        )
         await self.run_samples(sampling)
         return sampling
 
     def plan_samples(
-        self, count: int, *, query: str = "", model: str = "", start: StepRef | None = None, branch: BranchRef = None
+        self,
+        count: int | None = None,
+        *,
+        query: str = "",
+        model: str = "",
+        start: StepRef | None = None,
+        budget: str | float | None = None,
+        user: "UserSource" = "model",
+        branch: BranchRef = None,
     ) -> "Sampling":
         """Plan samples, after `prepare_experiment`. `model` is for the new side alone."""
         from workbench.lab.samples import Sampling
 
-        _require_samples(count)
+        if count is not None:
+            _require_samples(count)
+        require_user(user)
         chosen = self.get_branch(branch)
         first = None if start is None else self._get_step(chosen, start)
         counted = Query.parse(query) if query else None
@@ -76,13 +101,16 @@ class LabOperations(RunOperations):
         try:
             if model:
                 self._runtime.use_model(model)
-            return Sampling(self.session, chosen, self._runtime, first, count, counted)
+            return Sampling(
+                self.session, chosen, self._runtime, first, count, counted, budget=_budget(budget), user=user
+            )
         finally:
             self._apply_model(self._runtime)
 
     async def run_samples(self, sampling: "Sampling", on_sample: Callable[[], None] = _nothing) -> None:
         with self._working():
             self.make_writable()
+            sampling.experiment.on_wait = self.observer.on_retry
             try:
                 await sampling.run(lambda _: on_sample())
             finally:
@@ -154,17 +182,30 @@ class LabOperations(RunOperations):
         *names: str,
         samples: int = 1,
         pass_rate: float = 1,
+        budget: str | float | None = None,
         on_verdict: Callable[["Verdict"], None] = _nothing,
     ) -> list["Verdict"]:
         """Run these pinned tests, or all, against today's files. No write runs, and a pass renews the test's lock."""
-        from workbench.lab.evals.suite import run_tests
+        with self._working():
+            await self.prepare_experiment()
+        suite = self.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
+        return await self.run_tests(suite, on_verdict)
+
+    def plan_tests(
+        self, *names: str, samples: int = 1, pass_rate: float = 1, budget: str | float | None = None
+    ) -> "Suite":
+        """Plan a live run of pinned tests, after `prepare_experiment`."""
+        from workbench.lab.evals.suite import Suite
 
         _require_samples(samples)
         if not 0 < pass_rate <= 1:
             raise InputError(f"The pass rate must be above 0 and at most 1, not {pass_rate!r}.")
+        return Suite(self._runtime, names, samples=samples, pass_rate=pass_rate, budget=_budget(budget))
+
+    async def run_tests(self, suite: "Suite", on_verdict: Callable[["Verdict"], None] = _nothing) -> list["Verdict"]:
         with self._working():
-            await self.prepare_experiment()
-            return await run_tests(self._runtime, names, samples=samples, pass_rate=pass_rate, on_verdict=on_verdict)
+            suite.experiment.on_wait = self.observer.on_retry
+            return await suite.run(on_verdict)
 
     def test_offline(self, *names: str) -> list["Verdict"]:
         """Pass the tests whose files are unchanged since they last passed live. It asks no model and runs no code."""

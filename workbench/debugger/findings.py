@@ -7,7 +7,7 @@ from workbench.lab import DEFAULT_WHY_BUDGET
 from workbench.lab.budget import Budget
 from workbench.lab.evals.case import EVALS, Case
 from workbench.lab.evals.junit import junit_xml
-from workbench.lab.evals.suite import Verdict
+from workbench.lab.evals.suite import Suite, Verdict
 from workbench.lab.pieces import Piece
 from workbench.lab.samples import Sample, Sampling, SamplingSide
 from workbench.lab.why import Trial, Why
@@ -21,6 +21,7 @@ __all__ = [
     "Sample",
     "Sampling",
     "SamplingSide",
+    "Suite",
     "Trial",
     "Verdict",
     "Why",

@@ -19,6 +19,7 @@ from workbench.session.tree import Branch, Session
 
 if TYPE_CHECKING:
     from workbench.lab.budget import Budget
+    from workbench.lab.conversation import ConversationRunner, UserSource
 
 
 def effect_of(action: Action) -> Effect:
@@ -59,6 +60,12 @@ class LoopTarget(RunObserver):
     def runner(self, branch: Branch) -> Runner:
         return Runner(self._session, self._runtime, branch, self, requests=self._requests)
 
+    def conversation(self, branch: Branch) -> "ConversationRunner":
+        """A runner for sending and running, which also minds the user's side of a rerun."""
+        from workbench.lab.conversation import ConversationRunner
+
+        return ConversationRunner(self._session, self._runtime, branch, self, requests=self._requests)
+
     def preview(self, branch: Branch) -> Runner:
         """A runner that is only asked what would happen. Until today's tools are loaded, the recorded ones stand in."""
         if self._tools_loaded:
@@ -86,8 +93,13 @@ class LoopTarget(RunObserver):
             state=state, next=describe(action), effect=effect_of(action), can_advance=state != "ready", action=action
         )
 
-    async def advance(self, branch: Branch, mode: StepMode, budget: "Budget | None" = None) -> None:
-        self._running = self.runner(branch)
+    async def advance(
+        self, branch: Branch, mode: StepMode, budget: "Budget | None" = None, user: "UserSource" = "ask"
+    ) -> None:
+        runner = self.conversation(branch)
+        runner.user = user
+        runner.helper_spend = budget.spent if budget else None
+        self._running = runner
         try:
             if budget:
                 from workbench.lab.watch import run_within_budget

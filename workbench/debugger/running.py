@@ -18,6 +18,7 @@ from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
     from workbench.lab.budget import Budget
+    from workbench.lab.conversation import UserSource
     from workbench.lab.rerun import RerunSource
     from workbench.loop.runner import StepMode
 
@@ -34,6 +35,12 @@ def _require_mode(mode: str) -> None:
     from workbench.loop.runner import StepMode
 
     require_choice("mode", mode, get_args(StepMode))
+
+
+def require_user(user: str) -> None:
+    from workbench.lab.conversation import UserSource
+
+    require_choice("user", user, get_args(UserSource))
 
 
 class RunOperations(AgentOperations):
@@ -55,33 +62,37 @@ class RunOperations(AgentOperations):
         if not self.target(branch=chosen).capabilities.takes_messages:
             raise InputError("An attached program writes its own messages.")
         self.make_writable()
-        self._loop.runner(chosen).send(message)
+        self._loop.conversation(chosen).send(message)
 
-    async def run(self, *, branch: BranchRef = None, mode: "StepMode" = "end") -> RunResult:
+    async def run(self, *, branch: BranchRef = None, mode: "StepMode" = "end", user: "UserSource" = "ask") -> RunResult:
         """Go on from where a branch stopped: to the end, for one "turn" or for one "action".
 
-        Cancelling the task stops the run at once and records that, so it can be resumed.
+        Cancelling the task stops the run at once and records that, so it can be resumed. Where a rerun has paused
+        because a recorded answer no longer fits, this sends it anyway, or with `user="model"` has a model answer.
         """
         chosen = self.get_branch(branch)
         _require_mode(mode)
+        require_user(user)
         target = self.target(branch=chosen)
         if target is self.program:
             await target.advance(chosen, mode)
             return self.result(branch=chosen)
         with self._working():
             await self.prepare(asks_model=False)
-            return await self._advance(chosen, mode)
+            return await self._advance(chosen, mode, user=user)
 
     async def step(self, *, branch: BranchRef = None) -> RunResult:
         """Perform one action: one model call, one write, or the reads of one reply."""
         return await self.run(branch=branch, mode="action")
 
-    async def _advance(self, branch: Branch, mode: "StepMode", budget: "Budget | None" = None) -> RunResult:
+    async def _advance(
+        self, branch: Branch, mode: "StepMode", budget: "Budget | None" = None, user: "UserSource" = "ask"
+    ) -> RunResult:
         self.make_writable()
         self.session.switch(branch)
         self._approve_named_calls(branch)
         if not self._pause_requested:
-            await self._loop.advance(branch, mode, budget)
+            await self._loop.advance(branch, mode, budget, user)
         return self.result(branch=branch)
 
     def pause(self) -> None:
@@ -207,17 +218,20 @@ class RunOperations(AgentOperations):
         start: StepRef | None = None,
         tools: "RerunSource" = "recorded",
         replies: "RerunSource" = "live",
+        user: "UserSource" = "ask",
     ) -> RunResult:
         """Run a branch again with today's files, on a new branch, from the first model call that they change.
 
         Calls get their recorded results unless `tools` is "live". With `replies="recorded"`, no model is asked.
+        Where a recorded message no longer fits, the run pauses, unless `user` is "recorded" or "model".
         """
+        require_user(user)
         chosen = self.get_branch(branch)
         with self._working():
             await self.prepare(asks_model=replies == "live")
             self._refuse_broken_files()
             forked = self._fork_to_rerun(chosen, start, tools, replies, "rerun")
-            return await self._advance(forked, "end")
+            return await self._advance(forked, "end", user=user)
 
     def _fork_to_rerun(
         self, branch: Branch, start: StepRef | None, tools: "RerunSource", replies: "RerunSource", label: str
@@ -239,12 +253,15 @@ class RunOperations(AgentOperations):
         start: StepRef | None = None,
         tools: "RerunSource" = "recorded",
         replies: "RerunSource" = "live",
+        user: "UserSource" = "ask",
     ) -> AsyncIterator[WatchRound]:
         """Rerun now and after every save, until the budget is used up. Each round reruns the one before it."""
         latest = self.get_branch(branch)
         first = None if start is None else self._get_step(latest, start)
         async for _ in self.saves():
-            finished = await self.watch_round(budget, branch=latest, start=first, tools=tools, replies=replies)
+            finished = await self.watch_round(
+                budget, branch=latest, start=first, tools=tools, replies=replies, user=user
+            )
             yield finished
             if finished.result:
                 latest = finished.result.branch
@@ -259,6 +276,7 @@ class RunOperations(AgentOperations):
         start: StepRef | None = None,
         tools: "RerunSource" = "recorded",
         replies: "RerunSource" = "live",
+        user: "UserSource" = "ask",
     ) -> WatchRound:
         """One rerun of a watch. It pauses when the budget runs out, and is skipped while a file is broken."""
         before = self.get_branch(branch)
@@ -268,5 +286,7 @@ class RunOperations(AgentOperations):
             obstacle = broken[0] if broken else budget.used_up()
             if obstacle:
                 return WatchRound(skipped=obstacle)
-            result = await self._advance(self._fork_to_rerun(before, start, tools, replies, "watch"), "end", budget)
+            result = await self._advance(
+                self._fork_to_rerun(before, start, tools, replies, "watch"), "end", budget, user
+            )
         return WatchRound(result, diff(before.history, result.branch.history))

@@ -10,7 +10,9 @@ from workbench.loop.runner import Runner, StepMode
 from workbench.providers.backend import OFFLINE, ModelError
 from workbench.session.cassette import Cassette
 from workbench.session.paths import answer_of
-from workbench.session.steps import Stop, User, text_blocks
+from workbench.session.request import Request
+from workbench.session.spend import Spend
+from workbench.session.steps import Reply, Stop, User, text_blocks
 from workbench.util.text import one_line
 
 # What happens where a recorded answer no longer fits: the run pauses, it is sent anyway, or a model plays the user.
@@ -33,6 +35,7 @@ class ConversationRunner(Runner):
     """A runner that checks each recorded message before it resends it. Set `user` before `run`."""
 
     user: UserSource = "ask"
+    helper_spend: Spend | None = None  # where to count the helper's calls, which leave no step
 
     async def run(self, mode: StepMode = "end") -> Stop | None:
         stop = await super().run(mode)
@@ -112,7 +115,13 @@ class ConversationRunner(Runner):
         return None
 
     def _helper(self) -> HelperModel:
-        return HelperModel(self.runtime, self.ask or self.runtime.model_client.ask, self.current_spec().model)
+        async def ask(request: Request) -> Reply:
+            reply = await (self.ask or self.runtime.model_client.ask)(request)
+            if self.helper_spend:
+                self.helper_spend.add(reply)
+            return reply
+
+        return HelperModel(self.runtime, ask, self.current_spec().model)
 
     def _helper_failed(self, error: ModelError) -> Stop:
         return self._add(Stop(reason="api_error", message=f"The helper model failed. {error}", failed=True))

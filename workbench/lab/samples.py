@@ -1,30 +1,40 @@
 """Testing whether an edit worked: run the old and the new setup many times from one step, and compare."""
 
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import groupby, product
-from zlib import crc32
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from msgspec import structs
 
 from workbench.analysis.changes import spec_changes
 from workbench.analysis.query import Query
 from workbench.errors import InputError
-from workbench.lab.budget import estimate_cost
-from workbench.lab.concurrency import for_each
+from workbench.lab.answers import telling_words
+from workbench.lab.betting import MOST_PAIRS, BettingTest
+from workbench.lab.budget import Budget
+from workbench.lab.conversation import UserSource
+from workbench.lab.outcomes import outcome_of, shortened
 from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
-from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
+from workbench.lab.rerun import stale_replies, starting_step
+from workbench.lab.scorers import QueryScorer, RecordingScorer, is_cut
+from workbench.lab.scores import Score, ScoreTally
+from workbench.lab.trials import Experiment, TrialResult
 from workbench.lab.unattended import current_policy, recorded_policy
+from workbench.lab.variants import RunVariant, TrialRun
 from workbench.loop.policy import Policy
-from workbench.loop.runner import Runner
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
-from workbench.session.paths import status_of
-from workbench.session.request import RequestBuilder
-from workbench.session.spend import Spend, spend_of
-from workbench.session.steps import Call, Reply, Step, User, canonical
+from workbench.session.paths import answer_of
+from workbench.session.spend import Spend, dollars
+from workbench.session.steps import Reply, Step
 from workbench.session.tree import Branch, Session
-from workbench.util.text import one_line
+
+_TYPICAL_PAIRS = 6  # what a clear difference takes
+_ANSWER_CHARS = 100
+_MOST_ANSWER_ROWS = 4  # for one series of calls. More are rewordings, and share a row
 
 
 @dataclass(frozen=True)
@@ -33,19 +43,46 @@ class Sample:
 
     branch: Branch
     outcome: str  # what the agent did, in a line
-    hit: bool
-    error: str = ""  # an API failure, which says nothing about the agent
+    score: Score
+    answer: str | None  # None if the run ended before its answer
+
+    @property
+    def hit(self) -> bool:
+        return self.score.status == "hit"
+
+    @property
+    def error(self) -> str:
+        """The API failure that ended it, if one did."""
+        return self.score.cause if self.score.failed else ""
 
 
 @dataclass
 class SamplingSide:
     """One of the two setups that are compared, with its samples so far."""
 
-    label: str
-    policy: Policy
-    requests: RequestBuilder  # shared, so that the history that all its samples begin with is encoded once
-    model: str
+    variant: RunVariant
     samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.variant.label
+
+    @property
+    def model(self) -> str:
+        return self.variant.model
+
+    @property
+    def policy(self) -> Policy:
+        return self.variant.policy
+
+    @property
+    def tally(self) -> ScoreTally:
+        return ScoreTally([sample.score for sample in self.samples])
+
+    @property
+    def rate(self) -> Rate:
+        """The hits among the samples that were judged."""
+        return self.tally.rate
 
     @property
     def errors(self) -> list[Sample]:
@@ -53,14 +90,12 @@ class SamplingSide:
         return [sample for sample in self.samples if sample.error]
 
     @property
-    def rate(self) -> Rate:
-        """The hits among the samples that did not fail."""
-        hits = [sample for sample in self.samples if sample.hit]
-        return Rate(len(hits), len(self.samples) - len(self.errors))
+    def answers(self) -> list[str]:
+        return [sample.answer for sample in self.samples if sample.answer is not None]
 
 
 class Sampling:
-    """A comparison of the recorded setup with the current one, with `count` samples of each.
+    """The recorded setup against the current one: `count` samples of each, or with None as many as it takes.
 
     A sample is a hit if it matches `query` or, with no query, does what the recording did. Samples are added to `old`
     and `new` as they finish, so cancelling `run` keeps them.
@@ -72,30 +107,55 @@ class Sampling:
         branch: Branch,
         runtime: AgentRuntime,
         start: Step | None,
-        count: int,
+        count: int | None,
         query: Query | None = None,
+        *,
+        budget: Budget | None = None,
+        user: UserSource = "model",
     ) -> None:
         """With no `start`, samples begin at the first model call that the two setups send differently."""
         current = runtime.with_skill_files(current_policy(runtime), session, branch.history)
         before, changed = _last_run_with_old_files(session, branch, current)
         self.session = session
-        self.runtime = runtime
         self.start = start or _reply_at(branch, changed.number)
         self.count = count
         self.query = query
         self.recorded = branch
-        self.old = self._side("old", recorded_policy(runtime, before, changed))
-        self.new = self._side("new", current)
-        self._recorded_outcome = _outcome(self.recorded.history, self.start.id)
+        self.experiment = Experiment(runtime, budget)
+        old_policy = _without_newer_code(recorded_policy(runtime, before, changed), current)
+        self.old = SamplingSide(RunVariant("old", old_policy, session, branch, self.start, user))
+        self.new = SamplingSide(RunVariant("new", current, session, branch, self.start, user))
+        self._bets = BettingTest()
+        self._is_running = False
+        self._scorer: Callable[[TrialRun], Score] = RecordingScorer(branch.history, self.start.id)
+        if query:
+            self._refuse_unknown_names(query)
+            self._scorer = QueryScorer(query, session, [branch.history, before], self.start.number)
 
-    def _side(self, label: str, policy: Policy) -> SamplingSide:
-        agent = policy.spec(self.session, self.recorded.history, "", "")
-        return SamplingSide(label, policy, RequestBuilder(self.session), agent.model)
+    def _refuse_unknown_names(self, query: Query) -> None:
+        """A misspelled name matches nothing on either side, which would look like a finding."""
+        specs = [spec for side in self.sides for spec in side.policy.specs.values()]
+        specs += [setup.spec for setup in self.session.setups]
+        known = {f"tool:{name}" for spec in specs for name in spec.tools_by_name}
+        known |= {f"skill:{name}" for spec in specs for name in spec.skills_by_name}
+        for word in query.unknown_names(specs):
+            was_recorded = Query.parse(shlex.quote(word)).calls(self.session, self.recorded.history)
+            if not was_recorded:  # a model may call a tool that it does not have
+                near = get_close_matches(word, known, n=1, cutoff=0.75)
+                hint = f" Did you mean {near[0]}?" if near else ""
+                raise InputError(f"In the query, {word} names nothing that the agent has.{hint}")
+
+    # The plan
 
     @property
     def sides(self) -> tuple[SamplingSide, SamplingSide]:
         """The old side and the new side."""
         return self.old, self.new
+
+    @property
+    def most(self) -> int:
+        """The most samples that a side may get."""
+        return self.count or MOST_PAIRS
 
     @property
     def changes(self) -> str:
@@ -110,6 +170,59 @@ class Sampling:
         """What makes a sample a hit, in words."""
         return self.query.text if self.query else "did as the recording did"
 
+    def estimated_cost(self, pairs: int | None = None) -> float | None:
+        """The cost in dollars if each sample makes as many model calls as the recording. None with no price."""
+        pair = self.old.variant.estimate + self.new.variant.estimate
+        return (pair * (pairs or self.count or _TYPICAL_PAIRS)).dollars
+
+    @property
+    def cost_in_words(self) -> str:
+        if self.count or not self.estimated_cost():
+            return dollars(self.estimated_cost())
+        highest = dollars(self.estimated_cost(MOST_PAIRS))
+        return f"{dollars(self.estimated_cost())} for a clear difference, and up to {highest}"
+
+    # Running
+
+    async def run(self, on_sample: Callable[[Sample], None] = lambda _: None) -> None:
+        """Take the samples, and call `on_sample` as each one finishes."""
+
+        def keep(result: TrialResult[TrialRun]) -> None:
+            run = result.evidence
+            assert run  # a runner records a failure as a stop
+            history = run.branch.history
+            outcome = "API error" if result.score.failed else outcome_of(history, run.first_id)
+            sample = Sample(run.branch, outcome, result.score, None if is_cut(run) else answer_of(history.steps))
+            side = self.old if result.variant is self.old.variant else self.new
+            side.samples.append(sample)
+            on_sample(sample)
+
+        self._is_running = True
+        try:
+            await self._take_rounds(keep)
+        finally:
+            self._is_running = False
+
+    async def _take_rounds(self, keep: Callable[[TrialResult[TrialRun]], None]) -> None:
+        while pairs := self._pairs_to_take():
+            # The sides take turns, so that both have about as many samples after a cancel.
+            results = await self.experiment.run([self.old.variant, self.new.variant] * pairs, self._scorer, keep)
+            for result in results:  # in the order begun, since how soon a sample ends depends on what it did
+                if result.score.status != "unjudged":
+                    bets = self._bets.old if result.variant is self.old.variant else self._bets.new
+                    bets.append(result.score.status == "hit")
+
+    def _pairs_to_take(self) -> int:
+        left = self.most - len(self.old.samples)
+        if self.experiment.stopped:
+            return 0
+        if self.count:
+            return left
+        is_futile = len(self.old.samples) >= _TYPICAL_PAIRS and self.inconclusive
+        return 0 if is_futile else min(left, self._bets.pairs_to_take)
+
+    # Findings
+
     @property
     def finished(self) -> int:
         """How many samples have finished, on both sides together."""
@@ -117,53 +230,26 @@ class Sampling:
 
     @property
     def spend(self) -> Spend:
-        """What the finished samples have cost."""
-        return spend_of(step for side in self.sides for sample in side.samples for step in sample.branch.steps)
-
-    def estimated_cost(self) -> float | None:
-        """The cost in dollars if each sample makes as many model calls as the recording. None with no price."""
-        history = self.recorded.history
-        replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
-        calls = max(1, len(replies))
-        tokens = RequestBuilder(self.session).build(history.steps).tokens
-        old, new = (estimate_cost(side.model, tokens, calls * self.count) for side in self.sides)
-        return None if old is None or new is None else old + new
-
-    async def run(self, on_sample: Callable[[Sample], None] = lambda _: None) -> None:
-        """Take all the samples, and call `on_sample` as each one finishes."""
-
-        async def take(turn: tuple[int, SamplingSide]) -> None:
-            on_sample(await self._sample(*turn))
-
-        # The sides take turns, so that both have about as many samples after a cancel.
-        await for_each(product(range(1, self.count + 1), self.sides), take, self.runtime.model_client.limiter.limit)
-
-    async def _sample(self, number: int, side: SamplingSide) -> Sample:
-        label = f"{side.label} sample {number}"
-        branch = fork_to_rerun(self.session, self.recorded, self.start, label=label, sample=True)
-        runner = Runner(self.session, self.runtime, branch, policy=side.policy, requests=side.requests)
-        stop = await runner.run()
-        first = branch.steps[0].id
-        if stop and stop.failed:
-            sample = Sample(branch, "API error", hit=False, error=stop.message)
-        else:
-            outcome = _outcome(branch.history, first)
-            if self.query:
-                found = self.query.search(self.session, branch.history)
-                hit = any(step.id > first and not isinstance(step, User) for step in found)
-            else:
-                hit = outcome == self._recorded_outcome
-            sample = Sample(branch, outcome, hit)
-        side.samples.append(sample)
-        return sample
+        """What the samples have cost, with the helper model's calls."""
+        return self.experiment.budget.spent
 
     def outcomes(self) -> list[tuple[str, list[Sample], list[Sample]]]:
         """Each thing that the agent did, with the old and the new samples that did it: the commonest first."""
+        answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for sample in self.old.samples + self.new.samples:
+            if sample.answer is not None and not self.query:
+                answers[sample.outcome][sample.answer] += 1
+
         groups: defaultdict[str, tuple[list[Sample], list[Sample]]] = defaultdict(lambda: ([], []))
         for n, side in enumerate(self.sides):
             for sample in side.samples:
+                text, alike = sample.outcome, answers[sample.outcome]
+                if sample.answer and len(alike) > 1 and (len(alike) <= _MOST_ANSWER_ROWS or alike[sample.answer] > 1):
+                    text += f": {shortened(sample.answer, _ANSWER_CHARS)}"
+                if sample.score.status == "unjudged":
+                    text += " [not judged]"
                 if not sample.error:
-                    groups[sample.outcome][n].append(sample)
+                    groups[text][n].append(sample)
         rows = [(outcome, old, new) for outcome, (old, new) in groups.items()]
         return sorted(rows, key=lambda row: len(row[1]) + len(row[2]), reverse=True)
 
@@ -174,18 +260,52 @@ class Sampling:
         return f"{self.question}: {old} -> {new} (95% intervals: {old.range} -> {new.range})"
 
     @property
+    def inconclusive(self) -> str:
+        """Why the rates cannot be compared, with the way out. Empty if they can."""
+        for side in self.sides:
+            if reason := side.tally.inconclusive:
+                return f"On the {side.label} side: {reason}"
+        return ""
+
+    @property
     def verdict(self) -> str:
-        """Whether the two rates differ by more than chance, in a sentence."""
+        """Whether the two sides differ by more than chance, in a sentence or two."""
+        if self._is_running and self.inconclusive:
+            return "Nothing can be told yet."
+        sentences = [f"Inconclusive. {self.inconclusive}"] if self.inconclusive else [self._comparison()]
+        if self.experiment.stopped and self.finished < 2 * self.most:
+            sentences.append(f"Stopped early. {self.experiment.stopped}")
+        return " ".join(sentences)
+
+    def _comparison(self) -> str:
         old, new = self.old.rate, self.new.rate
-        if not old.total or not new.total:
-            return "There is nothing to compare: one side has no finished sample."
-        p_value = fisher_p_value(old, new)
+        # Fisher's test holds only for a count that was fixed beforehand.
+        p_value = fisher_p_value(old, new) if self.count else self._bets.p_value
+        words = "" if self.query else telling_words(self.old.answers, self.new.answers)
         if p_value < SIGNIFICANCE:
             direction = "rose" if new.share > old.share else "fell"
-            return f"That is not luck: the rate {direction} (p = {p_value:.2g})."
-        if old.share == new.share:
-            return "No difference was seen. Too few samples to tell whether there is a smaller one."
-        return f"Too few samples to tell: a difference this large could be luck (p = {p_value:.2g})."
+            return f"That is not luck: the rate {direction} (p = {p_value:.2g}). {words}".strip()
+        if words:
+            return words
+        if old.share != new.share:
+            return f"Too few samples to tell: a difference this large could be luck (p = {p_value:.2g})."
+        old_answers, new_answers = set(self.old.answers), set(self.new.answers)
+        if not self.query and len(old_answers) == len(new_answers) == 1 and old_answers != new_answers:
+            return "Too few samples to tell: the answers differ, but that could be luck."
+        return "No difference was seen. Too few samples to tell whether there is a smaller one."
+
+
+def _without_newer_code(old: Policy, current: Policy) -> Policy:
+    """Let a tool whose code has changed give only its recorded answers. The old side must not run the new code."""
+    specs = {}
+    for name, spec in old.specs.items():
+        today = current.specs[name].tools_by_name if name in current.specs else {}
+        tools = []
+        for tool in spec.tools:
+            has_changed = tool.kind == "python" and tool.name in today and tool.version != today[tool.name].version
+            tools.append(structs.replace(tool, kind="external") if has_changed and tool.read_only else tool)
+        specs[name] = structs.replace(spec, tools=tuple(tools))
+    return replace(old, specs=specs)
 
 
 def _last_run_with_old_files(session: Session, branch: Branch, current: Policy) -> tuple[History, Step]:
@@ -207,35 +327,3 @@ def _reply_at(branch: Branch, number: int) -> Step:
     if not earlier:
         raise InputError("This branch has nothing to sample from yet.")
     return next((step for step in reversed(earlier) if isinstance(step, Reply)), earlier[-1])
-
-
-def _outcome(history: History, first_id: int) -> str:
-    """What the agent did from the step `first_id` on, in a line: its calls, and then how the run ended."""
-    calls = (
-        invocation.call
-        for invocation in history.invocations
-        if invocation.call.reply.id >= first_id and not invocation.call.scope
-    )
-    parts = []
-    for text, repeats in groupby(map(_brief, calls)):
-        times = len(list(repeats))
-        parts.append(f"{text} ×{times}" if times > 1 else text)
-    return " → ".join([*parts, _ending(history)])
-
-
-def _ending(history: History) -> str:
-    status, stop = status_of(history.steps)
-    if stop and stop.reason in ("approval", "may_have_run"):
-        return "(a new write: not run)"
-    if stop:
-        return f"stopped ({stop.code})"
-    return "answer" if status == "done" else "paused"
-
-
-def _brief(call: Call) -> str:
-    """A call in short. A hash stands in for arguments that were cut, so that different calls never look alike."""
-    whole = canonical(call.input).decode()
-    shown = one_line(whole, 60)
-    if shown == whole:
-        return f"{call.name} {shown}"
-    return f"{call.name} {shown} #{crc32(call.key):08x}"

@@ -83,7 +83,7 @@ def marks(timeline: Timeline, step: Step) -> StyledTexts:
     """What is unusual about a step. The history, the chat and the inspector all show these."""
     found: list[StyledText] = []
     if step.origin != "live" and step.numbered:
-        found.append((step.origin, WARN if step.origin == "edited" else MUTED))
+        found.append((step.origin, WARN if step.origin in ("edited", "simulated") else MUTED))
     if isinstance(step, Result):
         if step.outcome != "answered":
             found.append((step.outcome, BAD))

@@ -27,9 +27,10 @@ class Expect(Struct, frozen=True, omit_defaults=True):
     """What a run must do to pass."""
 
     calls: tuple[str, ...] = ()  # queries that must match calls, in this order
-    never: tuple[str, ...] = ()  # queries that no call may match
+    never: tuple[str, ...] = ()  # queries that the run may not match
     answer: tuple[str, ...] = ()  # text that the last answer must hold, in any letter case
     max_steps: Annotated[int, Meta(ge=0)] = 0
+    one_decision: bool = False  # it is judged at the first new write after the recorded ones, and not at the end
 
 
 class Recorded(Struct, frozen=True, omit_defaults=True):
@@ -41,6 +42,7 @@ class Recorded(Struct, frozen=True, omit_defaults=True):
     is_error: bool = False
     ignore: tuple[str, ...] = ()  # arguments that may have any value
     check_input: bool = True  # False gives the answer even if `input` does not fit the tool's schema
+    version: str = ""  # of a read's code when it gave this answer. Once that has changed, the read runs again
 
     @property
     def arguments(self) -> Any:
@@ -64,11 +66,15 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
 def case_files(folder: Path, names: tuple[str, ...] = ()) -> dict[str, str]:
     """Return each pinned test's path inside the agent folder, by name. `names` picks some, by name or by path."""
-    files = sorted(path for path in folder.glob("[eE][vV][aA][lL][sS]/[!.]*") if path.suffix.lower() == ".toml")
-    found = {path.stem: path.relative_to(folder).as_posix() for path in files}
+    found = {}
+    for file in sorted(folder.glob("[eE][vV][aA][lL][sS]/**/*.[tT][oO][mM][lL]")):
+        path = file.relative_to(folder)
+        if not any(part.startswith(".") for part in path.parts):
+            found[Path(*path.parts[1:]).with_suffix("").as_posix()] = path.as_posix()
     if not found:
         raise InputError(f"There is no pinned test in {folder / EVALS}. Make one with `workbench pin SESSION NAME`.")
-    wanted = [name if name in found else Path(name).stem for name in names]
+    by_file = {(folder / path).resolve(): name for name, path in found.items()}
+    wanted = [name if name in found else by_file.get((folder / name).resolve(), Path(name).stem) for name in names]
     if missing := [name for name in wanted if name not in found]:
         raise InputError(f"There is no pinned test named {missing[0]}. There are: {', '.join(found)}.")
     return {name: found[name] for name in wanted} or found
@@ -78,7 +84,7 @@ def read_case(folder: Path, path: str) -> Case:
     """Read a pinned test. Raises `BrokenFile`, with the line, for one that could not be run or could never fail."""
     text = read_text(folder, path)
     case = parse_toml(text, path, Case)
-    if case.expect == Expect():
+    if case.expect in (Expect(), Expect(one_decision=True)):
         raise BrokenFile(path, line_of_key(text, ("expect",)), "it expects nothing, so it could never fail")
     for query in (*case.expect.calls, *case.expect.never):
         try:

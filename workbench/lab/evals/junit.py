@@ -9,7 +9,7 @@ from workbench.util.text import visible
 
 def junit_xml(verdicts: list[Verdict]) -> str:
     statuses = Counter(verdict.status for verdict in verdicts)
-    errors = statuses["error"]
+    errors = statuses["error"] + statuses["inconclusive"]
     failures = len(verdicts) - statuses["passed"] - errors
     root = Element("testsuites")
     counts = {"tests": str(len(verdicts)), "failures": str(failures), "errors": str(errors)}
@@ -20,7 +20,7 @@ def junit_xml(verdicts: list[Verdict]) -> str:
         )
         if verdict.status != "passed":
             messages = verdict.reasons + verdict.errors
-            kind = "error" if verdict.status == "error" else "failure"
+            kind = "error" if verdict.status in ("error", "inconclusive") else "failure"
             detail = SubElement(case, kind, type=verdict.status, message=_xml_safe(messages[0]))
             detail.text = _xml_safe("\n".join(messages + verdict.sessions))
     indent(root)

@@ -10,6 +10,7 @@ import msgspec
 
 from workbench.agent.files import MCP_FILE, PROMPT_FILE, SETTINGS_FILE, BrokenFile, read_text
 from workbench.agent.folder import Agent
+from workbench.agent.settings import Settings
 from workbench.agent.skills import other_files
 from workbench.errors import StorageError
 from workbench.lab.evals.case import Case
@@ -35,7 +36,7 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
     for agent in runtime.agent.walk():
         own: dict[str, Any] = {
             PROMPT_FILE: agent.prompt,
-            SETTINGS_FILE: _without_defaults(agent.settings),
+            SETTINGS_FILE: _hashed_settings(agent.settings),
             MCP_FILE: agent.servers,
         }
         own |= agent.tool_files | _imported_files(agent)
@@ -60,6 +61,13 @@ def _imported_files(agent: Agent) -> dict[str, str]:
                     found[path] = read_text(agent.folder, path)
                     unread.append(found[path])
     return found
+
+
+def _hashed_settings(settings: Settings) -> dict[str, Any]:
+    changed = _without_defaults(settings)
+    if settings.concurrency == 4:  # stored locks leave this value out
+        del changed["concurrency"]
+    return changed
 
 
 def _without_defaults(settings: msgspec.Struct) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.agent.folder import Agent, load_agent
 from workbench.analysis.query import as_text, word_for
+from workbench.analysis.run_query import text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, Expect, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
@@ -54,6 +55,9 @@ def case_of(history: History, agent: Agent) -> Case:
     if not history.messages:
         raise InputError("This run cannot be pinned: its recording holds no user message.")
     masker = CaseMasker(history, agent)
+    stopped_write = next((each for each in history.invocations if each.writes and not _was_settled(each)), None)
+    if stopped_write:  # it has no answer to record, so the test is about the decision to make it
+        history = _through(history, stopped_write)
     invocations = [each for each in history.invocations if each.call.name != READ_RESULT]
     recorded = (_recorded_answer(each, masker) for each in invocations)
     return Case(
@@ -63,26 +67,45 @@ def case_of(history: History, agent: Agent) -> Case:
     )
 
 
+def _was_settled(invocation: ToolInvocation) -> bool:
+    return invocation.result is not None and not invocation.denied_or_interrupted
+
+
+def _through(history: History, invocation: ToolInvocation) -> History:
+    """The history up to the results of the reply that made a call."""
+    results = [each.result for each in history.by_step[invocation.call.reply.id] if each.result]
+    last_id = max(step.id for step in (invocation.call.reply, *results))
+    return History(step for step in history.steps if step.id <= last_id)
+
+
 def _expectations(history: History, invocations: list[ToolInvocation], masker: CaseMasker) -> Expect:
-    # A write that did not run has no answer to record, so the test's run will end there.
-    stopped_write = next((each for each in invocations if each.writes and each.denied_or_interrupted), None)
-    calls = []
+    calls, denied = [], []
     for invocation in invocations:
-        is_reached = stopped_write is None or invocation.call.reply.id <= stopped_write.call.reply.id
-        was_rejected = invocation.result is not None and invocation.result.outcome == "rejected"
-        if is_reached and not was_rejected:
+        outcome = invocation.result.outcome if invocation.result else None
+        if outcome == "denied":
+            denied.append(_denied_call(invocation, invocations, masker))
+        elif outcome != "rejected":
             calls.append(_expected_call(invocation, masker))
-    never = _forbidden_calls(history, invocations)
+    never = (*dict.fromkeys(denied), *_forbidden_calls(history, invocations))
 
     status, _ = status_of(history.steps)
-    if stopped_write or status != "done":
-        return Expect(calls=tuple(calls), never=never)
+    if status != "done":
+        return Expect(calls=tuple(calls), never=never, one_decision=True)
     return Expect(
         calls=tuple(calls),
         never=never,
         answer=_expected_in_answer(answer_of(history.steps), invocations, masker),
         max_steps=history.steps[-1].number + SPARE_STEPS,
     )
+
+
+def _denied_call(invocation: ToolInvocation, invocations: list[ToolInvocation], masker: CaseMasker) -> str:
+    """Return the query that forbids a denied call: its whole tool, unless the user allowed another call of that."""
+    same_tool = [each for each in invocations if each.call.name == invocation.call.name]
+    if not any(each.answer for each in same_tool):
+        return word_for("tool", invocation.call.name)
+    repeat = f" repeat:>{invocation.repeat - 1}" if invocation.repeat > 1 else ""
+    return _expected_call(invocation, masker) + repeat
 
 
 def _expected_call(invocation: ToolInvocation, masker: CaseMasker) -> str:
@@ -129,10 +152,9 @@ def _expected_in_answer(answer: str, invocations: list[ToolInvocation], masker: 
     Nothing that masking changes is expected, because a model may say either the stand-in or the real value.
     """
     masked_answer = " ".join(split_at_labels(masker.text(answer)))
-    versions = answer.casefold(), masked_answer.casefold()
 
     def is_said(text: str) -> bool:
-        return all(text.casefold() in version for version in versions)
+        return all(map(text_finder(text), (answer, masked_answer)))
 
     values: list[str] = []
     for invocation in reversed(invocations):
@@ -166,6 +188,7 @@ def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded
         content = _with_skill_placeholders(content, result, invocation)
 
     arguments = masker.arguments(invocation)
+    is_live_read = result.origin != "edited" and not invocation.writes
     return Recorded(
         tool=call.name,
         input=json.dumps(arguments, ensure_ascii=False) if _has_null(arguments) else arguments,
@@ -173,6 +196,7 @@ def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded
         is_error=result.is_error,
         ignore=masker.unrepeatable_arguments(invocation),
         check_input=not masker.breaks_schema(invocation),
+        version=result.version if is_live_read else "",
     )
 
 

@@ -1,31 +1,64 @@
 """Running a pinned test once. The test is made into a recording, and its run is a rerun of that recording."""
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from msgspec import structs
 
 from workbench.analysis.query import Query
+from workbench.lab.budget import CostEstimate
 from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
+from workbench.lab.trials import Experiment
+from workbench.lab.variants import TrialRun
 from workbench.loop.actions import Action, AddStep, RequestApproval, RunTools
 from workbench.loop.policy import Policy
 from workbench.loop.runner import Runner, StepMode
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.blocks import map_text, without
 from workbench.session.edits import fork
-from workbench.session.steps import Call, Fork, Reply, Result, Stop, User, text_blocks, text_of
+from workbench.session.spend import estimate_tokens
+from workbench.session.steps import Call, Fork, Reply, Result, User, canonical, text_blocks, text_of
 from workbench.session.tree import Session
 from workbench.util.redaction import is_numbered_label, labels_in
 
 _Answers = list[tuple[Recorded, Result]]
 
 
-async def run_case(case: Case, runtime: AgentRuntime, policy: Policy) -> tuple[Session, Stop | None]:
-    """Run a test. Returns its session, and the stop that ended it early if one did."""
-    # A call of a tool that no longer exists must fail, so its answer is left out.
-    tools = {name for spec in policy.specs.values() for name in spec.tools_by_name}
-    answers = [(each, _result_of(each, runtime, policy)) for each in case.recorded if each.tool in tools]
+@dataclass(frozen=True)
+class CaseRun(TrialRun):
+    case: Case
+    seconds: float
+
+
+@dataclass(eq=False)
+class CaseVariant:
+    """A pinned test, with the agent in `policy`. Its `messages` are always sent as written."""
+
+    case: Case
+    policy: Policy
+    estimate: CostEstimate = field(init=False)
+
+    def __post_init__(self) -> None:
+        case, spec = self.case, self.policy.specs[""]
+        sent = [spec.system, [tool.definition for tool in spec.tools], case.messages, case.recorded]
+        calls = len(case.messages) + max(len(case.recorded), len(case.expect.calls))
+        if _is_trigger_test(case.expect):
+            calls = len(case.messages)
+        self.estimate = CostEstimate.of(spec.model, estimate_tokens(len(canonical(sent))), calls)
+
+    async def perform(self, experiment: Experiment) -> CaseRun:
+        began = time.monotonic()
+        runner = _runner_for(self.case, experiment.runtime, self.policy)
+        runner.ask = experiment.ask
+        stop = await runner.run()
+        return CaseRun(runner.session, runner.branch, stop, self.case, time.monotonic() - began)
+
+
+def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy) -> Runner:
+    usable = [each for each in case.recorded if _still_stands(each, policy)]
+    answers = [(each, _result_of(each, runtime, policy)) for each in usable]
     session = _recording_of(case.messages, answers)
 
     expect = case.expect
@@ -33,14 +66,20 @@ async def run_case(case: Case, runtime: AgentRuntime, policy: Policy) -> tuple[S
         policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))
     if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
         policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
-    return session, await _CaseRunner(session, runtime, policy, answers).run()
+    return _CaseRunner(session, runtime, policy, answers)
+
+
+def _still_stands(recorded: Recorded, policy: Policy) -> bool:
+    """A call of a tool that is gone must fail, and a read whose code has changed since it was pinned must run."""
+    tools = [tool for spec in policy.specs.values() for tool in spec.tools if tool.name == recorded.tool]
+    return any(tool.writes or recorded.version in ("", tool.version) for tool in tools)
 
 
 class _CaseRunner(Runner):
     """Reruns a test's recording. A rerun matches calls exactly, so this adds the answers that `ignore` arguments."""
 
     def __init__(self, session: Session, runtime: AgentRuntime, policy: Policy, answers: _Answers) -> None:
-        branch = fork(session, session.branch, 0, Fork(label="test", resend=True))
+        branch = fork(session, session.branch, 0, Fork(label="test", resend=True, cache_prompt=True))
         super().__init__(session, runtime, branch, policy=policy)
         self._loose_answers = [(recorded, result) for recorded, result in answers if recorded.ignore]
 

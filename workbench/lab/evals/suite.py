@@ -1,24 +1,29 @@
 """Running an agent's pinned tests, live or against their locks."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
 
+from workbench.agent.files import read_text
+from workbench.agent.folder import load_agent
+from workbench.agent.skills import parse_skill
 from workbench.analysis.query import Query
-from workbench.lab.concurrency import for_each
+from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.evals.case import Case, case_files, read_case
-from workbench.lab.evals.judging import cut_short, misses
+from workbench.lab.evals.judging import Judgement
 from workbench.lab.evals.locks import Hashes, revoke_lock, setup_hashes, staleness, with_case, write_lock
-from workbench.lab.evals.running import run_case
+from workbench.lab.evals.running import CaseRun, CaseVariant
 from workbench.lab.rates import Rate
+from workbench.lab.scores import ScoreTally
+from workbench.lab.trials import Experiment, TrialResult
 from workbench.lab.unattended import current_policy
 from workbench.loop.policy import Policy
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.store import new_session_path
 from workbench.session.tree import Session
+from workbench.util.text import counted
 
 
 class Verdict(Struct):
@@ -26,13 +31,14 @@ class Verdict(Struct):
 
     name: str
     path: str
-    status: Literal["passed", "failed", "error", "stale"] = "failed"
-    rate: Rate = field(default_factory=Rate)  # of the runs that the API let finish
+    status: Literal["passed", "failed", "error", "stale", "inconclusive"] = "failed"
+    rate: Rate = field(default_factory=Rate)  # of the runs that were judged
     reasons: list[str] = []  # why it did not pass
     warnings: list[str] = []  # why a pass may say less than it seems to
     errors: list[str] = []  # API failures, which are never a miss
     sessions: list[str] = []  # the saved file of each run that did not pass
     seconds: float = 0
+    unjudged: int = 0  # runs that were cut before they could be judged
 
 
 def check_locks(runtime: AgentRuntime, names: tuple[str, ...] = ()) -> list[Verdict]:
@@ -45,61 +51,129 @@ def check_locks(runtime: AgentRuntime, names: tuple[str, ...] = ()) -> list[Verd
     return verdicts
 
 
+class Suite:
+    """A live run of pinned tests, `samples` times each. The runtime must have been refreshed.
+
+    However `run` ends, every test has a verdict afterwards: one that did not finish is inconclusive.
+    """
+
+    def __init__(
+        self,
+        runtime: AgentRuntime,
+        names: tuple[str, ...] = (),
+        *,
+        samples: int = 1,
+        pass_rate: float = 1,
+        budget: Budget | None = None,
+    ) -> None:
+        self.samples = samples
+        self.experiment = Experiment(runtime, budget)
+        self.verdicts = [Verdict(name, path) for name, path in case_files(runtime.folder, names).items()]
+        self._folder = runtime.folder
+        self._pass_rate = pass_rate
+        _refuse_broken_skills(runtime.folder)
+        policy = current_policy(runtime)
+        self._setup = setup_hashes(runtime)
+        self._tests: dict[object, tuple[CaseVariant, Verdict, ScoreTally]] = {}  # by variant
+        for verdict in self.verdicts:
+            variant = CaseVariant(read_case(runtime.folder, verdict.path), policy)
+            verdict.warnings += _unknown_name_warnings(variant.case, policy)
+            self._tests[variant] = variant, verdict, ScoreTally()
+
+    @property
+    def estimate(self) -> CostEstimate:
+        """What it takes if each run makes the calls that its test records or expects, with no help from the cache."""
+        return sum((variant.estimate for variant, _, _ in self._tests.values()), CostEstimate()) * self.samples
+
+    async def run(self, on_verdict: Callable[[Verdict], None] = lambda _: None) -> list[Verdict]:
+        """Run the tests, and update each one's lock as it finishes."""
+
+        def keep(result: TrialResult[CaseRun]) -> None:
+            variant, verdict, tally = self._tests[result.variant]
+            self._count(result, verdict, tally)
+            if len(tally.scores) == self.samples:
+                self._conclude(verdict, tally, with_case(self._setup, verdict.path, variant.case))
+                on_verdict(verdict)
+
+        variants = (variant for variant, _, _ in self._tests.values() for _ in range(self.samples))
+        try:
+            await self.experiment.run(variants, lambda run: Judgement(run.case, run).score, keep)
+        finally:
+            for _, verdict, tally in self._tests.values():
+                if len(tally.scores) < self.samples:
+                    verdict.status = "inconclusive"
+                    finished = f"{len(tally.scores)} of {counted(self.samples, 'run')} finished."
+                    verdict.reasons.insert(0, f"{finished} {self.experiment.stopped}".strip())
+                    on_verdict(verdict)
+        return self.verdicts
+
+    def _count(self, result: TrialResult[CaseRun], verdict: Verdict, tally: ScoreTally) -> None:
+        """Add one run to its test's verdict."""
+        run, score = result.evidence, result.score
+        assert run  # a runner records a failure as a stop
+        tally.scores.append(score)
+        verdict.rate = tally.rate
+        verdict.seconds += run.seconds
+        if score.status != "hit":
+            verdict.sessions.append(_save(run.session, self._folder))
+        if score.failed:
+            verdict.errors.append(score.cause)
+            return
+        judgement = Judgement(run.case, run)
+        _add_new(verdict.reasons, judgement.missed)
+        if score.status == "unjudged":
+            verdict.unjudged += 1
+        elif judgement.cut and not run.case.expect.one_decision:
+            _add_new(verdict.warnings, [judgement.cut_note])
+
+    def _conclude(self, verdict: Verdict, tally: ScoreTally, hashes: Hashes) -> None:
+        """Set a test's status once all its runs are in, and write or revoke its lock."""
+        rate = tally.rate
+        cuts = [score.explanation for score in tally.unjudged if not score.failed]
+        # It has failed for certain if it would have even with every cut run a pass.
+        at_best = Rate(rate.hits + len(cuts), rate.total + len(cuts))
+        if len(verdict.errors) > at_best.total:  # too few runs finished to judge by
+            verdict.status = "error"
+        elif at_best.share < self._pass_rate:
+            verdict.status = "failed"
+        elif tally.inconclusive or rate.share < self._pass_rate:
+            verdict.status = "inconclusive"
+        else:
+            verdict.status = "passed"
+        _add_new(verdict.reasons if verdict.status == "inconclusive" else verdict.warnings, cuts)
+        if verdict.status == "passed":
+            write_lock(self._folder, verdict.path, hashes)
+        elif verdict.status != "error":
+            revoke_lock(self._folder, verdict.path, hashes)
+
+
 async def run_tests(
-    runtime: AgentRuntime,
-    names: tuple[str, ...] = (),
-    *,
-    samples: int = 1,
-    pass_rate: float = 1,
-    on_verdict: Callable[[Verdict], None] = lambda _: None,
+    runtime: AgentRuntime, names: tuple[str, ...] = (), *, samples: int = 1, pass_rate: float = 1
 ) -> list[Verdict]:
-    """Run each test `samples` times against the model, and update its lock. The runtime must have been refreshed."""
-    verdicts = [Verdict(name, path) for name, path in case_files(runtime.folder, names).items()]
-    cases = {verdict.name: read_case(runtime.folder, verdict.path) for verdict in verdicts}
-    policy, setup = current_policy(runtime), setup_hashes(runtime)
-    for verdict in verdicts:
-        verdict.warnings += _unknown_name_warnings(cases[verdict.name], policy)
+    """Run a suite whose plan and progress are of no interest."""
+    return await Suite(runtime, names, samples=samples, pass_rate=pass_rate).run()
 
-    async def run_sample(verdict: Verdict) -> None:
-        case = cases[verdict.name]
-        await _run_and_count(case, verdict, runtime, policy)
-        is_last_sample = verdict.rate.total + len(verdict.errors) == samples
-        if is_last_sample:
-            _conclude(verdict, pass_rate, runtime.folder, with_case(setup, verdict.path, case))
-            on_verdict(verdict)
 
-    one_per_sample = (verdict for verdict in verdicts for _ in range(samples))
-    await for_each(one_per_sample, run_sample, runtime.model_client.limiter.limit)
-    return verdicts
+def _add_new(lines: list[str], more: list[str]) -> None:
+    lines += [line for line in dict.fromkeys(more) if line not in lines]
+
+
+def _refuse_broken_skills(folder: Path) -> None:
+    """A run goes on without a skill that cannot be read, but a pass would then be about another agent."""
+    for agent in load_agent(folder).walk():
+        for path in agent.scan.skills:
+            if path not in {skill.path for skill in agent.skills}:
+                parse_skill(path, read_text(agent.folder, path))  # raises BrokenFile, unless it is only a second copy
 
 
 def _unknown_name_warnings(case: Case, policy: Policy) -> list[str]:
-    """A `never` with a misspelled tool or skill can match nothing, and so always passes."""
+    """A misspelled tool or skill matches nothing: under `never` it always passes, and under `calls` always fails."""
     return [
-        f"never: {word} names nothing that the agent has"
-        for query in case.expect.never
+        f"{key}: {word} names nothing that the agent has"
+        for key, queries in (("calls", case.expect.calls), ("never", case.expect.never))
+        for query in queries
         for word in Query.parse(query).unknown_names(policy.specs.values())
     ]
-
-
-async def _run_and_count(case: Case, verdict: Verdict, runtime: AgentRuntime, policy: Policy) -> None:
-    """Run a test once, and add the outcome to its verdict."""
-    began = time.monotonic()
-    session, stop = await run_case(case, runtime, policy)
-    verdict.seconds += time.monotonic() - began
-
-    if stop and stop.failed:
-        verdict.errors.append(stop.message)
-        verdict.sessions.append(_save(session, runtime.folder))
-    elif missed := misses(case.expect, session, stop):
-        verdict.rate = Rate(verdict.rate.hits, verdict.rate.total + 1)
-        verdict.reasons += [reason for reason in missed if reason not in verdict.reasons]
-        verdict.sessions.append(_save(session, runtime.folder))
-    else:
-        verdict.rate = Rate(verdict.rate.hits + 1, verdict.rate.total + 1)
-        cut = cut_short(session, stop)
-        if cut and cut not in verdict.warnings:
-            verdict.warnings.append(cut)
 
 
 def _save(session: Session, folder: Path) -> str:
@@ -107,15 +181,3 @@ def _save(session: Session, folder: Path) -> str:
     session.flush()
     session.close()
     return str(session.file)
-
-
-def _conclude(verdict: Verdict, pass_rate: float, folder: Path, hashes: Hashes) -> None:
-    """Set a test's status once all its runs are in, and write or revoke its lock."""
-    if len(verdict.errors) > verdict.rate.total:  # too few runs finished to judge by
-        verdict.status = "error"
-    elif verdict.rate.share >= pass_rate:
-        verdict.status = "passed"
-        write_lock(folder, verdict.path, hashes)
-    else:
-        verdict.status = "failed"
-        revoke_lock(folder, verdict.path, hashes)

@@ -3,27 +3,23 @@
 import asyncio
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from workbench.agent.files import Problem
 from workbench.errors import InputError
+from workbench.session.spend import dollars
 from workbench.tui.actions import agent, approvals, sessions
 from workbench.tui.actions.findings import run_and_show, show_findings
 from workbench.tui.labels import joined, model_cost
 from workbench.tui.lines.blocks import Block, Section, paragraph
 from workbench.tui.screen import MainScreen
-from workbench.tui.theme import MUTED
+from workbench.tui.theme import MUTED, STRONG, WARN
 from workbench.util.text import counted
 
 if TYPE_CHECKING:
-    from workbench.debugger.findings import Verdict
+    from workbench.debugger.findings import Suite, Verdict
 
 _WORDS_IN_NAME = 5
-
-
-class _TestPlan(NamedTuple):
-    names: list[str]
-    runs: int  # of each test
 
 
 def _with_cost(screen: MainScreen, description: str) -> Block:
@@ -59,31 +55,40 @@ async def pin(screen: MainScreen) -> None:
         return
     if debugger.program:
         screen.tell(f"Wrote {path}")
-    else:
-        await _run_tests(screen, _TestPlan([path.stem], runs=1))
+    elif await approvals.prepare_experiment(screen):
+        await _run_tests(screen, debugger.plan_tests(path.stem))
 
 
 async def tests_live(screen: MainScreen) -> None:
     from workbench.tui.dialogs.form import Form, FormField, parse_count
 
     debugger = screen.debugger
-
-    def plan(names: str, runs: str) -> _TestPlan:
-        return _TestPlan(debugger.find_tests(names.split()), parse_count(runs))
-
-    def describe(planned: _TestPlan) -> Section:
-        amount = f"{counted(len(planned.names), 'test')}, {counted(planned.runs, 'run')} of each, on {debugger.model}"
-        return [_with_cost(screen, amount), paragraph(("Recorded results are reused, and no write runs.", MUTED))]
-
-    blanks = [FormField("tests", placeholder="all"), FormField("runs of each", "1")]
-    planned = await screen.ask(Form("Run the tests", blanks, plan, describe))
-    if planned:
-        await _run_tests(screen, planned)
-
-
-async def _run_tests(screen: MainScreen, planned: _TestPlan) -> None:
+    await debugger.preload_prices()
     if not await approvals.prepare_experiment(screen):
         return
+
+    def plan(names: str, runs: str, budget: str) -> "Suite":
+        return debugger.plan_tests(*names.split(), samples=parse_count(runs), budget=budget or None)
+
+    def describe(suite: "Suite") -> Section:
+        amount = f"{counted(len(suite.verdicts), 'test')}, {counted(suite.samples, 'run')} of each, on {debugger.model}"
+        return [
+            paragraph((f"Estimated cost: {dollars(suite.estimate.dollars)}", WARN + STRONG)),
+            paragraph(amount),
+            paragraph(("Recorded results are reused, and no write runs.", MUTED)),
+        ]
+
+    blanks = [
+        FormField("tests", placeholder="all"),
+        FormField("runs of each", "1"),
+        FormField("budget", placeholder="optional: model calls, as in 40, or dollars, as in 0.50"),
+    ]
+    suite = await screen.ask(Form("Run the tests", blanks, plan, describe))
+    if suite:
+        await _run_tests(screen, suite)
+
+
+async def _run_tests(screen: MainScreen, suite: "Suite") -> None:
     verdicts: list[Verdict] = []
 
     def on_verdict(verdict: "Verdict") -> None:
@@ -92,8 +97,8 @@ async def _run_tests(screen: MainScreen, planned: _TestPlan) -> None:
 
     await run_and_show(
         screen,
-        lambda: screen.debugger.test(*planned.names, samples=planned.runs, on_verdict=on_verdict),
-        lambda: _show_verdicts(screen, "Pinned tests", verdicts, len(planned.names)),
+        lambda: screen.debugger.run_tests(suite, on_verdict),
+        lambda: _show_verdicts(screen, "Pinned tests", verdicts, len(suite.verdicts)),
     )
 
 

@@ -13,7 +13,7 @@ from workbench.tui.theme import MUTED
 if TYPE_CHECKING:
     from workbench.debugger.findings import Piece, Sample, Sampling, Why
 
-_DEFAULT_SAMPLES = "10"
+_AUTO = "auto"
 
 
 async def last_findings(screen: MainScreen) -> None:
@@ -39,13 +39,17 @@ async def samples(screen: MainScreen) -> None:
     if not await approvals.confirm_agent(screen) or not await approvals.prepare_experiment(screen):
         return
 
-    def plan(count: str, query: str, model: str) -> "Sampling":
-        return debugger.plan_samples(parse_count(count), query=query, model=model, start=start, branch=branch)
+    def plan(count: str, query: str, model: str, budget: str) -> "Sampling":
+        number = None if count.lower() in (_AUTO, "") else parse_count(count)
+        return debugger.plan_samples(
+            number, query=query, model=model, start=start, budget=budget or None, branch=branch
+        )
 
     blanks = [
-        FormField("samples a side", _DEFAULT_SAMPLES),
+        FormField("samples a side", _AUTO),
         FormField("count a query", placeholder="optional: without one, doing as this branch did"),
         FormField("new side's model", placeholder=debugger.model),
+        FormField("budget", placeholder="optional: model calls, as in 40, or dollars, as in 0.50"),
     ]
     sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan, QUERY_HELP))
     if sampling:

@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.debugger import RunResult
 from workbench.errors import InputError
+from workbench.session.paths import answer_of
 from workbench.session.tree import Branch
 from workbench.tui.actions import approvals, replay
+from workbench.tui.lines.blocks import BLANK, long_text, paragraph
 from workbench.tui.screen import MainScreen
+from workbench.tui.theme import WARN
 
 if TYPE_CHECKING:
-    from workbench.debugger.choices import StepMode
+    from workbench.debugger.choices import StepMode, UserSource
 
 
 def send(screen: MainScreen) -> None:
@@ -84,11 +87,40 @@ def start_run(screen: MainScreen, begin: Callable[[], Coroutine[Any, Any, RunRes
 
     async def finish() -> None:
         result = await running
+        if result and result.stop and result.stop.reason == "answer_mismatch":
+            await _ask_who_answers(screen, result.branch, result.stop.message, mode)
+            return
         branch = await approvals.ask_about_stop(screen, result, mode) if result else None
         if branch:
             start_run(screen, lambda: screen.debugger.run(branch=branch, mode=mode), mode)
 
     screen.start(finish)
+
+
+async def _ask_who_answers(screen: MainScreen, branch: Branch, problem: str, mode: "StepMode") -> None:
+    """Offer the three ways on from a recorded answer that no longer fits."""
+    from workbench.tui.dialogs.base import ChoiceDialog
+    from workbench.tui.dialogs.prompt import TextPrompt
+
+    if (screen.typing and screen.box.text) or not screen.is_active:  # a key meant for something else must not answer
+        screen.tell(f"{problem} Send a message of your own, or go on to send it anyway.")
+        return
+    question = long_text(answer_of(branch.history.steps))
+    options = [("s", "Send the recorded answer anyway"), ("t", "Type another"), ("m", "Have a model play the user")]
+    choice = await screen.ask(
+        ChoiceDialog(
+            "Who answers the agent?", [question, [BLANK, paragraph((problem, WARN))]], options, interrupts=True
+        )
+    )
+    if choice is None:
+        return
+    if choice == "t":
+        text = await screen.ask(TextPrompt("Your answer", str, help=[question]))
+        if not text:
+            return
+        screen.debugger.add_message(text, branch=branch)
+    user: UserSource = "model" if choice == "m" else "ask"
+    start_run(screen, lambda: screen.debugger.run(branch=branch, mode=mode, user=user), mode)
 
 
 async def cancel(screen: MainScreen) -> None:

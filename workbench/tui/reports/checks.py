@@ -21,7 +21,13 @@ from workbench.tui.lines.blocks import (
 from workbench.tui.theme import BAD, GOOD, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
-_STATUS_SIGNS = {"passed": ("✓", GOOD), "failed": ("✗", BAD), "error": ("?", BAD), "stale": ("!", WARN)}
+_STATUS_SIGNS = {
+    "passed": ("✓", GOOD),
+    "failed": ("✗", BAD),
+    "error": ("?", BAD),
+    "stale": ("!", WARN),
+    "inconclusive": ("?", WARN),
+}
 _EXPECTATIONS_SHOWN = 6  # of each kind
 _SESSIONS_SHOWN = 3
 _INDENT = ["  "]
@@ -35,6 +41,8 @@ def expectations(case: Case) -> Section:
     for kind, texts in kinds.items():
         if texts:
             rows.append([[(kind, MUTED)], [(_first_few(texts), TOOL)]])
+    if expect.one_decision:
+        rows.append([[("judged", MUTED)], ["at this one decision"]])
     return [heading("it expects"), table(rows, headed=False)]
 
 
@@ -93,7 +101,7 @@ def _status_label(verdict: Verdict) -> StyledText:
     if verdict.status == "passed" and not _is_clean_pass(verdict):
         sign, style = "!", WARN
     label = f"{sign} {verdict.status}"
-    runs = verdict.rate.total + len(verdict.errors)
+    runs = verdict.rate.total + len(verdict.errors) + verdict.unjudged
     if runs > 1:
         label += f" {verdict.rate}"
     return label, style

@@ -4,7 +4,6 @@ from rich.style import Style
 from textual.strip import Strip
 
 from workbench.debugger.findings import Sample, Sampling, SamplingSide
-from workbench.session.spend import dollars
 from workbench.tui.dialogs.findings import FindingsReport
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import (
@@ -32,9 +31,12 @@ _OUTCOME_CHARS = 600
 
 def samples_plan(sampling: Sampling) -> Section:
     """Describe what sampling would run and cost, before it starts."""
-    runs = f"{sampling.count} of the old setup and {sampling.count} of the new, from step {sampling.start.number}"
+    amount = f"{sampling.count} of the old setup and {sampling.count} of the new"
+    if sampling.count is None:
+        amount = f"Old and new in pairs until it can tell ({sampling.most} at most)"
+    runs = f"{amount}, from step {sampling.start.number}"
     return [
-        paragraph((f"Estimated cost: {dollars(sampling.estimated_cost())}", WARN + STRONG)),
+        paragraph((f"Estimated cost: {sampling.cost_in_words}", WARN + STRONG)),
         paragraph(f"{runs}, on {_model_names(sampling)}. {sampling.changes}"),
         paragraph(("Recorded results are reused. Other calls run only if the tool is read-only.", MUTED)),
     ]
@@ -49,8 +51,9 @@ def samples_report(sampling: Sampling) -> FindingsReport[list[Sample]]:
     if failed:
         error = f"API error, not counted: {one_line(failed[0].error, _OUTCOME_CHARS)}"
         rows.append((failed, _outcome_row(sampling, sampling.old.errors, sampling.new.errors, (error, BAD))))
-    total = 2 * sampling.count
-    progress = (sampling.finished, total, f"{sampling.finished} of {total} samples")
+    total = 2 * sampling.most
+    at_most = "" if sampling.count else "at most "
+    progress = (sampling.finished, total, f"{sampling.finished} of {at_most}{total} samples")
     return FindingsReport(_summary(sampling, total), rows, progress)
 
 
@@ -62,14 +65,14 @@ def _summary(sampling: Sampling, total: int) -> Section:
         counted(spend.model_calls, "call"),
         spend.dollars,
     ]
-    if sampling.finished < total:
+    if sampling.count and sampling.finished < total:
         facts.append(f"{sampling.finished} of {total} finished")
     return [
         paragraph((sampling.question, TOOL), (f": {sampling.old.rate} → {sampling.new.rate}", STRONG)),
         _rate_line(sampling.old),
         _rate_line(sampling.new),
         BLANK,
-        paragraph((sampling.verdict, STRONG)),
+        paragraph((sampling.verdict, WARN + STRONG if sampling.inconclusive else STRONG)),
         paragraph((sampling.changes, MUTED)),
         paragraph(*joined([(fact, MUTED) for fact in facts])),
         heading("old".ljust(_COUNT_COLUMN_CELLS) + "new".ljust(_COUNT_COLUMN_CELLS) + "what the agent did"),
@@ -86,14 +89,19 @@ def _rate_line(side: SamplingSide) -> Block:
     rate = side.rate
     style = _SIDE_STYLES[side.label]
     rate_bar = bar(rate.share, _RATE_BAR_CELLS, style)
-    return line((f"{side.label} ", style), *rate_bar, f" {rate!s:>7}", (f"  95% interval {rate.range}", MUTED))
+    notes: list[StyledText] = [(f"  95% interval {rate.range}", MUTED)]
+    if unjudged := side.tally.unjudged:
+        notes.append((f"  {len(unjudged)} not judged", WARN))
+    return line((f"{side.label} ", style), *rate_bar, f" {rate!s:>7}", *notes)
 
 
 def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: StyledText) -> Section:
     """Show how many old and new samples had an outcome, with the outcome wrapped beside the counts."""
 
+    most = sampling.count or max(len(side.samples) for side in sampling.sides)
+
     def count_column(samples: list[Sample], style: Style) -> StyledTexts:
-        return [f"{len(samples):>3} ", *bar(len(samples) / sampling.count, _COUNT_BAR_CELLS, style), "  "]
+        return [f"{len(samples):>3} ", *bar(len(samples) / most, _COUNT_BAR_CELLS, style), "  "]
 
     counts = [*count_column(old, _SIDE_STYLES["old"]), *count_column(new, _SIDE_STYLES["new"])]
 
