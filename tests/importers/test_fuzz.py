@@ -8,10 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.importers import test_agent_logs as agents
 from tests.importers import test_atif as atif
 from tests.importers import test_claude_code as code
+from tests.importers import test_inspect as inspect
 from tests.importers import test_logs as logs
 from tests.importers import test_messages as messages
+from tests.importers import test_traces as traces
 from tests.importers.checks import check_every_branch, write_lines
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
@@ -30,6 +33,12 @@ TOOLS = [
     {"type": "function", "function": {"name": "a.b", "parameters": {"anyOf": []}}},
 ]
 SAMPLES = {
+    "codex": agents.ROLLOUT,
+    "pi": agents.PI_SESSION,
+    "inspect": [inspect.HEADER | {"samples": [inspect.SAMPLE]}],
+    "genai": [traces.otlp(traces.GENAI)],
+    "openinference": [traces.jaeger(traces.OPENINFERENCE)],
+    "langfuse": [traces.LANGFUSE],
     "claude-code": [
         {"type": "api-request-shape", "shape": {"system": [TEXT], "tools": TOOLS[:2]}},
         *code.BEFORE_COMPACTION,

@@ -75,3 +75,22 @@ def test_side_calls_between_its_requests_do_not_split_a_conversation(log):
     longer = [*RUN[:3], uses("b"), results("b")]
     session = log(request("a", RUN[:1]), title, request("a", RUN[:3]), title, request("a", longer))
     assert (len(session.branches), collect([session]).tools["look"].calls) == (2, 2)
+
+
+def test_each_record_keeps_its_own_plain_fields(log, tmp_path):
+    extra = {"api_key": "k", "notes": "x" * 201, "huge": 10**30, "info": {"a": 1}, "metadata": {"split": "dev"}}
+    session = log(*({"task_id": number, "reward": 0.0, "traj": RUN} | extra for number in range(2)))
+    expected = [{"task_id": number, "reward": 0.0, "split": "dev"} for number in range(2)]
+    assert [setup.meta for setup in session.setups] == expected
+    session.save_to(tmp_path / "saved.jsonl")
+    session.flush()
+    session.close()
+    assert [setup.meta for setup in read_session(tmp_path / "saved.jsonl").setups] == expected
+
+
+def test_records_and_calls_that_are_not_understood_are_counted(log):
+    unknown = {"role": "assistant", "content": [{"type": "functionCall"}], "toolCalls": [{}, {}]}
+    assert log({"traj": [ASK, unknown]}, {"traj": "lost"}).problems == [
+        "log.jsonl was read without its records that hold no messages: 1 left out.",
+        "log.jsonl was read without its tool calls in an unknown form: 3 left out.",
+    ]

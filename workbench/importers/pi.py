@@ -34,8 +34,9 @@ def add_pi_session(root: StepWriter, records: Iterable[JsonRecord], name: str) -
     if not any(entry.get("type") == "message" for entry in entries):
         return
     importer = _PiImporter(root, entries)
-    for entry in entries:
-        importer.add(entry)
+    for index, entry in enumerate(entries):
+        # The oldest format has no ids, and names an entry by its index.
+        importer.add({"id": index, "firstKeptEntryId": entry.get("firstKeptEntryIndex")} | entry)
     root.session.switch(root.session.branch_of(importer.latest.writer.tip))
     root.session.problems += left_out_messages(name, importer.left_out)
 

@@ -27,7 +27,7 @@ from workbench.importers.traces.otel import is_otel_export
 from workbench.importers.traces.runs import add_traces
 from workbench.importers.writer import StepWriter
 from workbench.session.tree import Session
-from workbench.util.json_fields import as_dict, as_list
+from workbench.util.json_fields import Json, as_dict, as_list
 
 
 class _LogFormat(NamedTuple):
@@ -119,12 +119,18 @@ def _add_messages(root: StepWriter, records: list[JsonRecord], name: str) -> Non
     for conversation in conversations:
         for message in conversation.messages:
             for block in message["content"]:
-                if block["type"] != "tool_use" and _CALL_LIKE_TYPE.fullmatch(block["type"]):
+                if _is_unread_call(block):
                     left_out["tool calls in an unknown form"] += 1
             if is_assistant_message(message):
                 left_out["tool calls in an unknown form"] += len(as_list(message.get("toolCalls")))
     add_conversations(root, conversations)
     root.session.problems += left_out_messages(name, left_out)
+
+
+def _is_unread_call(block: Json) -> bool:
+    if block["type"] == "tool_use":
+        return bool(block["name"] == "unnamed")
+    return bool(_CALL_LIKE_TYPE.fullmatch(block["type"]))
 
 
 def _default_time(path: Path) -> float:

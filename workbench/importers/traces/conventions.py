@@ -142,7 +142,7 @@ def _response_messages(span: LoggedSpan, response: object) -> list[Json]:
         return merge_split_replies([{"role": "assistant", "content": response}])
     if isinstance(response, list):
         return _convert_messages(span, response)
-    return convert_response(as_dict(response).get("message") or response)
+    return convert_response(_with_provider_fields(as_dict(as_dict(response).get("message") or response)))
 
 
 def _is_tool_definition(message: object) -> bool:

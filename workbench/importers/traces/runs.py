@@ -76,7 +76,7 @@ class _RunBuilder:
         for span in trace.values():
             children[span.parent_id if span.parent_id in trace else ""].append(span)
         unplaced = {span for span in trace.values() if span.kind != "other"}
-        wrappers = set()  # model calls that two layers of instrumentation both recorded; the inner span is used
+        wrappers = set()  # model calls that two layers of instrumentation both recorded, by the span that is not used
         placed = []
         stack: list[tuple[LoggedSpan, LoggedSpan | None, LoggedSpan | None]] = [
             (span, None, None) for span in reversed(children.pop("", []))
@@ -84,7 +84,7 @@ class _RunBuilder:
         while stack:
             span, tool, model = stack.pop()
             unplaced.discard(span)
-            if span.kind == "model" and (span.reply or not model or not model.reply):
+            if span.kind == "model" and not _says_less(span, model):
                 placed.append((tool, span))
                 wrappers.add(model)
                 model = span
@@ -133,6 +133,8 @@ class _RunBuilder:
             thread.waiting = list(zip(calls, tools.claim(calls, span, next_span), strict=True))
         for thread in threads:
             self._add_inputs(thread, [], 0, depth)
+            missing_calls = _count_results_without_calls(thread.conversation.messages)
+            self.left_out["tool calls of which only the result could be read"] += missing_calls
         self.left_out["tool calls that no recorded reply asks for"] += len(tools.unclaimed)
         return [thread.conversation for thread in threads]
 
@@ -175,6 +177,18 @@ class _RunBuilder:
             is_error = bool(span.error) or block.get("is_error") is True
             message["content"] = [block | {"tool_use_id": call.get("id"), "is_error": is_error}]
         return with_details(message, details)
+
+
+def _says_less(inner: LoggedSpan, outer: LoggedSpan | None) -> bool:
+    """Return whether the span around a model call's has the better record of it."""
+    if outer is None or outer.reply is None:
+        return False
+    return inner.reply is None or len(inner.inputs) < len(outer.inputs)
+
+
+def _count_results_without_calls(messages: list[Json]) -> int:
+    block_types = Counter(block["type"] for message in messages for block in message["content"])
+    return max(0, block_types["tool_result"] - block_types["tool_use"])
 
 
 def _add_outcome(thread: _Thread, span: LoggedSpan) -> None:
