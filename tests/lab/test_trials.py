@@ -1,0 +1,107 @@
+"""The engine: budgets, outages, rate limits and the prompt cache."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import threading
+import time
+
+import pytest
+
+from tests.support.agents import COMMAND, SHOP, write_files
+from tests.support.api import Say, error, text
+from tests.support.billing import billed
+from tests.support.rig import until
+from workbench.lab import trials
+from workbench.lab.budget import Budget
+from workbench.lab.evals.suite import Suite
+from workbench.lab.scores import Score
+from workbench.lab.trials import Experiment
+from workbench.lab.variants import RequestVariant
+
+
+def cases(count):
+    return {f"evals/t{n:02}.toml": f'messages = ["Case {n}"]\nexpect.answer = ["Done"]' for n in range(count)}
+
+
+@pytest.fixture
+async def ask(shop, monkeypatch):
+    """Runs so many trials of one request, and returns the experiment and the statuses."""
+    monkeypatch.setattr(trials, "OUTAGE_WAITS_SECONDS", (0.01,) * 4)
+    rig = await shop({"workbench.toml": "api_retries = 0"})
+    rig.runner.send("Go.")
+    variant = RequestVariant("whole", rig.runner.next_request()[0])
+
+    async def run(count, budget=None):
+        experiment = Experiment(rig.runtime, budget and Budget.parse(budget))
+        results = await experiment.run([variant] * count, lambda reply: Score.of(reply.text == "Done."))
+        return experiment, [result.score.status for result in results]
+
+    return run
+
+
+async def test_a_budget_holds_in_calls_and_in_dollars(ask, api):
+    experiment, statuses = await ask(30, "7")
+    assert (statuses, len(api.requests)) == (["hit"] * 7, 7) and "used up" in experiment.stopped
+    experiment, _ = await ask(100, "0.005")
+    spent = experiment.budget.spent
+    assert 0.005 <= spent.cost < 0.005 + 1.01 * spent.cost / spent.model_calls
+
+
+async def test_an_outage_is_waited_out_and_a_long_one_ends_it_with_what_was_found(ask, api):
+    down = error(500, "api_error", "Down")
+    api.say(down, down, down)
+    assert (await ask(5))[1] == ["hit"] * 5
+    api.say("Done.")
+    api.model = lambda body: down
+    experiment, statuses = await ask(200)
+    assert statuses[0] == "hit" and "miss" not in statuses and len(statuses) < 200 and "Down" in experiment.stopped
+
+
+async def test_a_long_retry_after_stops_the_whole_queue(ask, api):
+    api.model = lambda body: error(429, "rate_limit_error", "Slow down", retry_after=90)
+    experiment, statuses = await ask(100)
+    assert (statuses, len(api.requests)) == (["unjudged"], 1) and "wait 90s" in experiment.stopped
+
+
+async def test_a_short_retry_after_holds_every_call_and_halves_the_calls_at_once(ask, api):
+    times = []
+    api.say(lambda body: times.append(time.monotonic()) or error(429, "rate_limit_error", "Slow", retry_after=0.4))
+    api.model = lambda body: times.append(time.monotonic()) or "Done."
+    experiment, statuses = await ask(10)
+    assert statuses == ["hit"] * 10 and times[1] - times[0] >= 0.4
+    assert experiment.runtime.model_client.limiter.limit == 25
+
+
+async def test_fifty_calls_go_at_once_by_default(ask, api):
+    gate = threading.Event()
+    api.model = lambda body: Say([text("Done.")], gate=gate)
+    running = asyncio.create_task(ask(60))
+    await until(lambda: len(api.requests) == 50)
+    gate.set()
+    assert (await running)[1] == ["hit"] * 60
+
+
+async def test_tests_read_their_shared_prompt_from_the_cache(shop, api):
+    rig = await shop(cases(40) | {"prompts/system.md": "Be kind. " * 4000})
+    api.model = billed("Done.")
+    suite = Suite(rig.runtime)
+    assert {verdict.status for verdict in await suite.run()} == {"passed"}
+    spent = suite.experiment.budget.spent
+    assert spent.cached_tokens > 39 * 9000 and spent.cost < 0.15
+
+
+async def test_ctrl_c_reports_the_tests_that_finished(api, tmp_path):
+    folder = write_files(tmp_path, SHOP | cases(2) | {"workbench.toml": "concurrency = 1", "r.xml": "old"})
+    gate = threading.Event()
+    api.say("Done.", Say([text("Done.")], gate=gate))
+    command = [COMMAND, "test", "--json", "--junit", "r.xml"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        await until(lambda: len(api.requests) == 2, seconds=60)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=60)
+    gate.set()
+    assert [test["status"] for test in json.loads(out)["tests"]] == ["passed", "inconclusive"]
+    assert process.returncode == 1 and "Estimated cost: $" in err
+    assert 'type="inconclusive"' in (folder / "r.xml").read_text()
