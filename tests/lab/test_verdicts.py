@@ -13,6 +13,10 @@ from workbench.errors import InputError
 from workbench.lab.evals.pinning import pin
 from workbench.lab.evals.suite import run_tests
 from workbench.lab.samples import Sampling
+from workbench.lab.scorers import QueryScorer
+from workbench.lab.trials import Experiment
+from workbench.lab.unattended import current_policy
+from workbench.lab.variants import RunVariant
 
 TOOLS = f"{SHOP_TOOLS}\n@tool\ndef cancel(reason: str = '', items: list[str] = []):\n    'Cancel.'\n    return 'ok'\n"
 
@@ -132,3 +136,15 @@ async def test_the_old_side_never_runs_new_code(shop, api):
     sampling = await sample(rig, "found", count=2)
     assert (str(sampling.old.rate), str(sampling.new.rate), len(rig.lookups)) == ("0/0", "2/2", 3)
     assert "code from then is gone" in sampling.inconclusive
+
+
+async def test_a_trial_of_one_decision_makes_one_call_and_is_judged_there(shop, api):
+    rig = await shop()
+    api.model = in_turn(lambda: call("get_order_status", order_id="ORD-1"), lambda: "Lost.")
+    await rig.ask()
+    branch, experiment = rig.session.branch, Experiment(rig.runtime)
+    variant = RunVariant("new", current_policy(rig.runtime), rig.session, branch, branch.numbered(2), one_decision=True)
+    for query, status in [("tool:get_order_status", "hit"), ("tool:issue_refund", "miss"), ("said:lost", "unjudged")]:
+        (result,) = await experiment.run([variant], QueryScorer(Query.parse(query), rig.session, [branch.history]))
+        assert result.score.status == status
+    assert experiment.budget.spent.model_calls == 3

@@ -64,6 +64,11 @@ class RunClause:
     def is_about_words(self) -> bool:
         return self.terms[0].said
 
+    @property
+    def is_about_calls(self) -> bool:
+        """Whether a call shows it before it has a result."""
+        return not any(term.said or term.needs_result for term in self.terms)
+
     def matches(self, session: Session, history: History, after: int = 0) -> list[QuerySubject]:
         """The replies and calls later than the step with the id `after` on which all the words hold."""
         return [subject for subject in _subjects(session, history, after) if self.holds(subject)]

@@ -84,6 +84,8 @@ class _OtelSpanBuilder:
                 message = _to_otel_message("user", step.content)
                 agent_span = self._open_agent_span(step)
                 agent_span.attributes["gen_ai.input.messages"] = [message]
+                if step.origin == "simulated":
+                    agent_span.attributes["workbench.origin"] = step.origin
                 self.new_messages[step.scope].append(message)
             case Notice():
                 message = _to_otel_message("user", step.content) | {"workbench.notice": True}

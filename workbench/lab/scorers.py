@@ -10,7 +10,7 @@ from workbench.analysis.query import Query, QuerySubject
 from workbench.analysis.run_query import RunClause, clauses_of
 from workbench.lab.answers import contradicts
 from workbench.lab.scores import Score
-from workbench.lab.variants import TrialRun
+from workbench.lab.variants import AT_THE_DECISION, TrialRun
 from workbench.loop.guards import describe_call
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import answer_of, status_of
@@ -67,7 +67,7 @@ class QueryScorer:
         is_known = True
         for clause, decision in self._clauses:
             happened = bool(clause.matches(run.session, run.branch.history, run.first_id))
-            if not happened and is_cut(run) and not (decision and decision.is_reached_by(run)):
+            if not happened and not _is_settled(clause, decision, run):
                 is_known = False
             elif happened != clause.wanted:
                 return Score("miss")
@@ -92,6 +92,14 @@ class _RecordedDecision:
         return history.point >= self._point
 
 
+def _is_settled(clause: RunClause, decision: _RecordedDecision | None, run: TrialRun) -> bool:
+    """Whether a run got far enough to show that what a clause describes did not happen."""
+    if not is_cut(run) or (decision and decision.is_reached_by(run)):
+        return True
+    is_at_the_decision = run.stop is not None and run.stop.code == AT_THE_DECISION
+    return is_at_the_decision and clause.is_about_calls
+
+
 def _decision(
     clause: RunClause, session: Session, recordings: Sequence[History], start_number: int
 ) -> _RecordedDecision | None:
@@ -106,7 +114,7 @@ def _decision(
                 return _RecordedDecision(recording, invocation.call.reply) if is_in_the_call else None
     # With no such call, a recording that itself ends at a waiting call shows no more than a run that got as far.
     waiting = [each for each in recordings[0].invocations[-1:] if each.result is None]
-    if waiting and not any(term.needs_result for term in clause.terms):
+    if waiting and clause.is_about_calls:
         return _RecordedDecision(recordings[0], waiting[0].call.reply)
     return None
 

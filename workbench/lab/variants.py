@@ -7,10 +7,13 @@ from workbench.lab.budget import CostEstimate
 from workbench.lab.conversation import ConversationRunner, UserSource
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.trials import Experiment
+from workbench.loop.actions import Wait
 from workbench.loop.policy import Policy
 from workbench.session.request import Request, RequestBuilder
 from workbench.session.steps import Reply, Step, Stop
 from workbench.session.tree import Branch, Session
+
+AT_THE_DECISION = "one_decision"  # the code of the stop that ends a run of one decision
 
 
 @dataclass(eq=False)
@@ -51,6 +54,7 @@ class RunVariant:
     recorded: Branch
     start: Step
     user: UserSource = "model"
+    one_decision: bool = False  # the run ends at its first reply, whose calls do not run
     estimate: CostEstimate = field(init=False)
 
     def __post_init__(self) -> None:
@@ -60,7 +64,7 @@ class RunVariant:
         self._numbers = count(1)
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
         tokens = RequestBuilder(self.session).build(history.steps).tokens
-        self.estimate = CostEstimate.of(self.model, tokens, calls=max(1, len(replies)))
+        self.estimate = CostEstimate.of(self.model, tokens, calls=1 if self.one_decision else max(1, len(replies)))
 
     async def perform(self, experiment: Experiment) -> TrialRun:
         label = f"{self.label} sample {next(self._numbers)}"
@@ -70,4 +74,15 @@ class RunVariant:
         )
         runner.ask = experiment.ask
         runner.user = self.user
-        return TrialRun(self.session, branch, await runner.run())
+        stop = await (_run_to_first_reply(runner) if self.one_decision else runner.run())
+        return TrialRun(self.session, branch, stop)
+
+
+async def _run_to_first_reply(runner: ConversationRunner) -> Stop | None:
+    """Returns a stop, which is not saved, where the run would have gone on."""
+    while not isinstance(runner.peek(), Wait):
+        if any(isinstance(step, Reply) for step in runner.branch.steps):
+            return Stop(reason="other", detail=AT_THE_DECISION, message="It was sampled for one decision.")
+        if stop := await runner.run("action"):
+            return stop
+    return None

@@ -10,6 +10,7 @@ _QUERY_WORDS = [
     ("is:write  is:diverged", "a write, the call that leaves the recording"),
     ("repeat:>2  cost:>0.50", "the same call again, the cost so far"),
     ("is:error  is:edited  time:>2", "a result that failed, was edited, took seconds"),
+    ("said:sorry", "text in a reply"),
     ("lost  -is:error", "any text; all words must hold, and - negates"),
 ]
 _MARKS: list[tuple[StyledTexts, str]] = [
