@@ -161,6 +161,23 @@ async def test_a_rerun_that_drops_a_write_does_not_get_the_read_that_saw_it(tmp_
 
 
 @needs_sandbox
+async def test_the_next_run_skips_the_import_and_finds_nothing_of_the_last(tmp_path, api):
+    code = "import uuid\nfrom workbench import tool\nID = uuid.uuid4().hex\n@tool\ndef import_id(): return ID"
+    files = {"tools/t.py": code, "a.txt": "old", "workbench.toml": f"sandbox = true\n{SHELL['workbench.toml']}"}
+    look = "cat a.txt; ls -A . /tmp /dev/shm; grep -lx sleep /proc/*/comm; true"
+    async with rig_of(tmp_path, files) as rig:
+        seen = []
+        for _ in range(2):
+            rig.session.close()
+            rig.session = Session()
+            seen.append([(await run(rig, api, "import_id")).text, (await run(rig, api, "bash", command=look)).text])
+            litter = "echo new > a.txt; mkdir -p d/e; chmod 0 d; touch /tmp/x /dev/shm/y; setsid sleep 99 &"
+            assert not (await run(rig, api, "bash", command=litter)).is_error
+            assert "/comm" in (await run(rig, api, "bash", command=f"sleep 0.05; {look}")).text
+        assert seen[0] == seen[1]
+
+
+@needs_sandbox
 async def test_a_write_that_times_out_is_undone_and_one_that_differs_when_redone_is_named(tmp_path, api):
     async with rig_of(
         tmp_path, SHELL | {"workbench.toml": SHELL["workbench.toml"] + "\ntools.bash.timeout = 1"}

@@ -13,6 +13,8 @@ from typing import IO
 from workbench.agent.folder import Agent
 from workbench.errors import InputError
 
+Entries = list[tuple[str, os.stat_result]]
+
 MAX_COPY_BYTES = 200_000_000
 MAX_COPY_FILES = 20_000
 # Secrets and where they are usually kept, sessions, and caches.
@@ -23,9 +25,14 @@ _LEFT_OUT = (
 )
 
 
-def pack(agent: Agent, mounted: set[Path]) -> IO[bytes]:
-    """Archive the folder, without its secrets and the `mounted` paths. Raises InputError if it is too large."""
-    entries = _within_limits(agent, mounted)
+def fingerprint(entries: Entries) -> object:
+    """A value that changes when a file does. The locks that a suite writes as it goes do not count."""
+    files = (entry for entry in entries if not stat.S_ISDIR(entry[1].st_mode))
+    return [(name, status.st_ctime_ns) for name, status in files if not fnmatchcase(name, "evals/*.lock")]
+
+
+def pack(agent: Agent, entries: Entries) -> IO[bytes]:
+    """Archive these files of the folder. Raises InputError if one cannot be read."""
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for name, status in entries:
@@ -48,8 +55,8 @@ def pack(agent: Agent, mounted: set[Path]) -> IO[bytes]:
     return file
 
 
-def _within_limits(agent: Agent, mounted: set[Path]) -> list[tuple[str, os.stat_result]]:
-    """List what is to be copied. It stops at the limit, so that a home folder is refused at once."""
+def list_copy(agent: Agent, mounted: set[Path]) -> Entries:
+    """List the folder, without its secrets and the `mounted` paths. At the limit it stops, and raises InputError."""
     env_files = {(each.folder / each.scan.env).resolve() for each in agent.walk() if each.scan.env}
     # The agent's own links are followed, once the user has allowed them. Any other stays a link, to nowhere.
     read = [each.path_prefix.removeprefix(agent.path_prefix) + path for each in agent.walk() for path in each.parsed]

@@ -8,7 +8,7 @@ import selectors
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,7 @@ class WorkerProcess:
 
     def __init__(self) -> None:
         self.alive = True
+        self.on_end: Callable[[], None] = lambda: None
         self._socket, worker_socket = socket.socketpair()
         self._socket.setblocking(False)
         # Nothing is written to the lifeline. The worker kills itself when our end closes.
@@ -206,6 +207,7 @@ class WorkerProcess:
                 self._process.wait()
             self._last_output = self._output.take()
             self._close_descriptors()
+            self.on_end()
 
     def _close_descriptors(self) -> None:
         self.alive = False

@@ -18,7 +18,7 @@ from workbench.session.steps import Call, SandboxFile, call_key
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.provider import CallContext
-from workbench.toolbox.sandbox import Sandbox, start_confined
+from workbench.toolbox.sandbox import Sandbox, SandboxFactory
 from workbench.toolbox.scripts import script_stamps, scripts_run_by
 from workbench.toolbox.shell_tools import is_shell_tool
 from workbench.toolbox.versions import ProjectModules
@@ -46,6 +46,7 @@ class PythonCalls:
         self._python = python
         self._sources = sources
         self._factory = factory
+        self.sandboxes = SandboxFactory(python.path)
         self._modules = modules
         self._in_use: WeakSet[Sandbox | BranchPools] = WeakSet()
 
@@ -104,7 +105,7 @@ class PythonCalls:
         self._in_use.add(sandbox)
 
         async def start() -> WorkerProcess:
-            return await start_confined(self.agent, self._python.path, self._sources if has_own_tools else {})
+            return await self.sandboxes.start(self.agent, self._sources if has_own_tools else {})
 
         async def redo(worker: WorkerProcess, call: Call) -> ToolOutput:
             return await self._run_tool(worker, tools[call.name], call.input)
@@ -165,6 +166,7 @@ class PythonCalls:
     def retire(self) -> None:
         """End every run's processes, each as soon as it is idle."""
         self._factory.close()
+        self.sandboxes.close()
         for processes in list(self._in_use):
             processes.retire()
 

@@ -18,7 +18,6 @@ from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied
 from workbench.toolbox.provider import CallContext
 from workbench.toolbox.python_calls import PythonCalls
-from workbench.toolbox.sandbox import start_confined
 from workbench.toolbox.shell_tools import shell_tools_of
 from workbench.toolbox.versions import ProjectModules, tool_versions
 from workbench.toolbox.workers import IMPORT_SECONDS, WorkerFactory
@@ -114,7 +113,7 @@ class PythonTools:
             advice = f"Create that environment, or set python in {SETTINGS_FILE}."
             raise InputError(f"the tools' Python, {self._python}, does not exist or cannot be run. {advice}")
         if confined:
-            worker = await start_confined(self.calls.agent, self._python.path, self.sources)
+            worker = await self.calls.sandboxes.start(self.calls.agent, self.sources)
         else:
             worker = await self._factory.spawn()
         described = msgspec.convert(await worker.ask("describe", IMPORT_SECONDS), _DiscoveryResult)

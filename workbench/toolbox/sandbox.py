@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from workbench.agent.folder import Agent
@@ -10,7 +10,7 @@ from workbench.session.effects import name_of_call
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
 from workbench.toolbox.bubblewrap import ENVIRONMENT, confined, mounted_in
-from workbench.toolbox.folder_copy import pack
+from workbench.toolbox.folder_copy import fingerprint, list_copy, pack
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.workers import IMPORT_SECONDS
@@ -19,14 +19,57 @@ _Start = Callable[[], Awaitable[WorkerProcess]]
 _Redo = Callable[[WorkerProcess, Call], Awaitable[ToolOutput]]
 
 
-async def start_confined(agent: Agent, python: Path, sources: dict[str, str]) -> WorkerProcess:
-    """Start a worker in a new sandbox, on a new copy of the folder. Raises InputError, WorkerDied or TimeoutError."""
-    with await asyncio.to_thread(pack, agent, mounted_in(agent.folder, python)) as archive:
-        descriptor = archive.fileno()
-        worker = WorkerProcess.spawn(confined(python, agent.folder), Path("/"), ENVIRONMENT, [descriptor])
-    await worker.ask("unpack", IMPORT_SECONDS, archive=descriptor)
-    await worker.ask("load", IMPORT_SECONDS, files=sources)
-    return worker
+class SandboxFactory:
+    """Starts confined workers, each in a sandbox that no other run is using.
+
+    Importing may take seconds, so a sandbox whose import left nothing behind keeps that process as a template. When a
+    run ends, the next gets a new fork of it, which first ends the other processes and restores the files.
+    """
+
+    def __init__(self, python: Path) -> None:
+        self._python = python
+        self._idle: list[tuple[object, WorkerProcess]] = []  # each template, with what it was made from
+        self._closed = False
+
+    async def start(self, agent: Agent, sources: dict[str, str]) -> WorkerProcess:
+        """Raises InputError if the folder cannot be copied, and WorkerDied or TimeoutError if the import fails."""
+        entries = await asyncio.to_thread(list_copy, agent, mounted_in(agent.folder, self._python))
+        inputs = sources, fingerprint(entries)
+        while self._idle:
+            made_from, template = self._idle.pop()
+            if made_from == inputs and template.usable:
+                with suppress(WorkerDied, TimeoutError):
+                    return await self._fork(template, inputs, "reset")
+            template.end()
+
+        with await asyncio.to_thread(pack, agent, entries) as archive:
+            descriptor = archive.fileno()
+            worker = WorkerProcess.spawn(confined(self._python, agent.folder), Path("/"), ENVIRONMENT, [descriptor])
+        await worker.ask("unpack", IMPORT_SECONDS, archive=descriptor)
+        await worker.ask("load", IMPORT_SECONDS, files=sources)
+        settled = await worker.ask("settle", IMPORT_SECONDS)
+        if not sources or not settled["can_fork"]:
+            return worker
+        await worker.ask("become_template", IMPORT_SECONDS)
+        return await self._fork(worker, inputs, "ping")
+
+    async def _fork(self, template: WorkerProcess, inputs: object, first_request: str) -> WorkerProcess:
+        worker = template.fork()
+        worker.on_end = template.end  # if it fails to start
+        await worker.ask(first_request, IMPORT_SECONDS)
+        worker.on_end = lambda: self._take_back(template, inputs)
+        return worker
+
+    def _take_back(self, template: WorkerProcess, inputs: object) -> None:
+        if self._closed:
+            template.end()
+        else:
+            self._idle.append((inputs, template))
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop()[1].end()
 
 
 class Sandbox:

@@ -34,6 +34,17 @@ class Worker:
         self._workspace = Workspace(archive)
         return {}
 
+    def settle(self) -> Message:
+        """In a sandbox, after `load`: say whether forks of this process can serve one run after another."""
+        assert self._workspace
+        return {"can_fork": self._workspace.is_untouched() and self._watch.can_fork()}
+
+    def reset(self) -> Message:
+        """In such a fork, put the sandbox back as it began."""
+        assert self._workspace
+        self._workspace.reset()
+        return {}
+
     def preload(self, libraries: list[str]) -> Message:
         """Import installed packages, and none of the project's own code."""
         for name in libraries:
@@ -84,6 +95,8 @@ def _serve(worker: Worker, channel: int) -> bool:
         method.__name__: method
         for method in (
             worker.unpack,
+            worker.settle,
+            worker.reset,
             worker.preload,
             worker.load,
             worker.describe,

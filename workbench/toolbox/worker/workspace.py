@@ -6,8 +6,10 @@ The files are read here, inside the sandbox, so a link that a tool makes can lea
 import base64
 import difflib
 import os
+import signal
 import stat
 import tarfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from typing import Any
 MAX_KEPT_BYTES = 20_000_000  # of one call's files
 MAX_DIFFED_BYTES = 1_000_000
 MAX_DIFF_LINES = 2000
+_SCRATCH_DIRECTORIES = (Path("/tmp"), Path("/dev/shm"))
 _NOT_REPORTED = ("__pycache__", ".git")
 
 
@@ -24,11 +27,34 @@ class Workspace:
     def __init__(self, archive: int) -> None:
         os.set_inheritable(archive, False)
         self._root = Path.cwd()
-        self._archive = tarfile.TarFile(fileobj=os.fdopen(archive, "rb"))
+        self._archive = tarfile.TarFile(fileobj=os.fdopen(archive, "rb", buffering=0))
         self._archive.extraction_filter = lambda member, _: member  # the workbench wrote it
+        self._first_process = os.getpid()
+        self._unpack()
+        self._scratch = _scratch_files()
+
+    def _unpack(self) -> None:
         self._archive.extractall(self._root)
         self._stamps = self._scan()
         self._texts: dict[str, str | None] = {}  # of the files that no longer are as in the archive
+
+    def is_untouched(self) -> bool:
+        """Whether no file has changed since the copy was unpacked."""
+        return not self.changes() and _scratch_files() == self._scratch
+
+    def reset(self) -> None:
+        """In a fork of the first process: remove the processes and files that an earlier run has left."""
+        if self._first_process != 2:  # as it is in a process namespace of its own, after bubblewrap's init
+            raise RuntimeError("This is not a sandbox, so its processes and files are not ours to remove.")
+        ours = {1, self._first_process, os.getppid(), os.getpid()}
+        while others := {int(entry.name) for entry in Path("/proc").glob("[0-9]*")} - ours:
+            for pid in others:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.001)
+        for directory in (self._root, *_SCRATCH_DIRECTORIES):
+            _empty(directory)
+        self._unpack()
 
     def changes(self) -> list[dict[str, Any]]:
         """The files that have changed since this was last called, each with the fields of a `SandboxFile`."""
@@ -77,6 +103,23 @@ class Workspace:
                     if stat.S_ISREG(status.st_mode):
                         stamps[file.removeprefix(f"{self._root}/")] = status.st_size, status.st_ctime_ns
         return stamps
+
+
+def _scratch_files() -> set[Path]:
+    return {path for directory in _SCRATCH_DIRECTORIES for path in directory.iterdir()}
+
+
+def _empty(directory: Path) -> None:
+    """Delete what a directory holds, but for what is mounted in it."""
+    directory.chmod(0o755)
+    for path in directory.iterdir():
+        if path.is_symlink() or not path.is_dir():
+            with suppress(OSError):  # a mounted file
+                path.unlink()
+        elif path.stat().st_dev == directory.stat().st_dev:
+            _empty(path)
+            with suppress(OSError):  # it leads to a mount
+                path.rmdir()
 
 
 def _as_text(data: bytes) -> str | None:
