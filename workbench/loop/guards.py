@@ -10,6 +10,7 @@ from workbench.session.steps import Content, GuardName, Stop, canonical
 from workbench.util.text import one_line
 
 LONGEST_CYCLE = 8  # model calls
+TOKENS_PER_DOLLAR = 200_000  # what stands in for the price of a model that has none
 _CALLS_SEARCHED_FOR_CYCLES = 500
 _CALLS_IN_SUMMARY = 8
 
@@ -53,6 +54,15 @@ def _check_budgets(history: History, limits: Limits) -> _Breach | None:
     cost = history.spend.cost - history.since("cost").spend.cost
     if 0 < limits.cost <= cost:
         return _Breach("cost", f"The run has cost {dollars(cost)}")
+
+    unpriced = history.spend.unpriced_tokens - history.since("cost").spend.unpriced_tokens
+    allowed = (limits.cost - cost) * TOKENS_PER_DOLLAR
+    if 0 < allowed <= unpriced:
+        cause = (
+            f"The run has used {unpriced} tokens of a model with no known price. Until you give one under [prices], "
+            f"a limit of {allowed:.0f} tokens stands in for the cost limit"
+        )
+        return _Breach("cost", cause)
     return None
 
 

@@ -1,15 +1,15 @@
 """What every model back end has in common."""
 
+import re
 from typing import Protocol
 
 from workbench.errors import WorkbenchError
 from workbench.session.request import Request
 from workbench.session.steps import StopReason
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dict, as_text
 
 FRAME_SECONDS = 1 / 15  # how often a streaming reply is read and drawn
 OFFLINE = "offline"
-OPENAI_PREFIX = "openai:"
 
 _HINTS = {
     401: "Check the API key.",
@@ -17,7 +17,11 @@ _HINTS = {
     403: "The key may not use this model.",
     404: "Check the model's name and the base URL.",
 }
-_TOO_LONG_PHRASES = ("prompt is too long", "context length", "context size", "context window")
+_TOO_LONG = re.compile(r"prompt is too long|context[ _](length|size|window)", re.IGNORECASE)
+_THINKING_REJECTED = re.compile(r"bound to a different conversation|in `(redacted_)?thinking` block")
+_CONTAINER_GONE = re.compile(r"container.{0,120}(expired|not found|no longer)|expired.{0,40}container", re.IGNORECASE)
+# The types and codes of errors that may pass, for those that come inside a response with status 200.
+_PASSING_ERRORS = re.compile(r"overloaded|rate_limit|api_error|server_error|timeout|unavailable|\b(408|429|5\d\d)\b")
 
 
 class OnDelta(Protocol):
@@ -46,6 +50,7 @@ class ModelError(WorkbenchError):
         rate_limited: bool = False,
         retry_after: float | None = None,
         partial: str = "",
+        status: int = 0,
     ) -> None:
         super().__init__(message)
         self.reason = reason
@@ -53,24 +58,75 @@ class ModelError(WorkbenchError):
         self.rate_limited = rate_limited  # fewer calls at once may help
         self.retry_after = retry_after  # the seconds that the server asked us to wait
         self.partial = partial  # the text that arrived before the failure
+        self.status = status  # of the HTTP response, if it was an error
 
 
 def status_error(status: int, body: object, headers: dict[str, str]) -> ModelError:
     """The failure that an HTTP error response stands for. `headers` has lower-case names."""
-    detail = body.get("error", body) if isinstance(body, dict) else body
-    fields = detail if isinstance(detail, dict) else {"message": detail}
-    reason_given = " ".join(str(fields.get("message") or detail or "").split())[:1000]
-    kind = f" {fields['type']}" if fields.get("type") else ""
-    message = f"The API answered {status}{kind}: {reason_given.rstrip('.')}. {_HINTS.get(status, '')}".strip()
-    if status == 413 or (status == 400 and any(words in reason_given.lower() for words in _TOO_LONG_PHRASES)):
-        return ModelError(message, reason="prompt_too_long")
-    if status == 400 and "bound to a different conversation" in reason_given:
-        return ModelError(message, reason="thinking_rejected")
+    fields = _error_fields(body)
+    hint = _HINTS.get(status, "")
+    if 300 <= status < 400:
+        hint = f"It redirects to {headers.get('location')}. If the key may go there, change the base URL."
     wait = headers.get("retry-after", "")
-    retry_after = float(wait) if _is_number(wait) else None
-    return ModelError(
-        message, transient=_is_transient(status, headers), rate_limited=status in (429, 529), retry_after=retry_after
+    error = ModelError(
+        f"The API answered {status}{_described(fields)}. {hint}".strip(),
+        transient=_is_transient(status, headers),
+        rate_limited=status in (429, 529),
+        retry_after=float(wait) if _is_number(wait) else None,
+        partial=as_text(fields.get("failed_generation")),
+        status=status,
     )
+    if status == 413:
+        error.reason = "prompt_too_long"
+    elif status in (400, 404):
+        error.reason = _cause_of(str(error))
+    return error
+
+
+def stream_error(detail: object, partial: str) -> ModelError:
+    """The failure that an error inside a response with status 200 stands for."""
+    fields = _error_fields(detail)
+    kinds = " ".join(str(fields.get(name)) for name in ("type", "code", "status_code"))
+    message = f"The stream failed with{_described({'type': 'an error'} | fields)}."
+    reason = _cause_of(message)
+    transient = reason == "api_error" and bool(_PASSING_ERRORS.search(kinds))
+    partial = as_text(fields.get("failed_generation")) or partial
+    rate_limited = "overloaded" in kinds or "rate_limit" in kinds or "429" in kinds
+    return ModelError(message, reason=reason, transient=transient, rate_limited=rate_limited, partial=partial)
+
+
+def _error_fields(body: object) -> Json:
+    if isinstance(body, list) and body:  # as Gemini sends it
+        body = body[0]
+    detail = body.get("error", body) if isinstance(body, dict) else body
+    return detail if isinstance(detail, dict) else {"message": detail}
+
+
+def _described(fields: Json) -> str:
+    """An error's type and words, with the cause that OpenRouter passes on and the call that Groq refused."""
+    kind = f" {fields['type']}" if fields.get("type") else ""
+    words = _shortened(fields.get("message") if "message" in fields else fields)
+    if cause := as_dict(fields.get("metadata")).get("raw"):
+        words += f": {_shortened(cause)}"
+    if generation := fields.get("failed_generation"):
+        words += f". The model wrote: {_shortened(generation)}"
+    return f"{kind}: {words}"
+
+
+def _shortened(value: object) -> str:
+    return " ".join(str(value or "").split())[:1000].rstrip(".")
+
+
+def _cause_of(message: str) -> StopReason:
+    """No server has codes for these, so they are known by their words."""
+    if _TOO_LONG.search(message):
+        return "prompt_too_long"
+    if _THINKING_REJECTED.search(message):
+        return "thinking_rejected"
+    if _CONTAINER_GONE.search(message):
+        return "container_expired"
+    return "api_error"
+
 
 
 def _is_transient(status: int, headers: dict[str, str]) -> bool:

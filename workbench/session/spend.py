@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from workbench.session.steps import Reply, Step
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dicts
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
+_SEPARATE_ITERATIONS = ("compaction", "advisor_message")  # their tokens are not in a usage's own counts
 
 
 class Spend(Struct):
@@ -21,6 +22,7 @@ class Spend(Struct):
     output_tokens: int = 0
     cost: float = 0  # of the calls that have a price
     unpriced: int = 0  # model calls with no known price
+    unpriced_tokens: int = 0  # of those calls; an estimate where the server gave no count
 
     @property
     def tokens(self) -> int:
@@ -37,16 +39,30 @@ class Spend(Struct):
         """Count a step if a model was asked for it. Edits and reuses are free."""
         if not isinstance(step, Reply) or step.origin != "live":
             return
-        cached = _count(step.usage, "cache_read_input_tokens")
-        fresh = _count(step.usage, "input_tokens") + _count(step.usage, "cache_creation_input_tokens")
+        tokens_before = self.tokens
         self.model_calls += 1
-        self.input_tokens += cached + fresh
-        self.cached_tokens += cached
-        self.output_tokens += _count(step.usage, "output_tokens")
+        for usage in billed_usages(step.usage):
+            self.input_tokens += prompt_tokens(usage)
+            self.cached_tokens += _count(usage, "cache_read_input_tokens")
+            self.output_tokens += _count(usage, "output_tokens")
         if step.cost is None:
             self.unpriced += 1
+            self.unpriced_tokens += self.tokens - tokens_before + step.estimated_tokens
         elif step.cost:
             self.cost += step.cost
+
+
+def billed_usages(usage: Json) -> list[Json]:
+    """Return a usage, and those of its iterations that are billed on top of it."""
+    if "iterations" not in usage:
+        return [usage]
+    return [usage, *(each for each in as_dicts(usage["iterations"]) if each.get("type") in _SEPARATE_ITERATIONS)]
+
+
+def prompt_tokens(usage: Json) -> int:
+    """Return a usage's input tokens, cached ones included."""
+    cached = _count(usage, "cache_read_input_tokens") + _count(usage, "cache_creation_input_tokens")
+    return _count(usage, "input_tokens") + cached
 
 
 def _count(usage: Json, key: str) -> int:

@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.providers.content import blocks_of, quoted, usage_from_totals
+from workbench.providers.prices import stated_cost
 from workbench.session.values import parse_json
-from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_list, as_text
+from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_id, as_list, as_text
 
-_STOP_REASON_BY_FINISH_REASON = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASON_BY_FINISH_REASON = {
+"stop": "end_turn", "eos": "end_turn", "eos_token": "end_turn", "length": "max_tokens", "content_filter": "refusal",}
 _ROLE_ALIASES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _DATA_URL = re.compile(r"data:(?P<media_type>[^;,]+)[^,]*;base64,(?P<data>.*)", re.DOTALL)
 # Gateways and frameworks mix these blocks of Anthropic's into chat messages.
@@ -57,11 +59,23 @@ def from_finish_reason(finish_reason: object) -> str:
 
 def from_chat_usage(usage: Json) -> Json:
     """Convert a chat completion's token counts. Returns an empty dict if there are none."""
-    return usage_from_totals(
-        total_input=usage.get("prompt_tokens"),
-        output=usage.get("completion_tokens"),
-        cache_read=as_dict(usage.get("prompt_tokens_details")).get("cached_tokens"),
-    )
+    return _from_usage(usage, "prompt_tokens", "completion_tokens")
+
+
+def from_response_usage(usage: Json) -> Json:
+    """Convert the token counts of the Responses API. Returns an empty dict if there are none."""
+    return _from_usage(usage, "input_tokens", "output_tokens")
+
+
+def _from_usage(usage: Json, input_field: str, output_field: str) -> Json:
+    details = as_dict(usage.get(f"{input_field}_details"))
+    prompt = as_count(usage.get(input_field))
+    output = as_count(usage.get(output_field))
+    if prompt:  # Gemini and xAI count reasoning in the total alone
+        output = max(output, as_count(usage.get("total_tokens")) - prompt)
+    counts = usage_from_totals(prompt, output, details.get("cached_tokens"), details.get("cache_write_tokens"))
+    cost = stated_cost(usage)
+    return counts if cost is None else counts | {"cost": cost}
 
 
 def from_chat_tool(tool: Json) -> Json:
@@ -88,7 +102,7 @@ def from_chat_message(message: Json) -> Json:
 def from_response_item(item: Json) -> Json | None:
     """Convert a reasoning, call or output item of the Responses API to a *chat* message. Returns None for others."""
     item_type = as_text(item.get("type"))
-    if item_type == "reasoning" and "summary" in item:
+    if item_type == "reasoning" and ("summary" in item or "encrypted_content" in item or "content" in item):
         return {"role": "assistant", "content": [item]}
     if item_type.endswith("_call_output"):
         return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
@@ -106,6 +120,9 @@ def assistant_blocks(message: Json) -> list[Json]:
     """Return the reasoning, content, refusal and tool calls of an assistant's chat message as blocks."""
     blocks = []
     reasoning = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
+    if not reasoning:
+        details = as_dicts(message.get("reasoning_details"))
+        reasoning = "".join(as_text(each.get("text") or each.get("summary")) for each in details)
     if reasoning:
         blocks.append(_thinking_block(reasoning))
     blocks += from_content_parts(message.get("content"))
@@ -129,8 +146,11 @@ def _from_part(part: Any) -> Json:
         case {"type": "text" | "input_text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
             return quoted(text)
         case {"type": "reasoning"}:
-            summary = "\n".join(as_text(line.get("text")) for line in as_dicts(part.get("summary")))
+            lines = as_dicts(part.get("summary")) or as_dicts(part.get("content"))
+            summary = "\n".join(as_text(line.get("text")) for line in lines)
             return _thinking_block(as_text(part.get("reasoning")) or summary)
+        case {"type": "thinking", "thinking": list(parts)}:  # Mistral's
+            return _thinking_block("".join(as_text(each.get("text")) for each in as_dicts(parts)))
         case {"image_url": str(url) | {"url": str(url)}} | {"type": "image", "url": str(url)}:
             return _media_block("image", url)
         case {"file": {"file_data": str(url)}} | {"file_data": str(url)}:
