@@ -14,7 +14,7 @@ from workbench.session.paths import answer_of, status_of
 
 @pytest.mark.parametrize(("cut", "cause"), [("eof", "ended before"), ("drop", "dropped"), ("error", "overloaded")])
 async def test_a_cut_stream_is_no_answer_and_a_retry_repeats_nothing(cut, cause, api, shop):
-    rig = await shop(approve=["all"])
+    rig = await shop({"workbench.toml": "api_retries = 0"}, approve=["all"])
     api.say(Say([text("Half a"), call("issue_refund", order_id="ORD-1")], cut=cut), "Whole.")
     stop = await rig.ask()
     assert stop.failed and cause in stop.message and stop.partial == "Half a"

@@ -14,7 +14,7 @@ from tests.support.agents import COMMAND
 from tests.support.api import Raw, Say, call, events_of, sse, text
 from tests.support.story import Story
 from workbench.errors import InputError, StorageError
-from workbench.providers.anthropic import backend
+from workbench.providers import network
 from workbench.session import file, values
 from workbench.session.edits import edit_arguments, shorten_oldest_results
 from workbench.session.request import RequestBuilder
@@ -187,7 +187,7 @@ async def test_a_request_over_32_mb_is_not_sent_and_can_be_shortened(api, shop):
 
 
 async def test_a_stream_without_end_is_cut_off(api, shop, monkeypatch):
-    monkeypatch.setattr(backend, "MAX_BODY_BYTES", 10_000)
+    monkeypatch.setattr(network, "MAX_BODY_BYTES", 10_000)
     rig = await shop()
     api.say("word " * 2000)
     assert "went on past" in (await rig.ask()).message

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from workbench.agent.files import SETTINGS_FILE, FolderScan, read_text
 from workbench.errors import WorkbenchError
-from workbench.session.request import DEFAULT_MAX_TOKENS
+from workbench.session.request import default_options
 from workbench.session.spec import SkillMode
 from workbench.util.json_fields import Json
 
@@ -31,6 +31,15 @@ class Limits(Struct, frozen=True):
     seconds: Amount = 600
     tokens: Count = 0
     cost: Amount = 2.0
+
+
+class Price(Struct, frozen=True):
+    """One [prices.MODEL] table, in dollars for a million tokens. Cached tokens cost as `input` unless it says."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
 
 
 class ToolSettings(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -59,7 +68,7 @@ class Settings(Struct, frozen=True):
 
     model: str = ""  # empty: the calling agent's, or the default
     description: str = ""  # of a sub-agent, for the agent that calls it
-    max_tokens: Positive = DEFAULT_MAX_TOKENS
+    max_tokens: Positive | None = None
     thinking: bool = True
     effort: Literal["", "low", "medium", "high", "xhigh", "max"] = ""
     prompt_cache: bool = True
@@ -76,12 +85,13 @@ class Settings(Struct, frozen=True):
     helper_model: str = ""  # it judges and plays the user. Empty: the agent's model
     api_retries: Count = 2
     limits: Limits = Limits()
+    prices: dict[str, Price] = {}  # by model
     tools: dict[str, ToolSettings] = {}
     skills: dict[str, SkillMode] = {}
 
     def request_options(self, model: str) -> Json:
         """The fields that these settings add to each request for a model."""
-        options: Json = {"max_tokens": self.max_tokens}
+        options = {"max_tokens": self.max_tokens} if self.max_tokens else default_options(model)
         if self.thinking and "claude" in model and not _BEFORE_ADAPTIVE_THINKING.search(model):
             options["thinking"] = {"type": "adaptive", "display": "summarized"}
         if self.effort:

@@ -15,7 +15,7 @@ from workbench.session.spec import LOAD_SKILL, AgentSpec
 from workbench.session.spend import CHARS_PER_TOKEN, IMAGE_TOKENS, estimate_tokens
 from workbench.session.steps import THINKING_TYPES, Content, text_blocks, text_of
 from workbench.util.align import common_start, gaps
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dict
 
 _IMAGE_BLOCK = b'"type":"image"'
 _TEXT_FIELDS = {"text": "text", "thinking": "thinking", "tool_result": "content"}  # by block type
@@ -50,13 +50,14 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
         if skill.mode != "off":
             text = skill.body if skill.mode == "always" else f"- {skill.name}: {skill.description}"
             sizes["skill", skill.name] = len(_encode(text))
-    if system := request.data.get("system"):
+    system, messages = _prompt_and_messages(request)
+    if system:
         sizes["prompt", ""] = len(_encode(system)) - sizes.total()
     for tool in request.data.get("tools", ()):
-        sizes["tool", _tool_name(tool)] += len(_encode(tool))
+        sizes["tool", tool_name(tool)] += len(_encode(tool))
     # By call id: the part that the call's result counts towards.
     owners: dict[str, tuple[ContextPartKind, str]] = {}
-    for message in request.data["messages"]:
+    for message in messages:
         for block in _blocks(message["content"]):
             owner: tuple[ContextPartKind, str] = "messages", message["role"]
             if "tool_use_id" in block:
@@ -64,11 +65,21 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
             elif block.get("type") in THINKING_TYPES:
                 owner = "messages", "thinking"
             elif block.get("type") == "tool_use" and block["name"] == LOAD_SKILL:
-                owners[block["id"]] = "skill", str(block["input"].get("name"))
+                owners[block["id"]] = "skill", str(as_dict(block["input"]).get("name"))
             elif "id" in block and "name" in block:
                 owners[str(block["id"])] = "results", str(block["name"])
             sizes[owner] += _size(block)
     return [ContextPart(kind, name, estimate_tokens(size)) for (kind, name), size in sizes.most_common() if size > 0]
+
+
+def _prompt_and_messages(request: Request) -> tuple[object, list[Json]]:
+    """Return a request's system prompt, and its conversation as blocks."""
+    if request.format == "messages":
+        return request.data.get("system"), request.data["messages"]
+    from workbench.providers.formats import FORMATS  # the screen's launch does not need them
+
+    wire_format = FORMATS[request.format]
+    return "\n".join(wire_format.prompt_texts(request.data)), wire_format.read_messages(request.data)
 
 
 def _size(block: Json) -> int:
@@ -86,8 +97,9 @@ def _blocks(content: Content) -> list[Json]:
     return [without(block, "cache_control") for block in content]
 
 
-def _tool_name(definition: Json) -> str:
-    return str(definition.get("name") or definition.get("type"))
+def tool_name(definition: Json) -> str:
+    """Return the name in a tool's definition, in any wire format."""
+    return str(definition.get("name") or as_dict(definition.get("function")).get("name") or definition.get("type"))
 
 
 def request_changes(before: Request, after: Request) -> RequestChanges:
@@ -124,8 +136,14 @@ def request_changes(before: Request, after: Request) -> RequestChanges:
 def _split(request: Request) -> tuple[Json, list[Raw]]:
     """Return a request's fields, decoded and without the model, and its messages, still encoded."""
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
-    messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
-    return {name: msgspec.json.decode(value) for name, value in fields.items() if name != "model"}, messages
+    messages = msgspec.json.decode(fields.pop(request.messages_field), type=list[Raw])
+    rest = {name: msgspec.json.decode(value) for name, value in fields.items() if name != "model"}
+    if request.format == "responses":
+        rest["system"] = rest.pop("instructions", None) or ""
+    elif request.format == "chat" and messages and msgspec.json.decode(messages[0]).get("role") == "system":
+        rest["system"] = msgspec.json.decode(messages[0]).get("content") or ""
+        messages[0] = Raw(b'{"role":"system"}')  # it keeps its place, so that the others keep their numbers
+    return rest, messages
 
 
 def _cache_settings(request: Request, options: Json) -> Json:
@@ -151,7 +169,7 @@ def _tool_changes(old: list[Json], new: list[Json]) -> Iterator[Change]:
 
 
 def _definitions_by_name(tools: list[Json]) -> dict[str, str]:
-    return {_tool_name(tool): pretty(without(tool, "cache_control")) for tool in tools}
+    return {tool_name(tool): pretty(without(tool, "cache_control")) for tool in tools}
 
 
 def _message_changes(old: list[Raw], new: list[Raw], shared: int) -> tuple[list[Change], int]:
@@ -179,6 +197,8 @@ def _message_changes(old: list[Raw], new: list[Raw], shared: int) -> tuple[list[
 def _message_text(raw: Raw) -> str:
     """Format a message for a diff. Each block has an end line, so that a longer text is not taken for a new block."""
     message = msgspec.json.decode(raw)
+    if message.keys() != {"role", "content"} or not message["content"]:  # as in OpenAI's formats
+        return f"{pretty(message)}\n"
     return "".join(f"[{message['role']}] {_block_text(block)}\n[end]\n" for block in _blocks(message["content"]))
 
 

@@ -15,7 +15,7 @@ from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop
 from workbench.session.tree import Session
 
 # A run that stops for one of these reasons has not aborted.
-ORDINARY_STOPS = frozenset({"breakpoint", "approval", "thinking_rejected", "released"})
+ORDINARY_STOPS = frozenset({"breakpoint", "approval", "thinking_rejected", "container_expired", "released"})
 
 
 class ToolStats(Struct):

@@ -1,5 +1,6 @@
 """Operations that only look: requests, stale steps, search, diffs and exports. They run nothing."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from workbench.debugger.agent import AgentOperations
 from workbench.debugger.core import BranchRef, StepRef, require_choice
 from workbench.debugger.target import NextRequest, TargetStatus
 from workbench.errors import InputError
-from workbench.session.paths import setup_in_force
+from workbench.session.paths import setup_in_force, spec_in_force
 from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Step
@@ -73,7 +74,11 @@ class InspectOperations(AgentOperations):
         step = self._get_step(self.get_branch(branch), reply)
         if not isinstance(step, Reply):
             raise InputError(f"Step {step.number} is not a reply of the model.")
-        return self._requests.sent_for(step)
+        from workbench.providers.endpoints import endpoint_of
+        from workbench.providers.formats import as_sent
+
+        request = self._requests.sent_for(step)
+        return as_sent(request, endpoint_of(step, request.model))
 
     def next_request(self, *, branch: BranchRef = None) -> NextRequest:
         """The request as it would go now, with today's files."""
@@ -95,7 +100,19 @@ class InspectOperations(AgentOperations):
                 spec, caveat = self._with_current_text(spec, folder, chosen)
             else:
                 caveat = f"It has the prompt and skills as recorded. For today's, add --agent {setup.folder}."
-        return NextRequest(self._requests.build(chosen.history.steps, spec), spec, caveat)
+        return NextRequest(self._as_last_sent(self._requests.build(chosen.history.steps, spec), chosen), spec, caveat)
+
+    def _as_last_sent(self, request: Request, branch: Branch) -> Request:
+        """A request as it would go to where the branch last asked its model or, if it never did, by the environment."""
+        from workbench.providers.endpoints import endpoint_for
+        from workbench.providers.formats import as_sent
+
+        for step in reversed(branch.history.steps):
+            if not isinstance(step, Reply) or not step.endpoint:
+                continue
+            if spec_in_force(self.session.path(step.id), step.scope).model == request.model:
+                return as_sent(request, step.endpoint)
+        return as_sent(request, endpoint_for(request.model, os.environ))
 
     def _with_current_text(self, recorded: AgentSpec, folder: Path, branch: Branch) -> tuple[AgentSpec, str]:
         """A recorded agent with the folder's prompt and skills, and a sentence on any that had to be left out."""

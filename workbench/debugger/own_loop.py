@@ -115,7 +115,11 @@ class LoopTarget(RunObserver):
             self._running.pause()
 
     def next_request(self, branch: Branch) -> NextRequest:
-        request, spec = self.preview(branch).next_request()
+        from workbench.providers.formats import as_sent
+
+        runner = self.preview(branch)
+        request, spec = runner.next_request()
+        request = as_sent(request, runner.runtime.model_client.endpoint(request.model))
         caveat = "" if self._tools_loaded else "Today's tools are not loaded yet, so it has the recorded ones, if any."
         return NextRequest(request, spec, caveat)
 

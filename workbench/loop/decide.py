@@ -21,7 +21,7 @@ from workbench.session.edits import reused
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import answer_of, is_answer, last_content_step
 from workbench.session.spec import AgentSpec, Tool
-from workbench.session.steps import Call, Reply, Result, Stop, User, text_blocks
+from workbench.session.steps import MISSING_CALL, Call, Reply, Result, Stop, User, text_blocks
 from workbench.session.tree import Branch, Session
 
 _MAIN = ""  # the main agent's name, and its scope
@@ -32,6 +32,7 @@ _INCOMPLETE_REPLY_MESSAGES = {
         "Continue to ask the model again with a higher max_tokens."
     ),
     "refusal": "The model refused, and its partial reply is left out. Continue to ask it again.",
+    MISSING_CALL: "The model stopped to call a tool, but no call came. Continue to ask it again.",
     "model_context_window_exceeded": "The reply was cut off: the context window is full.",
     "schema_enforcement_failed": "The reply did not fit the required schema, so none of its calls ran.",
 }

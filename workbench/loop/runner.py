@@ -239,8 +239,8 @@ class Runner:
             return self._add(Stop(scope=scope, reason="api_error", message=str(error), failed=True, partial=reply.text))
         except ModelError as error:
             stop = Stop(scope=scope, reason=error.reason, message=str(error), failed=True, partial=error.partial)
-            if error.reason == "thinking_rejected" and not self._stop_at_tip("thinking_rejected"):
-                # Requests leave out all thinking from before such a stop, so one more try is likely to work.
+            if error.reason in ("thinking_rejected", "container_expired") and not self._stop_at_tip(error.reason):
+                # Requests after such a stop leave out what was refused, so one more try is likely to work.
                 self._add(structs.replace(stop, failed=False))
                 return await self._ask_model(action)
             return self._add(stop)

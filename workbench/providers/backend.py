@@ -18,7 +18,10 @@ _HINTS = {
     404: "Check the model's name and the base URL.",
 }
 _TOO_LONG = re.compile(r"prompt is too long|context[ _](length|size|window)", re.IGNORECASE)
-_THINKING_REJECTED = re.compile(r"bound to a different conversation|in `(redacted_)?thinking` block")
+_THINKING_REJECTED = re.compile(
+    r"bound to a different conversation|in \W{0,2}(redacted_)?thinking\W{0,2} block"
+    r"|encrypted content.{0,200}could not be|Corrupted thought signature"
+)
 _CONTAINER_GONE = re.compile(r"container.{0,120}(expired|not found|no longer)|expired.{0,40}container", re.IGNORECASE)
 # The types and codes of errors that may pass, for those that come inside a response with status 200.
 _PASSING_ERRORS = re.compile(r"overloaded|rate_limit|api_error|server_error|timeout|unavailable|\b(408|429|5\d\d)\b")

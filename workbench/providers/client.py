@@ -9,13 +9,15 @@ from msgspec import structs
 
 from workbench.agent.environment import Environment, has_anthropic_key, uses_anthropic_login
 from workbench.agent.settings import Settings
-from workbench.errors import missing_extra
 from workbench.providers.anthropic.stream import reply_from_message
-from workbench.providers.backend import OFFLINE, OPENAI_PREFIX, Backend, ModelError, OnDelta
+from workbench.providers.backend import OFFLINE, Backend, ModelError, OnDelta
+from workbench.providers.endpoints import endpoint_for
 from workbench.providers.limiter import LONGEST_WAIT_SECONDS, RateLimiter
-from workbench.providers.prices import has_price
+from workbench.providers.prices import cost_of, has_price
 from workbench.session.request import Request
-from workbench.session.steps import Reply
+from workbench.session.spec import OPENAI_PREFIXES, model_name
+from workbench.session.spend import estimate_tokens, prompt_tokens
+from workbench.session.steps import Endpoint, Reply
 from workbench.util.collector import paused_for_import
 from workbench.util.json_fields import Json
 from workbench.util.redaction import Masker
@@ -29,8 +31,8 @@ def missing_credentials(model: str, environment: Environment) -> str | None:
     """What has to be set before a model can be asked. Decided without importing an SDK, which takes a second."""
     if model == OFFLINE:
         return None
-    if model.startswith(OPENAI_PREFIX):
-        known = environment.get("OPENAI_API_KEY") or environment.get("OPENAI_BASE_URL")
+    if model.startswith(OPENAI_PREFIXES):
+        known = any(map(environment.get, ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE")))
         return None if known else f"{model} needs OPENAI_API_KEY or OPENAI_BASE_URL, in the environment or in .env."
     if has_anthropic_key(environment) or uses_anthropic_login(environment):
         return None
@@ -60,17 +62,14 @@ def _open_openai(environment: Environment) -> Backend:
 def _opener_for(model: str) -> _BackendOpener:
     if model == OFFLINE:
         return _open_offline
-    if model.startswith(OPENAI_PREFIX):
+    if model.startswith(OPENAI_PREFIXES):
         return _open_openai
     return _open_anthropic
 
 
 def _open_backend(model: str, environment: Environment) -> Backend:
     """Import a model's SDK and the price table. That takes a second, so it runs in a thread."""
-    try:
-        backend = _opener_for(model)(environment)
-    except ModuleNotFoundError as error:
-        raise ModelError(str(missing_extra(model, "openai"))) from error
+    backend = _opener_for(model)(environment)
     if model != OFFLINE:
         with paused_for_import("genai_prices"):
             has_price(model)
@@ -89,6 +88,8 @@ class ModelClient:
         self._environment = environment
         self._retries = settings.api_retries
         self._concurrency = settings.concurrency
+        self._prices = settings.prices
+        self._endpoints: dict[str, Endpoint | None] = {}  # by model, with the quirks that its server has shown
         self.limiter = RateLimiter(settings.concurrency)
         self._backends: dict[_BackendOpener, asyncio.Future[Backend]] = {}
         self._active_calls = 0
@@ -98,7 +99,13 @@ class ModelClient:
     def suits(self, environment: Environment, settings: Settings) -> bool:
         """Whether this client can be kept after a reload, which saves making new connections."""
         wanted = environment, settings.api_retries, settings.concurrency
-        return wanted == (self._environment, self._retries, self._concurrency)
+        return wanted == (self._environment, self._retries, self._concurrency) and settings.prices == self._prices
+
+    def endpoint(self, model: str) -> Endpoint | None:
+        """Where a model is asked, and in which form. None for the offline stand-in."""
+        if model not in self._endpoints:
+            self._endpoints[model] = endpoint_for(model, self._environment)
+        return self._endpoints[model]
 
     def prepare(self, model: str) -> asyncio.Future[Backend]:
         """Begin loading a model's SDK in the background."""
@@ -142,8 +149,8 @@ class ModelClient:
             try:
                 async with self.limiter.slot():
                     began = time.monotonic()
-                    message = await backend.answer(request, on_delta)
-                return _reply_to(request, message, time.monotonic() - began, failures)
+                    message, endpoint = await self._send(backend, request, on_delta)
+                return self._reply_to(request, endpoint, message, time.monotonic() - began, failures)
             except ModelError as error:
                 error.args = (Masker(self._environment).text(str(error)),)  # a server may quote the key back
                 wait = self._wait_before_retry(error, len(failures))
@@ -151,6 +158,46 @@ class ModelClient:
             if on_retry:
                 on_retry(failures[-1])
             await asyncio.sleep(wait)
+
+    async def _send(self, backend: Backend, request: Request, on_delta: OnDelta | None) -> tuple[Json, Endpoint | None]:
+        """Send a request in its wire format. If a refusal shows a quirk of the server, adjust to it and send again."""
+        from workbench.providers.formats import as_sent  # the screen's launch does not need the formats
+        from workbench.providers.openai.quirks import quirk_shown_by
+
+        while True:
+            endpoint = self.endpoint(request.model)
+            sent = as_sent(request, endpoint)
+            try:
+                return await backend.answer(sent, on_delta), endpoint
+            except ModelError as error:
+                if not endpoint or endpoint.format != "chat" or error.status not in (400, 422):
+                    raise
+                quirk = quirk_shown_by(str(error), sent.data)
+                if quirk is None or quirk in endpoint.quirks:
+                    raise
+                self._endpoints[request.model] = structs.replace(endpoint, quirks=(*endpoint.quirks, quirk))
+
+    def _reply_to(
+        self, request: Request, endpoint: Endpoint | None, message: Json, seconds: float, failures: list[str]
+    ) -> Reply:
+        reply = reply_from_message(message, request.model)
+        cost = 0.0 if request.model == OFFLINE else reply.cost
+        if price := self._prices.get(request.model) or self._prices.get(model_name(request.model)):
+            cost = cost_of(reply.model, reply.usage, price)
+        native = message["native"] if endpoint and endpoint.format != "messages" else []
+        has_thinking = any("thinking" in str(block.get("type")) for block in reply.content)
+        is_counted = bool(prompt_tokens(reply.usage)) or cost is not None
+        return structs.replace(
+            reply,
+            cost=cost,
+            seconds=round(seconds, 3),
+            retries=tuple(failures),
+            prefix=request.prefix if has_thinking or native else "",
+            dropped=request.dropped,
+            endpoint=endpoint,
+            native=native,
+            estimated_tokens=0 if is_counted else request.tokens + estimate_tokens(len(ascii(reply.content))),
+        )
 
     def _wait_before_retry(self, error: ModelError, retries_made: int) -> float:
         """The seconds to wait before trying again. Raises the error if the call should not be retried."""
@@ -181,16 +228,3 @@ class ModelClient:
             if _has_opened(opening):
                 await opening.result().close()
         self._backends.clear()
-
-
-def _reply_to(request: Request, message: Json, seconds: float, failures: list[str]) -> Reply:
-    reply = reply_from_message(message, request.model)
-    has_thinking = any("thinking" in str(block.get("type")) for block in reply.content)
-    return structs.replace(
-        reply,
-        cost=0.0 if request.model == OFFLINE else reply.cost,
-        seconds=round(seconds, 3),
-        retries=tuple(failures),
-        prefix=request.prefix if has_thinking else "",
-        dropped=request.dropped,
-    )

@@ -1,23 +1,25 @@
 """Builds the request that follows a path. Sending, inspecting, exporting and comparing all use it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import msgspec
 
 from workbench.errors import InputError
 from workbench.session.api_rules.blocks import tool_definitions, user_blocks
+from workbench.session.api_rules.images import with_sendable_images
 from workbench.session.api_rules.messages import MessageList
+from workbench.session.api_rules.options import with_accepted_effort
 from workbench.session.api_rules.thinking import banned_thinking
 from workbench.session.api_rules.turns import abandoned_server_calls, rounds, sendable
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.loads import SkillUpdates
 from workbench.session.paths import Steps, conversation, spec_in_force
 from workbench.session.results import ResultFormatter
-from workbench.session.spec import AgentSpec
+from workbench.session.spec import OPENAI_PREFIXES, AgentSpec
 from workbench.session.spend import IMAGE_TOKENS, estimate_tokens
-from workbench.session.steps import Fork, Reply
+from workbench.session.steps import Fork, Reply, Stop, WireFormatName
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, request_body, wire_of
 from workbench.util.json_fields import Json
@@ -27,12 +29,12 @@ MAX_TOKENS_CEILING = 64_000  # `max_tokens` is never raised past this after a cu
 # A checkpoint is kept this many rounds before the end: one, since the last round can still grow, and fifty, so
 # that looking at a recent request does not encode the whole history again.
 _CHECKPOINT_DISTANCES = (1, 50)
-_IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*')
+_IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*|"data:image/\w+;base64,[^"]*')
 
 
 @dataclass(frozen=True)
 class Request:
-    """A request to the Messages API, encoded and ready to send."""
+    """An encoded request. It is built for the Messages API, and `providers.formats.as_sent` gives what goes out."""
 
     model: str
     body: bytes
@@ -40,6 +42,14 @@ class Request:
     repairs: tuple[str, ...] = ()  # how it differs from the steps, in sentences
     prefix: str = ""  # becomes `Reply.prefix` of the reply to it
     dropped: tuple[str, ...] = ()  # becomes `Reply.dropped`
+    format: WireFormatName = "messages"
+    # By position in `messages`: the replies that hold something which only their own server takes back.
+    replies: dict[int, Reply] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def messages_field(self) -> str:
+        """The name of the body's list of messages."""
+        return "input" if self.format == "responses" else "messages"
 
     @cached_property
     def data(self) -> Json:
@@ -88,7 +98,8 @@ class RequestBuilder:
         try:
             if wire := wire_of(reply):
                 body = request_body(self.session.steps, reply.id)
-                return Request(spec_in_force(path).model, body, betas_of(wire.headers))
+                wire_format = reply.endpoint.format if reply.endpoint else "messages"
+                return Request(spec_in_force(path).model, body, betas_of(wire.headers), format=wire_format)
         except InputError as error:
             return replace(self.build(path), repairs=(f"{error} This request was rebuilt from the steps.",))
         return self.build(path, scope=reply.scope)
@@ -97,13 +108,15 @@ class RequestBuilder:
         """Build the request that follows `path` for the agent in `scope`. `spec` overrides the setup in force."""
         spec = spec or spec_in_force(path, scope)
         steps = conversation(path, scope)
-        to_send = sendable(steps)
-        self._validate_cache(path, spec, abandoned_server_calls(to_send))
+        shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
+        to_send, repairs = with_sendable_images(sendable(steps), shorten_up_to)
+        self._validate_cache(path, spec, abandoned_server_calls(to_send), shorten_up_to)
         banned = banned_thinking(steps)
         messages = self._encode(to_send, banned)
 
-        options = {"max_tokens": DEFAULT_MAX_TOKENS} | spec.options
-        options["max_tokens"] = _raised_max_tokens(options["max_tokens"], steps)
+        options = default_options(spec.model) | with_accepted_effort(spec.options, spec.model, repairs)
+        if "max_tokens" in options:
+            options["max_tokens"] = _raised_max_tokens(options["max_tokens"], steps)
         if container := _last_container(steps):
             options["container"] = container
         body = {"model": spec.model} | options | self._preamble | {"messages": messages.encoded, "stream": True}
@@ -111,17 +124,16 @@ class RequestBuilder:
             model=spec.model,
             body=msgspec.json.encode(body),
             betas=spec.betas,
-            repairs=tuple(messages.repairs),
+            repairs=(*messages.repairs, *repairs),
+            replies=messages.replies,
             prefix=messages.prefix,
             dropped=tuple(prefix for prefix in messages.dropped_thinking if prefix and prefix not in banned),
         )
 
-    def _validate_cache(self, path: Steps, spec: AgentSpec, abandoned: frozenset[str]) -> None:
+    def _validate_cache(self, path: Steps, spec: AgentSpec, abandoned: frozenset[str], shorten_up_to: int) -> None:
         """Empty the cache if anything has changed that affects how earlier messages are encoded."""
         earlier_specs = self._earlier_specs(path, spec.name)
-        forks = [step for step in path if type(step) is Fork]
-        shorten_up_to = max((fork.shorten for fork in forks), default=0)
-        cache_prompt = any(fork.cache_prompt for fork in forks)
+        cache_prompt = any(step.cache_prompt for step in path if type(step) is Fork)
         key = (cache_prompt, spec, len(earlier_specs), shorten_up_to, abandoned)
         if key == self._cache_key:
             return
@@ -160,11 +172,18 @@ class RequestBuilder:
         return messages
 
 
+def default_options(model: str) -> Json:
+    """Only the Messages API needs a limit. Elsewhere one can overrun a small context window, or a quota."""
+    return {} if model.startswith(OPENAI_PREFIXES) else {"max_tokens": DEFAULT_MAX_TOKENS}
+
+
 def _last_container(steps: Steps) -> str:
     """Return the code execution container that the last reply used, if any."""
     for step in reversed(steps):
         if isinstance(step, Reply):
             return step.container
+        if isinstance(step, Stop) and step.reason == "container_expired":
+            break
     return ""
 
 

@@ -13,11 +13,18 @@ SkillMode = Literal["always", "on-demand", "off"]
 ToolKind = Literal["python", "mcp", "agent", "builtin", "server", "external"]
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+RESPONSES_PREFIX = "openai-responses:"
+OPENAI_PREFIXES = ("openai:", RESPONSES_PREFIX)
 LOAD_SKILL = "load_skill"
 READ_RESULT = "read_result"
 MAX_RESULT_CHARS = 100_000
 NOTE_MARK = "[Note]"  # begins whatever the workbench itself says to a model
 CATALOGUE_HEADING = f"# Available skills\n\nWhen a task matches one of these, call `{LOAD_SKILL}` with its name first."
+
+
+def model_name(model: str) -> str:
+    """A model's name as its server knows it, without the prefix that chooses the API."""
+    return model.partition(":")[2] if model.startswith(OPENAI_PREFIXES) else model
 
 
 class Skill(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -13,6 +13,7 @@ Origin = Literal["live", "recorded", "edited", "cached", "simulated"]
 # How a call got its result. Only an "answered" result came from the tool, so no other is ever reused.
 Outcome = Literal["answered", "rejected", "denied", "interrupted"]
 Content = str | list[Json]
+WireFormatName = Literal["messages", "chat", "responses"]
 
 GuardName = Literal["model_calls", "repeats", "cycles", "seconds", "tokens", "cost"]
 StopReason = Literal[
@@ -39,6 +40,7 @@ StopReason = Literal[
     "api_error",
     "prompt_too_long",
     "thinking_rejected",  # no thinking from before this stop is sent again
+    "container_expired",  # the code execution container from before this stop is not named again
     # Under attach: the program was given the edited reply before this stop.
     "released",
     # A cause that only the API or another program knows. `Stop.detail` has its name.
@@ -51,6 +53,7 @@ THINKING_TYPES = ("thinking", "redacted_thinking")  # not a set: a damaged block
 # The values of `Reply.stop_reason` that leave a reply whole. After a continuing one, the model is asked to go on.
 FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
+MISSING_CALL = "missing_tool_call"  # in place of "tool_use", for a reply that says so and holds no call
 
 canonical = msgspec.json.Encoder(order="sorted").encode  # JSON with sorted keys, so that equal values give equal bytes
 
@@ -84,6 +87,14 @@ def text_of(content: Content) -> str:
         kind = block.get("type")
         parts.append(str(block.get("text", "")) if kind == "text" else f"[{kind}]")
     return "\n".join(parts)
+
+
+class Endpoint(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where a request went, and in which form. With the steps before it, that gives the request as it was sent."""
+
+    format: WireFormatName = "messages"
+    server: str = ""  # a hash of the base URL
+    quirks: tuple[str, ...] = ()  # how the request was adjusted to what this server takes
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind", tag=str.lower, gc=False):
@@ -153,6 +164,9 @@ class Reply(Step, frozen=True, kw_only=True):
     prefix: str = ""  # a hash of the request that it answered, to which its thinking is bound
     dropped: tuple[str, ...] = ()  # prefixes of the replies whose thinking that request was the first to leave out
     tell: str = ""  # a note sent after its results, which tells the model that a person changed its call
+    endpoint: Endpoint | None = None  # None if no server was asked, or it is not known which
+    native: list[Json] = []  # in OpenAI's formats: the server's own message or items, which go back to it alone
+    estimated_tokens: int = 0  # of the request and the reply, if the server gave no usage
     wire: Json | None = None  # an attached program's exact HTTP request and response: a stored `Wire`
 
     @property

@@ -11,7 +11,12 @@ from workbench.session.values import parse_json
 from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_id, as_list, as_text
 
 _STOP_REASON_BY_FINISH_REASON = {
-"stop": "end_turn", "eos": "end_turn", "eos_token": "end_turn", "length": "max_tokens", "content_filter": "refusal",}
+    "stop": "end_turn",
+    "eos": "end_turn",
+    "eos_token": "end_turn",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
 _ROLE_ALIASES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _DATA_URL = re.compile(r"data:(?P<media_type>[^;,]+)[^,]*;base64,(?P<data>.*)", re.DOTALL)
 # Gateways and frameworks mix these blocks of Anthropic's into chat messages.

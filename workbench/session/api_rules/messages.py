@@ -27,6 +27,7 @@ class MessageList:
         self.encoded: list[msgspec.Raw] = []  # one item for each message
         self.repairs: list[str] = []  # how the messages differ from the steps, in sentences
         self.dropped_thinking: list[str] = []  # prefixes of the replies whose thinking was left out
+        self.replies: dict[int, Reply] = {}  # those with something that only their server takes, by message
         self._formatter = formatter
         self._abandoned_server_calls = abandoned_server_calls
         self._last_role = ""
@@ -41,6 +42,7 @@ class MessageList:
         duplicate.encoded = self.encoded.copy()
         duplicate.repairs = self.repairs.copy()
         duplicate.dropped_thinking = self.dropped_thinking.copy()
+        duplicate.replies = self.replies.copy()
         duplicate._hash = self._hash.copy()
         duplicate._call_ids = self._call_ids.copy()
         duplicate._server_call_ids = self._server_call_ids.copy()
@@ -82,6 +84,8 @@ class MessageList:
                 blocks[-1] = blocks[-1] | {"text": str(blocks[-1]["text"]).rstrip()}
             blocks = self._drop_invalid_thinking(reply, blocks, banned)
             self._append("assistant", blocks)
+            if blocks and reply.endpoint and reply.prefix and reply.prefix not in banned:
+                self.replies[len(self.encoded) - 1] = reply
         return [block["id"] for block in blocks if block.get("type") == "tool_use"]
 
     def _reply_blocks(self, reply: Reply, keep_calls: bool) -> list[Json]:
@@ -117,7 +121,7 @@ class MessageList:
 
     def _drop_invalid_thinking(self, reply: Reply, blocks: list[Json], banned: set[str]) -> list[Json]:
         kept = with_valid_thinking(reply, blocks, self.prefix, banned)
-        if len(kept) < len(blocks):
+        if len(kept) < len(blocks) and not reply.native:  # OpenAI's formats send that, and not these blocks
             self.repairs.append(f"Left out thinking of step {reply.number}: its signature would not hold.")
             if not any(block.get("type") in THINKING_TYPES for block in kept):
                 self.dropped_thinking.append(reply.prefix)

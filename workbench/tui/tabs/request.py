@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from workbench.analysis.context import breakdown, request_changes
+from workbench.analysis.context import breakdown, request_changes, tool_name
 from workbench.session.paths import active_scope, spec_in_force
 from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
@@ -77,9 +77,10 @@ def request_tab(state: ViewState) -> LineDocument:
     shown = selected_request(state)
     request = shown.request
     fields = msgspec.json.decode(request.body, type=dict[str, Raw])
-    messages = msgspec.json.decode(fields.pop("messages"), type=list[Raw])
+    messages = msgspec.json.decode(fields.pop(request.messages_field), type=list[Raw])
     rest: Json = {name: msgspec.json.decode(value) for name, value in fields.items()}
-    system, tools = rest.pop("system", ""), rest.pop("tools", [])
+    prompt_field = "instructions" if request.format == "responses" else "system"
+    system, tools = rest.pop(prompt_field, ""), rest.pop("tools", [])
     top: list[Section] = [_introduction(state, shown)]
     if request.repairs:
         repairs = list(request.repairs[:_MOST_REPAIRS])
@@ -90,16 +91,17 @@ def request_tab(state: ViewState) -> LineDocument:
         rest["anthropic-beta"] = request.betas
     top += [[heading("options")], data(as_json(rest))]
     if system:
-        top += [[heading("system")], long_text(text_of(system))]
-    top += [[heading("tool", (str(tool.get("name", "")), TOOL)), *data(as_json(tool))] for tool in tools]
+        top += [[heading(prompt_field)], long_text(text_of(system))]
+    top += [[heading("tool", (tool_name(tool), TOOL)), *data(as_json(tool))] for tool in tools]
 
     def section(index: int) -> Section:
         if index < len(top):
             return top[index]
         number = index - len(top)
         message = msgspec.json.decode(messages[number])
-        title = heading(f"message {number + 1} of {len(messages)}", (str(message["role"]), MUTED))
-        return [title, *data(as_json(message["content"]))]
+        kind = message.get("role") or message.get("type")
+        title = heading(f"message {number + 1} of {len(messages)}", (str(kind), MUTED))
+        return [title, *data(as_json(message["content"] if request.format == "messages" else message))]
 
     return LazySequence(len(top) + len(messages), section)
 
