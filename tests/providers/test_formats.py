@@ -138,3 +138,11 @@ def test_items_count_that_the_last_event_leaves_out():
     message = fold(FORMATS["responses"], "text/event-stream", stream(*events).body.encode())
     assert message["native"] == [item] and message["content"][0]["input"] == "ls -l"
     assert FORMATS["responses"].write_response(message, {"output": [item]})["output"][0]["input"] == "ls -l"
+
+
+def test_a_search_that_the_server_ran_itself_is_no_call():
+    items = [
+        {"type": kind, "call_id": None, "execution": "server"} for kind in ("tool_search_call", "tool_search_output")
+    ]
+    message = FORMATS["responses"].read_response({"output": items})
+    assert message["stop_reason"] == "end_turn" and [block["type"] for block in message["content"]] == ["thinking"] * 2

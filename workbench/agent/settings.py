@@ -91,7 +91,7 @@ class Settings(Struct, frozen=True):
 
     def request_options(self, model: str) -> Json:
         """The fields that these settings add to each request for a model."""
-        options = {"max_tokens": self.max_tokens} if self.max_tokens else default_options(model)
+        options: Json = {"max_tokens": self.max_tokens} if self.max_tokens else default_options(model)
         if self.thinking and "claude" in model and not _BEFORE_ADAPTIVE_THINKING.search(model):
             options["thinking"] = {"type": "adaptive", "display": "summarized"}
         if self.effort:

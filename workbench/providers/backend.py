@@ -131,7 +131,6 @@ def _cause_of(message: str) -> StopReason:
     return "api_error"
 
 
-
 def _is_transient(status: int, headers: dict[str, str]) -> bool:
     should_retry = headers.get("x-should-retry")
     if should_retry in ("true", "false"):

@@ -44,6 +44,8 @@ _HOSTED_TOOL_ITEM_TYPES = (
     "file_search_call",
     "code_interpreter_call",
     "image_generation_call",
+    "tool_search_call",
+    "tool_search_output",
     "mcp_call",
     "mcp_list_tools",
     "mcp_approval_request",
@@ -113,12 +115,25 @@ def from_response_item(item: Json) -> Json | None:
         return {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
     if item_type in ("function_call", "custom_tool_call") and "name" in item:
         return {"role": "assistant", "tool_calls": [{"id": item.get("call_id"), "function": item}]}
-    if item_type.endswith("_call") and "call_id" in item:  # a tool that OpenAI defines and the client runs
-        function = {"name": item_type.removesuffix("_call"), "arguments": item.get("action", item.get("operation"))}
+    if item_type == "tool_search_output" and item.get("call_id"):
+        return {"role": "tool", "tool_call_id": item["call_id"], "content": json.dumps(item.get("tools"))}
+    if is_client_call(item):  # a tool that OpenAI defines and the client runs
+        function = {"name": item_type.removesuffix("_call"), "arguments": item.get(arguments_field(item))}
         return {"role": "assistant", "tool_calls": [{"id": item["call_id"], "function": function}]}
     if item_type in _HOSTED_TOOL_ITEM_TYPES:  # kept as unsigned thinking, which is shown but never sent to Claude
         return {"role": "assistant", "content": [_thinking_block(quoted(item)["text"])]}
     return None
+
+
+def is_client_call(item: Json) -> bool:
+    """Whether an item of the Responses API is a call that the client has to answer."""
+    is_call = as_text(item.get("type")).endswith("_call")
+    return is_call and item.get("call_id") is not None and item.get("execution") != "server"
+
+
+def arguments_field(item: Json) -> str:
+    """Where the call of a tool that OpenAI defines has its arguments."""
+    return next((name for name in ("operation", "arguments") if name in item), "action")
 
 
 def assistant_blocks(message: Json) -> list[Json]:

@@ -20,7 +20,13 @@ from workbench.providers.openai.common import (
     simple_tool_choice,
     split_user_message,
 )
-from workbench.providers.openai.messages import from_content_parts, from_response_item, from_response_usage
+from workbench.providers.openai.messages import (
+    arguments_field,
+    from_content_parts,
+    from_response_item,
+    from_response_usage,
+    is_client_call,
+)
 from workbench.providers.openai.responses_stream import ResponsesAccumulator
 from workbench.providers.wire_format import named_event
 from workbench.session.spend import prompt_tokens
@@ -154,7 +160,7 @@ def _input_items(messages: list[Json], natives: NativeReplies) -> list[Json]:
     for position, message in enumerate(messages):
         if message["role"] == "assistant":
             reply, call_ids = _reply_items(blocks_of(message["content"], "assistant"), natives.get(position, []))
-            call_types = {item["call_id"]: item["type"] for item in reply if _is_call(item)}
+            call_types = {item["call_id"]: item["type"] for item in reply if is_client_call(item)}
             items += reply
             continue
         results, parts = split_user_message(blocks_of(message["content"], "user"))
@@ -176,16 +182,12 @@ def _input_part(chat_part: Json) -> Json:
     return {"type": "input_text", "text": chat_part["text"]}
 
 
-def _is_call(item: Json) -> bool:
-    return as_text(item.get("type")).endswith("_call") and "call_id" in item
-
-
 def _reply_items(blocks: list[Json], originals: list[Json]) -> tuple[list[Json], dict[str, str]]:
     """Write a reply's text and calls over the server's own items. Also returns the id that each call got."""
-    pairs = paired_calls(blocks, list(filter(_is_call, originals)), "call_id")
+    pairs = paired_calls(blocks, list(filter(is_client_call, originals)), "call_id")
     items = []
     for item in _with_text(originals, said_in(blocks)):
-        if _is_call(item):
+        if is_client_call(item):
             items += [_call_item(call, own) for call, own in pairs if own is item]
         else:
             items.append(item)
@@ -204,7 +206,7 @@ def _with_text(items: list[Json], text: str) -> list[Json]:
     if not text:
         return others
     if not messages:
-        position = next((index for index, item in enumerate(items) if _is_call(item)), len(items))
+        position = next((index for index, item in enumerate(items) if is_client_call(item)), len(items))
         return [*items[:position], {"type": "message", "role": "assistant", "content": text}, *items[position:]]
     others.insert(items.index(messages[0]), messages[0] | {"content": [_output_text(text)]})
     return others
@@ -220,7 +222,7 @@ def _call_item(call: Json, original: Json) -> Json:
         return item | {"name": call["name"], "arguments": arguments_text(call, original.get("arguments"))}
     arguments = call.get("input", {})
     if item["type"] != "custom_tool_call":  # a tool that OpenAI defines, such as the shell
-        return item | {"operation" if "operation" in item else "action": arguments}
+        return item | {arguments_field(item): arguments}
     if isinstance(arguments, dict) and list(arguments) == ["input"]:  # free text, wrapped for the Messages API
         arguments = arguments["input"]
     text = arguments if isinstance(arguments, str) else arguments_text(call, original.get("input"))
@@ -233,7 +235,7 @@ def _as_output(item: Json, position: int) -> Json:
         return item
     if isinstance(item.get("content"), str):
         return item | {"id": f"msg_{position}", "status": "completed", "content": [_output_text(item["content"])]}
-    return item | {"status": "completed"} if _is_call(item) else item
+    return item | {"status": "completed"} if is_client_call(item) else item
 
 
 def _events(response: Json) -> Iterator[Json]:

@@ -81,7 +81,7 @@ def _fit_together(images: list[_Image]) -> bool:
 @lru_cache(maxsize=1024)
 def _longest_side(data: str) -> int:
     """In pixels, or 0 if the image's header cannot be read."""
-    import imagesize  # most sessions have no image
+    import imagesize  # type: ignore[import-untyped]  # most sessions have no image
 
     try:
         return max(0, *map(int, imagesize.get(io.BytesIO(base64.b64decode(data[:_HEADER_CHARS])))))
