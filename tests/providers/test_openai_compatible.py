@@ -49,7 +49,7 @@ async def test_a_loop_and_its_edit_keep_the_servers_rules_and_are_shown_as_sent(
     assert "ORD-9" in json.dumps(server.requests[2]) and server.rejections == []
 
     rig.session.close()
-    debugger = Debugger(rig.folder, session=rig.session.file)
+    debugger = Debugger(rig.session.file, agent=rig.folder)
     shown = [debugger.request_of(reply) for reply in replies]
     assert [request.body for request in shown] == [raw for _, _, raw in server.raw_requests[:2]]
     assert debugger.recorded_next_request().request.format == shown[0].format
