@@ -4,6 +4,7 @@ from workbench.debugger import Debugger, RunResult
 from workbench.session.spend import Spend, compact
 from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, User, canonical
 from workbench.session.tree import Session
+from workbench.session.wrappers import as_typed, describe_notice
 from workbench.util.json_fields import Json
 from workbench.util.text import one_line
 
@@ -19,7 +20,7 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
 
     match step:
         case User():
-            line = f"{'task' if step.scope else 'you'}: {text(step.text)}"
+            line = f"{'task' if step.scope else 'you'}: {text(as_typed(step))}"
         case Reply():
             parts = [f"{step.model or 'model'}:", text(step.text)]
             parts += [f"→ {call.name} {text(canonical(call.input).decode())} ({call.id})" for call in step.calls]
@@ -28,7 +29,8 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             call = session.call_of(step)
             line = f"{'✗' if step.is_error else '✓'} {call.name if call else '?'}: {text(step.text)}"
         case Notice():
-            line = f"{'summary' if step.restarts else 'note'}: {text(step.text)}"
+            kind, name = describe_notice(step)
+            line = f"{kind}: {text(name)}"
         case Stop() if step.reason == "released":
             line = step.message
         case Stop():

@@ -25,8 +25,8 @@ def read_session(path: Path) -> Session:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def claude_code_runs(project_folder: Path) -> list[SavedSession]:
+def claude_code_runs(project_folder: Path, limit: int | None = None) -> list[SavedSession]:
     """List the transcripts that Claude Code keeps for a project, newest first."""
     from workbench.importers.claude_code.listing import list_transcripts
 
-    return list_transcripts(project_folder)
+    return list_transcripts(project_folder, limit)

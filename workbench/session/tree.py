@@ -206,7 +206,9 @@ class Session:
     @property
     def external(self) -> AgentSpec | None:
         """The external program's agent, if the session began as an import or under attach."""
-        first = self.setups[0].spec if self.setups else None
+        # A side call may have come before the first request of the conversation, which is the trunk.
+        on_trunk = (setup for setup in self.setups if self.branch_of(setup.id) is self.branches[0])
+        first = next(on_trunk, self.setups[0]).spec if self.setups else None
         return first if first and first.external else None
 
     def snapshot(self, branch: Branch) -> "Session":

@@ -9,6 +9,7 @@ from workbench.session.history import ToolInvocation
 from workbench.session.spend import compact, spend_of
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Branch, Session
+from workbench.session.wrappers import as_typed, describe_notice
 from workbench.tui.lines.blocks import StyledText, StyledTexts
 from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.timeline import Timeline
@@ -122,7 +123,7 @@ def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
         case ToolInvocation():
             return call_title(item.call, None)
         case User():
-            return [author(item), " ", one_line(item.text)]
+            return [author(item), " ", one_line(as_typed(item))]
         case Reply():
             said = one_line(item.text) or "→ " + one_line(", ".join(call.name for call in item.calls) or "nothing")
             return [speaker(item.model), " ", said]
@@ -130,7 +131,8 @@ def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
             invocation = timeline.invocation(item)
             return call_title(invocation.call if invocation else None, item)
         case Notice():
-            return [("summary " if item.restarts else "note ", MUTED + STRONG), (one_line(item.text), MUTED)]
+            kind, name = describe_notice(item)
+            return [(f"{kind} ", MUTED + STRONG), (one_line(name), MUTED)]
         case Stop() if item.reason == "released":
             return [("→ the program got this edit", MUTED)]
         case Stop():
@@ -158,7 +160,7 @@ def branch_ending(branch: Branch) -> str:
     for step in reversed(branch.steps):
         if not isinstance(step, User | Reply | Result):
             continue
-        text = step.text
+        text = as_typed(step) if isinstance(step, User) else step.text
         if not text and isinstance(step, Reply):
             text = " ".join(f"→ {call.name} {brief_arguments(call.input)}" for call in step.calls)
         ending = one_line(text)

@@ -10,6 +10,7 @@ from workbench.session.paths import active_scope
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Result, Setup, Start, Step, Stop
 from workbench.session.tree import Branch, Session
+from workbench.session.wrappers import SIDE_CALL_LABEL
 
 # A step, a call that waits for its result, or None for what happens next.
 Item = Step | ToolInvocation | None
@@ -19,13 +20,24 @@ def is_sample(branch: Branch) -> bool:
     return bool(branch.fork and branch.fork.sample)
 
 
+def is_side_call(branch: Branch) -> bool:
+    return bool(branch.fork and branch.fork.label == SIDE_CALL_LABEL)
+
+
+def is_subagent(branch: Branch) -> bool:
+    """Whether it holds an attached program's sub-agent that worked while another agent did."""
+    return bool(branch.fork and branch.fork.scope) and not is_side_call(branch)
+
+
 class Timeline:
     """A branch as a list: its steps, then the waiting calls, then what happens next. A replay ends at `limit` steps."""
 
-    def __init__(self, session: Session, limit: int | None, stale: dict[int, Reply]) -> None:
+    def __init__(
+        self, session: Session, limit: int | None, stale: dict[int, Reply], branch: Branch | None = None
+    ) -> None:
         self.session = session
         self.stale = stale  # by id: the replies for which today's files would send another request
-        self.branch = session.branch
+        self.branch = branch or session.branch
         self.history = self.branch.history
         self.steps = self.history.steps
         self.shown = len(self.steps) if limit is None else limit
@@ -101,8 +113,10 @@ class Timeline:
 
     @cached_property
     def branches(self) -> list[Branch]:
-        """The branches that `[` and `]` cycle through: this one, and all that are not samples."""
-        return [each for each in self.session.branches if each is self.branch or not is_sample(each)]
+        """The branches that `[` and `]` cycle through: this one, and all but samples and side calls."""
+        return [
+            each for each in self.session.branches if each is self.branch or not (is_sample(each) or is_side_call(each))
+        ]
 
     @cached_property
     def fork_points(self) -> dict[int, list[int]]:
@@ -116,6 +130,6 @@ class Timeline:
             del indexes[branch]
             branch = branch.parent
         for other, index in indexes.items():
-            if other.parent:
+            if other.parent and not is_side_call(other):
                 found[other.steps[0].parent].append(index)
         return found

@@ -25,6 +25,7 @@ from workbench.tui.timeline import Item, Timeline
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
+    from workbench.session.store import SavedSession
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ class ViewState:
         self.lint: list[Problem] = []
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
+        self.recent_runs: list[SavedSession] = []  # of Claude Code in this folder, found after the first frame
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
         self._stale: list[Reply] = []
         self._stale_by_id: dict[int, Reply] = {}

@@ -17,22 +17,28 @@ from workbench.session.wrappers import as_typed
 _MAX_FOLDER_NAME = 200  # Claude Code cuts a longer name and adds a hash
 
 
-def list_transcripts(project_folder: Path) -> list[SavedSession]:
+def list_transcripts(project_folder: Path, limit: int | None = None) -> list[SavedSession]:
     """List a project's transcripts, newest first, leaving out sub-agents' files and those without a prompt."""
     projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "projects"
     folder_pattern = re.sub(r"[^a-zA-Z0-9]", "-", str(project_folder.resolve()))
     if len(folder_pattern) > _MAX_FOLDER_NAME:
         folder_pattern = f"{folder_pattern[:_MAX_FOLDER_NAME]}-*"
 
-    transcripts = []
+    files = []
     for path in projects.glob(f"{folder_pattern}/*.jsonl"):
+        with suppress(OSError):
+            if not path.name.startswith("agent-") and path.is_file():
+                files.append((path, path.stat()))
+    files.sort(key=lambda pair: pair[1].st_mtime, reverse=True)
+
+    transcripts: list[SavedSession] = []
+    for path, stat in files:
+        if len(transcripts) == limit:
+            break
         with suppress(OSError, InputError):
-            if path.name.startswith("agent-") or not path.is_file():
-                continue
             if title := _read_title(path):
-                stat = path.stat()
                 transcripts.append(SavedSession(path, title, stat.st_mtime, stat.st_size))
-    return sorted(transcripts, key=lambda saved: saved.modified, reverse=True)
+    return transcripts
 
 
 def _read_title(path: Path) -> str:

@@ -8,6 +8,7 @@ from workbench.tui.screen import MainScreen
 
 _FIRST_KEYS_SECONDS = 0.2  # the first keys get the processor before any background work does
 _PROBLEMS_SHOWN = 3
+_RECENT_RUNS = 5
 
 
 async def begin(screen: MainScreen) -> None:
@@ -31,8 +32,21 @@ def on_session_opened(screen: MainScreen) -> None:
         screen.tell("\n".join(lines), problem=True)
     if screen.state.is_new_session:
         screen.start(lambda: _preload(screen), replaces="session")
+        screen.start(lambda: _find_recent_runs(screen), replaces="recent runs")
     else:
         screen.start(screen.debugger.follow_file, replaces="session")
+
+
+async def _find_recent_runs(screen: MainScreen) -> None:
+    """Offer the folder's latest Claude Code runs on the first screen."""
+    from workbench.debugger.library import claude_code_runs
+
+    if screen.debugger.agent.scan.has_agent:  # its first message may be on its way
+        await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    runs = await asyncio.to_thread(claude_code_runs, screen.debugger.folder, _RECENT_RUNS)
+    if runs != screen.state.recent_runs:
+        screen.state.recent_runs = runs
+        screen.state.changed()
 
 
 async def _preload(screen: MainScreen) -> None:

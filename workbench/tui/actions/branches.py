@@ -7,7 +7,7 @@ from workbench.session.tree import Branch, Session
 from workbench.tui.actions import sessions
 from workbench.tui.labels import branch_ending, branch_name
 from workbench.tui.screen import MainScreen
-from workbench.tui.timeline import is_sample
+from workbench.tui.timeline import is_sample, is_side_call
 from workbench.util.text import counted
 
 if TYPE_CHECKING:
@@ -30,8 +30,12 @@ def previous_branch(screen: MainScreen) -> None:
     next_branch(screen, -1)
 
 
+def _comes_last(branch: Branch) -> bool:
+    return is_sample(branch) or is_side_call(branch)
+
+
 async def pick_branch(screen: MainScreen) -> None:
-    await pick_among(screen, "Branches", sorted(screen.state.session.branches, key=is_sample))
+    await pick_among(screen, "Branches", sorted(screen.state.session.branches, key=_comes_last))
 
 
 async def show_samples(screen: MainScreen, step_id: int) -> None:
@@ -68,7 +72,7 @@ async def compare(screen: MainScreen) -> None:
     session, branch = screen.state.session, screen.state.branch
     left = screen.debugger.branch_left(branch=branch)
     others = [each for each in session.branches if each is not branch]
-    others.sort(key=lambda each: (each is not left, is_sample(each)))
+    others.sort(key=lambda each: (each is not left, _comes_last(each)))
 
     chosen: Branch | str | None = "file"
     if others:

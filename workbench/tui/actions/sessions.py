@@ -78,6 +78,10 @@ async def open_session(screen: MainScreen) -> None:
         await open_file(screen, path)
 
 
+async def open_recent_run(screen: MainScreen, index: int) -> None:
+    await open_file(screen, screen.state.recent_runs[index].path)
+
+
 async def read_file(screen: MainScreen, path: Path) -> Session:
     from workbench.debugger.library import read_session
 

@@ -150,6 +150,7 @@ ACTIONS = ActionTable(
     click_only=[
         KeyAction(navigate.show_tab),
         KeyAction(navigate.show_changes),
+        KeyAction(sessions.open_recent_run, needs_idle=True),
         KeyAction(branches.show_branch, needs_idle=True),
         KeyAction(branches.show_samples, needs_idle=True),
     ],

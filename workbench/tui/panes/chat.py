@@ -9,6 +9,7 @@ from textual.strip import Strip
 from workbench.loop.actions import AskModel
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Step, Stop, User
+from workbench.session.wrappers import as_typed
 from workbench.tui import labels
 from workbench.tui.lines.blocks import (
     BLANK,
@@ -99,7 +100,8 @@ class Chat(Pane):
         if isinstance(item, Result):
             return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]
         is_first = item.numbered and item.number <= 1
-        gap = [] if is_first else [Block(BLANK.lines, margin)]
+        follows_notice = isinstance(item, Notice) and index > 0 and isinstance(timeline[index - 1], Notice)
+        gap = [] if is_first or follows_notice else [Block(BLANK.lines, margin)]
         if isinstance(item, User | Reply):
             name = labels.author(item) if isinstance(item, User) else labels.speaker(item.model)
             return [*gap, line(name, right=marks, margin=margin), *body]
@@ -154,7 +156,7 @@ def _body(step: Step) -> Section:
     margin = labels.nesting(step.scope)
     match step:
         case User():
-            return long_text(step.text, margin=margin)
+            return long_text(as_typed(step), margin=margin)
         case Reply():
             return list(_reply_blocks(step.content, margin))
         case Result():

@@ -8,13 +8,13 @@ from workbench.analysis.query import QuerySubject
 from workbench.loop.actions import describe
 from workbench.session.cassette import Cassette
 from workbench.session.history import ToolInvocation
-from workbench.session.steps import Step
+from workbench.session.steps import Notice, Reply, Result, Step, User
 from workbench.tui import labels
 from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, fit, line, strip_of
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
-from workbench.tui.timeline import Timeline, is_sample
+from workbench.tui.timeline import Timeline, is_sample, is_side_call, is_subagent
 from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
@@ -64,6 +64,8 @@ class HistoryPane(Pane):
             subtitle = counted(len(state.matches), "match")
         elif is_sample(state.branch):
             subtitle = "a sample"
+        elif is_side_call(state.branch):
+            subtitle = "a side call"
         elif len(branches) > 1:
             subtitle = f"branch {branches.index(state.branch) + 1} of {len(branches)}"
         if subtitle != (self.border_subtitle or ""):
@@ -124,11 +126,35 @@ class HistoryPane(Pane):
 def _fork_rows(timeline: Timeline, step_id: int) -> list[Block]:
     """A row for each branch that forks after a step. Samples share one."""
     indexes = timeline.fork_points.get(step_id, [])
-    rows = [_fork_row(timeline, index) for index in indexes if not is_sample(timeline.session.branches[index])]
-    samples = len(indexes) - len(rows)
+    rows = []
+    samples = 0
+    for index in indexes:
+        branch = timeline.session.branches[index]
+        if is_sample(branch):
+            samples += 1
+        elif is_subagent(branch) and branch.steps[0].parent == step_id:
+            rows += _subagent_rows(timeline, index)
+        else:
+            rows.append(_fork_row(timeline, index))
     if samples:
         label = f"├ {counted(samples, 'sample')}"
         rows.append(line(_number(timeline, None), (label, MUTED + link("show_samples", step_id))))
+    return rows
+
+
+def _subagent_rows(timeline: Timeline, index: int) -> list[Block]:
+    """The steps of a sub-agent that has a branch of its own, shown under its call. Its number is a link to it."""
+    branch = timeline.session.branches[index]
+    inner = Timeline(timeline.session, None, {}, branch)
+    blank, _ = _number(timeline, None)
+    rows = []
+    for step in branch.steps:
+        if isinstance(step, User | Notice | Reply | Result):
+            parts = [blank, *labels.nesting(step.scope), *labels.title(inner, step)]
+            rows.append(line(*parts, right=[(f"#{index + 1}", MUTED + link("show_branch", index))]))
+        for other in timeline.fork_points.get(step.id, []):
+            if is_subagent(timeline.session.branches[other]):
+                rows += _subagent_rows(timeline, other)
     return rows
 
 

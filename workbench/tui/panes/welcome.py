@@ -1,5 +1,7 @@
 """What the chat shows before anything has been said."""
 
+import time
+
 from workbench.tui.lines.blocks import BLANK, Block, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.panes.program import program_welcome
 from workbench.tui.theme import GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
@@ -25,14 +27,33 @@ def welcome(state: ViewState) -> LineDocument:
         return program_welcome(state.debugger.program)
     opening = [BLANK, paragraph(("A debugger for your agent's tool loop.", STRONG))]
     if not state.debugger.agent.scan.has_agent:
-        return [opening, _no_agent(state)]
+        return [opening, _recent_runs(state), _no_agent(state)]
     tour: list[list[StyledTexts]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
     reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
-    return [opening, [heading("Try this"), table(tour, headed=False), BLANK, reloads], _this_agent(state)]
+    return [
+        opening,
+        _recent_runs(state),
+        [heading("Try this"), table(tour, headed=False), BLANK, reloads],
+        _this_agent(state),
+    ]
+
+
+def _recent_runs(state: ViewState) -> Section:
+    if not state.recent_runs:
+        return []
+    rows = []
+    for index, run in enumerate(state.recent_runs):
+        opens = link("open_recent_run", index)
+        when = time.strftime("%b %d %H:%M", time.localtime(run.modified))
+        rows.append(line((f"{when}  ", MUTED + opens), (one_line(run.title), opens)))
+    how = paragraph("Click one, or choose with ", ("ctrl+o", KEY + link("open_session")), ".")
+    return [heading("Claude Code's recent runs here"), *rows, BLANK, how]
 
 
 def _no_agent(state: ViewState) -> Section:
     init, open_session = link("init"), link("open_session")
+    if state.recent_runs:
+        return [BLANK, paragraph(("ctrl+s", KEY + init), (" copies the workbench's example agent here.", MUTED + init))]
     return [
         BLANK,
         paragraph(f"There is no agent in {state.debugger.folder}: no prompts/system.md, skills/ or tools/."),
