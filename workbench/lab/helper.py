@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.loop.runtime import AgentRuntime
+from workbench.session.blocks import without
 from workbench.session.request import Request
 from workbench.session.steps import Reply, Step, User, text_blocks
 from workbench.toolbox.builtin import definition
@@ -51,7 +52,7 @@ class HelperModel:
         document = json.dumps(material, ensure_ascii=False, indent=1)
         body = {
             "model": self.model,
-            "max_tokens": self._settings.max_tokens,
+            **without(self._settings.request_options(self.model), "cache_control"),  # no call repeats another
             "system": f"{task}\n\n{_ABOUT_THE_MATERIAL}",
             "tools": list(tools),
             "messages": [{"role": "user", "content": text_blocks(document)}],
