@@ -177,6 +177,12 @@ def test_each_trace_is_a_branch(tmp_path):
     assert (len(session.branches), [setup.meta["trace_id"] for setup in session.setups]) == (3, list("xyz"))
 
 
+def test_model_calls_that_are_traces_of_their_own_make_one_run(tmp_path):
+    records = [otlp([span], trace_id=span[0]) for span in GENAI if span[0].startswith("m")]
+    session = read_session(write_lines(tmp_path / "trace", records))
+    assert (session.problems, outline(session.steps.values())) == ([], "setup user reply result result reply")
+
+
 def test_spans_without_content_are_counted_or_refused(tmp_path):
     empty = [("m0", 0, {"gen_ai.operation.name": "chat"}, ""), ("t0", 0, genai_tool("z"), "")]
     model_calls, tool_calls = opened(tmp_path, otlp(GENAI + empty)).problems

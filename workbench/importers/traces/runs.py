@@ -1,6 +1,5 @@
 """Puts spans together into conversations: model calls give the messages, and tool calls their errors and times."""
 
-import json
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from workbench.importers.records import JsonRecord, left_out_messages
 from workbench.importers.traces.langfuse import is_langfuse_export, langfuse_spans
 from workbench.importers.traces.otel import is_otel_export, otel_spans
 from workbench.importers.traces.span import LoggedSpan
+from workbench.importers.traces.tool_spans import ToolSpans
 from workbench.importers.writer import MAX_AGENT_DEPTH, StepWriter
 from workbench.util.json_fields import Json, as_dict, as_id
 
@@ -39,14 +39,35 @@ def add_traces(root: StepWriter, records: Iterable[JsonRecord], name: str) -> No
             trace = traces[span.trace_id]
             trace[span.id or f"without id {len(trace)}"] = span  # a span that was sent twice counts once
 
-    runs: defaultdict[str, list[dict[str, LoggedSpan]]] = defaultdict(list)
-    for trace in sorted(traces.values(), key=lambda trace: min(span.start for span in trace.values())):
-        first, *_ = trace.values()
-        conversation_ids = (span.conversation_id for span in trace.values() if span.conversation_id)
-        runs[next(conversation_ids, first.trace_id)].append(trace)
-    for run in runs.values():
+    for run in _group_into_runs(traces.values()):
         add_conversations(root, _RunBuilder(run, left_out).build(name))
     root.session.problems += left_out_messages(name, left_out)
+
+
+def _group_into_runs(traces: Iterable[dict[str, LoggedSpan]]) -> Iterable[list[dict[str, LoggedSpan]]]:
+    """Group the traces that share a conversation id, or of which one answers a call that another ended on.
+
+    The second happens wherever only the model's client is instrumented: each model call is then a trace of its own.
+    """
+    runs: defaultdict[str, list[dict[str, LoggedSpan]]] = defaultdict(list)
+    run_by_open_call: dict[tuple[str, str], str] = {}
+    for trace in sorted(traces, key=lambda trace: min(span.start for span in trace.values())):
+        spans = sorted(trace.values(), key=lambda span: span.order)
+        run_id = next((span.conversation_id for span in spans if span.conversation_id), spans[0].trace_id)
+        model_calls = [span for span in spans if span.kind == "model" and span.inputs]
+        if model_calls:
+            first, last = model_calls[0], model_calls[-1]
+            for key in _call_keys(first, first.inputs[-1], "tool_use_id"):
+                run_id = run_by_open_call.pop(key, run_id)
+            run_by_open_call |= dict.fromkeys(_call_keys(last, last.reply or {}, "id"), run_id)
+        runs[run_id].append(trace)
+    return runs.values()
+
+
+def _call_keys(span: LoggedSpan, message: Json, id_field: str) -> list[tuple[str, str]]:
+    """Identify the calls that a message makes or answers. Ids may repeat, so the opening message is part of a key."""
+    opening = repr(_outline(span.inputs[0]))
+    return [(opening, as_id(block[id_field])) for block in message.get("content", []) if block.get(id_field)]
 
 
 @dataclass
@@ -115,7 +136,7 @@ class _RunBuilder:
 
     def _conversations(self, owner: LoggedSpan | None, depth: int) -> list[LoggedConversation]:
         spans = sorted(self.spans_in.pop(owner, []), key=lambda span: span.order)
-        tools = _ToolSpans([span for span in spans if span.kind == "tool"])
+        tools = ToolSpans([span for span in spans if span.kind == "tool"])
         model_calls = [span for span in spans if span.kind == "model"]
         threads: list[_Thread] = []
         for span, next_span in zip_longest(model_calls, model_calls[1:]):
@@ -238,43 +259,3 @@ def _outline(message: Json) -> object:
     """Return what stays the same about a message each time that it is sent."""
     parts = [block.get("text") or block.get("id") or block.get("tool_use_id") for block in message["content"]]
     return message["role"], [part for part in parts if part]
-
-
-class _ToolSpans:
-    """Finds the span of each call. Many conventions record no call id, so names and arguments are compared too."""
-
-    def __init__(self, spans: list[LoggedSpan]) -> None:
-        self.unclaimed = set(spans)
-        self.queues: defaultdict[object, deque[LoggedSpan]] = defaultdict(deque)
-        for span in spans:
-            if span.call_id:
-                self.queues[span.call_id].append(span)
-            else:
-                self.queues[span.name, _arguments_key(span.arguments)].append(span)
-                self.queues[span.name, None].append(span)
-
-    def claim(self, calls: list[Json], model_call: LoggedSpan, next_call: LoggedSpan | None) -> list[LoggedSpan | None]:
-        """Return a span, or None, for each call of a reply. By name alone, one must precede the next model call."""
-        after = model_call.order
-        exact = [
-            self._take(as_id(call.get("id")), after)
-            or self._take((call["name"], _arguments_key(call.get("input"))), after)
-            for call in calls
-        ]
-        before = next_call.order if next_call else float("inf")
-        return [
-            span or self._take((call["name"], None), after, before) for call, span in zip(calls, exact, strict=True)
-        ]
-
-    def _take(self, key: object, after: float, before: float = float("inf")) -> LoggedSpan | None:
-        queue = self.queues[key]
-        while queue and (queue[0] not in self.unclaimed or queue[0].order < after):
-            queue.popleft()
-        if not queue or queue[0].order > before:
-            return None
-        self.unclaimed.remove(queue[0])
-        return queue.popleft()
-
-
-def _arguments_key(arguments: object) -> str:
-    return json.dumps(arguments, sort_keys=True)
