@@ -6,10 +6,11 @@ import os
 
 import pytest
 
-from tests.support.agents import lines_of, write_files
+from tests.support.agents import lines_of, workbench, write_files
 from tests.support.api import call
 from tests.support.rig import Rig
 from tests.toolbox.harness import agent_of, is_gone, until
+from workbench import Debugger
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.unattended import current_policy
 from workbench.loop.runner import Runner
@@ -100,7 +101,7 @@ async def test_a_fork_before_a_write_names_it_and_each_branch_keeps_its_state(ca
     api.say(call("items"))
     await cart.run()
     assert cart.results[0].text == "[]"
-    assert cart.results[0].state_notes[0].startswith('add {"item":"tea"} really ran, but not on this branch')
+    assert cart.results[0].state_notes[0].startswith('add {"item":"tea"} ran on another branch')
     runner = Runner(cart.session, cart.runtime, first)
     api.say(call("items"))
     runner.send("And now?")
@@ -179,3 +180,39 @@ async def test_a_saved_project_module_is_used_by_a_rerun(tmp_path, api, top, ins
         await rerun(rig)
         assert json.loads(rig.results[0].text) == 2
     rig.session.close()
+
+
+async def test_a_lock_covers_every_module_that_was_imported(tmp_path, api):
+    code = "import json, rates\nfrom workbench import tool\n@tool(read_only=True)\ndef rate(): return rates.RATE"
+    write_files(tmp_path, {"tools/rate.py": code, "rates.py": "RATE = 1"})
+    write_files(tmp_path, {"evals/one.toml": 'messages = ["Go."]\n[expect]\nanswer = ["Done"]'})
+    async with Debugger(tmp_path) as debugger:
+        assert (await debugger.test())[0].status == "passed"
+    assert Debugger(tmp_path).test_offline()[0].status == "passed"
+    write_files(tmp_path, {"rates.py": "RATE = 2"})
+    assert Debugger(tmp_path).test_offline()[0].reasons == ["rates.py changed"]
+
+
+async def test_samples_a_pin_and_its_test_name_the_write_that_they_rest_on(tmp_path, api):
+    def model(body):
+        if len(body["messages"]) > 1:
+            return "Done."
+        return call("items") if "Look first" in str(body["system"]) else call("add", item="tea")
+
+    api.model = model
+    write_files(tmp_path, FILES | {"prompts/system.md": "Add it."})
+    async with Debugger(tmp_path, save=tmp_path / "run.jsonl", approve=["add"]) as debugger:
+        await debugger.send("Tea.")
+    write_files(tmp_path, {"prompts/system.md": "Look first."})
+    write = 'add {"item":"tea"} ran on another branch'
+    async with Debugger(tmp_path / "run.jsonl", agent=tmp_path) as debugger:
+        assert write in (await debugger.sample(count=1)).verdict
+        assert write in (await debugger.rerun()).calls[0].state_notes[0]
+    assert write in workbench(tmp_path, "replay", "run.jsonl").stdout
+    assert write in workbench(tmp_path, "pin", "run.jsonl", "looks").stderr
+    with (tmp_path / "evals/looks.toml").open("a") as test:
+        test.write('\n[[recorded]]\ntool = "add"\ninput = {item = "tea"}\nresult = "null"\n')
+    write_files(tmp_path, {"tools/cart.py": CART + "# a new version"})
+    async with Debugger(tmp_path) as debugger:
+        verdict = (await debugger.test())[0]
+    assert verdict.status == "passed" and write in verdict.warnings[0]

@@ -27,12 +27,16 @@ _SESSIONS_SHOWN = 3
 def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | None, as_json: bool) -> None:
     """Keep a run as the test evals/NAME.toml."""
     from workbench.cli.opening import open_debugger
-    from workbench.cli.output import emit, emit_json
+    from workbench.cli.output import emit, emit_json, warn
 
-    written = open_debugger(session_file, folder).pin(name, replace=force, branch=branch)
+    debugger = open_debugger(session_file, folder)
+    written = debugger.pin(name, replace=force, branch=branch)
+    notes = debugger.state_notes(branch=branch)
+    for note in notes:
+        warn(f"This test rests on a doubtful result. {note}")
     path = folder / written.relative_to(folder.resolve())  # as the user named the folder
     if as_json:
-        emit_json({"test": path})
+        emit_json({"test": path, "warnings": notes})
     else:
         emit(str(path))
 

@@ -26,6 +26,7 @@ from workbench.lab.variants import RunVariant, TrialRun
 from workbench.loop.policy import Policy
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.cassette import Cassette
+from workbench.session.effects import state_notes
 from workbench.session.history import History
 from workbench.session.paths import answer_of
 from workbench.session.spend import Spend, dollars
@@ -275,7 +276,12 @@ class Sampling:
         sentences = [f"Inconclusive. {self.inconclusive}"] if self.inconclusive else [self._comparison()]
         if self.experiment.stopped and self.finished < 2 * self.most:
             sentences.append(f"Stopped early. {self.experiment.stopped}")
-        return " ".join(sentences)
+        return " ".join([*sentences, *self.state_notes])
+
+    @property
+    def state_notes(self) -> list[str]:
+        """A sentence for each write because of which a sample's result may not have been its true answer."""
+        return state_notes(step for side in self.sides for sample in side.samples for step in sample.branch.path())
 
     def _comparison(self) -> str:
         old, new = self.old.rate, self.new.rate

@@ -11,7 +11,7 @@ from workbench.session.steps import Call, Reply, Result
 from workbench.session.tree import Session
 
 _Specs = Mapping[str, AgentSpec]
-_OF_ANOTHER_RUN = "{} really ran, but not on this branch, so this result may show its effect."
+_OF_ANOTHER_RUN = "{} ran on another branch or in the recording, and not here, so a result may show its effect."
 
 
 def notes_on_other_writes(cassette: Cassette, specs: _Specs) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ from workbench.toolbox.workers import BranchPools, WorkerFactory
 from workbench.util.json_fields import Json
 
 FUNCTION_SECONDS = 60
-_NOT_DONE_HERE = "{} was not run by the process that answered this call, so its effect may be missing."
+_NOT_DONE_HERE = "{} was not run by the process that answered a later call, so its effect may be missing."
 _STATE_LOST = "This call ended the run's tool process, and with it whatever {} kept in memory."
 _Exchange = Callable[[WorkerProcess], Awaitable[ToolOutput]]
 

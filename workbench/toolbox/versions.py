@@ -18,6 +18,11 @@ def file_hash(path: Path) -> str:
         return ""
 
 
+def is_inside_folder(path: str) -> bool:
+    """Whether a relative path stays in its folder. A session or a lock may name any path."""
+    return not path.startswith("/") and ".." not in path.split("/")
+
+
 def _change_time(path: Path) -> int | None:
     try:
         return path.stat().st_ctime_ns
@@ -47,7 +52,7 @@ class ProjectModules:
     def add_late(self, files: Iterable[str]) -> dict[str, str]:
         """The same, after a call. Returns the hashes of the folder's modules that no version covers."""
         for path in self.add(files):
-            if not path.startswith("../"):
+            if is_inside_folder(path):
                 self._late[path] = file_hash(self._folder / path)
         return dict(self._late)
 

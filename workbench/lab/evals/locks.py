@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from workbench.agent.skills import other_files
 from workbench.errors import StorageError
 from workbench.lab.evals.case import Case
 from workbench.loop.runtime import AgentRuntime
+from workbench.toolbox.versions import file_hash, is_inside_folder
 
 LOCK_VERSION = 1
 Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
@@ -23,6 +25,7 @@ Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
 class _Lock(msgspec.Struct):
     version: int
     hashes: Hashes
+    modules: Hashes = {}  # what the tools really imported, which only a live run can find out
 
 
 def _hash(value: Any) -> str:
@@ -47,6 +50,18 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
                 own[path.as_posix()] = (agent.folder / path).read_bytes().replace(b"\r\n", b"\n")
         parts |= {agent.path_prefix + path: value for path, value in own.items() if value}
     return {path: _hash(value) for path, value in sorted(parts.items())}
+
+
+def module_hashes(runtime: AgentRuntime) -> Hashes:
+    """Hash the modules in the folder that the tools have imported. One that was saved since matches no file."""
+    hashes = {}
+    for name, toolbox in runtime.toolboxes.items():
+        saved_since = toolbox.changed_modules()
+        for module in toolbox.modules:
+            path = os.path.normpath(runtime.agent_named(name).path_prefix + module)
+            if is_inside_folder(path):
+                hashes[path] = "outdated" if module in saved_since else file_hash(runtime.folder / path)
+    return hashes
 
 
 def _imported_files(agent: Agent) -> dict[str, str]:
@@ -89,10 +104,13 @@ def _lock_path(case_path: str) -> str:
     return Path(case_path).with_suffix(".lock").as_posix()
 
 
-def write_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
+def write_lock(folder: Path, case_path: str, hashes: Hashes, modules: Hashes) -> None:
+    lock: dict[str, Any] = {"version": LOCK_VERSION, "hashes": hashes}
+    if others := {path: modules[path] for path in sorted(modules.keys() - hashes.keys())}:
+        lock["modules"] = others
     path = folder / _lock_path(case_path)
     try:
-        path.write_text(json.dumps({"version": LOCK_VERSION, "hashes": hashes}, indent=1) + "\n", encoding="utf-8")
+        path.write_text(json.dumps(lock, indent=1) + "\n", encoding="utf-8")
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -121,5 +139,8 @@ def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
         elif name not in hashes:
             reasons.append(f"{name} was removed")
         elif hashes[name] != lock.hashes[name]:
+            reasons.append(f"{name} changed")
+    for name, then in lock.modules.items():
+        if not is_inside_folder(name) or file_hash(folder / name) != then:
             reasons.append(f"{name} changed")
     return reasons

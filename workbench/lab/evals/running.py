@@ -70,8 +70,13 @@ def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy) -> Runner:
 
 
 def _still_stands(recorded: Recorded, policy: Policy) -> bool:
-    """A call of a tool that is gone must fail, and a read whose code has changed since it was pinned must run."""
+    """A call of a tool that is gone must fail, and a read whose code has changed since it was pinned must run.
+
+    So must a write in the sandbox, unless its answer is meant to stand whatever the call.
+    """
     tools = [tool for spec in policy.specs.values() for tool in spec.tools if tool.name == recorded.tool]
+    if recorded.check_input and any(tool.writes and tool.sandbox for tool in tools):
+        return False
     return any(tool.writes or recorded.version in ("", tool.version) for tool in tools)
 
 

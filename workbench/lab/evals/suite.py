@@ -13,7 +13,7 @@ from workbench.analysis.query import Query
 from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.evals.case import Case, case_files, read_case
 from workbench.lab.evals.judging import Judgement
-from workbench.lab.evals.locks import Hashes, revoke_lock, setup_hashes, staleness, with_case, write_lock
+from workbench.lab.evals.locks import Hashes, module_hashes, revoke_lock, setup_hashes, staleness, with_case, write_lock
 from workbench.lab.evals.running import CaseRun, CaseVariant
 from workbench.lab.rates import Rate
 from workbench.lab.scores import ScoreTally
@@ -21,6 +21,7 @@ from workbench.lab.trials import Experiment, TrialResult
 from workbench.lab.unattended import current_policy
 from workbench.loop.policy import Policy
 from workbench.loop.runtime import AgentRuntime
+from workbench.session.effects import state_notes
 from workbench.session.store import new_session_path
 from workbench.session.tree import Session
 from workbench.util.text import counted
@@ -69,6 +70,7 @@ class Suite:
         self.samples = samples
         self.experiment = Experiment(runtime, budget)
         self.verdicts = [Verdict(name, path) for name, path in case_files(runtime.folder, names).items()]
+        self._runtime = runtime
         self._folder = runtime.folder
         self._pass_rate = pass_rate
         _refuse_broken_skills(runtime.folder)
@@ -114,6 +116,7 @@ class Suite:
         tally.scores.append(score)
         verdict.rate = tally.rate
         verdict.seconds += run.seconds
+        _add_new(verdict.warnings, state_notes(run.branch.history.steps))
         if score.status != "hit":
             verdict.sessions.append(_save(run.session, self._folder))
         if score.failed:
@@ -142,7 +145,7 @@ class Suite:
             verdict.status = "passed"
         _add_new(verdict.reasons if verdict.status == "inconclusive" else verdict.warnings, cuts)
         if verdict.status == "passed":
-            write_lock(self._folder, verdict.path, hashes)
+            write_lock(self._folder, verdict.path, hashes, module_hashes(self._runtime))
         elif verdict.status != "error":
             revoke_lock(self._folder, verdict.path, hashes)
 

@@ -50,7 +50,11 @@ async def pin(screen: MainScreen) -> None:
         about = paragraph(f"Enter writes {EVALS}/NAME.toml")
     else:
         about = _with_cost(screen, f"Enter writes {EVALS}/NAME.toml and runs it once")
-    path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *expectations(case)]]))
+    doubts = [
+        paragraph((f"This test rests on a doubtful result. {note}", WARN))
+        for note in debugger.state_notes(branch=branch)
+    ]
+    path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *doubts, *expectations(case)]]))
     if path is None:
         return
     if debugger.program:
