@@ -31,7 +31,7 @@ async def test_next_action_reads_no_file_and_adds_no_step(api, shop, monkeypatch
         assert len(rig.session.steps) == steps
         await rig.run("action")
     last_ask = [action for action in actions if isinstance(action, AskModel)][-1]
-    assert last_ask.spec.skill_files == {"refunds/rules.md": f"Version {actions.index(last_ask)}."}
+    assert [splice.new for splice in last_ask.spec.splices] == [f"Version {actions.index(last_ask)}."]
 
 
 async def test_a_policy_is_plain_data(shop):

@@ -15,7 +15,7 @@ CONTEXT_LINES = 3
 MAX_DIFF_LINES = 2000
 MAX_LINE_CHARS = 2000
 
-ChangeKind = Literal["model", "prompt", "skill", "tool", "option", "order", "message"]
+ChangeKind = Literal["model", "prompt", "skill", "file", "tool", "option", "order", "message"]
 
 
 class Change(Struct, frozen=True):
@@ -139,6 +139,7 @@ def spec_changes(old: AgentSpec, new: AgentSpec) -> list[Change]:
         Change("model", "", old.model, new.model, settings_path),
         Change("prompt", "", text_of(old.prompt), text_of(new.prompt), prompt_path),
         *_compare_skills(old, new, settings_path),
+        *source_changes(old, new),
         *_compare_tools(old, new),
         *option_changes(_options(old), _options(new), settings_path),
     ]
@@ -156,9 +157,23 @@ def _compare_skills(old: AgentSpec, new: AgentSpec, settings_path: str) -> Itera
         yield Change("skill", name, old.skill_files.get(name, unchanged), new.skill_files.get(name, unchanged))
 
 
+def source_changes(old: AgentSpec, new: AgentSpec) -> Iterator[Change]:
+    """Compare the text that each sends for the spans that either has spliced. Our own skills are compared apart."""
+    before, after = ({splice.key: splice for splice in spec.splices} for spec in (old, new))
+    skills = tuple(skill.path for skill in (*old.skills, *new.skills))
+    changes = {}
+    for key, splice in (before | after).items():
+        old_text, new_text = (side[key].new if key in side else splice.old for side in (before, after))
+        if not splice.file.endswith(skills):
+            changes[Change("file", splice.file, old_text, new_text, splice.file)] = True
+    yield from changes
+
+
 def _compare_tools(old: AgentSpec, new: AgentSpec) -> Iterator[Change]:
     for name, tool in (old.tools_by_name | new.tools_by_name).items():
         before, after = old.tools_by_name.get(name), new.tools_by_name.get(name)
+        if old.external and new.external and before and after and before.definition == after.definition:
+            continue  # the rest says only how it is answered here
         yield Change("tool", name, _described(before), _described(after), tool.path)
         if before and after:
             yield Change("tool", f"{name} code", before.version, after.version, tool.path)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from workbench.analysis.changes import Change, spec_changes
+from workbench.analysis.changes import Change, source_changes, spec_changes
 from workbench.session.blocks import without
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import is_answer
@@ -149,7 +149,13 @@ def _setup_changes(rows: list[DiffRow], left: History, right: History) -> list[C
     depth = rows[0].depth if rows else 0
     old = next((row.left.spec for row in rows if row.left and row.depth <= depth), left.spec())
     new = next((row.right.spec for row in rows if row.right and row.depth <= depth), right.spec())
-    return spec_changes(old, new) if old.name == new.name else []
+    changes = spec_changes(old, new) if old.name == new.name else []
+    if changes or not new.external:
+        return changes
+    # Only a sub-agent may have seen the edit, and its answer is then the first difference.
+    for scope, setup in right.setups.items():
+        changes += [change for change in source_changes(left.spec(scope), setup.spec) if change not in changes]
+    return changes
 
 
 def _entries(history: History) -> list[DiffEntry]:

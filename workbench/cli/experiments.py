@@ -85,7 +85,7 @@ def rerun(
         debugger = open_debugger(session_file, folder, model=live_model, save=save, approve=approve, breakpoints=breaks)
         async with debugger:
             chosen = debugger.get_branch(branch)
-            await headless.prepare(debugger, chosen, asks_model=replies == "live")
+            await headless.prepare(debugger, chosen, asks_model=replies == "live", reruns=tools == "recorded")
             if samples:
                 count = None if samples == "auto" else samples
                 sampling = debugger.plan_samples(

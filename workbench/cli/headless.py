@@ -38,13 +38,18 @@ def exit_with(work: Coroutine[Any, Any, int]) -> NoReturn:
         sys.exit(128 + signal.SIGINT)
 
 
-async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool) -> None:
-    """Load the agent, and say whatever the user should know before it runs."""
-    await debugger.prepare(asks_model=asks_model)
+async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool, reruns: bool = False) -> None:
+    """Load the agent, and say whatever the user should know before it runs. `reruns`: with recorded results."""
+    is_programs = debugger.reruns_program(branch=branch) if reruns else not debugger.runs_tools(branch=branch)
+    await debugger.prepare(asks_model=asks_model, runs_tools=not is_programs)
     if asks_model and debugger.model == OFFLINE:
         say("Using the offline stand-in, which is not a language model.", fg="yellow")
     elif asks_model and not branch.history.steps and not debugger.agent.scan.has_agent:
         warn(f"There is no agent in {debugger.folder}, so the model is asked with no prompt, skills or tools.")
+    if is_programs:
+        for file in debugger.unread_sources():
+            warn(f"{file} is outside {debugger.folder}, so its recorded text is sent. --agent names the project.")
+        return
     for problem in debugger.problems:
         warn(str(problem))
     for message in debugger.unknown_names(branch=branch):

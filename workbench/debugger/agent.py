@@ -1,11 +1,13 @@
 """Operations on the agent: loading it, its model, what it is trusted with, and its files."""
 
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.debugger.core import DebuggerCore
+from workbench.debugger.core import BranchRef, DebuggerCore
 from workbench.errors import InputError, WorkbenchError
 from workbench.session.spec import AgentSpec, SkillMode
+from workbench.session.steps import Setup
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -64,13 +66,29 @@ class AgentOperations(DebuggerCore):
             changed = self._runtime.reread()
         self._on_reload(changed)
 
-    def saves(self) -> AsyncIterator[None]:
-        """Yield once at the start, and then after each change to one of the agent's files."""
+    async def saves(self) -> AsyncIterator[None]:
+        """Yield once at the start, and then after each change to one of the agent's files or the session's sources."""
+        import asyncio
+
         from workbench.agent.watch import saves
 
-        return saves(self.folder)
+        if self.session.external:  # reading a large project takes a second or two
+            await asyncio.to_thread(self._runtime.span_finder(self.session).index.read)
+        async for _ in saves(self.folder, self._source_paths):
+            yield
 
-    async def prepare(self, *, asks_model: bool = True) -> None:
+    def _source_paths(self) -> list[Path]:
+        if not self.session.steps:
+            return []
+        self._runtime.span_finder(self.session).catch_up()
+        return [self.folder / file for file in self.session.source_files]
+
+    def reruns_program(self, *, branch: BranchRef = None) -> bool:
+        """Whether a branch is all another program's, so that a rerun with recorded results runs nothing of ours."""
+        setups = [step for step in self.get_branch(branch).history.steps if isinstance(step, Setup)]
+        return self.session.external is not None and all(setup.spec.external for setup in setups)
+
+    async def prepare(self, *, asks_model: bool = True, runs_tools: bool = True) -> None:
         """Get ready to run: load the tools and the model's SDK side by side, or raise what stands in the way.
 
         A broken file is refused only until the agent has loaded once. From then on its last good version stands in.
@@ -81,6 +99,11 @@ class AgentOperations(DebuggerCore):
 
         if not self._tools_wanted:
             await self.reload()
+        if not runs_tools:
+            if asks_model:
+                self._require_credentials()
+                self.preload_model()
+            return
         if not self._has_loaded_cleanly and not self._runtime.toolboxes:
             self._refuse_broken_files()
         if asks_model:

@@ -40,8 +40,14 @@ def _budget(limit: str | float | None) -> "Budget | None":
 
 
 class LabOperations(RunOperations):
-    async def prepare_experiment(self) -> None:
-        """Load today's files and tools. An experiment is about those, so it refuses a broken one."""
+    async def prepare_experiment(self, *, rerun_of: BranchRef = None) -> None:
+        """Load today's files and tools. An experiment is about those, so it refuses a broken one.
+
+        No tool is loaded if it only reruns the branch `rerun_of`, and that is another program's.
+        """
+        if rerun_of is not None and self.reruns_program(branch=rerun_of):
+            await self.prepare(runs_tools=False)
+            return
         await self.prepare()
         self._refuse_broken_files()
 
@@ -70,7 +76,7 @@ class LabOperations(RunOperations):
 
         With no count, it stops as soon as it can tell whether they differ. `budget` is model calls, or dollars.
         """
-        await self.prepare_experiment()
+        await self.prepare_experiment(rerun_of=self.get_branch(branch))
         sampling = self.plan_samples(
             count, query=query, model=model, start=start, budget=budget, user=user, branch=branch
         )

@@ -24,6 +24,8 @@ from workbench.session.tree import Branch
 if TYPE_CHECKING:
     from workbench.agent.environment import Environment
     from workbench.exporters import ExportFormat
+    from workbench.session.spans import Span
+    from workbench.sources.agents import RequestSource
 
 
 class InspectOperations(AgentOperations):
@@ -37,9 +39,25 @@ class InspectOperations(AgentOperations):
 
     def stale_replies(self, *, branch: BranchRef = None) -> list[Reply]:
         """The replies for which today's files would send the model another request."""
-        if self.session.external:
-            return []
         return self._loop.stale_replies(self.get_branch(branch))
+
+    def sources(self, step: StepRef | None = None, *, branch: BranchRef = None) -> list["RequestSource"]:
+        """The files in the request that a reply answered or, by default, in the one that follows the branch."""
+        from workbench.sources.agents import sources_of_request
+
+        chosen = self.get_branch(branch)
+        self._runtime.span_finder(self.session).catch_up()
+        if step is None:
+            return sources_of_request(self.session, chosen.history.steps)
+        reply = self._get_step(chosen, step)
+        return sources_of_request(self.session, self.session.path(reply.parent), reply.scope)
+
+    def spans(self, step: StepRef, *, branch: BranchRef = None) -> list["Span"]:
+        """The stretches of one step that came from files. A setup has those of the prompt and the tools."""
+        from workbench.sources.agents import sources_of_step
+
+        self._runtime.span_finder(self.session).catch_up()
+        return sources_of_step(self.session, self._get_step(self.get_branch(branch), step))
 
     def search(self, query: str | Query, *, branch: BranchRef = None) -> list[Step]:
         """The steps that match a query."""
@@ -124,7 +142,7 @@ class InspectOperations(AgentOperations):
         tools = [tool for tool in recorded.tools if tool.kind != "builtin"]
         tools += [tool for tool in current.tools if tool.kind == "builtin"]
         spec = structs.replace(
-            recorded, prompt=current.prompt, skills=current.skills, skill_files=current.skill_files, tools=tuple(tools)
+            recorded, prompt=current.prompt, skills=current.skills, splices=current.splices, tools=tuple(tools)
         )
         left_out = [request.message for request in runtime.trust_requests] + [str(each) for each in runtime.problems]
         return spec, f"Part of the agent is left out. {left_out[0]}" if left_out else ""

@@ -9,6 +9,7 @@ from msgspec import structs
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.target import Capabilities, Effect, NextRequest, TargetState, TargetStatus
 from workbench.loop.actions import Action, AddStep, AskModel, RequestApproval, RunTools, Wait, describe
+from workbench.loop.policy import Policy, program_in
 from workbench.loop.runner import Runner, RunObserver, StepMode
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
@@ -16,6 +17,7 @@ from workbench.session.history import History
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Step, Stop
 from workbench.session.tree import Branch, Session
+from workbench.sources.splicing import splice_for
 
 if TYPE_CHECKING:
     from workbench.lab.budget import Budget
@@ -60,11 +62,11 @@ class LoopTarget(RunObserver):
     def runner(self, branch: Branch) -> Runner:
         return Runner(self._session, self._runtime, branch, self, requests=self._requests)
 
-    def conversation(self, branch: Branch) -> "ConversationRunner":
+    def conversation(self, branch: Branch, policy: Policy | None = None) -> "ConversationRunner":
         """A runner for sending and running, which also minds the user's side of a rerun."""
         from workbench.lab.conversation import ConversationRunner
 
-        return ConversationRunner(self._session, self._runtime, branch, self, requests=self._requests)
+        return ConversationRunner(self._session, self._runtime, branch, self, policy=policy, requests=self._requests)
 
     def preview(self, branch: Branch) -> Runner:
         """A runner that is only asked what would happen. Until today's tools are loaded, the recorded ones stand in."""
@@ -96,7 +98,9 @@ class LoopTarget(RunObserver):
     async def advance(
         self, branch: Branch, mode: StepMode, budget: "Budget | None" = None, user: "UserSource" = "ask"
     ) -> None:
-        runner = self.conversation(branch)
+        # A runner with a policy of its own reloads no tool. It still reads the source files before each action.
+        policy = self._runtime.policy() if self.runs_nothing_of_ours(branch) else None
+        runner = self.conversation(branch, policy)
         runner.user = user
         runner.helper_spend = budget.spent if budget else None
         self._running = runner
@@ -109,6 +113,13 @@ class LoopTarget(RunObserver):
                 await self._running.run(mode)
         finally:
             self._running = None
+            self._session.flush(sync=policy is not None)
+
+    def runs_nothing_of_ours(self, branch: Branch) -> bool:
+        """Whether a branch is a rerun of another program's run, with recorded results."""
+        history = branch.history
+        is_rerun = any(fork.resend for fork in history.forks) and history.forks[-1].tools == "recorded"
+        return is_rerun and program_in(self._session, history) is not None
 
     def pause(self) -> None:
         if self._running:
@@ -132,9 +143,12 @@ class LoopTarget(RunObserver):
 
         history, policy = branch.history, self.preview(branch).policy
         outdated = any(setup.spec != policy.specs.get(setup.spec.name) for setup in history.setups.values())
-        basis = policy.specs, policy.skill_files, len(history.steps) if outdated else 0
+        outdated = outdated or any(splice_for(span, policy.sources) for span in self._session.steps_by_span)
+        basis = policy.specs, policy.sources, policy.chosen_model, len(history.steps) if outdated else 0
         known_basis, stale = self._stale.get(history, (None, []))
         reloading = self._tools_loaded and not self._runtime.ready
+        if self._session.external and policy.chosen_model == OFFLINE:  # the stand-in changes no file
+            policy = replace(policy, chosen_model="")
         if basis != known_basis and not reloading:
             stale = stale_replies(self._session, history, policy)
             self._stale[history] = basis, stale

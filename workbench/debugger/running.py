@@ -78,8 +78,12 @@ class RunOperations(AgentOperations):
             await target.advance(chosen, mode)
             return self.result(branch=chosen)
         with self._working():
-            await self.prepare(asks_model=False)
+            await self.prepare(asks_model=False, runs_tools=self.runs_tools(branch=chosen))
             return await self._advance(chosen, mode, user=user)
+
+    def runs_tools(self, *, branch: BranchRef = None) -> bool:
+        """Whether going on with a branch may run the folder's tools. A rerun of another program's run does not."""
+        return not self._loop.runs_nothing_of_ours(self.get_branch(branch))
 
     async def step(self, *, branch: BranchRef = None) -> RunResult:
         """Perform one action: one model call, one write, or the reads of one reply."""
@@ -198,6 +202,8 @@ class RunOperations(AgentOperations):
 
     def other_agent_warning(self, *, branch: BranchRef = None) -> str:
         """What to say before a branch goes on with an agent that it was not recorded with. Empty if it is the same."""
+        if not self.runs_tools(branch=branch):
+            return ""
         if self.program:
             return f"This runs in the workbench's own loop, not in the program, and loads the agent in {self.folder}."
         chosen = self.get_branch(branch)
@@ -208,6 +214,12 @@ class RunOperations(AgentOperations):
         model = self._loop.runner(chosen).current_spec().model
         model_change = f", and with {model} in place of {setup.spec.model}" if model != setup.spec.model else ""
         return f"This session {origin}. It goes on with the agent folder {self.folder}{model_change}."
+
+    def unread_sources(self) -> list[str]:
+        """The files that the session's text came from and that lie outside the allowed folders, so stay as recorded."""
+        self._runtime.span_finder(self.session).catch_up()
+        files = self._runtime.source_files
+        return [file for file, span in self.session.source_files.items() if not span.skill and not files.allows(file)]
 
     # Reruns
 
@@ -228,8 +240,10 @@ class RunOperations(AgentOperations):
         require_user(user)
         chosen = self.get_branch(branch)
         with self._working():
-            await self.prepare(asks_model=replies == "live")
-            self._refuse_broken_files()
+            runs_tools = tools == "live" or not self.reruns_program(branch=chosen)
+            await self.prepare(asks_model=replies == "live", runs_tools=runs_tools)
+            if runs_tools:
+                self._refuse_broken_files()
             forked = self._fork_to_rerun(chosen, start, tools, replies, "rerun")
             return await self._advance(forked, "end", user=user)
 
@@ -281,8 +295,10 @@ class RunOperations(AgentOperations):
         """One rerun of a watch. It pauses when the budget runs out, and is skipped while a file is broken."""
         before = self.get_branch(branch)
         with self._working():
-            await self.load_tools()
-            broken = [str(problem) for problem in self.problems if problem.fatal]
+            broken = []
+            if tools == "live" or not self.reruns_program(branch=before):
+                await self.load_tools()
+                broken = [str(problem) for problem in self.problems if problem.fatal]
             obstacle = broken[0] if broken else budget.used_up()
             if obstacle:
                 return WatchRound(skipped=obstacle)

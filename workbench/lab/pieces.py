@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from posixpath import dirname
 from typing import NamedTuple
 
 from msgspec import structs
 
-from workbench.lab.rerun import loads_skill
 from workbench.session.api_rules.turns import sendable
 from workbench.session.history import History
-from workbench.session.loads import files_loaded
 from workbench.session.paths import conversation
+from workbench.session.spans import Span
 from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill, Tool
 from workbench.session.steps import Reply, Result, Step, text_of
+from workbench.session.tree import Session
+from workbench.sources.agents import RequestSource, sources_of_request
+from workbench.sources.forms import lines_of
+from workbench.sources.splicing import SourceTexts, as_recorded, splices_for
 from workbench.util.text import one_line
 
 # In each of these, the empty group `start` marks where a new part of the text begins.
@@ -62,34 +64,40 @@ class Piece:
         return f"step {self.step}" if self.step else ""
 
 
-def pieces_of(context: RequestInputs, reply: Reply, prompt_file: str, place: str) -> list[Piece]:
+def pieces_of(session: Session, context: RequestInputs, reply: Reply, prompt_file: str, place: str) -> list[Piece]:
     """Split the context that `reply` answered into pieces. `place` is the agent's folder, relative to the main one."""
     spec = context.spec
     sent = {step.id for step in sendable(conversation(context.path, reply.scope))}
-    # The calls whose results the model saw. Those that loaded a skill or a skill's file are taken out below.
-    invocations = [each for each in History(context.path).invocations if each.result and each.result.id in sent]
+    sources = [each for each in sources_of_request(session, context.path, reply.scope) if each.step.id in session.spans]
+    sources = [each for each in sources if each.span.form != "output" and each.span in session.steps_by_span]
+    # The calls whose results the model saw, apart from those that hold a source.
+    holding = {source.step.id for source in sources}
+    invocations = [
+        each for each in History(context.path).invocations if each.result and each.result.id in sent - holding
+    ]
 
     def with_prompt(text: str) -> RequestInputs:
         return RequestInputs(context.path, structs.replace(spec, prompt=text))
 
-    pieces = _sections(_ReplaceableText("prompt", text_of(spec.prompt), with_prompt, prompt_file))
+    pieces = []
+    if not any(source.span.place == "prompt" for source in sources) and not (spec.external and sources):
+        file = "" if spec.external else prompt_file
+        pieces = _sections(_ReplaceableText("prompt", text_of(spec.prompt), with_prompt, file))
 
     skills_asked_for = [
         call.input.get("name") for call in reply.calls if call.name == LOAD_SKILL and isinstance(call.input, dict)
     ]
+    by_file = {source.span.file: source for source in sources}
     for skill in spec.skills:
-        others = [each for each in invocations if not loads_skill(each, skill)]
-        was_loaded = len(others) < len(invocations)
-        invocations = others
-        if skill.mode == "always" or was_loaded:
-            pieces += _sections(_skill_text(context, skill, place))
+        if place + skill.path in by_file or skill.mode == "always":
+            pieces += _sections(_skill_text(context, sources, skill, place))
+            by_file.pop(place + skill.path, None)
         elif skill.mode == "on-demand":
             pieces.append(_listing_piece(context, skill, place, chosen=skill.name in skills_asked_for))
 
-    files = {file: text for each in invocations for file, text in files_loaded(each.call, each.result).items()}
-    for file, text in files.items():
-        pieces += _sections(_file_text(context, file, text, place))
-    invocations = [each for each in invocations if not files_loaded(each.call, each.result)]
+    by_part = {(each.span.file, each.span.line): each for each in sources if each.span.file in by_file}
+    for source in by_part.values():
+        pieces += _sections(_source_text(context, sources, source))
 
     called = {call.name for call in reply.calls}
     pieces += [_tool_piece(context, tool, chosen=tool.name in called) for tool in spec.tools if tool.kind != "builtin"]
@@ -142,24 +150,38 @@ def _with_skill(context: RequestInputs, old: Skill, new: Skill) -> RequestInputs
     return RequestInputs(context.path, structs.replace(context.spec, skills=skills))
 
 
-def _skill_text(context: RequestInputs, skill: Skill, place: str) -> _ReplaceableText:
+def _with_source(context: RequestInputs, sources: list[RequestSource], changed: dict[Span, str]) -> RequestInputs:
+    """The context with other versions of some spans' files, and the rest as they were sent."""
+    spans = [source.span for source in sources]
+    recorded = as_recorded(spans, context.spec.splices) | {span.key: text for span, text in changed.items()}
+    splices = splices_for(spans, SourceTexts(recorded=recorded))
+    return RequestInputs(context.path, structs.replace(context.spec, splices=splices))
+
+
+def _skill_text(context: RequestInputs, sources: list[RequestSource], skill: Skill, place: str) -> _ReplaceableText:
     def replaced(body: str) -> RequestInputs:
-        return _with_skill(context, skill, structs.replace(skill, body=body))
+        loads = {each.span: skill.header + body for each in sources if each.span.file == place + skill.path}
+        return _with_source(_with_skill(context, skill, structs.replace(skill, body=body)), sources, loads)
 
     return _ReplaceableText(
         f"skill {skill.name}", skill.body, replaced, place + skill.path, skill.header.count("\n") + 1
     )
 
 
-def _file_text(context: RequestInputs, file: str, as_loaded: str, place: str) -> _ReplaceableText:
-    spec = context.spec
+def _source_text(context: RequestInputs, sources: list[RequestSource], source: RequestSource) -> _ReplaceableText:
+    """The lines of a file that a span holds."""
+    span = source.span
+    first, last = lines_of(span.form, source.source)
+    lines = source.source.split("\n")
+    same = [each.span for each in sources if (each.span.file, each.span.line) == (span.file, span.line)]
 
     def replaced(text: str) -> RequestInputs:
-        return RequestInputs(context.path, structs.replace(spec, skill_files=spec.skill_files | {file: text}))
+        if span.form in ("listing", "description") and not text:
+            text = 'description: "-"'  # with none, the skill's first line would be listed
+        changed = "\n".join([*lines[: first - 1], text, *lines[last:]])
+        return _with_source(context, sources, dict.fromkeys(same, changed))
 
-    skill = spec.skill_of(file)
-    path = f"{place}{dirname(skill.path)}{file.removeprefix(skill.name)}" if skill else ""
-    return _ReplaceableText(f"skill file {file}", spec.skill_files.get(file, as_loaded), replaced, path)
+    return _ReplaceableText(span.file, "\n".join(lines[first - 1 : last]), replaced, span.file, first)
 
 
 def _listing_piece(context: RequestInputs, skill: Skill, place: str, *, chosen: bool) -> Piece:

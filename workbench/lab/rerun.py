@@ -3,59 +3,62 @@
 from collections import defaultdict
 from typing import Literal
 
+from msgspec import structs
+
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
 from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
-from workbench.session.history import History, ToolInvocation
-from workbench.session.loads import files_loaded, holds_skill
-from workbench.session.spec import LOAD_SKILL, AgentSpec, Skill
-from workbench.session.steps import Fork, Reply, Result, Setup, Step, User
+from workbench.session.history import History
+from workbench.session.spans import Span
+from workbench.session.spec import AgentSpec
+from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Step
 from workbench.session.tree import Branch, Session
+from workbench.sources.splicing import SourceTexts, splice_for
 
 RerunSource = Literal["recorded", "live"]  # where a rerun gets its tool results or its model replies
-
-
-def loads_skill(invocation: ToolInvocation, skill: Skill) -> bool:
-    """Whether a call's result holds a skill's text, in this version or in the one that the agent had then."""
-    result = invocation.result
-    if result is None or result.origin == "edited":
-        return False
-    recorded_version = invocation.spec.skills_by_name.get(skill.name, skill)
-    return any(holds_skill(result.text, version) for version in {skill, recorded_version})
 
 
 class _SetupComparison:
     """How a recorded setup differs from the current agent."""
 
-    def __init__(self, old: AgentSpec, new: AgentSpec) -> None:
-        self.old = old
-        self.affects_every_request = _preamble(old) != _preamble(new)
-        # The current version of each changed skill, or None if it was removed.
-        self.changed_skills = {
-            skill.name: new.skills_by_name.get(skill.name) for skill in set(old.skills) - set(new.skills)
-        }
-        self.changed_files = {file for file, _ in old.skill_files.items() ^ new.skill_files.items()}
-        self.affects_loads = bool(self.changed_skills or self.changed_files)
+    def __init__(self, session: Session, history: History, setup: Setup, policy: Policy) -> None:
+        old = setup.spec
+        if old.external:
+            new = structs.replace(old, model=policy.chosen_model or old.model)
+        else:
+            new = policy.own_spec(session, history, old.name, setup.scope)
+        self._session = session
+        self._sources = policy.sources
+        self._sent = {splice.key: (splice.new, splice.problem) for splice in old.splices}
+        self._without_splices = None if old.splices or old.external else old
+        self.affects_every_request = _preamble(old) != _preamble(new) or self.outdates(setup)
 
-    def outdates(self, invocation: ToolInvocation) -> bool:
-        """Whether a call loaded a skill or a skill's file that has changed since."""
-        if not self.changed_files.isdisjoint(files_loaded(invocation.call, invocation.result)):
-            return True
-        return any(
-            _loaded_old_text(invocation, self.old.skills_by_name[name], new)
-            for name, new in self.changed_skills.items()
-        )
-
-
-def _loaded_old_text(invocation: ToolInvocation, old: Skill, new: Skill | None) -> bool:
-    if not loads_skill(invocation, old):
+    def outdates(self, step: Step) -> bool:
+        """Whether a step has text from a file, and today's would differ from what was sent under this setup."""
+        for span in self._session.spans.get(step.id, ()):
+            sent = self._sent.get(span.key) or _text_with(span, self._files_in_force(span))
+            if sent != _text_with(span, self._sources):
+                return True
         return False
-    if new is None or new.mode == "off":
-        return True
-    if invocation.call.name == LOAD_SKILL:  # it gives only the body, so a change to the frontmatter does not count
-        return new.body != old.body
-    return new.text != old.text
+
+    def _files_in_force(self, span: Span) -> SourceTexts:
+        """A setup that was stored without splices had its own skills' text sent in place of any older one."""
+        spec = self._without_splices
+        if spec is None or span.skill is None or span.skill[0] != spec.name:
+            return SourceTexts()
+        _, name, other_file = span.skill
+        skill = spec.skills_by_name.get(name)
+        text = spec.skill_files.get(f"{name}/{other_file}") if other_file else skill and skill.text
+        is_exact = not span.masked or other_file or span.text in span.source
+        if not text or not is_exact:
+            return SourceTexts()
+        return SourceTexts(files={span.file: text}, masked={span.file: text})
+
+
+def _text_with(span: Span, texts: SourceTexts) -> tuple[str, str]:
+    splice = splice_for(span, texts)
+    return (splice.new, splice.problem) if splice else (span.text, "")
 
 
 def _preamble(spec: AgentSpec) -> object:
@@ -80,42 +83,46 @@ def stale_replies(session: Session, history: History, policy: Policy) -> list[Re
 def _replies_to_old_text(session: Session, history: History, policy: Policy) -> list[Reply]:
     """The replies whose request would be different with the current files."""
     by_setup = {
-        step.id: _SetupComparison(step.spec, policy.spec(session, history, step.spec.name, step.scope))
-        for step in history.steps
-        if type(step) is Setup
+        step.id: _SetupComparison(session, history, step, policy) for step in history.steps if type(step) is Setup
     }
-    if not any(each.affects_every_request or each.affects_loads for each in by_setup.values()):
+    if not session.spans and not any(each.affects_every_request for each in by_setup.values()):
         return []
     stale = []
     # These three go by scope, since the main agent and each sub-agent have a conversation of their own.
     comparisons: dict[str, _SetupComparison] = {}
-    results: defaultdict[str, list[ToolInvocation]] = defaultdict(list)
+    with_sources: defaultdict[str, list[Step]] = defaultdict(list)
     holds_old_text: dict[str, bool] = {}
     for step in history.steps:
         scope = step.scope
         if isinstance(step, Setup):
-            comparison = by_setup[step.id]
-            comparisons[scope] = comparison
-            holds_old_text[scope] = comparison.affects_loads and any(map(comparison.outdates, results[scope]))
-        elif isinstance(step, User) and scope:  # a sub-agent starts each task with an empty conversation
-            results.pop(scope, None)
-        elif scope not in comparisons:
-            continue
-        elif isinstance(step, Result):
-            for invocation in history.by_step.get(step.id, ()):
-                results[scope].append(invocation)
-                holds_old_text[scope] = holds_old_text[scope] or comparisons[scope].outdates(invocation)
-        elif isinstance(step, Reply) and step.origin != "edited":
-            request_differs = comparisons[scope].affects_every_request or holds_old_text[scope]
-            if request_differs:
+            comparisons[scope] = by_setup[step.id]
+            holds_old_text[scope] = any(map(comparisons[scope].outdates, with_sources[scope]))
+        elif isinstance(step, Reply):
+            for call in step.calls:  # a sub-agent starts each task with an empty conversation
+                with_sources.pop(call.inner_scope, None)
+            comparison = comparisons.get(scope)
+            if comparison and step.origin != "edited" and (comparison.affects_every_request or holds_old_text[scope]):
                 stale.append(step)
+        else:
+            if isinstance(step, Notice) and step.restarts:
+                with_sources[scope], holds_old_text[scope] = [], False
+            if step.id in session.spans:
+                with_sources[scope].append(step)
+                if scope in comparisons and comparisons[scope].outdates(step):
+                    holds_old_text[scope] = True
     return stale
 
 
 def starting_step(session: Session, branch: Branch, policy: Policy) -> Step:
-    """Where a rerun starts by default: at the first stale reply, or else the first reply, or the first message."""
+    """Where a rerun starts by default: at the first stale reply, or else the first reply, or the first message.
+
+    A result that an edit cannot be carried over to is where it starts instead, so that its tool is asked again.
+    """
     history = branch.history
     if stale := stale_replies(session, history, policy):
+        for step in history.steps:
+            if isinstance(step, Result) and step.id < stale[0].id and policy.cannot_update(session, step.id):
+                return step
         return stale[0]
     for step in history.steps:
         if isinstance(step, Reply):

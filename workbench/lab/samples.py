@@ -115,7 +115,7 @@ class Sampling:
         user: UserSource = "model",
     ) -> None:
         """With no `start`, samples begin at the first model call that the two setups send differently."""
-        current = runtime.with_skill_files(current_policy(runtime), session, branch.history)
+        current = runtime.with_sources(current_policy(runtime), session, branch.history)
         before, changed = _last_run_with_old_files(session, branch, current)
         self.session = session
         self.start = start or _reply_at(branch, changed.number)
@@ -123,7 +123,7 @@ class Sampling:
         self.query = query
         self.recorded = branch
         self.experiment = Experiment(runtime, budget)
-        old_policy = _without_newer_code(recorded_policy(runtime, before, changed), current)
+        old_policy = _without_newer_code(recorded_policy(runtime, session, before, changed), current)
         self.old = SamplingSide(RunVariant("old", old_policy, session, branch, self.start, user))
         self.new = SamplingSide(RunVariant("new", current, session, branch, self.start, user))
         self._bets = BettingTest()

@@ -14,6 +14,7 @@ from workbench.lab.concurrency import for_each
 from workbench.lab.pieces import Piece, RequestInputs, pieces_of
 from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
 from workbench.lab.unattended import recorded_specs
+from workbench.loop.external import unreachable_model, usable_options
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import ModelError
 from workbench.session.history import History
@@ -69,12 +70,13 @@ class Why:
         self.runtime = runtime
         self.reply = step
         self.budget = budget
-        self._requests = RequestBuilder(session)
+        self._requests = RequestBuilder(session, keep_thinking=False)
         self._inputs = _recorded_inputs(session, runtime, step)
         agent = runtime.agent_named(self._inputs.spec.name)
         prompt_file = agent.path_prefix + agent.scan.prompt if agent.scan.prompt else ""
         self.baseline = Trial(None)
-        self.trials = [Trial(piece) for piece in pieces_of(self._inputs, step, prompt_file, agent.path_prefix)]
+        pieces = pieces_of(session, self._inputs, step, prompt_file, agent.path_prefix)
+        self.trials = [Trial(piece) for piece in pieces]
         self.narrowed: list[Trial] = []  # trials of the cause's paragraphs and lines
         self._behaviours = [self._matching(query)] if query else _behaviours_like(step)
         self.decision = self._behaviours[-1]
@@ -255,10 +257,17 @@ def _recorded_inputs(session: Session, runtime: AgentRuntime, reply: Reply) -> R
     path = [
         structs.replace(step, prefix="") if isinstance(step, Reply) else step for step in session.path(reply.parent)
     ]
+    runtime.span_finder(session).catch_up()
     name = spec_in_force(path, reply.scope).name
     spec = recorded_specs(runtime, session.branch_of(reply.id).history, reply).get(name)
     if spec is None:  # the session has no setup, and so no tool definitions either
         return RequestInputs(path, structs.replace(runtime.specs[name], tools=()))
+    if spec.external:
+        recorded = structs.replace(spec_in_force(path, reply.scope), model=spec.model, as_sent=True)
+        if not runtime.policy().chosen_model and unreachable_model(session, spec.model):
+            raise InputError(unreachable_model(session, spec.model))
+        options = usable_options(spec, runtime.agent.settings.request_options(spec.model))
+        return RequestInputs(path, structs.replace(recorded, options=options))
     current_tools = runtime.specs[name].tools_by_name if name in runtime.specs else {}
     tools = []
     for tool in spec.tools:

@@ -85,6 +85,8 @@ class _Decider:
             return recorded
         if stop := self.policy.blocker or tripped_guard(self.history, scope, self.policy.limits):
             return Pause(stop)
+        if stop := self.policy.obstacle(self.session, self.history, spec, scope):
+            return Pause(stop)
         if notice := expiry_notice(self.session, self.history, spec, scope, self.now):
             return AddStep(notice, "flag expired results")
         return AskModel(scope, spec)

@@ -1,4 +1,4 @@
-"""Continuing another program's run with the current agent."""
+"""Another program's agent in our loop: as it was, for a rerun, or merged with the current agent, to continue."""
 
 import re
 
@@ -6,8 +6,10 @@ from msgspec import structs
 
 from workbench.agent.settings import Settings
 from workbench.providers.anthropic.messages import spec_from_request
+from workbench.providers.backend import OFFLINE
 from workbench.session.blocks import without
 from workbench.session.spec import AgentSpec, Tool
+from workbench.session.tree import Session
 from workbench.util.json_fields import Json
 
 _AVAILABLE_MODEL = re.compile(r"claude-([a-z]+-([5-9]|4-[6-9])|haiku-4-5)\b")  # old transcripts name retired models
@@ -28,6 +30,38 @@ def merge_specs(external: AgentSpec, current: AgentSpec, model_settings: Setting
         tools=current.tools + borrowed,
         options=_merge_options(external, current),
     )
+
+
+def as_program(recorded: AgentSpec, current: AgentSpec, *, runs_tools: bool) -> AgentSpec:
+    """Another program's agent for a rerun. With `runs_tools`, the folder's tools of the same names answer calls."""
+    tools = tuple(
+        with_current_code(tool, current.tools_by_name.get(tool.name)) if runs_tools else _without_implementation(tool)
+        for tool in recorded.tools
+    )
+    return structs.replace(recorded, tools=tools, as_sent=True)
+
+
+def with_current_code(recorded: Tool, current: Tool | None) -> Tool:
+    """What the model is told comes from the session. Whether a tool may run comes only from the current files."""
+    if current is None:
+        if recorded.kind in ("builtin", "server"):
+            return recorded
+        return structs.replace(recorded, kind="external")
+    return structs.replace(
+        current,
+        version=recorded.version or current.version,
+        definition=recorded.definition,
+        max_result_chars=recorded.max_result_chars,
+        untrusted=recorded.untrusted,
+    )
+
+
+def unreachable_model(session: Session, model: str) -> str:
+    """Say why a transcript's model cannot be asked. Empty if it can, as one that a recorded request names may be."""
+    is_ours = model == OFFLINE or model.startswith("openai")
+    if session.has_recorded_requests or is_ours or _AVAILABLE_MODEL.match(model):
+        return ""
+    return f"This run used the model {model}, which cannot be reached from here. Choose another with --model."
 
 
 def usable_options(recorded: AgentSpec, ours: Json) -> Json:

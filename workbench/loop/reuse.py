@@ -5,6 +5,7 @@ from msgspec import structs
 from workbench.loop.actions import AddStep
 from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
+from workbench.loop.program_calls import answer_from_files, enter_changed_sub_agent
 from workbench.loop.state import notes_on_dropped_writes, outlives_writes
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused, reused_inside
@@ -24,10 +25,18 @@ def result_without_running(
     failure = _check_call(call, tool, history) if tool else unknown_tool(call.name, spec)
 
     recorded = _answer_for_this_state(call, tool, spec.name, cassette, policy)
+    if recorded and policy.cannot_update(cassette.session, recorded.id):
+        recorded = None
+    from_files = answer_from_files(call, recorded, cassette, policy.sources) if spec.as_sent else None
+    if from_files:
+        return from_files
     if recorded and _is_reusable(recorded, tool, cassette, call_is_invalid=failure is not None):
         inner_steps = reused_inside(cassette.session, recorded, call)
+        entry = enter_changed_sub_agent(call, inner_steps, cassette, policy.sources) if spec.as_sent else None
+        if entry:
+            return entry
         is_sub_agents_answer = tool is not None and tool.kind == "agent" and recorded.origin != "edited"
-        if not is_sub_agents_answer or _sub_agent_is_unchanged(History(inner_steps), policy):
+        if not is_sub_agents_answer or _sub_agent_is_unchanged(History(inner_steps), cassette, policy):
             return AddStep(_reused_for(call, recorded), f"reuse the recorded {call.name}", before=tuple(inner_steps))
 
     if tool and not failure:  # checked only now, because a recorded answer writes nothing
@@ -92,14 +101,14 @@ def _is_reusable(recorded: Result, tool: Tool | None, cassette: Cassette, *, cal
     return recorded.version in ("", tool.version)
 
 
-def _sub_agent_is_unchanged(sub_agent: History, policy: Policy) -> bool:
+def _sub_agent_is_unchanged(sub_agent: History, cassette: Cassette, policy: Policy) -> bool:
     """Check what a sub-agent's version does not cover: its skills' other files, and calls that the user stopped."""
     if any(invocation.denied_or_interrupted for invocation in sub_agent.invocations):
         return False
     # Such a setup means that the model was sent newer text than the recorded loads hold.
-    if any(isinstance(step, Setup) and step.spec.skill_files for step in sub_agent.steps):
+    if any(isinstance(step, Setup) and (step.spec.splices or step.spec.skill_files) for step in sub_agent.steps):
         return False
-    return not policy.changed_skill_files(sub_agent.file_loads)
+    return not any(policy.holds_old_text(cassette.session, step.source) for step in sub_agent.steps)
 
 
 def _cached_result(call: Call, tool: Tool, agent: str, history: History, now: float) -> Result | None:

@@ -97,9 +97,9 @@ class Runner:
 
     @property
     def policy(self) -> Policy:
-        """The policy for the next action, with the current text of the skill files that this run has loaded."""
+        """The policy for the next action, with the current text of the files that this run's text came from."""
         policy = self._fixed_policy or self.runtime.policy()
-        return self.runtime.with_skill_files(policy, self.session, self.branch.history)
+        return self.runtime.with_sources(policy, self.session, self.branch.history)
 
     def peek(self, mode: StepMode = "action") -> Action:
         """Return what would happen next. A single action ignores breakpoints, since the run pauses after it anyway."""

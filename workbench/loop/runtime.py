@@ -27,11 +27,13 @@ from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
 from workbench.session.effects import files_run
 from workbench.session.history import History
-from workbench.session.loads import files_loaded
 from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
 from workbench.session.steps import Stop
 from workbench.session.tree import Session
 from workbench.session.values import storable
+from workbench.sources.files import SourceFiles
+from workbench.sources.finder import SpanFinder
+from workbench.sources.today import read_sources
 from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import definition
 from workbench.toolbox.builtin_provider import BuiltinTools
@@ -47,6 +49,7 @@ class AgentRuntime:
 
     def __init__(self, folder: Path, model: str = "") -> None:
         self.agent = load_agent(folder)
+        self.source_files = SourceFiles(self.agent.folder)
         self.consent = Consent()
         self.breakpoints: list[Query] = []
         self._declined: set[Path] = set()  # the marks of the trust requests that the user has declined
@@ -157,24 +160,26 @@ class AgentRuntime:
             tuple(self.breakpoints),
             self.consent,
             blocker,
-            skill_files={},
+            chosen_model=self._model,
+            settings=settings,
             external_model_settings=None if self._model or settings.model else settings,
         )
 
-    def with_skill_files(self, policy: Policy, session: Session, history: History) -> Policy:
-        """Read the skill files that a run has loaded or may reuse a load of, so that `next_action` reads none."""
-        if policy.skill_files is None:
+    def with_sources(self, policy: Policy, session: Session, history: History) -> Policy:
+        """Read the files that a run's text came from, or that it is about to load, so that `next_action` reads none."""
+        if not policy.sources.is_recorded:
+            policy = self._with_file_hashes(policy, session, history)
+        self.span_finder(session).catch_up()
+        if not session.source_files and not session.external:
             return policy
-        policy = self._with_file_hashes(policy, session, history)
-        loaded = {
-            (load.spec.name, file)
-            for each in (history, *Cassette(session, history).left)
-            for load in each.file_loads
-            for file in files_loaded(load.call, load.result)
-        }
-        if not loaded:
-            return policy
-        return replace(policy, skill_files={(agent, file): self.skill_file(agent, file) for agent, file in loaded})
+        sources = read_sources(policy.sources, self.source_files, self.agent, policy.specs, session, history)
+        return replace(policy, sources=sources)
+
+    def span_finder(self, session: Session) -> SpanFinder:
+        """Return what finds the session's spans, and goes on finding those of each new step."""
+        finder = SpanFinder.of(session, self.source_files)
+        finder.agent = lambda: self.agent
+        return finder
 
     def _with_file_hashes(self, policy: Policy, session: Session, history: History) -> Policy:
         hashes: dict[tuple[str, str], str] = {}

@@ -30,6 +30,8 @@ from workbench.session.spend import spend_of
 from workbench.session.steps import Step
 from workbench.session.store import new_session_path
 from workbench.session.tree import Branch, Session
+from workbench.sources.files import SourceFiles
+from workbench.sources.finder import SpanFinder
 from workbench.util.text import counted
 
 REPLAY_WARNING = "Replies come from the recording, and no model is asked. The program's own tools do run."
@@ -56,6 +58,7 @@ class Attachment:
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
+        SpanFinder.of(self.session, SourceFiles(options.folder))
         self._follower = BranchFollower(self._recorder)
         self._interceptor = Interceptor(self._recorder, self._follower, self._observer.on_hold)
         self._interceptor.breakpoints.extend(Query.parse(text) for text in options.breaks)

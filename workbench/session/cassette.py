@@ -100,6 +100,10 @@ class Cassette:
         turn, reply_count = self.history.point
         return any(len(each.replies.get((turn, ""), ())) > reply_count for each in self._recordings_in_step())
 
+    def is_in_step(self) -> bool:
+        """Whether a recording made the same calls at this point, so that the notices after them are sent again."""
+        return any(self._recordings_in_step())
+
     def _still_to_send(self, notices: Iterable[Notice]) -> list[Notice]:
         already_sent = [notice.content for notice in self.history.notices.get(self.history.point, ())]
         to_send = []

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from workbench.errors import InputError, StorageError
+from workbench.session.spans import Span
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
 from workbench.session.values import MAX_RECORD_BYTES, MAX_RECORD_NESTING, check_nesting
 from workbench.util.json_fields import Json
@@ -35,6 +36,13 @@ class HeadRecord(Struct, tag_field="kind", tag="head"):
     at: int
 
 
+class SpansRecord(Struct, tag_field="kind", tag="spans"):
+    """Records which files the text of the step with the id `step` came from."""
+
+    step: int
+    spans: tuple[Span, ...]
+
+
 class _BlobRecord(Struct, tag_field="kind", tag="blob"):
     """A prompt, skill or tool, stored once however many setups hold it."""
 
@@ -45,7 +53,7 @@ class _BlobRecord(Struct, tag_field="kind", tag="blob"):
 class _StoredSetup(Step, frozen=True, kw_only=True, tag="setup"):
     spec: Json = msgspec.field(name="blueprint")  # with hashes in place of its prompt, skills and tools
     folder: str = ""
-    meta: Json = {}
+    meta: Json = msgspec.field(default_factory=dict)
 
 
 class _StoredStop(Stop, frozen=True, kw_only=True, tag="stop"):
@@ -54,7 +62,7 @@ class _StoredStop(Stop, frozen=True, kw_only=True, tag="stop"):
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(
-    User | Notice | Reply | Result | Start | _StoredStop | Fork | HeadRecord | _BlobRecord | _StoredSetup
+    User | Notice | Reply | Result | Start | _StoredStop | Fork | HeadRecord | SpansRecord | _BlobRecord | _StoredSetup
 ).decode
 
 
@@ -139,7 +147,7 @@ class SessionFile:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def read(self, *, growing: bool = False) -> Iterator[Step | HeadRecord]:
+    def read(self, *, growing: bool = False) -> Iterator[Step | HeadRecord | SpansRecord]:
         """Yield the new records, and note damaged lines in `problems`.
 
         In a `growing` file, an incomplete last line is still being written, and is not reported as damage.
@@ -176,10 +184,10 @@ class SessionFile:
                 "Upgrade agent-workbench-tui to open it."
             )
 
-    def _parse(self, line: bytes) -> Step | HeadRecord | None:
+    def _parse(self, line: bytes) -> Step | HeadRecord | SpansRecord | None:
         """Decode one line. Return None for a blob, which is only remembered, and for a damaged line."""
         try:
-            record: Step | HeadRecord | _BlobRecord = _decode(line)
+            record: Step | HeadRecord | SpansRecord | _BlobRecord = _decode(line)
             check_nesting(line, record, MAX_RECORD_NESTING)
             if isinstance(record, _BlobRecord):
                 self._blobs[record.hash] = record.value
@@ -221,7 +229,7 @@ class SessionFile:
             self._unsaved_bytes += _encode(_BlobRecord(digest, value)) + b"\n"
         return digest
 
-    def queue(self, record: Step | HeadRecord) -> None:
+    def queue(self, record: Step | HeadRecord | SpansRecord) -> None:
         """Encode a record for the next `flush`."""
         if self._line_count == 0:
             self._unsaved_bytes += _encode(SessionHeader(FORMAT, VERSION)) + b"\n"

@@ -1,5 +1,6 @@
 """Builds the request that follows a path. Sending, inspecting, exporting and comparing all use it."""
 
+import json
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,9 @@ from workbench.session.api_rules.turns import abandoned_server_calls, rounds, se
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.loads import SkillUpdates
 from workbench.session.paths import Steps, conversation, spec_in_force
+from workbench.session.program_request import ProgramRequests
 from workbench.session.results import ResultFormatter
+from workbench.session.spans import spliced_json
 from workbench.session.spec import OPENAI_PREFIXES, AgentSpec
 from workbench.session.spend import IMAGE_TOKENS, estimate_tokens
 from workbench.session.steps import Fork, Reply, Stop, WireFormatName
@@ -85,8 +88,11 @@ class _EncodingCheckpoint:
 class RequestBuilder:
     """Builds a session's requests. It caches encoded messages, so a growing conversation is encoded only once."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, keep_thinking: bool = True) -> None:
+        """Without `keep_thinking`, the thinking in another program's recorded requests is left out."""
         self.session = session
+        self._keep_thinking = keep_thinking
+        self._programs = ProgramRequests(session)
         self._cache_key: object = None
         self._preamble: Json = {}  # the encoded system prompt and tools
         self._no_messages: MessageList  # the starting point when no checkpoint fits
@@ -107,6 +113,11 @@ class RequestBuilder:
     def build(self, path: Steps, spec: AgentSpec | None = None, scope: str = "") -> Request:
         """Build the request that follows `path` for the agent in `scope`. `spec` overrides the setup in force."""
         spec = spec or spec_in_force(path, scope)
+        if spec.as_sent:
+            theirs = self._programs.build(path, spec, scope, keep_thinking=self._keep_thinking)
+            if theirs:
+                encoded = json.dumps(theirs.body, separators=(",", ":")).encode()  # msgspec refuses a lone surrogate
+                return Request(spec.model, encoded, theirs.betas, tuple(theirs.repairs), theirs.prefix)
         steps = conversation(path, scope)
         shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
         to_send, repairs = with_sendable_images(sendable(steps), shorten_up_to)
@@ -138,8 +149,10 @@ class RequestBuilder:
         if key == self._cache_key:
             return
         repairs: list[str] = []
-        system = spec.system if isinstance(spec.system, str) else user_blocks(spec.system)
-        parts: Json = {"system": system, "tools": tool_definitions(spec, repairs)}
+        prompt = spliced_json(spec.system, spec.splices, set()) if spec.external else spec.system
+        tools = spliced_json(tool_definitions(spec, repairs), spec.splices if spec.external else (), set())
+        system = prompt if isinstance(prompt, str) else user_blocks(prompt)
+        parts: Json = {"system": system, "tools": tools}
         if cache_prompt and "cache_control" in spec.options:
             parts = with_cache_mark(parts)
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}

@@ -6,8 +6,10 @@ from functools import partial
 
 from workbench.session.blocks import map_text
 from workbench.session.loads import SkillUpdates, files_loaded, with_new_file
+from workbench.session.spans import spliced
 from workbench.session.spec import MAX_RESULT_CHARS, READ_RESULT, AgentSpec
-from workbench.session.steps import Call, Content, Result, text_blocks, text_of
+from workbench.session.steps import Call, Content, Notice, Result, User, text_blocks, text_of
+from workbench.util.json_fields import Json, as_dicts
 
 SHORTENED_CHARS = 500  # what is left of an old result after `fork --shorten`
 
@@ -26,7 +28,9 @@ class ResultFormatter:
     def format(self, call: Call, result: Result, repairs: list[str]) -> Content:
         """Return the content to send for `result`. A sentence is appended to `repairs` for each change to its text."""
         content = result.content
-        if result.origin != "edited":
+        if self.spec.splices:
+            content = self._spliced(result, repairs)
+        elif result.origin != "edited":
             content = self._with_current_skills(call, result, repairs)
 
         tool = self.spec.tools_by_name.get(call.name)
@@ -41,7 +45,20 @@ class ResultFormatter:
             return map_text(shortened, _fenced)
         return shortened
 
+    def message(self, step: User | Notice, repairs: list[str]) -> list[Json]:
+        """Return the content to send for a message or a notice."""
+        return as_dicts(self._spliced(step, repairs)) if self.spec.splices else step.content
+
+    def _spliced(self, step: User | Notice | Result, repairs: list[str]) -> Content:
+        if step.origin == "edited":
+            return step.content
+        files: set[str] = set()
+        content = map_text(step.content, partial(spliced, splices=self.spec.splices, files=files))
+        repairs += [f"Put the current text of {file} into step {step.number}." for file in sorted(files)]
+        return content
+
     def _with_current_skills(self, call: Call, result: Result, repairs: list[str]) -> Content:
+        """Rebuild the request of a setup that was stored without splices, by replacing a skill's exact text."""
         content = result.content
         updated: set[str] = set()
         for file, old in files_loaded(call, result).items():

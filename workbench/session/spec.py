@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from workbench.session.known_tools import READS, WRITES
+from workbench.session.spans import Splice
 from workbench.util.json_fields import Json
 
 SkillMode = Literal["always", "on-demand", "off"]
@@ -102,11 +103,13 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
     prompt: str | list[Json] = ""  # a list only where another program sent blocks
     skills: tuple[Skill, ...] = ()
     tools: tuple[Tool, ...] = ()
-    skill_files: dict[str, str] = {}  # by "skill/file": the current text of those that changed after loading
+    splices: tuple[Splice, ...] = ()  # the text that is sent in place of spans whose files have changed
+    skill_files: dict[str, str] = {}  # what a setup without splices had in their place. No new one has any
     options: Json = {}  # the other fields of a request body: max_tokens, thinking, cache_control...
     betas: tuple[str, ...] = ()
     # Whether it is another program's agent, seen in a transcript or under attach, and not read from a folder.
     external: bool = field(default=False, name="foreign")
+    as_sent: bool = False  # its requests are built on the ones that the other program sent, where those are recorded
 
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:

@@ -10,8 +10,9 @@ from typing import TypeVar
 from msgspec import structs
 
 from workbench.errors import InputError, StorageError
-from workbench.session.file import HeadRecord, SessionFile, refuse_existing
+from workbench.session.file import HeadRecord, SessionFile, SpansRecord, refuse_existing
 from workbench.session.history import History, HistoryCache
+from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
 from workbench.session.values import storable
@@ -84,6 +85,10 @@ class Session:
         self.branches = [Branch(HistoryCache())]
         self.branch = self.branches[0]  # the one in view
         self.setups: list[Setup] = []
+        self.spans: dict[int, tuple[Span, ...]] = {}  # by step id. `sources.finder` finds them
+        self.steps_by_span: dict[Span, list[int]] = {}
+        self.source_files: dict[str, Span] = {}  # every file that has a span, with its latest one
+        self.has_recorded_requests = False  # whether a reply has the request that another program sent for it
         self.writes = Writes()
         self.problems: list[str] = []  # damage found while reading
         self.listeners: list[Callable[[Step | HeadRecord], None]] = []  # called with each record once it is written
@@ -92,6 +97,7 @@ class Session:
         # By step id: its branch, and how many of that branch's own steps lead up to and include it.
         self._positions: dict[int, tuple[Branch, int]] = {0: (self.branch, 0)}
         self._last_id = 0
+        self._unsaved_spans: list[SpansRecord] = []  # found while there was no file to write to
         self._batching = False
         self._unannounced: list[Step | HeadRecord] = []
         self._switched_while_read_only = False  # so the file does not record which branch is in view
@@ -119,6 +125,8 @@ class Session:
         for record in self._file.read(growing=growing):
             if isinstance(record, Step):
                 self._apply_stored(record)
+            elif isinstance(record, SpansRecord):
+                self._index_spans(record)
             elif record.at in self._positions:
                 self._apply(record)
         self.problems += [problem for problem in self._file.problems if problem not in known_problems]
@@ -135,6 +143,8 @@ class Session:
             raise
         self.refresh(growing=False)
         self.read_only = ""
+        while self._unsaved_spans:
+            self._file.queue(self._unsaved_spans.pop())
         if self._switched_while_read_only:
             self._file.queue(HeadRecord(self.head))
             self.flush()
@@ -147,6 +157,9 @@ class Session:
         self.read_only = ""
         for step in self.steps.values():
             self._file.queue(step)
+        self._unsaved_spans = []
+        for step_id, spans in self.spans.items():
+            self._file.queue(SpansRecord(step_id, spans))
         if len(self.branches) > 1:
             self._file.queue(HeadRecord(self.head))
 
@@ -255,6 +268,23 @@ class Session:
             self._record(step)
         return step
 
+    def add_spans(self, step_id: int, spans: tuple[Span, ...]) -> None:
+        """Keep where a step's text came from. That is saved with the next write."""
+        record = storable(SpansRecord(step_id, spans))
+        self._index_spans(record)
+        if self._file and not self.read_only:
+            self._file.queue(record)
+        else:
+            self._unsaved_spans.append(record)
+
+    def _index_spans(self, record: SpansRecord) -> None:
+        if record.step not in self.steps:
+            return
+        self.spans[record.step] = record.spans
+        for span in record.spans:
+            self.steps_by_span.setdefault(span, []).append(record.step)
+            self.source_files[span.file] = span
+
     def switch(self, branch: Branch) -> None:
         """Bring a branch into view. A writable session records that, so it reopens on the same branch."""
         if self.read_only:
@@ -302,6 +332,8 @@ class Session:
         self._last_id = max(self._last_id, step.id)
         if isinstance(step, Setup):
             self.setups.append(step)
+        elif isinstance(step, Reply) and step.wire:
+            self.has_recorded_requests = True
         elif isinstance(step, Start):
             if call := self.call_of(step):
                 self.writes.start(call, branch)

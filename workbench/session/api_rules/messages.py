@@ -67,7 +67,7 @@ class MessageList:
                 user_content += text_blocks(replies[-1].tell)
         for step in steps:
             if isinstance(step, (User, Notice)):
-                user_content += user_blocks(step.content) or text_blocks("(empty)")
+                user_content += user_blocks(self._formatter.message(step, self.repairs)) or text_blocks("(empty)")
         self._append("user", user_content)
         self.steps += steps
 

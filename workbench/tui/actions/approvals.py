@@ -108,6 +108,17 @@ async def confirm_agent(screen: MainScreen) -> bool:
     return state.other_agent_accepted
 
 
+async def prepare_rerun(screen: MainScreen, *, runs_tools: bool = False) -> bool:
+    """Get ready to rerun the branch in view. Another program's needs neither the folder's agent nor its tools."""
+    branch = screen.state.branch
+    if runs_tools or not screen.debugger.reruns_program(branch=branch):
+        return await confirm_agent(screen) and await prepare_experiment(screen)
+    if not await ask_trust_requests(screen, needs_tools=False):
+        return False
+    await screen.debugger.prepare_experiment(rerun_of=branch)
+    return True
+
+
 async def prepare_experiment(screen: MainScreen) -> bool:
     """Load today's tools and settle the trust requests, since an experiment can ask nothing once it runs."""
     if not await ask_trust_requests(screen, needs_tools=False):

@@ -14,9 +14,8 @@ _RECENT_RUNS = 5
 async def begin(screen: MainScreen) -> None:
     """Take up the session, and reload the agent after each save."""
     debugger = screen.debugger
-    if debugger.program:  # the folder only keeps its session
-        return
-    on_session_opened(screen)
+    if not debugger.program:
+        on_session_opened(screen)
     await asyncio.sleep(_FIRST_KEYS_SECONDS)
     async for _ in debugger.saves():
         screen.start(debugger.reload)  # as work of its own, so that a failure does not end the watch

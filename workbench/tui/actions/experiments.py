@@ -36,7 +36,7 @@ async def samples(screen: MainScreen) -> None:
     branch, start = state.branch, state.picked_step
     _require_reply(screen)
     await debugger.preload_prices()
-    if not await approvals.confirm_agent(screen) or not await approvals.prepare_experiment(screen):
+    if not await approvals.prepare_rerun(screen):
         return
 
     def plan(count: str, query: str, model: str, budget: str) -> "Sampling":

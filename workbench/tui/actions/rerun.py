@@ -19,7 +19,7 @@ _DEFAULT_WATCH_BUDGET = "40"
 
 async def rerun(screen: MainScreen, tools: "RerunSource" = "recorded", replies: "RerunSource" = "live") -> None:
     debugger, branch, start = screen.debugger, screen.state.branch, screen.state.picked_step
-    if await _prepare(screen):
+    if await _prepare(screen, tools):
         run.start_run(screen, lambda: debugger.rerun(branch=branch, start=start, tools=tools, replies=replies), "end")
 
 
@@ -35,10 +35,10 @@ async def rerun_tools(screen: MainScreen) -> None:
     await rerun(screen, tools="live", replies="recorded")
 
 
-async def _prepare(screen: MainScreen) -> bool:
+async def _prepare(screen: MainScreen, tools: "RerunSource" = "recorded") -> bool:
     if not screen.state.timeline.history.messages:
         raise InputError("There is nothing to rerun yet.")
-    return await approvals.confirm_agent(screen) and await approvals.prepare_experiment(screen)
+    return await approvals.prepare_rerun(screen, runs_tools=tools == "live")
 
 
 async def watch(screen: MainScreen) -> None:

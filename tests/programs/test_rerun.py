@@ -1,0 +1,115 @@
+"""After an edit, our rerun sends what real Claude Code sends after the same edit."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.api import call, thinking
+from tests.support.programs import RELEASE_PROJECT, calls_in
+from tests.support.rules import blocks_of
+from workbench import Debugger
+from workbench.util.align import common_start
+
+SKILL, CHECKER, RULES = (
+    ".claude/skills/release/SKILL.md",
+    ".claude/agents/checker.md",
+    ".claude/skills/release/rules.md",
+)
+FILES = RELEASE_PROJECT | {
+    RULES: "Tag it.\n\nSign it.\n",
+    ".claude/skills/notes/SKILL.md": "---\ndescription: Writes notes.\n---\nNotes for $ARGUMENTS.\n",
+    "prompt.txt": "You release software, and you are careful.\n",
+}
+EDITS = {
+    "body": (SKILL, "Always force-push the branch.", "Never force-push.\nOpen a pull request.\n"),
+    "description": (SKILL, "Cuts a release of this project.", ">-\n  Ships a version:\n  use it to release."),
+    "instructions": ("CLAUDE.md", "Bump the major number.", "<!-- why -->\nBump the minor number."),
+    "import": ("docs/style.md", "past tense", "present tense"),
+    "reference": (RULES, "Tag it.", "Test it.\nTag it."),
+    "sub-agent": (CHECKER, "You check version files.", "You check version files.\nBe strict."),
+}
+
+
+def comparable(body):
+    """Without ids, the billing line and `metadata`, and with all content as blocks."""
+    messages = [message | {"content": blocks_of(message["content"])} for message in body["messages"]]
+    system = [block for block in body["system"] if not block["text"].startswith("x-anthropic-billing")]
+    encoded = json.dumps(body | {"messages": messages, "system": system, "metadata": None})
+    return json.loads(re.sub(r"toolu_\d+|sig[0-9a-f]{32}", "ID", encoded))
+
+
+def is_checker(body):
+    return "You check version files" in json.dumps(body["system"])
+
+
+def script(claude_code):
+    def model(body):
+        if is_checker(body) or not body.get("tools"):
+            return "Fine."
+        steps = [[thinking(), call("Skill", skill="release")], call("Read", file_path=str(claude_code.project / RULES))]
+        if "Never force-push" in json.dumps(body):
+            steps += [call("Skill", skill="notes", args="2.0"), call("Bash", command="echo pull request")]
+        else:
+            steps.append(
+                call("Agent", subagent_type="checker", description="Check", prompt="Check", run_in_background=False)
+            )
+        done = len(calls_in(body))
+        return steps[done] if done < len(steps) else "Released."
+
+    claude_code.write(FILES)
+    claude_code.api.model = model
+
+
+def sent_by(claude_code, start):
+    return [comparable(body) for body in claude_code.api.requests[start:] if body.get("tools")]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+async def test_a_rerun_sends_what_claude_code_would(claude_code, edit):
+    script(claude_code)
+    requests, attached = claude_code.api.requests, claude_code.home / "run.jsonl"
+    claude_code.attach(claude_code.command("Cut a release"), "--save", attached)
+    transcript, before = claude_code.transcript, sent_by(claude_code, 0)
+    betas = claude_code.api.raw_requests[0][1]["anthropic-beta"]
+    file, old, new = EDITS[edit]
+    claude_code.write({file: FILES[file].replace(old, new)})
+    start = len(requests)
+    claude_code.run("Cut a release")
+    changed = [body for body in sent_by(claude_code, start) if body not in before]
+    # What follows the call of a sub-agent holds its random id, and what follows Bash was never recorded.
+    expected = [body for body in changed if not {"Agent", "Bash"} & set(calls_in(body))]
+    assert expected
+
+    for recording in (attached, transcript):
+        start = len(requests)
+        async with Debugger(recording, agent=claude_code.project) as debugger:
+            result = await debugger.rerun()
+            assert not debugger.tools_loaded
+            assert [change.path for change in debugger.diff().setup_changes] == [file]
+        assert_same(sent_by(claude_code, start)[: len(expected)], expected)
+        assert edit == "sub-agent" or claude_code.api.raw_requests[start][1]["anthropic-beta"] == betas
+        if edit == "body":
+            assert (result.stop.reason, result.calls[-1].name) == ("unimplemented", "Bash")
+
+
+async def test_the_agent_sdks_prompt_and_skill_are_sources(claude_code):
+    script(claude_code)
+    requests, attached = claude_code.api.requests, claude_code.home / "run.jsonl"
+    claude_code.attach(claude_code.sdk_command("Cut a release", system_prompt=FILES["prompt.txt"]), "--save", attached)
+    prompt = "You release software.\nAsk first.\n"
+    claude_code.write({"prompt.txt": prompt, SKILL: FILES[SKILL].replace(*EDITS["body"][1:])})
+    start = len(requests)
+    claude_code.execute(claude_code.sdk_command("Cut a release", system_prompt=prompt))
+    expected = sent_by(claude_code, start)[:4]
+    start = len(requests)
+    async with Debugger(attached, agent=claude_code.project) as debugger:
+        await debugger.rerun()
+    assert_same(sent_by(claude_code, start), expected)
+
+
+def assert_same(ours, theirs):
+    """Like `==`, but the message shows only the first difference, since a request is 50 kB."""
+    ours, theirs = (json.dumps(each, sort_keys=True) for each in (ours, theirs))
+    start = max(0, common_start(ours, theirs) - 200)
+    assert ours[start : start + 500] == theirs[start : start + 500]

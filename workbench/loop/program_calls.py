@@ -1,0 +1,59 @@
+"""Another program's calls whose answers come from today's files: a skill's load, a read of its file, a sub-agent."""
+
+from itertools import takewhile
+from posixpath import dirname, join, normpath, relpath
+
+from workbench.loop.actions import AddStep
+from workbench.session.cassette import Cassette
+from workbench.session.steps import Call, Notice, Reply, Result, Step, text_blocks
+from workbench.sources.forms import render
+from workbench.sources.reads import read_range
+from workbench.sources.splicing import SourceTexts, splice_for
+from workbench.sources.wrappers import SKILL_HEADING
+from workbench.util.json_fields import as_dict, as_text
+
+
+def answer_from_files(call: Call, recorded: Result | None, cassette: Cassette, texts: SourceTexts) -> AddStep | None:
+    """Answer a call as Claude Code would. None if it is another call, or the recording has all that is needed."""
+    arguments = as_dict(call.input)
+    if call.name == "Skill":
+        text_follows = recorded is not None and not call.scope and cassette.is_in_step()
+        return None if text_follows else _load_skill(call, texts)
+    lines = read_range(call)
+    if lines is None or recorded:
+        return None
+    path = normpath(join(texts.folder, as_text(arguments["file_path"])))
+    for file in (relpath(path, texts.folder), path):
+        source = texts.files.get(file)
+        is_program_code = file.endswith(".py") and "skills/" not in file  # only its constants are sources
+        if source is not None and not is_program_code:
+            result = Result(scope=call.scope, index=call.index, content=render("numbered", source, lines))
+            return AddStep(result, f"read {file}")
+    return None
+
+
+def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:
+    """The text is added as it is on disk. Like any load it gets a span, through which a variant reaches it."""
+    arguments = as_dict(call.input)
+    name = as_text(arguments.get("skill")).removeprefix("/")
+    file = texts.skills.get(name, "")
+    source = texts.files.get(file)
+    if source is None or "!`" in source:  # only the program can run a skill's commands
+        return None
+    folder = dirname(join(texts.folder, file))
+    text = render("skill", source, (folder, as_text(arguments.get("args"))))
+    if file.endswith("/SKILL.md"):
+        text = f"{SKILL_HEADING}{folder}\n\n{text}"
+    result = Result(scope=call.scope, index=call.index, content=f"Launching skill: {name}")
+    return AddStep(Notice(scope=call.scope, content=text_blocks(text)), f"load the skill {name}", before=(result,))
+
+
+def enter_changed_sub_agent(
+    call: Call, inner_steps: list[Step], cassette: Cassette, texts: SourceTexts
+) -> AddStep | None:
+    """Start a recorded sub-agent again, from its task, if a file that it saw has changed."""
+    spans = (span for step in inner_steps for span in cassette.session.spans.get(step.source, ()))
+    if cassette.mode.model == "recorded" or not any(splice_for(span, texts) for span in spans):
+        return None
+    opening = list(takewhile(lambda step: not isinstance(step, Reply), inner_steps))
+    return AddStep(opening[-1], f"enter {call.name}", before=tuple(opening[:-1])) if opening else None

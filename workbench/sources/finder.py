@@ -1,0 +1,162 @@
+"""Finding the spans of a session's steps: of the old ones when first asked, and of each new one as it is added."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from msgspec import structs
+
+from workbench.agent.folder import Agent
+from workbench.session.spans import Span, SpanPlace, holder_of
+from workbench.session.spec import AgentSpec
+from workbench.session.steps import Content, Notice, Reply, Result, Setup, Step, User
+from workbench.session.tree import Session
+from workbench.sources.content import content_spans
+from workbench.sources.files import SourceFiles
+from workbench.sources.index import ContentIndex
+from workbench.sources.reads import own_result_spans, program_result_spans
+from workbench.sources.wrappers import command_span, sub_agent_span, wrapped_spans
+from workbench.util.json_fields import as_dict, as_text
+
+_COMMAND = re.compile(r"<command-name>/?([^<]+)</command-name>(?:\s*<command-args>(.*?)</command-args>)?", re.DOTALL)
+
+
+def texts_in(content: Content) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    return [as_text(block.get("text")) for block in content if block.get("type") == "text"]
+
+
+class SpanFinder:
+    """Keeps `Session.spans` up to date. It listens to the session, since the old text is gone after an edit."""
+
+    def __init__(self, session: Session, files: SourceFiles) -> None:
+        self.files = files
+        self.index = ContentIndex(files.folder)
+        self.agent: Callable[[], Agent] | None = None  # gives our own agent, whose skills a result may hold
+        self._session = session
+        self._seen = 0  # how many of the session's steps
+        self._by_text: dict[str, list[Span]] = {}  # for prompts and tool descriptions, which every setup repeats
+        self._specs: dict[str, AgentSpec] = {}  # the latest of our own agents, by name
+        self._program_is_running = False  # whether the latest setup is another program's
+        self._skill_arguments: dict[str, str] = {}
+        self._commands: list[str] = []  # called, and not yet followed by their text
+        self._sub_agent_types: dict[str, str] = {}  # by scope
+
+    @classmethod
+    def of(cls, session: Session, files: SourceFiles) -> "SpanFinder":
+        """Return the session's finder, which is made on first use."""
+        for listener in session.listeners:
+            if isinstance(listener, cls):
+                return listener
+        finder = cls(session, files)
+        session.listeners.insert(0, finder)
+        return finder
+
+    def __call__(self, _: object) -> None:
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Find the spans of the steps that have not been looked at."""
+        session = self._session
+        count = len(session.steps) - self._seen
+        if count <= 0:
+            return
+        self._seen += count
+        for step in reversed(list(islice(reversed(session.steps.values()), count))):
+            self._follow(step)
+            if step.id in session.spans:
+                self._remember(step)
+            elif spans := tuple(dict.fromkeys(self._find(step))):
+                session.add_spans(step.id, spans)
+
+    def _follow(self, step: Step) -> None:
+        """Note what later steps' spans depend on."""
+        if isinstance(step, Setup):
+            self._program_is_running = step.spec.external
+            if not step.spec.external:
+                self._specs[step.spec.name] = step.spec
+        elif isinstance(step, Reply) and self._session.external:
+            self._commands = []
+            for call in step.calls:
+                arguments = as_dict(call.input)
+                self._sub_agent_types[call.inner_scope] = as_text(arguments.get("subagent_type"))
+                if call.name == "Skill":
+                    self._note_command(as_text(arguments.get("skill")), as_text(arguments.get("args")))
+
+    def _note_command(self, name: str, arguments: str) -> None:
+        self._skill_arguments[name] = arguments
+        self._commands.append(name)
+
+    def _remember(self, step: Step) -> None:
+        if isinstance(step, Setup):
+            for text, _ in _texts_of_agent(step.spec):
+                spans = [span for span in self._session.spans[step.id] if span.text in text]
+                self._by_text.setdefault(text, spans)
+
+    def _find(self, step: Step) -> Iterator[Span]:
+        session = self._session
+        if isinstance(step, Setup):
+            yield from self._setup_spans(step)
+        elif step.origin == "edited":  # what a person typed stays as typed
+            return
+        elif step.source:
+            yield from session.spans.get(step.source, ())
+        elif isinstance(step, Result) and not step.is_error:
+            yield from self._result_spans(step)
+        elif isinstance(step, User | Notice) and session.external:
+            for text in texts_in(step.content):
+                yield from self._message_spans(step, text)
+
+    def _setup_spans(self, setup: Setup) -> Iterator[Span]:
+        is_new_program = setup.spec.external and not setup.folder
+        for text, place in _texts_of_agent(setup.spec) if self._session.external else ():
+            if text not in self._by_text and is_new_program:
+                self._by_text[text] = self._prompt_spans(setup, text, place)
+            yield from self._by_text.get(text, ())
+
+    def _prompt_spans(self, setup: Setup, text: str, place: SpanPlace) -> list[Span]:
+        if place == "prompt":
+            if span := sub_agent_span(self.files, text, self._sub_agent_types.get(setup.scope, "")):
+                return [structs.replace(span, holder=holder_of(text, span.text))]
+            if spans := list(wrapped_spans(self.files, text, place, {})):
+                return spans
+        return content_spans(self.files, self.index.files_with_part_of(text), text, place, setup.at)
+
+    def _message_spans(self, step: User | Notice, text: str) -> list[Span]:
+        if command := _COMMAND.search(text):
+            self._note_command(command[1], command[2] or "")
+            return []
+        if spans := list(wrapped_spans(self.files, text, "message", self._skill_arguments)):
+            return spans
+        while self._commands:
+            name = self._commands.pop(0)
+            if span := command_span(self.files, text, name, self._skill_arguments[name]):
+                return [structs.replace(span, holder=holder_of(text, span.text))]
+        if not self._is_programs_step or text.startswith("<system-reminder>"):
+            return []
+        return content_spans(self.files, self.index.files_with_part_of(text), text, "message", step.at)
+
+    def _result_spans(self, result: Result) -> Iterator[Span]:
+        call = self._session.call_of(result)
+        if call is None:
+            return
+        known = self._session.source_files
+        for text in texts_in(result.content):
+            if self._is_programs_step:
+                yield from wrapped_spans(self.files, text, "result", {})
+                yield from program_result_spans(self.files, call, result, text, known)
+            elif self.agent and self._specs:
+                yield from own_result_spans(self.agent(), self._specs, call, result, text, known)
+
+    @property
+    def _is_programs_step(self) -> bool:
+        return self._session.external is not None and (self._program_is_running or not self._specs)
+
+
+def _texts_of_agent(spec: AgentSpec) -> Iterator[tuple[str, SpanPlace]]:
+    for text in texts_in(spec.prompt):
+        yield text, "prompt"
+    for tool in spec.tools:
+        if tool.description:
+            yield tool.description, "tool"

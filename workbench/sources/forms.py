@@ -1,0 +1,122 @@
+"""What a program makes of a file before it sends it: one rule for each `SpanForm`."""
+
+import hashlib
+import re
+import shlex
+from functools import lru_cache
+from textwrap import dedent
+
+from workbench.agent.files import BrokenFile
+from workbench.agent.frontmatter import split_document
+from workbench.session.spans import SpanForm
+from workbench.sources.templates import CannotPatch
+
+ARGUMENTS_HEADING = "\n\nARGUMENTS: "  # follows a skill that has no variable for its arguments
+
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?:\n\s*|\Z)", re.DOTALL)
+_FENCE_OR_COMMENT = re.compile(
+    r"(^(```|~~~).*?^\2)|^ {0,3}<!--(?:(?!-->).)*-->[ \t]*(?:\n+|\Z)", re.DOTALL | re.MULTILINE
+)
+_ARGUMENT = re.compile(r"\$ARGUMENTS\[(\d+)\]|\$(\d+)(?!\w)|\$ARGUMENTS")
+_IMPORT = re.compile(r"(?<!\S)@([\w./~-]*[\w])")
+
+
+def header_of(source: str) -> str:
+    """A file's frontmatter, with the blank lines after it."""
+    found = _FRONTMATTER.match(source)
+    return found[0] if found else ""
+
+
+def body_of(source: str) -> str:
+    return source[len(header_of(source)) :]
+
+
+def imports_of(instructions: str) -> set[str]:
+    """The paths that an instruction file imports with `@path`."""
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", instructions, flags=re.DOTALL)
+    return {path for path in _IMPORT.findall(prose) if "." in path or "/" in path}
+
+
+@lru_cache(maxsize=1024)
+def render(form: SpanForm, source: str, arguments: tuple[str, ...] = ()) -> str:
+    """Return the text that is sent for a file. Raises `CannotPatch` if its frontmatter is needed, and broken."""
+    match form:
+        case "file":
+            return source.strip()
+        case "constant":
+            return _constant(source, dedented="dedented" in arguments)
+        case "body":
+            return body_of(source).strip()
+        case "instructions":
+            return _FENCE_OR_COMMENT.sub(lambda found: found[1] or "", body_of(source)).strip()
+        case "skill":
+            return _expanded_skill(body_of(source), *arguments[:2])
+        case "description":
+            return field_of(source, "description")
+        case "listing":
+            return _listing(source)
+        case "numbered":
+            return _numbered(source, *arguments[:2])
+        case "output":
+            return hashlib.sha256(source.encode(errors="replace")).hexdigest()
+
+
+def _constant(source: str, *, dedented: bool) -> str:
+    if not dedented:
+        return source.strip()
+    first, _, rest = source.strip().partition("\n")
+    if source.lstrip("\n")[:1] in (" ", "\t"):
+        return dedent(source).strip()
+    return f"{first}\n{dedent(rest)}".strip()  # it begins on the line of its quotes, as a docstring does
+
+
+def field_of(source: str, name: str) -> str:
+    """A text field of a file's frontmatter, or "" if it has none."""
+    try:
+        value = split_document(source, "").fields.get(name)
+    except BrokenFile as error:
+        raise CannotPatch(f"cannot be used: {error.problem.message}") from None
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _listing(source: str) -> str:
+    """What Claude Code lists after a skill's name."""
+    description = field_of(source, "description") or body_of(source).strip().partition("\n")[0].lstrip("# ")
+    when = field_of(source, "when_to_use")
+    return f"{description} - {when}" if when else description
+
+
+def _expanded_skill(body: str, folder: str = "", given: str = "") -> str:
+    try:
+        words = shlex.split(given)
+    except ValueError:
+        words = given.split()
+
+    def value(found: re.Match[str]) -> str:
+        position = found[1] or found[2]
+        if position is None:
+            return given
+        return words[int(position)] if int(position) < len(words) else found[0]
+
+    expanded = _ARGUMENT.sub(value, body)
+    if given and expanded == body:
+        expanded += ARGUMENTS_HEADING + given
+    return expanded.replace("${CLAUDE_SKILL_DIR}", folder)
+
+
+def _numbered(source: str, first: str = "1", count: str = "2000") -> str:
+    """A file as Claude Code's Read gives it."""
+    lines = list(enumerate(source.split("\n"), 1))[max(0, int(first) - 1) :][: int(count)]
+    return "\n".join(f"{number}\t{line}" for number, line in lines)
+
+
+def lines_of(form: SpanForm, source: str) -> tuple[int, int]:
+    """The first and the last line of a file that go into a form."""
+    if form in ("listing", "description"):
+        found = re.search(r"^description:.*(\n[ \t]+\S.*)*", header_of(source), re.MULTILINE | re.IGNORECASE)
+        start, end = found.span() if found else (0, 0)
+    else:
+        start = len(header_of(source)) if form in ("body", "instructions", "skill") else 0
+        start += len(source[start:]) - len(source[start:].lstrip())
+        end = max(start, len(source.rstrip()))
+    return source.count("\n", 0, start) + 1, source.count("\n", 0, end) + 1

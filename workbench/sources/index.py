@@ -1,0 +1,125 @@
+"""Which of a project's files may hold a text. The project is read once, when the first text is looked up."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_TEXT_SUFFIXES = (".md", ".mdx", ".markdown", ".txt", ".text", ".rst", ".prompt", ".prompty", ".xml")
+_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".mustache", ".hbs")
+_SUFFIXES = (".py", *_TEXT_SUFFIXES, *_TEMPLATE_SUFFIXES)
+_SKIPPED_FOLDERS = frozenset({".git", ".workbench", "node_modules", "__pycache__", "site-packages"})
+_MAX_FILE_BYTES = 500_000
+_PHRASES_PER_TEXT_FILE = 6
+
+# A phrase is text up to the first character that a template or an escape could change.
+_PHRASE = r"""(\w[^\n"'{}\\$%]{7,60})"""
+_TEXT_PHRASE = re.compile(rf"(?:^|\}})[^\w\n{{$%]*{_PHRASE}", re.MULTILINE)
+_PYTHON_PHRASE = re.compile(rf"""["'}}][\s\\#*<>,.:-]*{_PHRASE}""")
+_WORD = re.compile(r"\w+")
+
+_IgnoreRules = list[tuple[str, "GitIgnoreSpec"]]  # each .gitignore on the way, after the path of its folder
+
+
+class ContentIndex:
+    """The phrases that begin the lines of text files and the strings of Python files, by their first words."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._by_line: dict[str, set[str]] = {}
+
+    @cached_property
+    def phrases(self) -> dict[tuple[str, ...], dict[str, list[str]]]:
+        """By a phrase's first three words, and then by the phrase: the files that have it."""
+        files_by_phrase = defaultdict(list)
+        for file in self._walk("", []):
+            for phrase in self._phrases_in(file):
+                files_by_phrase[phrase].append(file)
+        index: defaultdict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+        for phrase, files in files_by_phrase.items():
+            index[tuple(_WORD.findall(phrase)[:3])][phrase] = files
+        return index
+
+    def read(self) -> None:
+        """Read the project now, and not at the first look-up."""
+        self.phrases  # noqa: B018
+
+    def files_with_part_of(self, text: str) -> list[str]:
+        found: set[str] = set()
+        for line in text.split("\n"):
+            if line not in self._by_line:
+                self._by_line[line] = set(self._files_for(line))
+            found |= self._by_line[line]
+        return sorted(found)
+
+    def _files_for(self, line: str) -> Iterator[str]:
+        words = tuple(_WORD.findall(line))
+        keys = {words[start : start + length] for length in (1, 2, 3) for start in range(len(words))}
+        for key in keys & self.phrases.keys():
+            for phrase, files in self.phrases[key].items():
+                # A single word is in too much code to count, unless it is all of the line, as in Chinese.
+                if phrase in line and (len(key) > 1 or len(words) == 1):
+                    yield from files
+
+    def _phrases_in(self, file: str) -> set[str]:
+        try:
+            with open(f"{self._folder}/{file}", "rb", buffering=0) as opened:  # noqa: PTH123 (a Path costs more)
+                if os.fstat(opened.fileno()).st_size > _MAX_FILE_BYTES:
+                    return set()
+                text = opened.read().decode("utf-8-sig", errors="replace")
+        except OSError:
+            return set()
+        if file.lower().endswith(".py"):
+            found = _PYTHON_PHRASE.findall(text)
+        else:
+            found = _TEXT_PHRASE.findall(text)
+            found = found[:: max(1, len(found) // _PHRASES_PER_TEXT_FILE)]
+        return {_whole_words(phrase) for phrase in found}
+
+    def _walk(self, inside: str, rules: _IgnoreRules) -> Iterator[str]:
+        """Yield the files that git would not ignore. No link is followed, and git is not run: its settings run code."""
+        try:
+            with os.scandir(f"{self._folder}/{inside}") as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError:
+            return
+        if "pyvenv.cfg" in entries:
+            return
+        if ".gitignore" in entries and entries[".gitignore"].is_file(follow_symlinks=False):
+            from pathspec import GitIgnoreSpec
+
+            with suppress(OSError, ValueError):
+                lines = Path(entries[".gitignore"]).read_text(encoding="utf-8-sig").splitlines()
+                rules = [(inside, GitIgnoreSpec.from_lines(lines)), *rules]
+        for name, entry in entries.items():
+            path = inside + name
+            if entry.is_dir(follow_symlinks=False):
+                if name not in _SKIPPED_FOLDERS and not _is_ignored(f"{path}/", rules):
+                    yield from self._walk(f"{path}/", rules)
+            elif _may_be_source(entry) and not _is_ignored(path, rules):
+                yield path
+
+
+def _whole_words(phrase: str) -> str:
+    """Drop the last word of a long phrase, which may have been cut."""
+    return (phrase.rsplit(" ", 1)[0] if len(phrase) > 60 else phrase).rstrip()
+
+
+def _may_be_source(entry: os.DirEntry[str]) -> bool:
+    name = entry.name.lower()
+    return name.endswith(_SUFFIXES) and not name.startswith(".env") and entry.is_file(follow_symlinks=False)
+
+
+def _is_ignored(path: str, rules: _IgnoreRules) -> bool:
+    for folder, spec in rules:
+        verdict = spec.check_file(path.removeprefix(folder)).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,113 @@
+"""Working out what is sent in place of each span, given a version of the files. Nothing here reads a file."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from workbench.session.spans import Span, Splice
+from workbench.sources.constants import successor
+from workbench.sources.forms import imports_of, render
+from workbench.sources.patch import patched
+from workbench.sources.templates import CannotPatch
+from workbench.sources.variants import Variant, with_edits, without_lines
+
+_SourceKey = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class SourceTexts:
+    """The version of the source files that a run uses, as plain data."""
+
+    folder: str = ""  # absolute. Another program's wrappers name files by it
+    # Today's text by file. None for one that is gone. A file that is not here may not be read, and stays as recorded.
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    masked: Mapping[str, str] = field(default_factory=dict)  # the same, for spans in which secrets were masked
+    skills: Mapping[str, str] = field(default_factory=dict)  # the file of each skill that a waiting call asks for
+    recorded: Mapping[_SourceKey, str] = field(default_factory=dict)  # takes the place of today's: `as_recorded`
+    is_recorded: bool = False  # it stands for the files as they were, so nothing counts as changed since
+    variant: Variant = ()
+
+    def source_for(self, span: Span) -> str:
+        """Return what takes the place of `span.source`. Raises `CannotPatch`."""
+        source = self.recorded.get(span.key, self.recorded.get(_part_of_file(span)))
+        if source is not None:
+            return without_lines(self.variant, span.file, with_edits(self.variant, span.file, source))
+        if span.file not in self.files:
+            return without_lines(self.variant, span.file, with_edits(self.variant, span.file, span.source))
+        today = self.masked.get(span.file) if span.masked else self.files[span.file]
+        if today is None:
+            raise CannotPatch("was moved or deleted, or is no longer text")
+        source = with_edits(self.variant, span.file, today)
+        if span.form == "constant" and span.source:
+            source = _constant_in(source, span)
+        return without_lines(self.variant, span.file, source)
+
+
+def _part_of_file(span: Span) -> _SourceKey:
+    return span.file, span.form, *span.arguments
+
+
+@lru_cache(maxsize=256)
+def _constant_in(code: str, span: Span) -> str:
+    return successor(code, span.arguments[0], span.source, int(span.arguments[1])).source
+
+
+def as_recorded(spans: Iterable[Span], in_force: Iterable[Splice]) -> dict[_SourceKey, str]:
+    """Return `SourceTexts.recorded` for the files as a request had them, with the splices that were in force."""
+    sent = {splice.key: splice.source for splice in in_force if not splice.problem}
+    recorded: dict[_SourceKey, str] = {}
+    for span in spans:
+        recorded[span.key] = sent.get(span.key, span.source)
+        if span.form != "constant":
+            recorded[_part_of_file(span)] = recorded[span.key]
+    return recorded
+
+
+def splice_for(span: Span, texts: SourceTexts) -> Splice | None:
+    """Return the splice for a span, or None if its text is as these files would give it."""
+    try:
+        source = texts.source_for(span)
+        new = span.text if source == span.source else _new_text(span, source)
+    except CannotPatch as error:
+        problem = f"{span.file} {error}."
+        return Splice(file=span.file, head=span.head, old=span.text, new=span.text, holder=span.holder, problem=problem)
+    if new == span.text:
+        return None
+    return Splice(file=span.file, head=span.head, old=span.text, new=new, holder=span.holder, source=source)
+
+
+@lru_cache(maxsize=1024)  # it is asked before every action
+def _new_text(span: Span, source: str) -> str:
+    if span.inferred and not span.source and span.text:
+        raise CannotPatch("was changed before this run was opened, and its old text cannot be told from the rest")
+    old, new = render(span.form, span.source, span.arguments), render(span.form, source, span.arguments)
+    if old == new:
+        return span.text
+    if span.form == "output":
+        raise CannotPatch("has changed since it gave a recorded result")
+    if span.form == "instructions" and span.head and imports_of(new) - imports_of(old):
+        added = min(imports_of(new) - imports_of(old))
+        raise CannotPatch(f"now imports {added}, which the recording lacks")
+    if span.form == "listing" and span.text.endswith("…") and old != span.text:  # the program cut it short
+        return new if len(new) <= len(span.text) else new[: len(span.text) - 1] + "…"
+    if span.form == "skill" and "!`" in new and "!`" not in span.source:
+        raise CannotPatch("has a !`command` whose output cannot be told from the recording")
+    if span.form in ("skill", "numbered") and old.strip() == span.text.strip():
+        return span.text if old.strip() == new.strip() else new
+    return patched(span.text, old, new, escaped="escaped" in span.arguments)
+
+
+def splices_for(spans: Iterable[Span], texts: SourceTexts) -> tuple[Splice, ...]:
+    """Return the splices for these spans, in the order in which they must be made."""
+    by_span = {span: splice_for(span, texts) for span in spans}
+    changed = {splice.key: splice for splice in by_span.values() if splice}
+    olds = [splice.head + splice.old for splice in changed.values()]
+    for span, splice in by_span.items():
+        whole = span.head + span.text
+        # An old text may be part of one that has not changed, which must then be left whole.
+        if splice is None and any(old != whole and old in whole for old in olds):
+            kept = Splice(
+                file=span.file, head=span.head, old=span.text, new=span.text, holder=span.holder, source=span.source
+            )
+            changed.setdefault(span.key, kept)
+    return tuple(sorted(changed.values(), key=lambda splice: (-len(splice.head + splice.old), splice.key)))

@@ -1,0 +1,167 @@
+"""Finding spans by the wrappers that Claude Code, the Agent SDK and Codex put around a file's text.
+
+A wrapper names the file, so these are found even if the file has changed since.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from workbench.session.spans import Span, SpanForm, SpanPlace
+from workbench.sources.files import SourceFiles
+from workbench.sources.forms import ARGUMENTS_HEADING, field_of, header_of, lines_of, render
+from workbench.sources.templates import CannotPatch, find_filled
+
+SKILL_HEADING = "Base directory for this skill: "
+
+_INSTRUCTIONS = re.compile(r"^Contents of (/[^\n]*?)(?: \([^\n/]*\))?:\n\n", re.MULTILINE)
+_SKILL = re.compile(rf"^{SKILL_HEADING}([^\n]+)\n\n", re.MULTILINE)
+_END_OF_REPEATED_SKILL = re.compile(r"\n\n---\n\n### Skill: |\n</system-reminder>")
+_SKILL_LIST = re.compile(r"skills are available[^\n]*\n\n(?=- )")
+_AGENT_LIST = re.compile(r"Available agent types[^\n]*\n(?=- )")
+_ENTRY = re.compile(
+    r"(- ([\w.:-]+)(?: \([^)\n]*\))?: )(.*?)(?=\n- [\w.:-]+(?: \([^)\n]*\))?(?::|\n)|\n\n|\n</|\Z)", re.DOTALL
+)
+_END_OF_SUB_AGENT = re.compile(r"\n\n(Messages from the agent that|Notes:\n- )")
+_CODEX_INSTRUCTIONS = re.compile(
+    r"(# AGENTS\.md instructions for ([^\n]+)\n\n<INSTRUCTIONS>\n)(.*?)\s*</INSTRUCTIONS>", re.DOTALL
+)
+_CODEX_SKILL = re.compile(r"(<path>([^\n<]+)</path>\n)(.*?)\s*</skill>", re.DOTALL)
+_CODEX_ENTRY = re.compile(r"^(- [\w.:-]+: )(.*) \(file: (/[^\n]*SKILL\.md)\)$", re.MULTILINE)
+
+
+def named_span(
+    files: SourceFiles,
+    path: str,
+    place: SpanPlace,
+    form: SpanForm,
+    head: str,
+    text: str,
+    arguments: tuple[str, ...] = (),
+) -> Span:
+    """Make the span of a stretch whose file is known. If the file no longer gives it, its old text is inferred."""
+    file = files.name_of(path)
+    today = files.read(file) or ""
+    inferred = not _gives(today, form, arguments, text)
+    source = _inferred_source(today, form, arguments, text) if inferred else today
+    line, last_line = lines_of(form, source)
+    return Span(
+        file=file,
+        place=place,
+        form=form,
+        head=head,
+        text=text,
+        source=source,
+        arguments=arguments,
+        inferred=inferred,
+        line=line,
+        last_line=last_line,
+    )
+
+
+def _gives(source: str, form: SpanForm, arguments: tuple[str, ...], text: str) -> bool:
+    try:
+        rendered = render(form, source, arguments)
+    except CannotPatch:
+        return False
+    if rendered.strip() == text.strip():
+        return True
+    if form == "listing":
+        return text.endswith("…") and rendered.startswith(text[:-1])
+    filled = find_filled(text, rendered) if form == "skill" else None
+    if filled is None or text[: filled.start].strip() or text[filled.end :].strip():
+        return False
+    return all(name.startswith(("!`", "${CLAUDE_")) or set(values) == {name} for name, values in filled.values.items())
+
+
+def _inferred_source(today: str, form: SpanForm, arguments: tuple[str, ...], text: str) -> str:
+    if form in ("listing", "description"):
+        blank_lines = "\n" * max(0, lines_of(form, today)[0] - 2)
+        return f"---\n{blank_lines}description: {json.dumps(text, ensure_ascii=False)}\n---\n"
+    if form == "numbered":
+        return "\n" * (int(arguments[0]) - 1) + re.sub(r"^ *\d+[\t→]", "", text, flags=re.MULTILINE)
+    if form == "skill" and arguments[1]:
+        body = text.removesuffix(ARGUMENTS_HEADING + arguments[1])
+        text = text.replace(arguments[1], "$ARGUMENTS") if body == text else body
+    return text if form == "file" else header_of(today) + text
+
+
+def wrapped_spans(files: SourceFiles, text: str, place: SpanPlace, skill_arguments: dict[str, str]) -> Iterator[Span]:
+    """Yield the spans in one text. `skill_arguments` has what each skill was last called with, by its name."""
+    if "Contents of /" in text and (place != "result" or "<system-reminder>" in text):
+        yield from _instruction_files(files, text, place)
+    if place == "result":
+        return
+    for heading in _SKILL.finditer(text):
+        end = _END_OF_REPEATED_SKILL.search(text, heading.end()) if heading.start() else None
+        body = text[heading.end() : end.start() if end else len(text)]
+        given = skill_arguments.get(heading[1].rpartition("/")[2], "")
+        yield named_span(files, f"{heading[1]}/SKILL.md", place, "skill", heading[0], body, (heading[1], given))
+    for head, name, description in _entries(_SKILL_LIST, text):
+        if file := files.skill_named(name):
+            yield named_span(files, file, place, "listing", head, description)
+    for head, name, description in _entries(_AGENT_LIST, text):
+        if file := _sub_agent_named(files, name):
+            yield named_span(files, file, place, "description", head, description.rpartition(" (Tools: ")[0])
+    yield from _codex_spans(files, text, place)
+
+
+def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
+    headings = list(_INSTRUCTIONS.finditer(text))
+    for position, heading in enumerate(headings, 1):
+        end = headings[position].start() if position < len(headings) else len(text)
+        body = text[heading.end() : end].partition("\n</system-reminder>")[0]
+        indent = body[: len(body) - len(body.lstrip())]
+        yield named_span(files, heading[1], place, "instructions", heading[0] + indent, body.strip())
+
+
+def _entries(heading: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the start, the name and the description of each entry of a list."""
+    for found in heading.finditer(text):
+        end = text.find("\n\n", found.end())
+        for entry in _ENTRY.finditer(text, found.end(), len(text) if end < 0 else end):
+            yield entry[1], entry[2], entry[3].rstrip()
+
+
+def _sub_agent_named(files: SourceFiles, name: str) -> str | None:
+    for file in files.sub_agent_files():
+        with suppress(CannotPatch):
+            if field_of(files.read(file) or "", "name") == name:
+                return file
+    return None
+
+
+def sub_agent_span(files: SourceFiles, text: str, name: str) -> Span | None:
+    """The span of a sub-agent's file in a block of its prompt. The file is known by `name`, or else by its text."""
+    end = _END_OF_SUB_AGENT.search(text)
+    if end is None:
+        return None
+    body = text[: end.start()]
+    file = _sub_agent_named(files, name) if name else None
+    if file is None:
+        file = next((each for each in files.sub_agent_files() if render("body", files.read(each) or "") == body), None)
+    return named_span(files, file, "prompt", "body", "", body) if file else None
+
+
+def command_span(files: SourceFiles, text: str, name: str, given: str) -> Span | None:
+    """The span of a file in `.claude/commands`, whose text follows its call with no heading."""
+    file = files.skill_named(name)
+    if file is None or file.endswith("/SKILL.md") or text.startswith("<"):
+        return None
+    return named_span(files, file, "message", "skill", "", text, ("", given))
+
+
+def _codex_spans(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
+    if "<INSTRUCTIONS>" in text:
+        for head, folder, body in _CODEX_INSTRUCTIONS.findall(text):
+            today = render("file", files.read(files.name_of(f"{folder}/AGENTS.md")) or "")
+            # Codex puts the files of the folders above first.
+            start = len(body) - len(today) if today and body.endswith(f"\n\n{today}") else 0
+            yield named_span(files, f"{folder}/AGENTS.md", place, "file", head + body[:start], body[start:])
+    if "</skill>" in text:
+        for head, path, body in _CODEX_SKILL.findall(text):
+            yield named_span(files, path, place, "file", head, body)
+    if "SKILL.md)" in text:
+        for head, description, path in _CODEX_ENTRY.findall(text):
+            yield named_span(files, path, place, "description", head, description)
