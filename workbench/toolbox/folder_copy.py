@@ -2,8 +2,6 @@
 
 import os
 import stat
-import tarfile
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -33,6 +31,9 @@ def fingerprint(entries: Entries) -> object:
 
 def pack(agent: Agent, entries: Entries) -> IO[bytes]:
     """Archive these files of the folder. Raises InputError if one cannot be read."""
+    import tarfile  # these two are kept out of the launch
+    import tempfile
+
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for name, status in entries:
