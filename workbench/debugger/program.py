@@ -73,7 +73,7 @@ class ProgramTarget(ProxyObserver):
         replay = self._attachment.replay
         if not replay:
             return ""
-        if not replay.divergence and replay.unused and self.exit_status is not None:
+        if not replay.divergence and replay.still_expected and self.exit_status is not None:
             return self.summary
         return replay.divergence
 

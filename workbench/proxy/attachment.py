@@ -5,6 +5,7 @@ import os
 import shlex
 from contextlib import AsyncExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from workbench.analysis.query import Query
@@ -13,6 +14,7 @@ from workbench.importers.reading import read_session
 from workbench.providers.prices import has_price
 from workbench.proxy.access import url_secret
 from workbench.proxy.child import ChildProcess
+from workbench.proxy.claude_settings import base_url_settings, takes_our_settings, upstream_with, with_base_url
 from workbench.proxy.environment import upstream_of, variables_for
 from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.follower import BranchFollower
@@ -54,7 +56,9 @@ class Attachment:
         self.session = Session()
         self.child: ChildProcess | None = None
         self.replay: ServerReplay | None = None
-        self.upstream = "" if options.replay else upstream_of(os.environ)
+        self._claude_settings = base_url_settings(Path.cwd(), os.environ)
+        self._overrides_settings = bool(self._claude_settings) and takes_our_settings(options.command)
+        self.upstream = self._choose_upstream()
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
@@ -75,6 +79,18 @@ class Attachment:
             _require_writable(path)
             self.session.save_to(path)
 
+    def _choose_upstream(self) -> str:
+        if self.options.replay:
+            return ""
+        if self._overrides_settings:
+            return upstream_with(self._claude_settings, os.environ)
+        return upstream_of(os.environ)
+
+    @property
+    def _settings_warning(self) -> str:
+        """Names the file that would take Claude Code past the proxy, if there is one."""
+        return self._claude_settings[0].warning if self._claude_settings and not self._overrides_settings else ""
+
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as cleanup:
             cleanup.callback(self.session.close)
@@ -92,6 +108,8 @@ class Attachment:
             self._cleanup = cleanup.pop_all()
         if self.replay:
             self._observer.on_notice(REPLAY_WARNING)
+        if self._settings_warning:
+            self._observer.on_notice(self._settings_warning)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -120,7 +138,11 @@ class Attachment:
         if not self.options.command:
             return
         environment = os.environ | variables_for(self.base_url, os.environ)
-        self.child = ChildProcess(self.options.command, environment, self._observer.on_output if capture else None)
+        command = list(self.options.command)
+        if self._overrides_settings:
+            private_folder = self._cleanup.enter_context(TemporaryDirectory(prefix="workbench-"))
+            command = with_base_url(command, self.base_url, Path(private_folder))
+        self.child = ChildProcess(command, environment, self._observer.on_output if capture else None)
         self.child.exited.add_done_callback(self._on_exit)
         self._cleanup.push_async_callback(self.child.end)
 
@@ -141,13 +163,14 @@ class Attachment:
         saved = f" Saved as {session.file}" if session.file and session.steps else ""
         if replay and replay.divergence:
             return f"The replay diverged from the recording.{saved}"
-        if replay and replay.unused:
-            number = reply_number(replay.unused[0])
+        if replay and replay.still_expected:
+            number = reply_number(replay.still_expected[0])
             return f"The program diverged: it ended without asking for step {number} of the recording.{saved}"
         if replay:
             return f"The program followed the recording to its end.{saved}"
         if not session.steps:
-            return "No request came, so nothing was saved. Does the program read ANTHROPIC_BASE_URL?"
+            cause = self._settings_warning or "Does the program read ANTHROPIC_BASE_URL?"
+            return f"No request came, so nothing was saved. {cause}"
         spend = spend_of(session.steps.values())
         return f"Recorded {counted(spend.model_calls, 'model call')}, cost {spend.dollars}.{saved}"
 

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError
+from workbench.proxy.incidentals import IncidentalsRemover
+from workbench.proxy.pacing import ReplayPacer
 from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestParser, normalized
-from workbench.proxy.responses import HttpResponse, ResponseHead, error_response, message_response
+from workbench.proxy.responses import HttpResponse, ResponseHead, ResponseStream, error_response, message_response
 from workbench.session.request import RequestBuilder
-from workbench.session.steps import Reply, Step
+from workbench.session.steps import Reply, Step, Stop
 from workbench.session.tree import Session
 from workbench.session.wire import request_body, wire_of
+from workbench.session.wrappers import SIDE_CALL_LABEL
 from workbench.util.align import common_start
 from workbench.util.json_fields import Json
 from workbench.util.text import counted, visible
@@ -40,56 +43,81 @@ class ServerReplay:
         self._parser = RequestParser()
         self._builder = RequestBuilder(recording)
         self._request_count = 0
-        self._match_keys: dict[int, _MatchKey] = {}  # by step id
+        self._match_keys: dict[tuple[int, bool], _MatchKey] = {}  # by step id, and whether for Claude Code
         self._responses = {}  # by step id
+        self._remover = IncidentalsRemover()
+        self._pacer = ReplayPacer(recording)
         self.unused: list[Step] = []  # the steps whose responses are still to be given
         for step in recording.steps.values():
             wire = wire_of(step)
             if wire and wire.response:
                 self._responses[wire.replaces or step.id] = wire.response
-                if wire.request:
-                    self.unused.append(step)
-        # A transcript, or a run of our own loop, does not say how a program words its prompt and options.
-        self._has_exact_requests = bool(self._responses)
-        if not self.unused:
-            self.unused = [step for step in recording.path() if isinstance(step, Reply) and not step.scope]
+            if wire and wire.request:
+                self.unused.append(step)
+        if not self._responses:  # a transcript, or a run of our own loop
+            replies = [step for step in recording.path() if isinstance(step, Reply)]
+            self.unused = [
+                reply for reply in replies if _is_exact(reply) or not (reply.scope or _is_repeat(recording, reply))
+            ]
         if not self.unused:
             raise InputError("That session has no reply, so there is nothing to replay.")
 
-    def respond(self, body: bytes) -> HttpResponse:
+    @property
+    def still_expected(self) -> list[Step]:
+        """The unused steps, without Claude Code's side calls, which it makes in one run and not in another."""
+        forks = ((step, self._recording.branch_of(step.id).fork) for step in self.unused)
+        return [step for step, fork in forks if not (fork and fork.label == SIDE_CALL_LABEL)]
+
+    async def respond(self, body: bytes, *, from_claude_code: bool, is_side_call: bool) -> ResponseStream:
         """The recorded response to a request, or a 400 that says how the request differs."""
         self._request_count += 1
         request = self._parser.parse(body)
         assert request
         try:
-            return self._find_response(request)
+            step = self._find_step(request, from_claude_code)
+            if step is None and is_side_call:
+                response = error_response(400, "invalid_request_error", "this side call is not in the recording.")
+            elif step is None:
+                response = self._answer_divergence(request, from_claude_code)
+            else:
+                response = self._take_response(step, request)
+                await self._pacer.wait_for_turn(step.id)
         except InputError as error:
-            return self._report_divergence(str(error))
+            response = self._report_divergence(str(error))
+        async for item in response.stream():
+            yield item
 
-    def _find_response(self, request: ParsedRequest) -> HttpResponse:
-        messages_hash = hash(tuple(request.digests))
+    def _find_step(self, request: ParsedRequest, from_claude_code: bool) -> Step | None:
+        wanted = _key_of(self._comparable(request, from_claude_code))
         for step in self.unused:
-            key = self._match_key(step)
-            if key.messages_hash == messages_hash and (
-                key.settings == request.settings or not self._has_exact_requests
-            ):
-                return self._take_response(step, request)
-        if not self.unused:
+            key = self._match_key(step, from_claude_code)
+            if key.messages_hash == wanted.messages_hash and (key.settings == wanted.settings or not _is_exact(step)):
+                return step
+        return None
+
+    def _answer_divergence(self, request: ParsedRequest, from_claude_code: bool) -> HttpResponse:
+        expected = self.still_expected
+        if not expected:
             return self._report_divergence("the recording has no more replies.")
-        same_settings = (step for step in self.unused if self._match_key(step).settings == request.settings)
-        nearest = next(same_settings, self.unused[0])
-        difference = _first_difference(self._recorded_request(nearest), request, exact=self._has_exact_requests)
+        now = self._comparable(request, from_claude_code)
+        same_settings = (each for each in expected if self._match_key(each, from_claude_code).settings == now.settings)
+        nearest = next(same_settings, expected[0])
+        recorded = self._comparable(self._recorded_request(nearest), from_claude_code)
+        difference = _first_difference(recorded, now, exact=_is_exact(nearest))
         error = self._report_divergence(f"before step {reply_number(nearest)} of the recording, {difference}")
         return self._take_response(nearest, request) if self._keep_going else error
 
-    def _match_key(self, step: Step) -> _MatchKey:
-        if step.id not in self._match_keys:
-            request = self._recorded_request(step)
-            self._match_keys[step.id] = _MatchKey(request.settings, hash(tuple(request.digests)))
-        return self._match_keys[step.id]
+    def _comparable(self, request: ParsedRequest, from_claude_code: bool) -> ParsedRequest:
+        return self._remover.comparable(request) if from_claude_code else request
+
+    def _match_key(self, step: Step, from_claude_code: bool) -> _MatchKey:
+        if (step.id, from_claude_code) not in self._match_keys:
+            request = self._comparable(self._recorded_request(step), from_claude_code)
+            self._match_keys[step.id, from_claude_code] = _key_of(request)
+        return self._match_keys[step.id, from_claude_code]
 
     def _recorded_request(self, step: Step) -> ParsedRequest:
-        if isinstance(step, Reply) and not self._has_exact_requests:
+        if isinstance(step, Reply) and not step.wire:
             body = self._builder.sent_for(step).body
         else:
             body = request_body(self._recording.steps, step.id, original=True)
@@ -101,7 +129,7 @@ class ServerReplay:
     def _take_response(self, step: Step, request: ParsedRequest) -> HttpResponse:
         """Use up a step's response, as a stream or in one piece, whichever the request asks for."""
         self.unused.remove(step)
-        if isinstance(step, Reply) and not self._has_exact_requests:
+        if isinstance(step, Reply) and step.id not in self._responses:
             return message_response(_api_message(step), ResponseHead(200, []), streams=request.streams)
         response = HttpResponse.from_stored(self._responses[step.id])
         was_streamed = "event-stream" in response.head.get("content-type")
@@ -114,8 +142,23 @@ class ServerReplay:
         message = f"The program diverged at its request {self._request_count}: {difference}"
         if not self.divergence:
             self.divergence = message
+            self._pacer.give_up()
             self._on_divergence(message)
         return error_response(400, "invalid_request_error", message)
+
+
+def _key_of(request: ParsedRequest) -> _MatchKey:
+    return _MatchKey(request.settings, hash(tuple(request.digests)))
+
+
+def _is_exact(step: Step) -> bool:
+    """Whether its request was recorded. A rebuilt one does not say how a program words its prompt and options."""
+    return isinstance(step, Reply | Stop) and step.wire is not None
+
+
+def _is_repeat(recording: Session, reply: Reply) -> bool:
+    """Whether a reply is a compaction's copy of an earlier one on its branch."""
+    return bool(reply.source) and recording.branch_of(reply.source) is recording.branch_of(reply.id)
 
 
 def reply_number(step: Step) -> int:

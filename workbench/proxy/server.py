@@ -17,8 +17,9 @@ from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.recorder import RoundTrip
 from workbench.proxy.replay import ServerReplay
 from workbench.proxy.requests import ParsedRequest, RequestParser, RequestSecrets
-from workbench.proxy.responses import ConnectionDropped, ResponseHead, ResponseStream, error_response
+from workbench.proxy.responses import ConnectionDropped, HttpResponse, ResponseHead, ResponseStream, error_response
 from workbench.proxy.upstream import Upstream, headers_for_recording
+from workbench.session.request import Request
 from workbench.session.wire import MAX_BODY_BYTES
 
 _MAX_BODY_MIB = MAX_BODY_BYTES >> 20
@@ -97,7 +98,15 @@ class ProxyServer:
             return self._refuse_without_secret(request)
         if request.method == "POST" and request.path.endswith("/v1/messages"):
             return await self._handle_messages(request, target)
+        if isinstance(self._source, ServerReplay) and request.path.endswith("/v1/messages/count_tokens"):
+            return await self._estimate_tokens(request)
         return self._forward_unrecorded(request, target)
+
+    async def _estimate_tokens(self, request: web.Request) -> ResponseStream:
+        self._notify_once("The program asked for a token count. A replay answers with an estimate.")
+        count = Request("", _decompressed(await request.read())).tokens
+        head = ResponseHead(200, [("content-type", "application/json")])
+        return HttpResponse(head, b'{"input_tokens": %d}' % count).stream()
 
     async def _handle_messages(self, request: web.Request, target: str) -> ResponseStream:
         """Start a flow for a request or, if it is a retry, give it the flow of its first try."""
@@ -136,7 +145,10 @@ class ProxyServer:
     ) -> ResponseStream:
         """Get a flow's response. Unless `body` has edits, the program's `raw_body` is sent, even if compressed."""
         if isinstance(self._source, ServerReplay):
-            return self._source.respond(trip.secrets.mask(trip.request.body)).stream()
+            masked = trip.secrets.mask(trip.request.body)
+            return self._source.respond(
+                masked, from_claude_code=bool(trip.sender.session), is_side_call=trip.is_side_call
+            )
         rewritten = body is not trip.request.body
         headers = headers_for_recording(request.headers.items(), rewritten=rewritten)
         return self._source.fetch("POST", target, headers, body if rewritten else raw_body)

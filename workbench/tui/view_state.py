@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
@@ -25,7 +26,6 @@ from workbench.tui.timeline import Item, Timeline
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
-    from workbench.session.store import SavedSession
 
 T = TypeVar("T")
 
@@ -36,6 +36,14 @@ class Playback(Struct):
     shown: int  # how many of the branch's steps
     speed: float = 1
     playing: bool = True
+
+
+class RecentRun(Struct):
+    """A transcript that the first screen offers."""
+
+    path: Path
+    title: str
+    modified: float
 
 
 class ViewState:
@@ -51,7 +59,7 @@ class ViewState:
         self.lint: list[Problem] = []
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
-        self.recent_runs: list[SavedSession] = []  # of Claude Code in this folder, found after the first frame
+        self.recent_runs: list[RecentRun] = []  # of Claude Code in this folder, found after the first frame
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
         self._stale: list[Reply] = []
         self._stale_by_id: dict[int, Reply] = {}

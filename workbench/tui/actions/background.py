@@ -5,6 +5,7 @@ import asyncio
 from workbench.providers.backend import FRAME_SECONDS
 from workbench.tui.lines.markdown import warm_up
 from workbench.tui.screen import MainScreen
+from workbench.tui.view_state import RecentRun
 
 _FIRST_KEYS_SECONDS = 0.2  # the first keys get the processor before any background work does
 _PROBLEMS_SHOWN = 3
@@ -42,7 +43,8 @@ async def _find_recent_runs(screen: MainScreen) -> None:
 
     if screen.debugger.agent.scan.has_agent:  # its first message may be on its way
         await asyncio.sleep(_FIRST_KEYS_SECONDS)
-    runs = await asyncio.to_thread(claude_code_runs, screen.debugger.folder, _RECENT_RUNS)
+    found = await asyncio.to_thread(claude_code_runs, screen.debugger.folder, _RECENT_RUNS)
+    runs = [RecentRun(each.path, each.title, each.modified) for each in found]
     if runs != screen.state.recent_runs:
         screen.state.recent_runs = runs
         screen.state.changed()

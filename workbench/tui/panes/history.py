@@ -146,11 +146,10 @@ def _subagent_rows(timeline: Timeline, index: int) -> list[Block]:
     """The steps of a sub-agent that has a branch of its own, shown under its call. Its number is a link to it."""
     branch = timeline.session.branches[index]
     inner = Timeline(timeline.session, None, {}, branch)
-    blank, _ = _number(timeline, None)
     rows = []
     for step in branch.steps:
         if isinstance(step, User | Notice | Reply | Result):
-            parts = [blank, *labels.nesting(step.scope), *labels.title(inner, step)]
+            parts = [_number(timeline, None), *labels.nesting(step.scope), *labels.title(inner, step)]
             rows.append(line(*parts, right=[(f"#{index + 1}", MUTED + link("show_branch", index))]))
         for other in timeline.fork_points.get(step.id, []):
             if is_subagent(timeline.session.branches[other]):
