@@ -10,7 +10,7 @@ from workbench.analysis.changes import Change, source_changes, spec_changes
 from workbench.session.blocks import without
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import is_answer
-from workbench.session.spec import AgentSpec
+from workbench.session.spec import AgentSpec, Tool
 from workbench.session.spend import Spend, compact
 from workbench.session.steps import Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.util.align import gaps
@@ -114,13 +114,17 @@ class Diff(Struct, frozen=True):
         )
 
 
-def diff(left: History, right: History) -> Diff:
+def diff(left: History, right: History, *, calls_first: bool = False) -> Diff:
     """Align two runs, and find where they diverge.
 
     Ids, times, thinking, the remarks between calls and the stops that a run continued from are not compared.
+    With `calls_first`, and for two separate runs of another program, they diverge at the first call that differs:
+    such runs are seldom worded alike, even in their greeting.
     """
     rows = list(_rows(_entries(left), _entries(right)))
     divergence = _divergence(rows)
+    if calls_first or _are_separate_imports(left, right):
+        divergence = next((index for index, row in enumerate(rows) if _is_differing_call(row)), divergence)
     later = [] if divergence is None else rows[divergence:]
     return Diff(
         rows=rows,
@@ -130,6 +134,20 @@ def diff(left: History, right: History) -> Diff:
         left=_totals(left),
         right=_totals(right),
     )
+
+
+def _are_separate_imports(left: History, right: History) -> bool:
+    """Whether both are another program's runs, and neither is a fork or an edit of the other."""
+    if not (left.spec().external and right.spec().external and left.messages and right.messages):
+        return False
+    first, other = left.messages[0], right.messages[0]
+    is_shared = (first.id, first.at, first.content) == (other.id, other.at, other.content)
+    return not is_shared and first.origin == other.origin == "live"
+
+
+def _is_differing_call(row: DiffRow) -> bool:
+    is_call = any(entry and entry.kind == "call" for entry in (row.left, row.right))
+    return is_call and row.differs and not row.passed_on
 
 
 def _divergence(rows: list[DiffRow]) -> int | None:
@@ -150,12 +168,19 @@ def _setup_changes(rows: list[DiffRow], left: History, right: History) -> list[C
     old = next((row.left.spec for row in rows if row.left and row.depth <= depth), left.spec())
     new = next((row.right.spec for row in rows if row.right and row.depth <= depth), right.spec())
     changes = spec_changes(old, new) if old.name == new.name else []
+    # A log without tool definitions shows which tools were called, and not which were offered.
+    guessed = {tool.name for spec in (old, new) for tool in spec.tools if _is_known_only_by_name(tool)}
+    changes = [change for change in changes if change.kind != "tool" or change.name not in guessed]
     if changes or not new.external:
         return changes
     # Only a sub-agent may have seen the edit, and its answer is then the first difference.
     for scope, setup in right.setups.items():
         changes += [change for change in source_changes(left.spec(scope), setup.spec) if change not in changes]
     return changes
+
+
+def _is_known_only_by_name(tool: Tool) -> bool:
+    return tool.kind == "external" and not tool.description and tool.schema == {"type": "object"}
 
 
 def _entries(history: History) -> list[DiffEntry]:

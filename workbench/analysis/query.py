@@ -6,7 +6,7 @@ import re
 import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,10 +16,10 @@ from workbench.session.cassette import Cassette
 from workbench.session.history import History, ToolInvocation
 from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec
-from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, canonical
+from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
 
-KEYS = "tool: input.NAME: skill: said: repeat: cost: time: is:write is:diverged is:error is:edited"
+KEYS = "tool: input.NAME: meta.NAME: skill: said: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
 _MISSING = object()
 _SEARCHED_STEPS = (User, Reply, Notice, Stop)
@@ -41,6 +41,7 @@ class QueryTerm(NamedTuple):
     negated: bool = False
     text_parts: tuple[str, ...] = ()  # of a word that looks for text, which a verdict does in its own way
     said: bool = False  # it looks only in replies
+    meta_test: Callable[[Mapping[str, Any]], bool] | None = None  # of `meta.NAME`: its test of a run's own fields
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Query:
     def parse(cls, text: str) -> "Query":
         """Compile a query, or raise an error that names the word that is wrong."""
         try:
-            words = _split(text)
+            words = split_words(text)
         except ValueError as error:
             raise InputError(f"Cannot read the query {text!r}: {str(error).lower()}.") from None
         if not words:
@@ -91,7 +92,7 @@ class Query:
             "skill": [name for spec in specs for name in spec.skills_by_name],
         }
         unknown = []
-        for word in _split(self.text):
+        for word in split_words(self.text):
             key, _, pattern = word.removeprefix("-").partition(":")
             if key in known and not any(map(_matcher(pattern), known[key])):
                 unknown.append(f"{key}:{pattern}")
@@ -125,6 +126,11 @@ class Query:
         return found
 
 
+def meta_of(history: History) -> Mapping[str, Any]:
+    """Return a run's own fields: those of the record that it was imported from."""
+    return next((step.meta for step in history.steps if isinstance(step, Setup)), {})
+
+
 def word_for(key: str, value: Any) -> str:
     """Return the query word that matches exactly this value, escaped and quoted as needed."""
     text = as_text(value).replace("\\", "\\\\").replace("*", "\\*")
@@ -132,14 +138,14 @@ def word_for(key: str, value: Any) -> str:
     return word if re.fullmatch(r"""[^\s'"\\]+""", word) else shlex.quote(word)
 
 
-def _split(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """Split a query as a shell would, but keep an argument's JSON list or object whole, with its spaces and quotes."""
     for found in re.finditer(r"(?<!\S)-?input\.[^\s:'\"]+:(?=[\[{])", text):
         with suppress(ValueError, RecursionError):  # it is no JSON, or it is inside quotes
             before = shlex.split(text[: found.start()])
             _, end = json.JSONDecoder().raw_decode(text, found.end())
             if not text[end : end + 1].strip():
-                return [*before, text[found.start() : end], *_split(text[end:])]
+                return [*before, text[found.start() : end], *split_words(text[end:])]
     return shlex.split(text)
 
 
@@ -151,6 +157,8 @@ def _parse_word(word: str) -> QueryTerm:
 
 def _parse_positive_word(word: str) -> QueryTerm:
     key, colon, value = word.partition(":")
+    if colon and key.startswith("meta."):
+        return _meta_term(word, key.removeprefix("meta."), value)
     # A URL or a phrase such as "note: this" has a colon too, but is plain text.
     is_key = key.startswith("input.") or (re.fullmatch(r"[A-Za-z]+", key) and not value.startswith(("/", " ")))
     if not colon or not is_key:
@@ -206,6 +214,20 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def _meta_term(word: str, name: str, pattern: str) -> QueryTerm:
+    """Make a term about one of the run's own fields. It takes a pattern or, for a number, a comparison."""
+    matches_text = _matcher(pattern)
+    in_range = _comparison(word, pattern) if re.fullmatch(r"[<>]=?[0-9.]+", pattern) else None
+
+    def test(meta: Mapping[str, Any]) -> bool:
+        value = meta.get(name, _MISSING)
+        if in_range and type(value) in (int, float):
+            return in_range(value)
+        return any(map(matches_text, _text_forms(value)))
+
+    return QueryTerm(lambda subject: test(meta_of(subject.cassette.history)), meta_test=test)
+
+
 def _duration_term(in_range: Callable[[float], bool]) -> QueryTerm:
     def test(subject: QuerySubject) -> bool:
         return isinstance(subject.step, Reply | Result) and in_range(subject.step.seconds)
@@ -249,7 +271,7 @@ def _text_term(word: str) -> QueryTerm:
         text = step.message if isinstance(step, Stop) else getattr(step, "text", "")
         if _contains_in_order(parts, text.casefold()):
             return True
-        return invocation is not None and _contains_in_order(parts, _call_text(invocation.call).casefold())
+        return invocation is not None and _contains_in_order(parts, call_text(invocation.call).casefold())
 
     return QueryTerm(test, needs_result=True, text_parts=tuple(parts))
 
@@ -323,7 +345,8 @@ def _value_at(value: Any, dotted_path: str) -> Any:
     return _value_at(value.get(name), rest)
 
 
-def _call_text(call: Call) -> str:
+def call_text(call: Call) -> str:
+    """Return a call's name and arguments, as plain text in a query sees them."""
     return canonical([call.name, call.input]).decode()
 
 

@@ -8,13 +8,14 @@ from functools import lru_cache
 
 from msgspec import Struct, field, structs
 
+from workbench.analysis.runs import is_inferred_error, runs_in
 from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
 
-# A run that stops for one of these reasons has not aborted.
+# A turn that stops for one of these reasons has not aborted.
 ORDINARY_STOPS = frozenset({"breakpoint", "approval", "thinking_rejected", "container_expired", "released"})
 
 
@@ -23,6 +24,7 @@ class ToolStats(Struct):
 
     calls: int = 0  # that a model made, rejected ones too
     errors: int = 0  # among `results`
+    inferred_errors: int = 0  # among `errors`: not flagged, but their text reads as an error
     results: int = 0  # neither edited nor reused
     rejected: int = 0  # an unknown tool or bad arguments
     denied: int = 0
@@ -46,16 +48,17 @@ class UsageStats(Struct):
 
 
 class AbortStats(Struct):
-    """How often runs stopped early for one cause."""
+    """How often turns stopped early for one cause."""
 
     count: int
-    rate: float  # the share of runs that it stopped
+    rate: float  # the share of turns that it stopped
 
 
 class DayStats(Struct):
     """The statistics of one day."""
 
-    runs: int
+    runs: int  # that were under way on that day
+    turns: int
     abort_rate: float | None
     mean_depth: float | None
     calls: int
@@ -67,13 +70,15 @@ class DayStats(Struct):
 class Stats(Struct):
     """The statistics of a set of sessions.
 
-    A run is the work on one user message on one branch. Its depth is how many model replies that took.
+    `analysis.runs` says what a run is. A turn is the work on one user message on one branch, and its depth is how
+    many model replies that took. Depths and aborts are counted by turn.
     """
 
     sessions: int
     runs: int
+    turns: int
     tools: dict[str, ToolStats]  # the most called first
-    depths: dict[int, int]  # how many runs had each depth
+    depths: dict[int, int]  # how many turns had each depth
     abort_rate: float | None
     aborts: dict[str, AbortStats]  # by cause
     usage: UsageStats
@@ -94,22 +99,22 @@ class _StepContext(Struct, frozen=True, gc=False):
     """A step's identity, and what it inherits from the path before it."""
 
     fingerprint: int = 0  # the same for a step and for its copy in another file, wherever it lies there
-    run: int = 0  # the fingerprint of the message or fork that began the run
+    turn: int = 0  # the fingerprint of the message or fork that began the turn
     depth: int = 0
     specs: dict[str, AgentSpec] = {}
 
     def after(self, step: Step, fingerprint: int) -> "_StepContext":
         """Return the context of `step`, the child of the step that has this context."""
-        run, depth, specs = self.run or fingerprint, self.depth, self.specs
+        turn, depth, specs = self.turn or fingerprint, self.depth, self.specs
         if isinstance(step, Reply):
             depth += 1
         elif isinstance(step, User) and not step.scope:
-            run, depth = fingerprint, 0
+            turn, depth = fingerprint, 0
         elif isinstance(step, Fork):
-            run = fingerprint
+            turn = fingerprint
         elif isinstance(step, Setup):
             specs = specs | {step.scope: step.spec}
-        return _StepContext(fingerprint, run, depth, specs)
+        return _StepContext(fingerprint, turn, depth, specs)
 
 
 def _content_hash(step: Step) -> int:
@@ -119,8 +124,8 @@ def _content_hash(step: Step) -> int:
     return hash((step.at, type(step), step.origin, getattr(step, "text", ""), getattr(step, "is_error", False)))
 
 
-class _RunTally(Struct, gc=False):
-    """What is known so far about one run."""
+class _TurnTally(Struct, gc=False):
+    """What is known so far about one turn."""
 
     date: str
     first: int  # the fingerprint of its first reply or stop, unless that is a sub-agent's
@@ -129,7 +134,8 @@ class _RunTally(Struct, gc=False):
 
 
 class _DayTally(Struct):
-    runs: list[_RunTally] = []
+    runs: int = 0
+    turns: list[_TurnTally] = []
     tools: ToolStats = field(default_factory=ToolStats)
     spend: Spend = field(default_factory=Spend)
 
@@ -141,7 +147,8 @@ class _StatsTally:
         self.sessions = 0
         self.seen: set[int] = set()  # the fingerprints of the steps counted so far
         self.nested: set[int] = set()  # sub-agents' steps, which are no run even in a file of their own
-        self.runs: dict[int, _RunTally] = {}
+        self.run_dates: defaultdict[int, set[str]] = defaultdict(set)  # by the fingerprint of a run's first reply
+        self.turns: dict[int, _TurnTally] = {}
         self.tools: defaultdict[str, ToolStats] = defaultdict(ToolStats)
         self.seconds: defaultdict[str, list[float]] = defaultdict(list)
         self.aborts: Counter[str] = Counter()
@@ -172,27 +179,36 @@ class _StatsTally:
             if step.scope:
                 self.nested.add(context.fingerprint)
             if isinstance(step, Reply) and step.origin == "live":
-                self._update_run(step, context)
+                self._update_turn(step, context)
                 if is_new:
                     self._add_reply(step)
             elif isinstance(step, Stop) and step.reason not in ORDINARY_STOPS:
-                self._update_run(step, context).causes |= {step.code}
+                self._update_turn(step, context).causes |= {step.code}
                 self.aborts[step.code] += 1 if is_new else 0
             elif isinstance(step, Result) and call and is_new:
                 self._add_loads(call, step, contexts[call.reply.id])
                 if step.origin in ("live", "cached"):
-                    self._add_result(call, step)
+                    self._add_result(call, step, context.specs.get(call.scope))
+        self._add_runs(session, contexts)
+
+    def _add_runs(self, session: Session, contexts: dict[int, _StepContext]) -> None:
+        """Note each run by a step that its copies and continuations in other files have too."""
+        for _, branch in runs_in(session):
+            own = [step for step in branch.steps if step.numbered or isinstance(step, Stop)]
+            first = next((step for step in own if isinstance(step, Reply) and not step.scope), own[0])
+            minutes = {step.at // 60 for step in own if isinstance(step, Reply)} | {first.at // 60}
+            self.run_dates[contexts[first.id].fingerprint].update(map(_date, minutes))
 
     def _day(self, step: Step) -> _DayTally:
         return self.days[_date(step.at // 60)]
 
-    def _update_run(self, step: Step, context: _StepContext) -> _RunTally:
-        """Return the run that a step belongs to, with its depth brought up to date."""
-        if context.run not in self.runs:
-            self.runs[context.run] = _RunTally(_date(step.at // 60), 0 if step.scope else context.fingerprint)
-        run = self.runs[context.run]
-        run.depth = max(run.depth, context.depth)
-        return run
+    def _update_turn(self, step: Step, context: _StepContext) -> _TurnTally:
+        """Return the turn that a step belongs to, with its depth brought up to date."""
+        if context.turn not in self.turns:
+            self.turns[context.turn] = _TurnTally(_date(step.at // 60), 0 if step.scope else context.fingerprint)
+        turn = self.turns[context.turn]
+        turn.depth = max(turn.depth, context.depth)
+        return turn
 
     def _add_reply(self, reply: Reply) -> None:
         day = self._day(reply)
@@ -202,11 +218,14 @@ class _StatsTally:
             self.tools[call.name].calls += 1
             day.tools.calls += 1
 
-    def _add_result(self, call: Call, result: Result) -> None:
+    def _add_result(self, call: Call, result: Result, spec: AgentSpec | None) -> None:
+        is_inferred = spec is not None and is_inferred_error(result, spec)
         for tool in (self.tools[call.name], self._day(result).tools):
             tool.results += 1
-            if result.is_error:
+            if result.is_error or is_inferred:
                 tool.errors += 1
+            if is_inferred:
+                tool.inferred_errors += 1
             if result.outcome == "rejected":
                 tool.rejected += 1
             if result.outcome == "denied":
@@ -225,19 +244,25 @@ class _StatsTally:
 
     def stats(self) -> Stats:
         """Compute the rates and percentiles. Call it once, after the last `add`."""
-        runs = [run for run in self.runs.values() if run.first not in self.nested]
-        for run in runs:
-            self.days[run.date].runs.append(run)
-        runs_by_cause = Counter(cause for run in runs for cause in run.causes)
+        run_dates = [dates for first, dates in self.run_dates.items() if first not in self.nested]
+        for dates in run_dates:
+            for date in dates:
+                self.days[date].runs += 1
+        turns = [turn for turn in self.turns.values() if turn.first not in self.nested]
+        for turn in turns:
+            self.days[turn.date].turns.append(turn)
+        turns_by_cause = Counter(cause for turn in turns for cause in turn.causes)
         most_called = sorted(self.tools, key=lambda name: (-self.tools[name].calls, name))
         return Stats(
             sessions=self.sessions,
-            runs=len(runs),
+            runs=len(run_dates),
+            turns=len(turns),
             tools={name: _with_rates(self.tools[name], sorted(self.seconds[name])) for name in most_called},
-            depths=dict(sorted(Counter(run.depth for run in runs).items())),
-            abort_rate=_abort_rate(runs),
+            depths=dict(sorted(Counter(turn.depth for turn in turns).items())),
+            abort_rate=_abort_rate(turns),
             aborts={
-                cause: AbortStats(count, runs_by_cause[cause] / len(runs)) for cause, count in self.aborts.most_common()
+                cause: AbortStats(count, turns_by_cause[cause] / len(turns))
+                for cause, count in self.aborts.most_common()
             },
             usage=_usage(self.spend),
             models={model: _usage(spend) for model, spend in sorted(self.models.items())},
@@ -255,8 +280,8 @@ def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _abort_rate(runs: list[_RunTally]) -> float | None:
-    return _ratio(len([run for run in runs if run.causes]), len(runs))
+def _abort_rate(turns: list[_TurnTally]) -> float | None:
+    return _ratio(len([turn for turn in turns if turn.causes]), len(turns))
 
 
 def _with_rates(tool: ToolStats, sorted_seconds: list[float]) -> ToolStats:
@@ -290,9 +315,10 @@ def _usage(spend: Spend) -> UsageStats:
 
 def _day_stats(day: _DayTally) -> DayStats:
     return DayStats(
-        runs=len(day.runs),
-        abort_rate=_abort_rate(day.runs),
-        mean_depth=_ratio(sum(run.depth for run in day.runs), len(day.runs)),
+        runs=day.runs,
+        turns=len(day.turns),
+        abort_rate=_abort_rate(day.turns),
+        mean_depth=_ratio(sum(turn.depth for turn in day.turns), len(day.turns)),
         calls=day.tools.calls,
         errors=day.tools.errors,
         error_rate=_ratio(day.tools.errors, day.tools.results),

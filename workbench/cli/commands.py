@@ -2,7 +2,7 @@
 
 import click
 
-from workbench.cli import agent, attach, edit, evals, experiments, files, run, screen, sessions, view
+from workbench.cli import agent, attach, edit, evals, experiments, files, run, runs, screen, search, sessions, view
 
 COMMANDS: dict[str, click.Command] = {
     str(command.name): command
@@ -14,10 +14,11 @@ COMMANDS: dict[str, click.Command] = {
         edit.fork,
         run.call,
         view.replay,
-        view.search,
+        search.search,
         view.diff,
         view.export,
         files.files,
+        runs.runs,
         sessions.sessions,
         sessions.stats,
         sessions.audit,

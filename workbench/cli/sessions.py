@@ -12,7 +12,7 @@ from workbench.cli import options
 from workbench.cli.options import example
 
 if TYPE_CHECKING:
-    from workbench.analysis.stats import Stats
+    from workbench.analysis.stats import Stats, ToolStats
     from workbench.session.tree import Session
 
 _files_argument = click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
@@ -49,7 +49,7 @@ def sessions(words: tuple[str, ...], folder: Path, claude_code: bool, as_json: b
         say("No session matches." if every else "There are no sessions yet.")
 
 
-def _each_session(files: tuple[Path, ...], folder: Path) -> Iterator[tuple[Path, "Session"]]:
+def each_session(files: tuple[Path, ...], folder: Path) -> Iterator[tuple[Path, "Session"]]:
     """A file that was named must open. One that was only found in a folder may be passed over."""
     from workbench.cli.output import progress, waiting, warn
     from workbench.debugger.library import read_sessions, session_files
@@ -81,7 +81,7 @@ def stats(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
     from workbench.analysis.stats import collect
     from workbench.cli.output import emit_json
 
-    found = collect(session for _, session in _each_session(files, folder))
+    found = collect(session for _, session in each_session(files, folder))
     if as_json:
         emit_json(found)
     else:
@@ -98,18 +98,21 @@ def _show_stats(found: "Stats") -> None:
     def seconds(value: float | None) -> str:
         return "-" if value is None else f"{value:.3f}s"
 
+    def errors(tool: "ToolStats") -> str:
+        return f"{tool.errors} ({tool.inferred_errors} inferred)" if tool.inferred_errors else str(tool.errors)
+
     usage = found.usage
-    show(f"{found.sessions} sessions · {found.runs} runs · {share(found.abort_rate)} aborted")
+    show(f"{found.sessions} sessions · {found.runs} runs · {found.turns} turns · {share(found.abort_rate)} aborted")
     tokens = f"{compact(usage.input_tokens)} tokens in, {compact(usage.output_tokens)} out"
     show(
         f"{usage.model_calls} model calls · {tokens} · {share(usage.cache_hit_rate)} from cache · cost {usage.dollars}"
     )
-    most_runs = max(found.depths.values(), default=1)
+    most_turns = max(found.depths.values(), default=1)
     tools = [
-        [name, tool.calls, tool.errors, share(tool.success_rate), seconds(tool.p50_seconds), seconds(tool.p95_seconds)]
+        [name, tool.calls, errors(tool), share(tool.success_rate), seconds(tool.p50_seconds), seconds(tool.p95_seconds)]
         for name, tool in found.tools.items()
     ]
-    depths = [[depth, runs, "█" * math.ceil(runs * _BAR_CELLS / most_runs)] for depth, runs in found.depths.items()]
+    depths = [[depth, turns, "█" * math.ceil(turns * _BAR_CELLS / most_turns)] for depth, turns in found.depths.items()]
     aborts = [[cause, abort.count, share(abort.rate)] for cause, abort in found.aborts.items()]
     loads = [[name, count] for name, count in found.skill_loads.items()]
     days = [
@@ -118,8 +121,8 @@ def _show_stats(found: "Stats") -> None:
     ]
     tables = [
         (["Tool", "Calls", "Errors", "Success", "p50", "p95"], tools),
-        (["Model calls", "Runs", ""], depths),
-        (["Aborted by", "Times", "Of runs"], aborts),
+        (["Model calls", "Turns", ""], depths),
+        (["Aborted by", "Times", "Of turns"], aborts),
         (["Skill", "Loads"], loads),
         (["Day", "Runs", "Aborted", "Calls", "Failed", "Cost"], days),
     ]
@@ -145,7 +148,7 @@ def audit(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
 
     # A copy of a session holds the same writes, and each is listed once.
     found = {}
-    for path, session in _each_session(files, folder):
+    for path, session in each_session(files, folder):
         for run in writes(session):
             found[run.at, run.call_id] = path, run
     if as_json:

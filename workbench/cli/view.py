@@ -1,4 +1,4 @@
-"""`replay`, `search`, `diff` and `export`. They call neither a model nor a tool."""
+"""`replay`, `diff` and `export`. They call neither a model nor a tool."""
 
 import sys
 import time
@@ -57,34 +57,6 @@ def _list_branches(branches: list["Branch"], shown: "Branch") -> None:
         fork = branch.fork
         label = f"{fork.label or 'fork'} after step {fork.number}" if fork else "the first run"
         say(f"{'*' if branch is shown else ' '} branch {number}: {label}", dim=True)
-
-
-@click.command(
-    context_settings={"ignore_unknown_options": True},
-    epilog=example('workbench search run.jsonl "tool:get_* is:error"'),
-)
-@options.session_argument
-@click.argument("query")
-@options.branch_option
-@options.json_option
-def search(session_file: Path, query: str, branch: int | None, as_json: bool) -> None:
-    """List the steps that match a query."""
-    from workbench.cli.narration import narrate
-    from workbench.cli.opening import open_debugger
-    from workbench.cli.output import emit_json, say, show, warn
-    from workbench.session.known_tools import unknown_effect_note
-
-    debugger = open_debugger(session_file)
-    if "is:write" in query.lower():
-        for name in debugger.get_branch(branch).history.assumed_writes():
-            warn(unknown_effect_note(name))
-    found = [(step.number, narrate(debugger.session, step) or "") for step in debugger.search(query, branch=branch)]
-    if as_json:
-        emit_json({"steps": [{"step": number, "line": line.strip()} for number, line in found]})
-    elif found:
-        show("\n".join(line for _, line in found))
-    else:
-        say("No step matches.")
 
 
 @click.command(epilog=example("workbench diff run.jsonl", "workbench diff before.jsonl after.jsonl"))

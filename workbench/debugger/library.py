@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from workbench.agent.files import FolderScan
 from workbench.errors import InputError
 from workbench.importers.reading import claude_code_runs, read_session
 from workbench.session.file import is_session_file
@@ -35,6 +36,8 @@ def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
     for path in named:
         if sessions_folder(path).is_dir():
             found += _files_in(sessions_folder(path))
+            if not FolderScan(path).has_agent:  # a folder of logs, in which an experiment has saved a session
+                found += _files_in(path)
         elif path.is_dir():
             found += _files_in(path)
         else:
@@ -43,7 +46,7 @@ def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.json*"))
+    return sorted([*folder.glob("*.[jJ][sS][oO][nN]*"), *folder.glob("*.eval")], key=lambda path: path.name)
 
 
 def read_sessions(

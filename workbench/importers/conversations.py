@@ -21,7 +21,7 @@ from workbench.session.steps import THINKING_TYPES, text_of
 from workbench.util.json_fields import Json, as_dict
 
 # How many other conversations may come between two requests of the same one in a log.
-_MAX_INTERLEAVED = 50
+MAX_INTERLEAVED = 50
 # Fields of a block that programs add or drop when they send a message again.
 _UNSTABLE_FIELDS = ("cache_control", "citations", "caller", "parsed_output")
 
@@ -217,7 +217,7 @@ def _merge_log(entries: list[_LogEntry]) -> list[LoggedConversation]:
 
 def _find_continued(merged: list[LoggedConversation], conversation: LoggedConversation) -> int | None:
     """Return the position of the most recent conversation that `conversation` continues."""
-    oldest = max(0, len(merged) - _MAX_INTERLEAVED)
+    oldest = max(0, len(merged) - MAX_INTERLEAVED)
     for position in reversed(range(oldest, len(merged))):
         if conversation.continues(merged[position]):
             return position

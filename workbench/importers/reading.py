@@ -8,8 +8,11 @@ from workbench.session.store import SavedSession
 from workbench.session.tree import Session
 
 
-def read_session(path: Path) -> Session:
-    """Open a workbench session read-only, or import a transcript into memory. The file is never written to."""
+def read_session(path: Path, into: Session | None = None) -> Session:
+    """Open a workbench session read-only, or import a transcript into memory. The file is never written to.
+
+    A transcript goes `into` that empty session, if one is given.
+    """
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a file.")
@@ -20,7 +23,7 @@ def read_session(path: Path) -> Session:
 
         from workbench.importers.transcripts import read_transcript
 
-        return read_transcript(path)
+        return read_transcript(path, into)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 

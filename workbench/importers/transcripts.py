@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -58,8 +58,8 @@ _COMPRESSION_BY_SIGNATURE = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "Zstandar
 _CALL_LIKE_TYPE = re.compile(r"(tool|function).?(call|use|invocation)s?", re.IGNORECASE)
 
 
-def read_transcript(path: Path) -> Session:
-    """Import a transcript of any supported format as a session in memory."""
+def read_transcript(path: Path, into: Session | None = None) -> Session:
+    """Import a transcript of any supported format as a session in memory: a new one, or the empty one given."""
     require_readable_size(path)
     with path.open("rb") as file:
         start = file.read(4)
@@ -67,19 +67,24 @@ def read_transcript(path: Path) -> Session:
         if start.startswith(signature):
             raise InputError(f"{path} is compressed with {compression}. Unpack it first.")
 
-    session = Session()
-    root = StepWriter(session, default_time=_default_time(path))
+    session = into or Session()
+    root = StepWriter(session, default_time=file_time(path))
     if start == _ZIP_SIGNATURE:
         inspect_logs.add_archive(root, path)
         _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
     else:
-        _add_records(root, path)
+        add_records(root, read_records(path, session.problems), path)
     return session
 
 
-def _add_records(root: StepWriter, path: Path) -> None:
+def has_own_format(value: object) -> bool:
+    """Whether a record belongs to a format whose importer needs the whole file."""
+    return is_message_row(value) or any(log_format.recognises(value) for log_format in _LOG_FORMATS)
+
+
+def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path) -> None:
+    """Import records of the file `path`, or raise an error if they hold no messages."""
     session = root.session
-    records = read_records(path, session.problems)
     neither = (
         f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Codex, pi, Anthropic, "
         "OpenAI, LangChain, Vercel AI SDK, Bedrock, ATIF, Inspect, Langfuse or OpenTelemetry messages."
@@ -133,7 +138,7 @@ def _is_unread_call(block: Json) -> bool:
     return bool(_CALL_LIKE_TYPE.fullmatch(block["type"]))
 
 
-def _default_time(path: Path) -> float:
+def file_time(path: Path) -> float:
     """Choose a time for steps that have none: the file's modification time.
 
     `stats` and OTLP identify a step by its time, so it must be the same on every import and differ between files.

@@ -23,16 +23,17 @@ def stats_page(stats: Stats) -> LineDocument:
     totals = [
         counted(stats.sessions, "session"),
         counted(stats.runs, "run"),
+        counted(stats.turns, "turn"),
         f"{_percent(stats.abort_rate)} aborted",
         f"{compact(usage.input_tokens + usage.output_tokens)} tokens",
         f"cost {usage.dollars}",
     ]
-    depth_counts = {str(depth): runs for depth, runs in stats.depths.items()}
+    depth_counts = {str(depth): turns for depth, turns in stats.depths.items()}
     abort_counts = {cause: abort.count for cause, abort in stats.aborts.items()}
     return [
         [BLANK, paragraph(*joined([(total, STRONG) for total in totals]))],
         _tools_table(stats.tools),
-        _bar_chart("Loop depth", ["model calls", "runs"], depth_counts, MODEL),
+        _bar_chart("Loop depth", ["model calls", "turns"], depth_counts, MODEL),
         _bar_chart("Aborts", ["cause", "times"], abort_counts, BAD),
         _bar_chart("Skill loads", ["skill", "loads"], stats.skill_loads, GOOD),
         _models_table(stats.models),
@@ -64,6 +65,10 @@ def _bar_chart(title: str, column_names: list[str], counts: Mapping[str, int], s
     return _titled_table(title, [*column_names, ""], rows)
 
 
+def _inferred_note(tool: ToolStats) -> str:
+    return " inferred" if tool.inferred_errors else ""
+
+
 def _tools_table(tools: Mapping[str, ToolStats]) -> Section:
     most_calls = max((tool.calls for tool in tools.values()), default=1)
     rows: list[list[StyledTexts]] = [
@@ -71,7 +76,7 @@ def _tools_table(tools: Mapping[str, ToolStats]) -> Section:
             [(name, TOOL)],
             [f"{tool.calls:,}"],
             bar(tool.calls / max(most_calls, 1), _BAR_CELLS, TOOL),
-            [(_percent(tool.success_rate), WARN if tool.errors else GOOD)],
+            [(_percent(tool.success_rate), WARN if tool.errors else GOOD), (_inferred_note(tool), MUTED)],
             [_seconds(tool.p50_seconds)],
             [_seconds(tool.p95_seconds)],
         ]
