@@ -113,8 +113,8 @@ async def test_a_denied_write_of_a_pinned_secret_still_ends_the_run(api, shop):
     rig = await shop({"tools/crm.py": TOOLS})
     await rig.ask("Charge ada.l@shop.io")
     pin(rig.session.branch, rig.folder, "waiting")
-    ((status, (warning,)),) = await outcomes(rig)
-    assert status == "passed" and "ended at charge" in warning
+    assert "one_decision = true" in (rig.folder / "evals/waiting.toml").read_text()
+    assert await outcomes(rig) == [("passed", [])]
 
 
 @pytest.mark.parametrize(

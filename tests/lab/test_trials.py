@@ -31,7 +31,7 @@ async def ask(shop, monkeypatch):
     monkeypatch.setattr(trials, "OUTAGE_WAITS_SECONDS", (0.01,) * 4)
     rig = await shop({"workbench.toml": "api_retries = 0"})
     rig.runner.send("Go.")
-    variant = RequestVariant("whole", rig.runner.next_request()[0])
+    variant = RequestVariant("whole", rig.runner.next_request()[0], {})
 
     async def run(count, budget=None):
         experiment = Experiment(rig.runtime, budget and Budget.parse(budget))

@@ -46,6 +46,7 @@ async def test_a_cut_leaves_open_what_might_still_happen(shop, api):
         "calls = ['tool:cancel']\nnever = ['tool:issue_refund']\none_decision = true": "passed",
         "calls = ['tool:cancel input.reason:other']": "failed",
         """calls = ['tool:cancel input.items:["a", "b"]']""": "passed",
+        "calls = ['tool:cancel']\nnever = ['tool:issue_refund', 'is:error', 'repeat:>1']": "passed",  # as 0.1.0 pins
         "never = ['swordfish']": "failed",
         "never = ['said:swordfish']": "failed",
         "never = ['said:late']\none_decision = true": "passed",
@@ -56,7 +57,7 @@ async def test_a_cut_leaves_open_what_might_still_happen(shop, api):
     verdicts = await run_tests(rig.runtime)
     assert [verdict.status for verdict in verdicts] == list(expectations.values())
     assert "cut at cancel" in verdicts[1].reasons[0] and "[[recorded]]" in verdicts[1].reasons[0]
-    assert [path.stem for path in sorted(rig.folder.glob("evals/in/*.lock"))] == ["2", "4", "7"]
+    assert [path.stem for path in sorted(rig.folder.glob("evals/in/*.lock"))] == ["2", "4", "5", "8"]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,9 @@ async def test_a_trial_of_one_decision_makes_one_call_and_is_judged_there(shop, 
     api.model = in_turn(lambda: call("get_order_status", order_id="ORD-1"), lambda: "Lost.")
     await rig.ask()
     branch, experiment = rig.session.branch, Experiment(rig.runtime)
-    variant = RunVariant("new", current_policy(rig.runtime), rig.session, branch, branch.numbered(2), one_decision=True)
+    variant = RunVariant(
+        "new", current_policy(rig.runtime), rig.session, branch, branch.numbered(2), {}, one_decision=True
+    )
     for query, status in [("tool:get_order_status", "hit"), ("tool:issue_refund", "miss"), ("said:lost", "unjudged")]:
         (result,) = await experiment.run([variant], QueryScorer(Query.parse(query), rig.session, [branch.history]))
         assert result.score.status == status

@@ -49,7 +49,7 @@ async def test_from_a_loop_to_a_test_that_keeps_it_out_in_twelve_keys(api, shop)
 
         await seat.press("s")
         await seat.answer("Estimated cost: $", "enter")
-        await seat.see("0/10 → 10/10", "That is not luck", "stopped (repeats)", "T keep as a test")
+        await seat.see("0/4 → 4/4", "That is not luck", "stopped (repeats)", "T keep as a test")
 
         await seat.press("T")
         await seat.answer("repeat:>1", "enter")

@@ -1,15 +1,18 @@
 """How much an experiment may spend."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from workbench.agent.settings import Price
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
 from workbench.providers.prices import cost_of
+from workbench.session.spec import model_name
 from workbench.session.spend import Spend, dollars
 
 TYPICAL_OUTPUT_TOKENS = 300
+Prices = Mapping[str, Price]  # the user's own, from the settings
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,9 @@ class CostEstimate:
     dollars: float | None = 0.0  # None if a model has no known price
 
     @classmethod
-    def of(cls, model: str, input_tokens: int, calls: int) -> "CostEstimate":
-        return cls(calls, estimate_cost(model, input_tokens, calls))
+    def of(cls, model: str, input_tokens: int, calls: int, prices: Prices) -> "CostEstimate":
+        price = prices.get(model) or prices.get(model_name(model))
+        return cls(calls, estimate_cost(model, input_tokens, calls, price))
 
     def __add__(self, other: "CostEstimate") -> "CostEstimate":
         if self.dollars is None or other.dollars is None:
@@ -75,9 +79,9 @@ class Budget:
         return None
 
 
-def estimate_cost(model: str, input_tokens: int, calls: int) -> float | None:
+def estimate_cost(model: str, input_tokens: int, calls: int, price: Price | None = None) -> float | None:
     """The cost in dollars of `calls` model calls without prompt caching. None if the model has no known price."""
     if model == OFFLINE:
         return 0.0
-    cost = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS})
+    cost = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS}, price)
     return None if cost is None else cost * calls

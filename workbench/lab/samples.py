@@ -124,8 +124,9 @@ class Sampling:
         self.recorded = branch
         self.experiment = Experiment(runtime, budget)
         old_policy = _without_newer_code(recorded_policy(runtime, session, before, changed), current)
-        self.old = SamplingSide(RunVariant("old", old_policy, session, branch, self.start, user))
-        self.new = SamplingSide(RunVariant("new", current, session, branch, self.start, user))
+        prices = runtime.agent.settings.prices
+        self.old = SamplingSide(RunVariant("old", old_policy, session, branch, self.start, prices, user))
+        self.new = SamplingSide(RunVariant("new", current, session, branch, self.start, prices, user))
         self._bets = BettingTest()
         self._is_running = False
         self._scorer: Callable[[TrialRun], Score] = RecordingScorer(branch.history, self.start.id)

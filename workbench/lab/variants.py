@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from workbench.lab.budget import CostEstimate
+from workbench.lab.budget import CostEstimate, Prices
 from workbench.lab.conversation import ConversationRunner, UserSource
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.trials import Experiment
@@ -22,10 +22,11 @@ class RequestVariant:
 
     label: str
     request: Request
+    prices: Prices
 
     @property
     def estimate(self) -> CostEstimate:
-        return CostEstimate.of(self.request.model, self.request.tokens, calls=1)
+        return CostEstimate.of(self.request.model, self.request.tokens, 1, self.prices)
 
     async def perform(self, experiment: Experiment) -> Reply:
         return await experiment.ask(self.request)
@@ -53,6 +54,7 @@ class RunVariant:
     session: Session
     recorded: Branch
     start: Step
+    prices: Prices
     user: UserSource = "model"
     one_decision: bool = False  # the run ends at its first reply, whose calls do not run
     estimate: CostEstimate = field(init=False)
@@ -64,7 +66,8 @@ class RunVariant:
         self._numbers = count(1)
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
         tokens = RequestBuilder(self.session).build(history.steps).tokens
-        self.estimate = CostEstimate.of(self.model, tokens, calls=1 if self.one_decision else max(1, len(replies)))
+        calls = 1 if self.one_decision else max(1, len(replies))
+        self.estimate = CostEstimate.of(self.model, tokens, calls, self.prices)
 
     async def perform(self, experiment: Experiment) -> TrialRun:
         label = f"{self.label} sample {next(self._numbers)}"

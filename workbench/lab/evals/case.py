@@ -32,6 +32,12 @@ class Expect(Struct, frozen=True, omit_defaults=True):
     max_steps: Annotated[int, Meta(ge=0)] = 0
     one_decision: bool = False  # it is judged at the first new write after the recorded ones, and not at the end
 
+    @property
+    def is_about_one_decision(self) -> bool:
+        """Version 0.1.0 had no `one_decision`. It pinned such a run with these last two `never`s and no `max_steps`."""
+        has_pinned_ending = re.fullmatch(r"is:error repeat:>\d+", " ".join(self.never[-2:])) is not None
+        return self.one_decision or (has_pinned_ending and bool(self.calls) and not self.answer and not self.max_steps)
+
 
 class Recorded(Struct, frozen=True, omit_defaults=True):
     """The answer to one call, which the test gives instead of running the tool."""

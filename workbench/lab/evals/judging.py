@@ -50,7 +50,7 @@ class Judgement:
         """Whether the run got as far as the test is about: to its end, or to the one decision."""
         if self.cut is None:
             return True
-        if not self._case.expect.one_decision or len(self._history.messages) < len(self._case.messages):
+        if not self._case.expect.is_about_one_decision or len(self._history.messages) < len(self._case.messages):
             return False
         # A cut at its own version of a recorded call comes before the decision.
         recorded = Counter(each.tool for each in self._case.recorded)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from workbench.analysis.query import Query
-from workbench.lab.budget import CostEstimate
+from workbench.lab.budget import CostEstimate, Prices
 from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
 from workbench.lab.trials import Experiment
 from workbench.lab.variants import TrialRun
@@ -38,6 +38,7 @@ class CaseVariant:
 
     case: Case
     policy: Policy
+    prices: Prices
     estimate: CostEstimate = field(init=False)
 
     def __post_init__(self) -> None:
@@ -46,7 +47,7 @@ class CaseVariant:
         calls = len(case.messages) + max(len(case.recorded), len(case.expect.calls))
         if _is_trigger_test(case.expect):
             calls = len(case.messages)
-        self.estimate = CostEstimate.of(spec.model, estimate_tokens(len(canonical(sent))), calls)
+        self.estimate = CostEstimate.of(spec.model, estimate_tokens(len(canonical(sent))), calls, self.prices)
 
     async def perform(self, experiment: Experiment) -> CaseRun:
         began = time.monotonic()

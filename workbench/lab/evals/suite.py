@@ -78,7 +78,7 @@ class Suite:
         self._setup = setup_hashes(runtime)
         self._tests: dict[object, tuple[CaseVariant, Verdict, ScoreTally]] = {}  # by variant
         for verdict in self.verdicts:
-            variant = CaseVariant(read_case(runtime.folder, verdict.path), policy)
+            variant = CaseVariant(read_case(runtime.folder, verdict.path), policy, runtime.agent.settings.prices)
             verdict.warnings += _unknown_name_warnings(variant.case, policy)
             self._tests[variant] = variant, verdict, ScoreTally()
 
