@@ -8,9 +8,12 @@ import pytest
 from tests.support.agents import lines_of
 from tests.support.api import call
 from tests.toolbox.harness import IMPORTS, agent_of
+from workbench.session.history import History
 from workbench.session.spec import Tool
 from workbench.session.tree import Session
 from workbench.toolbox.checks import check_arguments
+from workbench.toolbox.provider import CallContext
+from workbench.toolbox.run_state import RunState
 
 EVALUATE = f"""{IMPORTS}
 import dataclasses, datetime, decimal, enum, pathlib, sqlite3, urllib.request, httpx2
@@ -123,7 +126,7 @@ async def test_every_failure_reaches_the_model_in_one_shape(tmp_path, api):
         for code, expected in FAILURES.items():
             failure = await agent.failure("evaluate", code=code)
             assert failure | expected == failure == json.loads(agent.sent), code
-        assert "uv run --with" in failure["suggestion"]
+        assert "pip install" in failure["suggestion"]
         assert 'evaluate.py", line' in agent.results[-1].traceback
         assert "calling.py" not in agent.results[-1].traceback
         assert "evaluate" in (await agent.failure("evaluat"))["suggestion"]
@@ -190,7 +193,9 @@ async def test_a_retry_leaves_the_global_random_generator_alone(tmp_path):
     async with agent_of(tmp_path, {"tools/flaky.py": FLAKY}) as agent:
         before = random.getstate()
         arguments = {"name": "log", "failures": 1, "options": {"retry": True}}
-        output = await agent.runtime.toolboxes[""].call(agent.tools["read"], arguments)
+        output = await agent.runtime.toolboxes[""].call(
+            agent.tools["read"], arguments, CallContext(agent.runtime.specs[""], History(), RunState())
+        )
         assert len(output.retries) == 1
         assert random.getstate() == before
 

@@ -205,6 +205,17 @@ async def test_a_saved_script_marks_its_steps_and_a_rerun_runs_it(tmp_path, api)
 
 
 @needs_sandbox
+async def test_the_screen_marks_a_scripts_steps_when_it_is_saved(tmp_path, api):
+    api.say(call("bash", command="python scripts/shout.py"), "Shouted.")
+    async with seated(write_files(tmp_path, SKILL)) as seat:
+        await seat.press("G", "o", "enter")
+        await seat.rest("Shouted.")
+        assert "stale" not in seat.text()
+        write_files(tmp_path, {"scripts/shout.py": "print('new')"})
+        await seat.see("stale")
+
+
+@needs_sandbox
 async def test_changed_files_are_shown_and_saved_by_key_and_command(tmp_path, api):
     folder = write_files(tmp_path / "agent", SHELL | {"a.txt": "one\r\ntwo\r\n"})
     api.say(call("edit", path="a.txt", old="one\ntwo", new="one\nthree"), "Edited it.")

@@ -81,7 +81,8 @@ class AgentOperations(DebuggerCore):
         if not self.session.steps:
             return []
         self._runtime.span_finder(self.session).catch_up()
-        return [self.folder / file for file in self.session.source_files]
+        sources = [self.folder / file for file in self.session.source_files]
+        return sources + self._runtime.code_files(self.session.branch.history)
 
     def reruns_program(self, *, branch: BranchRef = None) -> bool:
         """Whether a branch is all another program's, so that a rerun with recorded results runs nothing of ours."""

@@ -144,7 +144,8 @@ class LoopTarget(RunObserver):
         history, policy = branch.history, self.preview(branch).policy
         outdated = any(setup.spec != policy.specs.get(setup.spec.name) for setup in history.setups.values())
         outdated = outdated or any(splice_for(span, policy.sources) for span in self._session.steps_by_span)
-        basis = policy.specs, policy.sources, policy.chosen_model, len(history.steps) if outdated else 0
+        length = len(history.steps) if outdated or policy.file_hashes else 0
+        basis = policy.specs, policy.sources, policy.file_hashes, policy.chosen_model, length
         known_basis, stale = self._stale.get(history, (None, []))
         reloading = self._tools_loaded and not self._runtime.ready
         if self._session.external and policy.chosen_model == OFFLINE:  # the stand-in changes no file

@@ -38,7 +38,7 @@ from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import definition
 from workbench.toolbox.builtin_provider import BuiltinTools
 from workbench.toolbox.run_state import RunState
-from workbench.toolbox.versions import file_hash
+from workbench.toolbox.versions import file_hash, is_inside_folder
 
 
 class AgentRuntime:
@@ -185,9 +185,14 @@ class AgentRuntime:
         hashes: dict[tuple[str, str], str] = {}
         for each in (history, *Cassette(session, history).left):
             for agent, path in files_run(each) - hashes.keys():
-                is_in_folder = not path.startswith("/") and ".." not in path.split("/")  # a session may name any path
-                hashes[agent, path] = file_hash(self.agent_named(agent).folder / path) if is_in_folder else ""
+                hashes[agent, path] = file_hash(self.agent_named(agent).folder / path) if is_inside_folder(path) else ""
         return replace(policy, file_hashes=hashes) if hashes else policy
+
+    def code_files(self, history: History) -> list[Path]:
+        """The scripts that a branch has run and the modules that the tools have imported, whose saves matter too."""
+        files = {(agent, path) for agent, path in files_run(history) if is_inside_folder(path)}
+        files |= {(agent, path) for agent, toolbox in self.toolboxes.items() for path in toolbox.modules}
+        return [self.agent_named(agent).folder / path for agent, path in files]
 
     def skill_file(self, agent: str, file: str) -> str:
         return current_text(self.agent_named(agent), self.specs.get(agent) or AgentSpec(), file)
