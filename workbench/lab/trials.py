@@ -22,7 +22,7 @@ E = TypeVar("E")  # the evidence that a trial leaves for its scorer: a reply, or
 E_co = TypeVar("E_co", covariant=True)
 
 
-class Variant(Protocol[E_co]):
+class TrialVariant(Protocol[E_co]):
     """One version of a request or of an agent. Each time that it is performed is a trial."""
 
     @property
@@ -35,7 +35,7 @@ class Variant(Protocol[E_co]):
 
 @dataclass(frozen=True)
 class TrialResult(Generic[E]):
-    variant: Variant[E]
+    variant: TrialVariant[E]
     evidence: E | None  # None if the API failed before there was any
     score: Score
 
@@ -57,7 +57,7 @@ class Experiment:
 
     async def run(
         self,
-        variants: Iterable[Variant[E]],
+        variants: Iterable[TrialVariant[E]],
         scorer: Callable[[E], Score | Awaitable[Score]],
         on_trial: Callable[[TrialResult[E]], None] = lambda _: None,
     ) -> list[TrialResult[E]]:
@@ -69,7 +69,7 @@ class Experiment:
         results: dict[int, TrialResult[E]] = {}
         running: dict[asyncio.Task[None], CostEstimate] = {}
 
-        async def trial(position: int, variant: Variant[E]) -> None:
+        async def trial(position: int, variant: TrialVariant[E]) -> None:
             if result := await self._trial(variant, scorer):
                 results[position] = result
                 on_trial(result)
@@ -105,7 +105,7 @@ class Experiment:
         return within_limit and self.budget.covers(trials)
 
     async def _trial(
-        self, variant: Variant[E], scorer: Callable[[E], Score | Awaitable[Score]]
+        self, variant: TrialVariant[E], scorer: Callable[[E], Score | Awaitable[Score]]
     ) -> TrialResult[E] | None:
         evidence = None
         try:
