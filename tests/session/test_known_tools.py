@@ -80,7 +80,7 @@ def test_search_and_the_audit_know_claude_codes_tools(tmp_path):
     session = Session()
     session.save_to(tmp_path / "run.jsonl")
     session.add(setup({name: {} for name in calls}))
-    session.add(User(content=text_blocks("<command-name>/release</command-name>")))
+    typed = session.add(User(content=text_blocks("<command-name>/release</command-name>")))
     for name, arguments in calls.items():
         session.add(calling(name, arguments))
         if name != "Bash":
@@ -88,7 +88,7 @@ def test_search_and_the_audit_know_claude_codes_tools(tmp_path):
     session.close()
     history = session.branch.history
 
-    assert [step.text for step in Query.parse("skill:release").search(session, history)] == ["Skill"]
+    assert [step.text for step in Query.parse("skill:release").search(session, history)] == [typed.text, "Skill"]
     found = Query.parse("is:write").calls(session, history)
     assert [each.call.name for each in found] == ["Edit", "mcp__db__run", "Bash"]
     assert [(run.tool, run.status, run.known_write) for run in writes(session)] == [

@@ -18,6 +18,7 @@ from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
+from workbench.session.wrappers import command_name
 
 KEYS = "tool: input.NAME: meta.NAME: skill: said: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
@@ -91,6 +92,8 @@ class Query:
             "tool": [name for spec in specs for name in spec.tools_by_name],
             "skill": [name for spec in specs for name in spec.skills_by_name],
         }
+        if any(spec.external for spec in specs):  # another program's skills are not in its spec
+            del known["skill"]
         unknown = []
         for word in split_words(self.text):
             key, _, pattern = word.removeprefix("-").partition(":")
@@ -236,6 +239,9 @@ def _duration_term(in_range: Callable[[float], bool]) -> QueryTerm:
 
 
 def _skills(subject: QuerySubject) -> list[str]:
+    if isinstance(subject.step, User):  # in Claude Code, the user can load one with a slash command
+        command = command_name(subject.step.text)
+        return [command] if command else []
     invocation = subject.invocation
     result = subject.step if isinstance(subject.step, Result) else None
     return skills_loaded(invocation.call, result, invocation.spec) if invocation else []

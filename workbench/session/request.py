@@ -105,9 +105,11 @@ class RequestBuilder:
             if wire := wire_of(reply):
                 body = request_body(self.session.steps, reply.id)
                 wire_format = reply.endpoint.format if reply.endpoint else "messages"
-                return Request(spec_in_force(path).model, body, betas_of(wire.headers), format=wire_format)
+                return Request(spec_in_force(path, reply.scope).model, body, betas_of(wire.headers), format=wire_format)
         except InputError as error:
-            return replace(self.build(path), repairs=(f"{error} This request was rebuilt from the steps.",))
+            return replace(
+                self.build(path, scope=reply.scope), repairs=(f"{error} This request was rebuilt from the steps.",)
+            )
         return self.build(path, scope=reply.scope)
 
     def build(self, path: Steps, spec: AgentSpec | None = None, scope: str = "") -> Request:
