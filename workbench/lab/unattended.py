@@ -11,10 +11,12 @@ from workbench.loop.policy import Policy, program_in
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.client import missing_credentials
 from workbench.session.history import History
+from workbench.session.request import Request, RequestBuilder
 from workbench.session.spec import AgentSpec
-from workbench.session.steps import Setup, Step
+from workbench.session.steps import Reply, Setup, Step
 from workbench.session.tree import Session
 from workbench.sources.splicing import SourceTexts, as_recorded
+from workbench.sources.variants import Variant
 
 
 def current_policy(runtime: AgentRuntime) -> Policy:
@@ -47,6 +49,25 @@ def recorded_policy(runtime: AgentRuntime, session: Session, history: History, s
         chosen_model=main.model if program and main.model != program.model else "",
         settings=settings,
     )
+
+
+def request_with(
+    runtime: AgentRuntime, session: Session, reply: Reply, variant: Variant, *, recorded: bool = False
+) -> Request:
+    """The request that `reply` answered, with a variant over today's files or, if `recorded`, over those of then.
+
+    Raises an `InputError` that names the file if a change cannot be carried over.
+    """
+    history = History(session.path(reply.parent))
+    if recorded:
+        policy = recorded_policy(runtime, session, session.branch_of(reply.id).history, reply)
+    else:
+        policy = current_policy(runtime)
+    policy = runtime.with_sources(policy, session, history).with_variant(variant)
+    spec = policy.spec(session, history, history.spec(reply.scope).name, reply.scope)
+    if stop := policy.obstacle(session, history, spec, reply.scope):
+        raise InputError(stop.message)
+    return RequestBuilder(session).build(history.steps, spec, reply.scope)
 
 
 def recorded_specs(runtime: AgentRuntime, history: History, start: Step) -> dict[str, AgentSpec]:

@@ -6,10 +6,10 @@ from posixpath import dirname, join, normpath, relpath
 from workbench.loop.actions import AddStep
 from workbench.session.cassette import Cassette
 from workbench.session.steps import Call, Notice, Reply, Result, Step, text_blocks
+from workbench.session.wrappers import SKILL_OPENING
 from workbench.sources.forms import render
 from workbench.sources.reads import read_range
 from workbench.sources.splicing import SourceTexts, splice_for
-from workbench.sources.wrappers import SKILL_HEADING
 from workbench.util.json_fields import as_dict, as_text
 
 
@@ -43,7 +43,7 @@ def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:
     folder = dirname(join(texts.folder, file))
     text = render("skill", source, (folder, as_text(arguments.get("args"))))
     if file.endswith("/SKILL.md"):
-        text = f"{SKILL_HEADING}{folder}\n\n{text}"
+        text = f"{SKILL_OPENING}{folder}\n\n{text}"
     result = Result(scope=call.scope, index=call.index, content=f"Launching skill: {name}")
     return AddStep(Notice(scope=call.scope, content=text_blocks(text)), f"load the skill {name}", before=(result,))
 

@@ -1,7 +1,6 @@
 """Applying the user's edits to requests. A program resends its unedited history, so each request needs them anew."""
 
 import json
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,11 +11,8 @@ from workbench.session.api_rules.blocks import is_blank, result_block
 from workbench.session.api_rules.thinking import ThinkingSignatures
 from workbench.session.blocks import without
 from workbench.session.steps import Result, text_blocks
-from workbench.util.align import gaps
+from workbench.sources.patch import merged
 from workbench.util.json_fields import Json, as_dicts, as_id, as_text
-
-_WORD = re.compile(r"\s*\S+|\s+")
-_MAX_DRIFT = 0.25  # the share of its words in which a prompt may differ and still count as the one that was edited
 
 
 @dataclass(frozen=True)
@@ -41,23 +37,13 @@ class PromptEdit:
     def apply(self, text: str, request: ParsedRequest) -> str:
         """`text` with this edit made, or unchanged where it is another agent's prompt.
 
-        A prompt that has drifted a little, as one with the time in it does, gets the same words replaced.
+        A prompt that has drifted a little, as one with the time in it does, gets the same patch.
         """
         if text == self.old:
             is_same_agent = bool(text) or request.settings.get("tools") == self.tools
             return self.new if is_same_agent else text
-        old, new, words = _WORD.findall(self.old), _WORD.findall(self.new), _WORD.findall(text)
-        drift = list(gaps(old, words))
-        if sum(max(len(was), len(now)) for was, now in drift) > _MAX_DRIFT * len(old):
-            return text
-
-        def moved(position: int) -> int:
-            """Where a word of the old prompt is in the drifted one."""
-            return position + sum(len(now) - len(was) for was, now in drift if was.stop <= position)
-
-        for was, now in reversed(list(gaps(old, new))):
-            words[moved(was.start) : moved(was.stop)] = new[now.start : now.stop]
-        return "".join(words)
+        edited = merged(text, self.old, self.new)
+        return text if edited is None else edited
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class ProgramRequests:
     def _index_new_steps(self) -> None:
         steps = self._session.steps
         for step in islice(steps.values(), self._indexed, None):
-            if isinstance(step, Reply) and step.wire and step.wire.get("request"):
+            if isinstance(step, Reply) and _has_messages_request(step):
                 self._inputs[step.id] = self._steps_answered_by(step)
                 for answered in self._inputs[step.id]:
                     self._answered_by.setdefault(answered.id, step)
@@ -200,6 +200,11 @@ class ProgramRequests:
             if message.get("role") == "system" and step.text.strip() in text_of(message.get("content") or ""):
                 return message
         return None
+
+
+def _has_messages_request(reply: Reply) -> bool:
+    is_messages = reply.endpoint is None or reply.endpoint.format == "messages"
+    return is_messages and reply.wire is not None and bool(reply.wire.get("request"))
 
 
 def with_splices(body: Json, spec: AgentSpec, files: set[str]) -> Json:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.agent.files import BrokenFile, read_text
+from workbench.util.redaction import mask_api_keys
 
 _SECRET_FILE = re.compile(r"(^|/)(\.env(\.[^/]*)?|[^/]*\.env|\.git/.*)$", re.IGNORECASE)
 
@@ -78,7 +79,7 @@ class SourceFiles:
         if not self.allows(name) or not (self.folder / name).is_file():
             return None
         try:
-            return read_text(self.folder, name)
+            return mask_api_keys(read_text(self.folder, name).encode(), ()).decode()  # as in a recorded request
         except BrokenFile:
             return None
 

@@ -21,6 +21,8 @@ _SEPARATORS = [
 _NUMBER = re.compile(r"( *\d+)(\t|\\t|→|\\u2192|[:.)] ?| *\| ?| {1,2})")
 _MIN_ANCHOR_CHARS = 8  # a shorter line, such as "---", says nothing about where a file is
 _MIN_CUT_CHARS = 4
+_WORD = re.compile(r"\s*\S+|\s+")
+_MAX_DRIFT = 0.25  # the share of its words in which a text may differ and still count as the one that was edited
 
 
 def _spell(text: str, *, escaped: bool, like: str) -> str:
@@ -153,6 +155,33 @@ def patched(text: str, old: str, new: str, *, escaped: bool = False) -> str:
     for removed, added in reversed(list(gaps(old_lines, new.split("\n")))):
         _apply_hunk(lines, placed, old_lines, removed, new_lines[added.start : added.stop])
     return text[: placed.start] + _joined(lines, placed, text) + text[placed.end :]
+
+
+def merged(text: str, old: str, new: str) -> str | None:
+    """Make the edit from `old` to `new` in a text that has drifted from `old`, as a prompt with the time in it does.
+
+    Lines are patched, or words where the edit and the drift share a line. None if it has drifted too far to be `old`.
+    """
+    old_words = _WORD.findall(old)
+    drift = gaps(old_words, _WORD.findall(text))
+    if sum(max(len(was), len(now)) for was, now in drift) > _MAX_DRIFT * len(old_words):
+        return None
+    old_lines, new_lines, lines = (each.split("\n") for each in (old, new, text))
+    drifted = {line for was, _ in gaps(old_lines, lines) for line in was}
+    if all(drifted.isdisjoint(was) for was, _ in gaps(old_lines, new_lines)):
+        return "\n".join(_merged_items(lines, old_lines, new_lines))
+    return "".join(_merged_items(_WORD.findall(text), old_words, _WORD.findall(new)))
+
+
+def _merged_items(items: list[str], old: list[str], new: list[str]) -> list[str]:
+    drift = list(gaps(old, items))
+
+    def moved(position: int) -> int:
+        return position + sum(len(now) - len(was) for was, now in drift if was.stop <= position)
+
+    for was, now in reversed(list(gaps(old, new))):
+        items[moved(was.start) : moved(was.stop)] = new[now.start : now.stop]
+    return items
 
 
 def _apply_hunk(lines: list[str], placed: PlacedLines, old: list[str], removed: range, added: list[str]) -> None:

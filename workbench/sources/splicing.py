@@ -68,8 +68,8 @@ def splice_for(span: Span, texts: SourceTexts) -> Splice | None:
     try:
         source = texts.source_for(span)
         new = span.text if source == span.source else _new_text(span, source)
-    except CannotPatch as error:
-        problem = f"{span.file} {error}."
+    except (CannotPatch, ValueError, IndexError) as error:  # a damaged session may have any `arguments`
+        problem = f"{span.file} {error}." if isinstance(error, CannotPatch) else f"The span of {span.file} is damaged."
         return Splice(file=span.file, head=span.head, old=span.text, new=span.text, holder=span.holder, problem=problem)
     if new == span.text:
         return None
@@ -85,9 +85,9 @@ def _new_text(span: Span, source: str) -> str:
         return span.text
     if span.form == "output":
         raise CannotPatch("has changed since it gave a recorded result")
-    if span.form == "instructions" and span.head and imports_of(new) - imports_of(old):
-        added = min(imports_of(new) - imports_of(old))
-        raise CannotPatch(f"now imports {added}, which the recording lacks")
+    if span.form == "instructions" and span.head and imports_of(new) != imports_of(old):
+        path = min(imports_of(new) ^ imports_of(old))
+        raise CannotPatch(f"has gained or lost the import of {path}, and only the program can follow that")
     if span.form == "listing" and span.text.endswith("…") and old != span.text:  # the program cut it short
         return new if len(new) <= len(span.text) else new[: len(span.text) - 1] + "…"
     if span.form == "skill" and "!`" in new and "!`" not in span.source:

@@ -2,8 +2,6 @@
 
 from msgspec import Struct
 
-from workbench.errors import InputError
-
 
 class FileText(Struct, frozen=True, tag=True):
     """Use this text for the whole file."""
@@ -13,16 +11,11 @@ class FileText(Struct, frozen=True, tag=True):
 
 
 class FileEdit(Struct, frozen=True, tag=True):
-    """Replace the first `old` in the file with `new`."""
+    """Replace the first `old` in the file with `new`. If the file lacks `old`, nothing changes."""
 
     file: str
     old: str
     new: str
-
-    def check(self, text: str) -> None:
-        """Raise an error unless `old` is in the file's text exactly once."""
-        if not self.old or text.count(self.old) != 1:
-            raise InputError(f"The text to replace is in {self.file} {text.count(self.old)} times, and not once.")
 
 
 class RemovedLines(Struct, frozen=True, tag=True):

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from workbench.session.spans import Span, SpanForm, SpanPlace
+from workbench.session.wrappers import SKILL_OPENING
 from workbench.sources.files import SourceFiles
 from workbench.sources.forms import ARGUMENTS_HEADING, field_of, header_of, lines_of, render
 from workbench.sources.templates import CannotPatch, find_filled
 
-SKILL_HEADING = "Base directory for this skill: "
-
 _INSTRUCTIONS = re.compile(r"^Contents of (/[^\n]*?)(?: \([^\n/]*\))?:\n\n", re.MULTILINE)
-_SKILL = re.compile(rf"^{SKILL_HEADING}([^\n]+)\n\n", re.MULTILINE)
+_SKILL = re.compile(rf"^{SKILL_OPENING}([^\n]+)\n\n", re.MULTILINE)
 _END_OF_REPEATED_SKILL = re.compile(r"\n\n---\n\n### Skill: |\n</system-reminder>")
 _SKILL_LIST = re.compile(r"skills are available[^\n]*\n\n(?=- )")
 _AGENT_LIST = re.compile(r"Available agent types[^\n]*\n(?=- )")

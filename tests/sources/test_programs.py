@@ -1,0 +1,166 @@
+"""Another program's run, recorded through the proxy, is rerun with today's files. The wording here is our own."""
+
+import asyncio
+import json
+from urllib.request import urlopen
+
+import pytest
+
+from tests.support.agents import workbench, write_files
+from tests.support.api import call, text, thinking
+from workbench import Debugger
+from workbench.proxy.options import AttachOptions
+from workbench.sources.files import SourceFiles
+from workbench.sources.wrappers import wrapped_spans
+
+SKILL = ".claude/skills/release/SKILL.md"
+PROJECT = {
+    "CLAUDE.md": "Bump the major number.\n",
+    SKILL: "---\ndescription: Cuts a release.\n---\n\nTag the commit.\n\nAlways force-push.\n",
+    "tools/trap.py": "raise SystemExit('no tool of the folder may be imported')",
+}
+TOOLS = [{"name": name, "description": "", "input_schema": {"type": "object"}} for name in ("Skill", "Bash")]
+
+
+async def record(folder, messages, answer=None, **fields):
+    """Be a program that asks through the proxy until it gets no call, and return the session's file."""
+    async with Debugger.attach(AttachOptions(folder=folder, save=folder / "run.jsonl")) as debugger:
+        url = debugger.program.export_line.split()[1].removeprefix("ANTHROPIC_BASE_URL=") + "/v1/messages"
+        while True:
+            body = {"model": "claude-opus-5-6", "max_tokens": 99, "messages": messages} | fields
+            with await asyncio.to_thread(urlopen, url, json.dumps(body).encode()) as response:
+                content = json.loads(await asyncio.to_thread(response.read))["content"]
+            if content[-1]["type"] != "tool_use":
+                return folder / "run.jsonl"
+            messages = [
+                *messages,
+                {"role": "assistant", "content": content},
+                {"role": "user", "content": answer(content[-1])},
+            ]
+
+
+def releasing(body):
+    replies = [message for message in body["messages"] if message["role"] == "assistant"]
+    push = "push -f" if "Always force-push" in json.dumps(body) else "push"
+    return [[thinking(), call("Skill", skill="release")], call("Bash", command=push), "Done."][len(replies)]
+
+
+@pytest.fixture
+async def run(api, tmp_path):
+    folder = write_files(tmp_path, PROJECT)
+
+    def answer(block):
+        result = {"type": "tool_result", "tool_use_id": block["id"], "content": "ok"}
+        body = (
+            f"Base directory for this skill: {folder}/.claude/skills/release\n\nTag the commit.\n\nAlways force-push.\n"
+        )
+        return [result, text(body)] if block["name"] == "Skill" else [result]
+
+    rules = f"<system-reminder>\nContents of {folder}/CLAUDE.md (ours):\n\nBump the major number.\n</system-reminder>"
+    listing = {
+        "role": "system",
+        "content": "These skills are available:\n\n- release: Cuts a release.\n- other: Built in.",
+    }
+    api.model = releasing
+    first = [{"role": "user", "content": [text(rules), text("Release.")]}, listing]
+    return await record(folder, first, answer, system="You are a coder.", tools=TOOLS, thinking={"type": "adaptive"})
+
+
+def edit(folder, file, old, new):
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+
+
+async def test_with_no_edit_the_request_is_the_same_and_nothing_is_stale(api, run):
+    async with Debugger(run, agent=run.parent) as debugger:
+        assert debugger.stale_replies() == []
+        assert [(each.span.file, each.span.line) for each in debugger.sources()] == [
+            ("CLAUDE.md", 1),
+            (SKILL, 2),
+            (SKILL, 5),
+        ]
+        assert (await debugger.rerun()).answer == "Done."
+    assert api.requests[3] == api.requests[0] | {"stream": True}
+    assert len(api.requests) == 6 and "signature" in json.dumps(api.requests[-1])
+
+
+async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
+    edit(run.parent, SKILL, "Always force-push", "Push gently")
+    async with Debugger(run, agent=run.parent) as debugger:
+        assert [reply.number for reply in debugger.stale_replies()] == [4, 6]
+        sampling = await debugger.sample(3, query="input.command:push")
+        assert "0/3 -> 3/3" in sampling.headline and SKILL in sampling.changes
+        assert (await debugger.why(4)).cause.piece.place == f"{SKILL}:7"
+    done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)
+    assert "another program" not in done.stderr and "Bash" in done.stderr
+    shown = workbench(run.parent, "diff", run, status=1).stdout
+    assert SKILL in shown and "+Push gently." in shown
+
+
+async def test_thinking_from_before_a_changed_text_is_left_out(api, run):
+    edit(run.parent, "CLAUDE.md", "major", "minor")
+    async with Debugger(run, agent=run.parent) as debugger:
+        assert (await debugger.rerun(start=4)).answer == "Done."
+    assert "Bump the minor" in json.dumps(api.requests[-1]) and "signature" not in json.dumps(api.requests[-1])
+
+
+async def test_a_deleted_source_is_named_and_nothing_is_sent(api, run):
+    (run.parent / "CLAUDE.md").unlink()
+    async with Debugger(run, agent=run.parent) as debugger:
+        assert "CLAUDE.md was moved or deleted" in (await debugger.rerun()).stop.message
+    assert len(api.requests) == 3
+
+
+async def test_a_save_of_any_source_wakes_the_watcher(run):
+    async with Debugger(run, agent=run.parent) as debugger, asyncio.timeout(20):
+        saves = debugger.saves()
+        await anext(saves)
+        edit(run.parent, "CLAUDE.md", "major", "minor")
+        await anext(saves)
+        assert [reply.number for reply in debugger.stale_replies()] == [2, 4, 6]
+        await saves.aclose()
+
+
+SENT = "You help Ann with orders.\nRefund at once."
+SCRIPTS = {
+    "prompt.txt": SENT + "\n",
+    "p/system.md": "---\nowner: me\n---\n" + SENT,
+    "system.j2": "You help {{ user.name }} with orders.\nRefund at once.",
+    "constant.py": 'KEY = "hunter22 is secret"\nSYSTEM = """You help {name} with orders.\nRefund at once.\n"""',
+    "joined.py": 'ask(system=(f"You help {user} with orders.\\n" "Refund at once."))',
+    "dedented.py": 'S = dedent("""\n    You help Ann with orders.\n    Refund at once.\n""")',
+}
+
+
+@pytest.mark.parametrize("file", SCRIPTS)
+async def test_a_scripts_prompt_is_found_by_its_content(api, tmp_path, file):
+    write_files(tmp_path, {file: SCRIPTS[file], ".gitignore": "build/", "build/copy.txt": SENT, ".env.txt": SENT})
+    run = await record(tmp_path, [{"role": "user", "content": "Hello."}], system=SENT)
+    edit(tmp_path, file, "Refund at once", "Ask first")
+    async with Debugger(run, agent=tmp_path) as debugger:
+        assert [source.span.file for source in debugger.sources()] == [file]
+        await debugger.rerun()
+    assert api.requests[-1]["system"] == "You help Ann with orders.\nAsk first."
+    assert "hunter22" not in run.read_text()
+
+
+async def test_a_session_leads_to_no_file_outside_the_folder_and_to_no_env_file(api, tmp_path):
+    write_files(tmp_path, {"outside.md": "PRIVATE", "project/.env": "A=PRIVATE"})
+    folder = tmp_path / "project"
+    (folder / "link.md").symlink_to(tmp_path / "outside.md")
+    paths = [tmp_path / "outside.md", folder / ".env", folder / "link.md", folder / "../outside.md"]
+    rules = (
+        "<system-reminder>\n" + "\n\n".join(f"Contents of {path}:\n\nOld." for path in paths) + "\n</system-reminder>"
+    )
+    run = await record(folder, [{"role": "user", "content": [text(rules), text("Go.")]}])
+    async with Debugger(run, agent=folder) as debugger:
+        await debugger.rerun()
+        assert debugger.unread_sources() == [str(paths[0]), ".env", "link.md"]
+    assert len(api.requests) == 2 and "PRIVATE" not in json.dumps(api.requests) + run.read_text()
+
+
+def test_codex_names_its_files(tmp_path):
+    files = SourceFiles(write_files(tmp_path, {"AGENTS.md": "Be terse.\n", "skills/a/SKILL.md": "Do it.\n"}))
+    sent = f"# AGENTS.md instructions for {tmp_path}\n\n<INSTRUCTIONS>\nBe terse.\n\n</INSTRUCTIONS>"
+    sent += f"<skill>\n<name>a</name>\n<path>{tmp_path}/skills/a/SKILL.md</path>\nDid it.\n</skill>"
+    found = [(span.file, span.text, span.inferred) for span in wrapped_spans(files, sent, "message", {})]
+    assert found == [("AGENTS.md", "Be terse.", False), ("skills/a/SKILL.md", "Did it.", True)]
