@@ -22,6 +22,8 @@ from workbench.session.paths import answer_of, status_of
 from workbench.session.spec import LOAD_SKILL, READ_RESULT
 from workbench.session.steps import Content, Result, text_of
 from workbench.session.tree import Branch
+from workbench.sources.forms import render
+from workbench.sources.reads import own_result_spans
 from workbench.util.redaction import split_at_labels
 
 SPARE_STEPS = 2  # room for one more call and its result
@@ -59,7 +61,7 @@ def case_of(history: History, agent: Agent) -> Case:
     if stopped_write:  # it has no answer to record, so the test is about the decision to make it
         history = _through(history, stopped_write)
     invocations = [each for each in history.invocations if each.call.name != READ_RESULT]
-    recorded = (_recorded_answer(each, masker) for each in invocations)
+    recorded = (_recorded_answer(each, masker) for each in invocations if not _must_run_again(each, agent))
     return Case(
         messages=tuple(masker.text(message.text) for message in history.messages),
         expect=_expectations(history, invocations, masker),
@@ -173,6 +175,15 @@ def _values_in(result: str) -> list[str]:
     with suppress(ValueError, RecursionError):
         values += [leaf for leaf in _leaves(json.loads(result)) if isinstance(leaf, str)]
     return values
+
+
+def _must_run_again(invocation: ToolInvocation, agent: Agent) -> bool:
+    """Whether a read gave a skill's text in a layout that no placeholder stands for, or the output of its script."""
+    result, spec = invocation.result, invocation.spec
+    if result is None or result.origin == "edited" or invocation.writes or spec.external:
+        return False
+    spans = own_result_spans(agent, {spec.name: spec}, invocation.call, result, result.text, ())
+    return any(span.form == "output" or not holds_text(span.text, render(span.form, span.source)) for span in spans)
 
 
 def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded | None:
