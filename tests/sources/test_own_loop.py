@@ -12,7 +12,7 @@ from workbench.lab.unattended import request_with
 from workbench.sources.variants import FileEdit, RemovedLines
 
 SKILL, SCRIPT = "skills/refunds/SKILL.md", "skills/refunds/limit.py"
-OLD = "---\nname: refunds\ndescription: How to refund.\n---\nBe kind to people.\nPay at once, always.\nThen close the ticket.\n"
+OLD = "---\ndescription: How to refund.\n---\nBe kind to people.\nPay at once, always.\nThen close the ticket.\n"
 NEW = OLD.replace("Pay at once, always.", "Look the order up.")
 READER = """
 import runpy
@@ -66,9 +66,9 @@ async def test_a_changed_layout_gets_the_new_text_and_a_pinned_test_sees_the_fau
 
 
 async def test_a_page_of_a_long_result_gets_the_new_text(api, shop):
-    rig = await shop(FILES | {"workbench.toml": "read_result = true\n[tools.read]\nmax_result_chars = 60"})
+    rig = await shop(FILES | {"workbench.toml": "read_result = true\n[tools.read]\nmax_result_chars = 45"})
     first = call("read", path=SKILL, how="plain")
-    api.say(first, call("read_result", call_id=first["id"], offset=60))
+    api.say(first, call("read_result", call_id=first["id"], offset=45))
     await rig.ask()
     await rig.save({SKILL: NEW})
     await rig.ask()

@@ -8,6 +8,7 @@ from pathlib import Path
 from workbench.agent.files import BrokenFile, read_text
 from workbench.util.redaction import mask_api_keys
 
+_KEY_VARIABLES = (b"ANTHROPIC_API_KEY", b"ANTHROPIC_AUTH_TOKEN", b"OPENAI_API_KEY")
 _SECRET_FILE = re.compile(r"(^|/)(\.env(\.[^/]*)?|[^/]*\.env|\.git/.*)$", re.IGNORECASE)
 
 
@@ -28,6 +29,7 @@ class SourceFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.skill_folders = user_skill_folders()
+        self._keys = tuple(os.environb.get(name, b"") for name in _KEY_VARIABLES)
         self._texts: dict[str, tuple[object, str | None]] = {}
 
     def name_of(self, path: str) -> str:
@@ -79,7 +81,7 @@ class SourceFiles:
         if not self.allows(name) or not (self.folder / name).is_file():
             return None
         try:
-            return mask_api_keys(read_text(self.folder, name).encode(), ()).decode()  # as in a recorded request
+            return mask_api_keys(read_text(self.folder, name).encode(), self._keys).decode()  # as in a recorded request
         except BrokenFile:
             return None
 
