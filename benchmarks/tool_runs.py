@@ -1,4 +1,4 @@
-"""How long 40 runs take to get their tools, four at a time, when they import a package that takes a second.
+"""How long 40 runs take to get their tools, all started at once, when they import a package that takes a second.
 
 python -m benchmarks.tool_runs
 """
@@ -44,7 +44,7 @@ async def measure(folder: Path) -> float:
             state.close()
 
         began = time.monotonic()
-        await for_each(range(RUNS), one_run, 4)
+        await for_each(range(RUNS), one_run, RUNS)
         return time.monotonic() - began
 
 

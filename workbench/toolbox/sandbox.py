@@ -1,6 +1,7 @@
 """One run's sandbox. Its state is always that of the sandboxed writes on the path that it is asked about."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -10,10 +11,13 @@ from workbench.session.effects import name_of_call
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
 from workbench.toolbox.bubblewrap import ENVIRONMENT, confined, mounted_in
-from workbench.toolbox.folder_copy import fingerprint, list_copy, pack
+from workbench.toolbox.folder_copy import Entries, fingerprint, list_copy, pack
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.workers import IMPORT_SECONDS
+
+MAX_IDLE_SANDBOXES = 8
+_MAX_STARTING = os.cpu_count() or 1  # more would be no faster, and a finished run's sandbox may come first
 
 _Start = Callable[[], Awaitable[WorkerProcess]]
 _Redo = Callable[[WorkerProcess, Call], Awaitable[ToolOutput]]
@@ -29,19 +33,35 @@ class SandboxFactory:
     def __init__(self, python: Path) -> None:
         self._python = python
         self._idle: list[tuple[object, WorkerProcess]] = []  # each template, with what it was made from
+        self._starting = 0
+        self._changed = asyncio.Event()  # a sandbox has become idle, or has finished starting
         self._closed = False
 
     async def start(self, agent: Agent, sources: dict[str, str]) -> WorkerProcess:
         """Raises InputError if the folder cannot be copied, and WorkerDied or TimeoutError if the import fails."""
         entries = await asyncio.to_thread(list_copy, agent, mounted_in(agent.folder, self._python))
         inputs = sources, fingerprint(entries)
-        while self._idle:
+        while self._idle or self._starting >= _MAX_STARTING:
+            if not self._idle:
+                self._changed.clear()
+                await self._changed.wait()
+                continue
             made_from, template = self._idle.pop()
             if made_from == inputs and template.usable:
                 with suppress(WorkerDied, TimeoutError):
                     return await self._fork(template, inputs, "reset")
             template.end()
 
+        self._starting += 1
+        try:
+            return await self._start_new(agent, sources, entries, inputs)
+        finally:
+            self._starting -= 1
+            self._changed.set()
+
+    async def _start_new(
+        self, agent: Agent, sources: dict[str, str], entries: Entries, inputs: object
+    ) -> WorkerProcess:
         with await asyncio.to_thread(pack, agent, entries) as archive:
             descriptor = archive.fileno()
             worker = WorkerProcess.spawn(confined(self._python, agent.folder), Path("/"), ENVIRONMENT, [descriptor])
@@ -61,10 +81,11 @@ class SandboxFactory:
         return worker
 
     def _take_back(self, template: WorkerProcess, inputs: object) -> None:
-        if self._closed:
+        if self._closed or len(self._idle) >= MAX_IDLE_SANDBOXES:
             template.end()
         else:
             self._idle.append((inputs, template))
+            self._changed.set()
 
     def close(self) -> None:
         self._closed = True
