@@ -119,7 +119,7 @@ async def test_cut_and_truncated_replies_are_no_answers(serve, shop):
     server.say(stream(chunk({"content": "Hal"}), done=False), cut_off, stream(chunk({}, "tool_calls")), cut_off)
     stop = await rig.ask()
     assert stop.failed and stop.partial == "Hal" and answer_of(rig.history.steps) == ""
-    assert (await rig.run()).reason == "max_tokens"
+    assert "server's own limit" in (await rig.run()).message
     assert (await rig.run()).code == "missing_tool_call"
     rig.runtime.use_model("openai-responses:m")
     assert (await rig.run()).reason == "max_tokens"

@@ -20,7 +20,7 @@ from workbench.session.cassette import Cassette
 from workbench.session.edits import reused
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import answer_of, is_answer, last_content_step
-from workbench.session.spec import AgentSpec, Tool
+from workbench.session.spec import OPENAI_PREFIXES, AgentSpec, Tool
 from workbench.session.steps import MISSING_CALL, Call, Reply, Result, Stop, User, text_blocks
 from workbench.session.tree import Branch, Session
 
@@ -68,7 +68,7 @@ class _Decider:
         if pending := [invocation for invocation in batch if invocation.result is None]:
             return self._next_for_calls(pending, spec)
         if isinstance(last_step, Reply) and self._is_newly_incomplete(last_step):
-            return Pause(_incomplete_reply_stop(last_step))
+            return Pause(_incomplete_reply_stop(last_step, spec))
         return self._next_for_model(spec, scope)
 
     def next_recorded_message(self) -> AddStep | None:
@@ -211,9 +211,15 @@ def _before_any_write(calls: list[ToolInvocation], spec: AgentSpec) -> list[Tool
     return calls
 
 
-def _incomplete_reply_stop(reply: Reply) -> Stop:
+def _incomplete_reply_stop(reply: Reply, spec: AgentSpec) -> Stop:
     unknown = f"The reply ended for an unknown reason: {reply.stop_reason}."
     message = _INCOMPLETE_REPLY_MESSAGES.get(reply.stop_reason, unknown)
+    if (
+        reply.stop_reason == "max_tokens"
+        and spec.model.startswith(OPENAI_PREFIXES)
+        and "max_tokens" not in spec.options
+    ):
+        message = "The server's own limit cut the reply off, so none of its calls ran. Set max_tokens to ask for more."
     if reply.stop_details:
         message += f" Details: {reply.stop_details}"
     return Stop.from_code(reply.stop_reason, scope=reply.scope, message=message)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from workbench.session.paths import Steps
-from workbench.session.steps import Notice, Result, Step, User
-from workbench.util.json_fields import Json, as_dict, as_text
+from workbench.session.steps import Notice, Reply, Result, Step, User
+from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
 
 _MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_SIDE = 8000  # pixels
@@ -37,9 +37,10 @@ def with_sendable_images(steps: Steps, shorten_up_to: int) -> tuple[list[Step], 
     left_out: dict[_Image, str] = {}
     kept: list[_Image] = []
     for position, step in enumerate(steps):
-        if not isinstance(step, (Result, User, Notice)) or isinstance(step.content, str):
+        content = getattr(step, "content", "")
+        if type(step) is Reply or type(content) is str:
             continue
-        for index, block in enumerate(step.content):
+        for index, block in enumerate(as_dicts(content)):
             if block.get("type") != "image":
                 continue
             source = as_dict(block.get("source"))
