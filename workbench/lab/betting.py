@@ -5,16 +5,16 @@ on average, so the chance that the wealth ever reaches 1/alpha is at most alpha 
 spread evenly over a grid of guesses at the two rates.
 """
 
+from collections.abc import Mapping
 from math import exp, log
-from statistics import fmean
 
 from workbench.lab.rates import SIGNIFICANCE, Rate
 
 MOST_PAIRS = 40
 _HIGH_RATES = (0.97, 0.85, 0.7, 0.5, 0.35, 0.2)
 _SHARES_LEFT = (0.03, 0.15, 0.35)  # of the high rate, on the other side
-_FALLS = [(high, high * share) for high in _HIGH_RATES for share in _SHARES_LEFT]
-_FALLS += [(1 - low, 1 - high) for high, low in _FALLS]  # the same, with hits and misses swapped
+FALLING_RATES = [(high, high * share) for high in _HIGH_RATES for share in _SHARES_LEFT]
+_FALLS = FALLING_RATES + [(1 - low, 1 - high) for high, low in FALLING_RATES]  # and with hits and misses swapped
 _RISES = [(low, high) for high, low in _FALLS]
 _LARGEST_EXPONENT = 700  # more would overflow a float
 
@@ -22,16 +22,26 @@ _LARGEST_EXPONENT = 700  # more would overflow a float
 class BettingTest:
     """Append each judged trial to `old` or `new`, True for a hit. They are paired in that order.
 
-    With `only_falls` it bets only that the new rate is lower, and so finds that sooner.
+    With `only_falls` it bets only that the new rate is lower, and so finds that sooner. `stakes` takes the place
+    of the even spread: the share, of 1 in all, to put on each guess at the old and the new rate. It must be chosen
+    before the first trial.
     """
 
-    def __init__(self, alpha: float = SIGNIFICANCE, *, only_falls: bool = False, most_pairs: int = MOST_PAIRS) -> None:
+    def __init__(
+        self,
+        alpha: float = SIGNIFICANCE,
+        *,
+        only_falls: bool = False,
+        most_pairs: int = MOST_PAIRS,
+        stakes: Mapping[tuple[float, float], float] | None = None,
+    ) -> None:
         self.old: list[bool] = []
         self.new: list[bool] = []
         self.most_pairs = most_pairs
         self._goal = 1 / alpha
         self._only_falls = only_falls
-        self._guesses = _FALLS if only_falls else _FALLS + _RISES
+        guesses = _FALLS if only_falls else _FALLS + _RISES
+        self._stakes = list(stakes.items()) if stakes else [(guess, 1 / len(guesses)) for guess in guesses]
 
     @property
     def pairs(self) -> int:
@@ -85,12 +95,12 @@ class BettingTest:
 
     def _wealth(self, pairs: int, old_hits: float, new_hits: float) -> float:
         """Each guess is a bet of its two rates against their mean on both sides."""
-        wealths = []
-        for old_rate, new_rate in self._guesses:
+        wealth = 0.0
+        for (old_rate, new_rate), stake in self._stakes:
             mean = (old_rate + new_rate) / 2
             gain = _log_gain(old_hits, pairs, old_rate, mean) + _log_gain(new_hits, pairs, new_rate, mean)
-            wealths.append(exp(min(gain, _LARGEST_EXPONENT)))
-        return fmean(wealths)
+            wealth += stake * exp(min(gain, _LARGEST_EXPONENT))
+        return wealth
 
 
 def _log_gain(hits: float, trials: int, rate: float, against: float) -> float:

@@ -17,6 +17,10 @@ class Rate(Struct):
     def __str__(self) -> str:
         return f"{self.hits}/{self.total}"
 
+    def plus(self, is_hit: bool) -> "Rate":
+        """The rate with one more sample."""
+        return Rate(self.hits + 1 if is_hit else self.hits, self.total + 1)
+
     @property
     def share(self) -> float:
         """The fraction of hits, or 0 with no samples."""
