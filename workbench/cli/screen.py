@@ -20,7 +20,7 @@ from workbench.errors import InputError
 def open_screen(
     path: Path | None, folder: Path, model: str, save: Path | None, breaks: tuple[str, ...], approve: tuple[str, ...]
 ) -> None:
-    """Open an agent folder, a session or a transcript on the screen.
+    """Open an agent folder, a session, a transcript or a folder of them on the screen.
 
     This is what `workbench` does with no command.
     """
@@ -33,11 +33,13 @@ def open_screen(
 
     from workbench.cli.output import waiting
     from workbench.debugger import Debugger
+    from workbench.session.tree import Session
     from workbench.tui.app import Workbench
 
     with waiting("Reading"):
+        runs_file = path if path and not save and _is_list_of_runs(path) else None
         debugger = Debugger(
-            path or folder,
+            Session() if runs_file else path or folder,
             agent=folder,
             model=model,
             save=save,
@@ -45,7 +47,18 @@ def open_screen(
             breakpoints=breaks,
             offline_fallback=True,
         )
-    app = Workbench(debugger)
+    app = Workbench(debugger, runs_file)
     gc.freeze()
     gc.enable()
     sys.exit(asyncio.run(app.run_to_the_end()))
+
+
+def _is_list_of_runs(path: Path) -> bool:
+    """Whether a file is one to list run by run, and not to import whole. A folder or a session loads no importer."""
+    from workbench.debugger.library import is_session_file
+
+    if not path.is_file() or is_session_file(path):
+        return False
+    from workbench.debugger.runs import holds_runs
+
+    return holds_runs(path)

@@ -15,7 +15,7 @@ from workbench.importers import run_rows
 from workbench.session.steps import Step
 from workbench.session.tree import Session
 
-__all__ = ["RunMatch", "fill_table", "has_separate_runs", "holds_runs", "read_runs", "search_runs"]
+__all__ = ["RunMatch", "fill_table", "has_separate_runs", "holds_runs", "read_runs", "search_runs", "table_of"]
 
 _FILES_LOOKED_INTO = 20  # to tell a folder of logs from one that only has some JSON in it
 
@@ -70,6 +70,13 @@ def _add_file(table: RunTable, file: Path, is_wanted: Callable[[], bool]) -> Non
             if len(table.rows) > rows_before:
                 return
     table.rows += run_rows.rows_of_file(file, table.problems)
+
+
+def table_of(session: Session, file: Path) -> RunTable:
+    """Make a table of a session that has been read from `file` already."""
+    table = RunTable(run_rows.rows_of_session(session, file))
+    table.problems += session.problems
+    return table
 
 
 def holds_runs(path: Path) -> bool:

@@ -128,15 +128,15 @@ def rows_of_file(path: Path, problems: list[str]) -> list[RunRow]:
     """Import a whole file, and return a row for each of its runs."""
     try:
         session = read_session(path, into=_UncheckedSession())
-        rows = _rows_of(session, path)
+        rows = rows_of_session(session, path)
     except (ValueError, RecursionError):  # a value that only a checked session turns into text
         session = read_session(path)
-        rows = _rows_of(session, path)
+        rows = rows_of_session(session, path)
     problems += session.problems
     return rows
 
 
-def _rows_of(session: Session, path: Path) -> list[RunRow]:
+def rows_of_session(session: Session, path: Path) -> list[RunRow]:
     """Return a row for each run of a session that was read from `path`."""
     is_shared_file = has_separate_runs(session)
     rows = []

@@ -6,6 +6,7 @@ import signal
 import sys
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import ClassVar
 
 from textual.app import App
@@ -14,7 +15,7 @@ from textual.reactive import Reactive
 
 from workbench.debugger import Debugger
 from workbench.errors import StorageError
-from workbench.tui.actions import background, general, sessions
+from workbench.tui.actions import background, general, runs, sessions
 from workbench.tui.actions.table import ACTIONS
 from workbench.tui.lines.view import Copy
 from workbench.tui.observer import ViewObserver
@@ -30,10 +31,12 @@ class _ScreenWithActions(MainScreen, inherit_bindings=False):
     """The actions import the main screen, so it cannot import them. They are joined here."""
 
     BINDINGS: ClassVar[list[BindingType]] = key_bindings(ACTIONS)
+    runs_file: Path | None = None  # a file of many runs, to list at launch
 
     def on_mount(self) -> None:
         self.state.on_reload = lambda: background.lint_after_reload(self)
         self.call_after_refresh(self.perform, background.begin)
+        self.call_after_refresh(self.perform, runs.show_at_launch, self.runs_file)
 
     def handle_storage_error(self, error: StorageError) -> None:
         self.perform(sessions.rescue, error)
@@ -47,11 +50,12 @@ class Workbench(CrashReportingApp, inherit_bindings=False):
 
     ansi_theme_dark = Reactive(THEMES[DARK][1], init=False)  # assigning it would parse the styles again
 
-    def __init__(self, debugger: Debugger) -> None:
+    def __init__(self, debugger: Debugger, runs_file: Path | None = None) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.state = ViewState(debugger)
         debugger.observer = ViewObserver(self.state)
-        self.main: MainScreen = _ScreenWithActions(self.state, ACTIONS)
+        self.main = _ScreenWithActions(self.state, ACTIONS)
+        self.main.runs_file = runs_file
         for theme, _ in THEMES.values():
             self.register_theme(theme)
         # Assigning the theme would style and paint everything a second time.

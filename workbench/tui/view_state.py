@@ -26,6 +26,7 @@ from workbench.tui.timeline import Item, Timeline
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
+    from workbench.tui.dialogs.runs import RunsView
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ class ViewState:
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
         self.recent_runs: list[RecentRun] = []  # of Claude Code in this folder, found after the first frame
+        self.runs: RunsView | None = None  # the table of runs, which stays while one of them is open
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
         self._stale: list[Reply] = []
         self._stale_by_id: dict[int, Reply] = {}

@@ -9,7 +9,7 @@ from workbench.tui.screen import MainScreen
 
 
 def escape(screen: MainScreen) -> None:
-    """Back out of the innermost thing: a run, the box, a replay, a search, a running program, the zoom."""
+    """Back out of the innermost thing: a run, the box, a replay, a search, a program, the zoom, a table's run."""
     state = screen.state
     if state.busy and (state.progress.pausing or state.progress.retry):
         screen.start(state.cancel)
@@ -26,6 +26,8 @@ def escape(screen: MainScreen) -> None:
         state.pause()
     elif screen.zoomed:
         zoom(screen)
+    elif state.runs and state.runs.opened:
+        screen.action_do("show_runs")
     else:
         state.follow()
 

@@ -11,7 +11,7 @@ from workbench.errors import InputError, StorageError
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Stop, User
 from workbench.session.tree import Session
-from workbench.tui.actions import background
+from workbench.tui.actions import background, runs
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.lines.view import Copy
 from workbench.tui.panes.inspector import OUTPUT, REQUEST
@@ -89,7 +89,17 @@ async def read_file(screen: MainScreen, path: Path) -> Session:
 
 
 async def open_file(screen: MainScreen, path: Path) -> None:
-    screen.state.open(await read_file(screen, path))
+    from workbench.debugger.runs import has_separate_runs, holds_runs, table_of
+
+    if await screen.in_thread(f"Reading {path.name}…", lambda: holds_runs(path)):
+        await runs.show_runs_in(screen, [path])
+        return
+    session = await read_file(screen, path)
+    if has_separate_runs(session):
+        await runs.show_table(screen, path.name, await asyncio.to_thread(table_of, session, path))
+        return
+    screen.state.open(session)
+    screen.state.runs = None
     background.on_session_opened(screen)
 
 

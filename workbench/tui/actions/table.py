@@ -14,6 +14,7 @@ from workbench.tui.actions import (
     replay,
     rerun,
     run,
+    runs,
     search,
     sessions,
 )
@@ -125,6 +126,14 @@ _AGENT = [
     ),
 ]
 _SESSION = [
+    KeyAction(
+        runs.show_runs,
+        "Table of runs: sort, filter, compare",
+        keys="u",
+        hint=runs.hint,
+        needs_idle=True,
+        own_loop_only=True,
+    ),
     KeyAction(
         sessions.open_session,
         "Open a session or a transcript",

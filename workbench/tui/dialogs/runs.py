@@ -43,9 +43,16 @@ class RunsView:
     sorted_by: str = ""
     descending: bool = False
     failed_is_guess: bool = False
+    is_of_own_sessions: bool = False  # those grow while the table is closed, so it is read again each time
     selected: RunRow | None = None
     opened: tuple[RunRow, Session] | None = None
     differences: tuple[str, RunDifferences] | None = None  # with the query for failure that they were found by
+
+    def look_as(self, earlier: "RunsView") -> None:
+        """Take over the filter, the order and the selection of an earlier table of the same runs."""
+        self.query, self.sorted_by, self.descending = earlier.query, earlier.sorted_by, earlier.descending
+        self.selected = earlier.selected
+        self.table.set_failed(earlier.table.failed_query)
 
     @property
     def is_reading(self) -> bool:
@@ -100,6 +107,8 @@ class RunsDialog(Dialog[RunChoice]):
         return [*hints, ("q", "quit", "app.leave")]
 
     def on_mount(self) -> None:
+        if not self._view.opened and not self._table.failed_query:
+            self._guess_failed()
         self._show_rows()
         self._start(self._follow_reading)
 
@@ -160,9 +169,16 @@ class RunsDialog(Dialog[RunChoice]):
         self._rows = self._table.matching(view.query) if rows is None else rows
         if view.sorted_by:
             self._rows = self._table.sorted(self._rows, view.sorted_by, descending=view.descending)
-        self._list.cursor = self._rows.index(view.selected) if view.selected in self._rows else 0
+        self._list.cursor = self._position_of(view.selected)
         self._lay_out(keep_columns=rows is not None)
         self._summary.show(*self._summary_spans())
+
+    def _position_of(self, run: RunRow | None) -> int:
+        """Find a run by its place in its file, since the table may have been read again."""
+        if run is None:
+            return 0
+        places = enumerate(self._rows)
+        return next((position for position, row in places if row.branch == run.branch and row.file == run.file), 0)
 
     def _lay_out(self, *, keep_columns: bool = False) -> None:
         view, rows = self._view, self._rows

@@ -11,6 +11,7 @@ _QUERY_WORDS = [
     ("repeat:>2  cost:>0.50", "the same call again, the cost so far"),
     ("is:error  is:edited  time:>2", "a result that failed, was edited, took seconds"),
     ("said:sorry", "text in a reply"),
+    ("meta.reward:0  meta.score:<0.5", "a field of the run's record"),
     ("lost  -is:error", "any text; all words must hold, and - negates"),
 ]
 _MARKS: list[tuple[StyledTexts, str]] = [

@@ -1,0 +1,160 @@
+"""Many runs as one table: rows, filters, differences and twins."""
+
+import json
+import random
+
+import pytest
+
+from tests.support.agents import workbench
+from tests.support.run_logs import bookings, record, saved
+from workbench import Debugger, read_runs
+from workbench.analysis.differences import find_differences
+from workbench.analysis.query import Query
+from workbench.analysis.stats import collect
+from workbench.errors import InputError
+from workbench.importers.reading import read_session
+
+LONG_PROMPT = "Be brief. " * 400  # makes a file large enough to be read record by record
+
+
+def summary(table):
+    return [(row.branch, row.message, row.calls, row.errors, dict(row.meta)) for row in table.rows]
+
+
+@pytest.fixture
+def log(tmp_path):
+    return saved(tmp_path / "log.json", bookings(LONG_PROMPT))
+
+
+@pytest.mark.parametrize("name", ["list.json", "lines.jsonl"])
+def test_a_large_file_gives_the_rows_of_a_small_one_however_it_is_saved(tmp_path, name):
+    def records(prompt):
+        odd = record(99, float("nan"), ("note", {"text": "half \ud83d"}, "İ"), greeting="안녕", prompt=prompt)
+        return [*bookings(prompt), *([odd] if name.endswith("l") else [])]
+
+    small = read_runs(saved(tmp_path / f"small-{name}", records("Be brief.")))
+    large = saved(tmp_path / name, records(LONG_PROMPT))
+    large.write_bytes(b"\xef\xbb\xbf" + large.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    table = read_runs(large)
+    assert summary(table) == summary(small) and table.problems == []
+    assert summary(table)[1] == (2, "Hi, I am customer 1.", 2, 1, {"task_id": 1, "reward": 0.0, "trial": 0})
+    for each in (table, small):
+        session = each.rows[21].load()
+        assert len(session.branches) == 1 and session.title == "Hello, I am customer 1."
+
+
+def test_a_damaged_line_is_named_and_a_changed_file_is_not_misread(tmp_path):
+    file = saved(tmp_path / "log.jsonl", bookings(LONG_PROMPT))
+    file.write_text(file.read_text() + '\n{"task_id": 3, "tr')
+    table = read_runs(file)
+    assert len(table.rows) == 40 and "line 41" in table.problems[0]
+    file.write_text(file.read_text().replace("Gold", "Lead"))
+    with pytest.raises(InputError, match="has changed"):
+        table.rows[0].load()
+
+
+def test_requests_that_continue_one_another_are_one_run(tmp_path):
+    whole = [each["traj"] for each in bookings(LONG_PROMPT)]
+    requests = [{"messages": messages[:length]} for length in (2, 4, 6) for messages in whole]
+    table = read_runs(saved(tmp_path / "requests.jsonl", requests))
+    assert [row.calls for row in table.rows] == [2] * 40
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "tool:send_*",
+        "input.cabin:business",
+        "tool:book input.id:u1",
+        "SEATS",
+        "tool:get_user seats",
+        "tool:book -error",
+        "user*1*gold",
+        "booked*cabin",
+        "said:goodbye",
+        "said:thanks",
+        "customer -said:customer 3",
+        "meta.trial:1 tool:send_receipt",
+        "meta.task_id:>=18 gold",
+        "is:write repeat:1",
+    ],
+)
+def test_the_table_finds_the_runs_in_which_a_search_finds_a_step(log, query):
+    session = read_session(log)
+    searched = [n for n, branch in enumerate(session.branches, 1) if Query.parse(query).search(session, branch.history)]
+    assert [row.branch for row in read_runs(log).matching(query)] == searched
+
+
+def test_negated_words_alone_are_about_the_whole_run(log):
+    table = read_runs(log)
+    assert len(table.matching("-tool:send_receipt")) == 26
+    assert len(table.matching("-tool:send_receipt -is:error meta.trial:0")) == 4
+
+
+def test_a_planted_difference_comes_first_with_the_rates_that_its_query_gives(log):
+    table = read_runs(log, failed="meta.reward:0")
+    found = table.differences().found
+    assert (found[0].query, found[0].failed_rate, found[0].other_rate, found[0].inferred) == ("is:error", 1, 0, True)
+    assert not any("reward" in each.query for each in found)
+    for each in found:
+        matching = table.matching(each.query)
+        assert [table.has_failed(row) for row in matching].count(True) == each.failed
+        assert len(matching) == each.failed + each.other
+
+
+def test_noise_gives_nothing_and_a_weak_difference_is_found_in_it(tmp_path):
+    rng = random.Random(7)
+
+    def call():
+        return f"tool{rng.randrange(15)}", {f"arg{rng.randrange(5)}": rng.randrange(8)}, rng.choice(["ok", "Error"])
+
+    records = [record(task, 1, *(call() for _ in range(6)), greeting=f"Task {task}.") for task in range(150)]
+    table = read_runs(saved(tmp_path / "noise.json", records))
+    planted = set(table.matching("tool:tool3"))
+
+    def differences(chance_with_tool, chance_without):
+        fails = {row: rng.random() < (chance_with_tool if row in planted else chance_without) for row in table.rows}
+        return find_differences([row for row in fails if fails[row]], [row for row in fails if not fails[row]])
+
+    noise = [differences(0.4, 0.4) for _ in range(100)]
+    assert noise[0].tried > 100 and len([each for each in noise if each.found]) <= 5
+    firsts = [each.query for _ in range(20) for each in differences(0.75, 0.25).found[:1]]
+    assert firsts.count("tool:tool3") >= 18
+
+
+def test_a_run_without_the_field_has_not_passed(tmp_path):
+    unscored = {"traj": record(1, 1)["traj"]}
+    table = read_runs(saved(tmp_path / "log.json", [record(1, 0), record(1, 1), unscored]), failed="meta.reward:0")
+    assert [table.outcome(row) for row in table.rows] == ["failed", "passed", "unknown"]
+
+
+def test_a_twin_and_a_diff_begin_at_the_first_call_that_differs(log):
+    table = read_runs(log, failed="meta.reward:0")
+    comparison = table.twin(table.rows[4])
+    assert comparison.twin.branch == 25 and comparison.step.text == "Error: not enough seats"
+    for found in (comparison.diff, Debugger(log).diff(5, 25)):
+        assert found.rows[found.divergence].left.title == 'book {"cabin":"business"}'
+        assert found.setup_changes == []
+
+
+def test_stats_count_runs_and_inferred_errors(log):
+    stats = collect([read_session(log)])
+    assert (stats.runs, stats.turns, stats.tools["book"].errors, stats.tools["book"].inferred_errors) == (
+        40,
+        80,
+        12,
+        12,
+    )
+
+
+def test_the_commands_cover_a_folder(log):
+    (log.parent / "package.json").write_text("{}")
+
+    def output(*arguments):
+        return json.loads(workbench(log.parent, *arguments, "--json").stdout)
+
+    listed = output("runs", ".", "--query", "meta.trial:0", "--failed", "meta.reward:0", "--sort", "-meta.task_id")
+    expected = {"file": "log.json", "branch": 20, "calls": 2, "errors": 0, "outcome": "passed"}
+    assert len(listed["runs"]) == 20 and listed["runs"][0].items() >= expected.items()
+    assert listed["differences"][0]["query"] == "is:error"
+    assert [step["branch"] for step in output("search", "log.json", "seats")["steps"]] == list(range(1, 13))

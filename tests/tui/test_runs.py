@@ -1,0 +1,56 @@
+"""The table of runs on the screen."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests.support.run_logs import bookings, saved
+from tests.tui.seat import Seat, seated
+from workbench import Debugger
+from workbench.session.tree import Session
+from workbench.tui.app import Workbench
+
+
+@asynccontextmanager
+async def at_table(file, size):
+    app = Workbench(Debugger(Session(), agent=file.parent, offline_fallback=True), file)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        yield Seat(app, pilot)
+
+
+@pytest.mark.parametrize("size", [(160, 48), (80, 24)])
+async def test_from_a_log_to_a_failed_run_beside_its_twin_and_on_to_why(api, tmp_path, size):
+    async with at_table(saved(tmp_path / "log.json", bookings()), size) as seat:
+        await seat.see("40 runs", "12 failed", "meta.reward:0 (inferred)", "100% of failed", "is:error")
+        await seat.press("tab", "enter")
+        await seat.see("12 of 40 runs")
+        await seat.press("down", "d")
+        await seat.see("failed #2", "passed #22", "the same task", "first divergence arguments", '"business"')
+        await seat.press("W")
+        await seat.answer("Why", "escape")
+        await seat.rest("not enough seats")
+        assert len(seat.session.branches) == 1 and seat.state.selected.text == "Error: not enough seats"
+        await seat.press("escape")
+        await seat.see("12 of 40 runs", "log.json#2")
+    assert api.requests == []
+
+
+async def test_a_folder_of_logs_is_filtered_sorted_and_opened(tmp_path):
+    for number, record in enumerate(bookings()[8:16]):
+        saved(tmp_path / f"[b]{number}.json", record)
+    async with seated(tmp_path) as seat:
+        await seat.see("8 runs", "[b]7")
+        await seat.press("/")
+        await seat.fill("Show the runs", "meta.rewrd:1", "enter")
+        await seat.see("No run has the field rewrd")
+        await seat.press("escape")
+        await seat.answer("8 runs", "/")
+        await seat.fill("Show the runs", "meta.reward:1", "enter")
+        await seat.answer("4 of 8 runs", "s")
+        await seat.fill("Sort by", "task", "enter")
+        await seat.answer("task_id↓", "d")
+        await seat.see("This run did not fail")
+        await seat.press("enter")
+        await seat.rest("I am customer 15", "u runs")
+        await seat.press("u")
+        await seat.see("4 of 8 runs")
