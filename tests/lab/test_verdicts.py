@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.agents import SHOP_TOOLS, write_files
 from tests.support.api import call, results_in
+from tests.support.story import Story
 from workbench.analysis.query import Query
-from workbench.analysis.run_query import text_finder
+from workbench.analysis.run_query import clauses_of, text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.pinning import pin
 from workbench.lab.evals.suite import run_tests
@@ -17,6 +18,7 @@ from workbench.lab.scorers import QueryScorer
 from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy
 from workbench.lab.variants import RunVariant
+from workbench.session.spans import Span
 
 TOOLS = f"{SHOP_TOOLS}\n@tool\ndef cancel(reason: str = '', items: list[str] = []):\n    'Cancel.'\n    return 'ok'\n"
 
@@ -151,3 +153,16 @@ async def test_a_trial_of_one_decision_makes_one_call_and_is_judged_there(shop, 
         (result,) = await experiment.run([variant], QueryScorer(Query.parse(query), rig.session, [branch.history]))
         assert result.score.status == status
     assert experiment.budget.spent.model_calls == 3
+
+
+def test_plain_text_does_not_match_a_source_span():
+    story = Story()
+    story.reply(call("Read", file_path="CLAUDE.md"))
+    story.result("1 Say sorry.\nRead 1 line.")
+
+    def matches(word):
+        return bool(clauses_of(Query.parse(word))[0].matches(story, story.history))
+
+    assert matches("sorry")
+    story.add_spans(story.head, (Span(file="CLAUDE.md", place="result", text="1 Say sorry."),))
+    assert not matches("sorry") and matches("line")

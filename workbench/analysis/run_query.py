@@ -120,7 +120,7 @@ def _texts(subject: QuerySubject, term: QueryTerm) -> Iterator[str]:
         yield canonical([invocation.call.name, invocation.call.input]).decode()
         yield from _strings_in(invocation.call.input)  # JSON's escapes hide line ends and quotes
         if isinstance(step, Result):
-            yield _without_sources(step, invocation)
+            yield _without_sources(step, invocation, subject.cassette.session)
 
 
 def _strings_in(value: Any) -> Iterator[str]:
@@ -131,12 +131,14 @@ def _strings_in(value: Any) -> Iterator[str]:
             yield from _strings_in(item)
 
 
-def _without_sources(result: Result, invocation: ToolInvocation) -> str:
+def _without_sources(result: Result, invocation: ToolInvocation, session: Session) -> str:
     """A result's text without the instructions in it. Loading a skill that says "sorry" is not saying sorry."""
     if invocation.call.name == LOAD_SKILL and not result.is_error:
         return ""
     text = result.text
-    sources = [source for skill in invocation.spec.skills for source in (skill.text, skill.body)]
+    spans = session.spans.get(result.id) or session.spans.get(result.source, ())  # a reused result is a copy
+    sources = [span.text for span in spans]
+    sources += [source for skill in invocation.spec.skills for source in (skill.text, skill.body)]
     for source in [*sources, *files_loaded(invocation.call, result).values()]:
         if source.strip():
             text = with_new_file(text, source, "")
