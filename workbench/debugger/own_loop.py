@@ -77,7 +77,7 @@ class LoopTarget(RunObserver):
         specs = {
             name: structs.replace(spec, tools=recorded.get(name, spec.tools)) for name, spec in policy.specs.items()
         }
-        return Runner(self._session, self._runtime, branch, policy=replace(policy, specs=specs))
+        return Runner(self._session, self._runtime, branch, policy=replace(policy, specs=specs, finds_spans=False))
 
     @property
     def _tools_loaded(self) -> bool:
@@ -134,6 +134,10 @@ class LoopTarget(RunObserver):
         caveat = "" if self._tools_loaded else "Today's tools are not loaded yet, so it has the recorded ones, if any."
         return NextRequest(request, spec, caveat)
 
+    def _find_spans(self) -> None:
+        if self._session.steps:
+            self._runtime.span_finder(self._session).catch_up()
+
     def edit_note(self, step: Step) -> str:
         return "This forks the run. The branch that it leaves stays as it is."
 
@@ -141,6 +145,7 @@ class LoopTarget(RunObserver):
         """Finding them reads the whole branch, so that is done again only if the answer can have changed."""
         from workbench.lab.rerun import stale_replies
 
+        self._find_spans()
         history, policy = branch.history, self.preview(branch).policy
         outdated = any(setup.spec != policy.specs.get(setup.spec.name) for setup in history.setups.values())
         outdated = outdated or any(splice_for(span, policy.sources) for span in self._session.steps_by_span)

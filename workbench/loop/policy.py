@@ -31,6 +31,7 @@ class Policy:
     blocker: Stop | None = None  # something that the user must settle before any model is asked
     merges_external: bool = True  # keep another program's prompt and tools where the folder has none
     sources: SourceTexts = field(default_factory=SourceTexts)  # the files that recorded text came from, and a variant
+    finds_spans: bool = True  # a mere look at what comes next does not wait for that
     reruns: bool = False  # another program's run stays its own even on a branch that is not a rerun
     chosen_model: str = ""  # by the user, in place of another program's
     settings: Settings = field(default_factory=Settings)

@@ -7,8 +7,7 @@ from workbench.loop.actions import AddStep
 from workbench.session.cassette import Cassette
 from workbench.session.steps import Call, Notice, Reply, Result, Step, text_blocks
 from workbench.session.wrappers import SKILL_OPENING
-from workbench.sources.forms import render
-from workbench.sources.reads import read_range
+from workbench.sources.forms import read_range, render
 from workbench.sources.splicing import SourceTexts, splice_for
 from workbench.util.json_fields import as_dict, as_text
 

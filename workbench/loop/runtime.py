@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from msgspec import structs
@@ -32,13 +32,14 @@ from workbench.session.steps import Stop
 from workbench.session.tree import Session
 from workbench.session.values import storable
 from workbench.sources.files import SourceFiles
-from workbench.sources.finder import SpanFinder
-from workbench.sources.today import read_sources
 from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import definition
 from workbench.toolbox.builtin_provider import BuiltinTools
 from workbench.toolbox.run_state import RunState
 from workbench.toolbox.versions import file_hash, is_inside_folder
+
+if TYPE_CHECKING:  # a new session starts without it
+    from workbench.sources.finder import SpanFinder
 
 
 class AgentRuntime:
@@ -169,14 +170,19 @@ class AgentRuntime:
         """Read the files that a run's text came from, or that it is about to load, so that `next_action` reads none."""
         if not policy.sources.is_recorded:
             policy = self._with_file_hashes(policy, session, history)
-        self.span_finder(session).catch_up()
+        if policy.finds_spans and session.steps:
+            self.span_finder(session).catch_up()
         if not session.source_files and not session.external:
             return policy
+        from workbench.sources.today import read_sources
+
         sources = read_sources(policy.sources, self.source_files, self.agent, policy.specs, session, history)
         return replace(policy, sources=sources)
 
-    def span_finder(self, session: Session) -> SpanFinder:
+    def span_finder(self, session: Session) -> "SpanFinder":
         """Return what finds the session's spans, and goes on finding those of each new step."""
+        from workbench.sources.finder import SpanFinder
+
         finder = SpanFinder.of(session, self.source_files)
         finder.agent = lambda: self.agent
         return finder

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from workbench.session.known_tools import essential_arguments
-from workbench.session.loads import files_loaded
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
@@ -93,7 +92,6 @@ class History:
         self.flagged_expired: set[int] = set()  # ids of the results that a notice has flagged as past their ttl
         self.external: dict[str, AgentSpec] = {}  # the last agent that another program used, by scope
         self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
-        self.file_loads: list[ToolInvocation] = []  # calls whose unedited result holds one of a skill's other files
         self.succeeded: set[str] = set()  # the names of the tools that have given a result without an error
         self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
@@ -243,8 +241,6 @@ class History:
             self.by_step[result.id] = [invocation]
             if not result.is_error:
                 self.succeeded.add(invocation.call.name)
-                if files_loaded(invocation.call, result):
-                    self.file_loads.append(invocation)
 
     def _add_time(self, step: Reply | Result) -> None:
         """Add a step's duration, but no more than the time since the step before, so parallel calls count once."""

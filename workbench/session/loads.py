@@ -1,4 +1,4 @@
-"""Finding a skill's text inside tool results, so that an old version can be replaced."""
+"""Which skills a call loaded, and the exact-text replacement by which requests without splices were built."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ def _versions(old: Skill, new: Skill | None) -> Iterator[tuple[str, str]]:
 
 
 class SkillUpdates:
-    """Replaces every earlier version of a skill with the one in force."""
+    """Replaces every earlier version of a skill with the one in force, as setups stored without splices rely on."""
 
     def __init__(self, earlier: Iterable[AgentSpec], current: AgentSpec) -> None:
         self._replacements: dict[str, tuple[str, str]] = {}

@@ -9,7 +9,9 @@ from textwrap import dedent
 from workbench.agent.files import BrokenFile
 from workbench.agent.frontmatter import split_document
 from workbench.session.spans import SpanForm
+from workbench.session.steps import Call
 from workbench.sources.templates import CannotPatch
+from workbench.util.json_fields import as_count, as_dict, as_text
 
 ARGUMENTS_HEADING = "\n\nARGUMENTS: "  # follows a skill that has no variable for its arguments
 
@@ -102,6 +104,14 @@ def _expanded_skill(body: str, folder: str = "", given: str = "") -> str:
     if given and expanded == body:
         expanded += ARGUMENTS_HEADING + given
     return expanded.replace("${CLAUDE_SKILL_DIR}", folder)
+
+
+def read_range(call: Call) -> tuple[str, str] | None:
+    """For Claude Code's Read, the arguments of the form "numbered": the first line, and how many. Otherwise None."""
+    arguments = as_dict(call.input)
+    if call.name != "Read" or not as_text(arguments.get("file_path")):
+        return None
+    return str(as_count(arguments.get("offset")) or 1), str(as_count(arguments.get("limit")) or 2000)
 
 
 def _numbered(source: str, first: str = "1", count: str = "2000") -> str:

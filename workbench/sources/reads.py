@@ -17,10 +17,9 @@ from workbench.session.spans import Span, holder_of
 from workbench.session.spec import LOAD_SKILL, READ_RESULT, AgentSpec, Skill
 from workbench.session.steps import Call, Result
 from workbench.sources.files import SourceFiles
-from workbench.sources.forms import header_of, lines_of, render
+from workbench.sources.forms import header_of, lines_of, read_range, render
 from workbench.sources.patch import place_lines, spellings
 from workbench.sources.wrappers import named_span
-from workbench.util.json_fields import as_count, as_dict, as_text
 
 _INSTRUCTION_FILE = re.compile(
     r"(^|/)(skills|prompts|\.claude/(rules|agents|commands))/|(^|/)(CLAUDE|AGENTS|SKILL)\.md$"
@@ -50,14 +49,6 @@ def instruction_files_named(files: SourceFiles, call: Call, known: Collection[st
                 if _INSTRUCTION_FILE.search(file) or (file in known and not file.endswith(".py")):
                     found[file] = True
     return sorted(found)
-
-
-def read_range(call: Call) -> tuple[str, str] | None:
-    """For Claude Code's Read, the first line and how many. None for any other call."""
-    arguments = as_dict(call.input)
-    if call.name != "Read" or not as_text(arguments.get("file_path")):
-        return None
-    return str(as_count(arguments.get("offset")) or 1), str(as_count(arguments.get("limit")) or 2000)
 
 
 def program_result_spans(

@@ -11,7 +11,8 @@ from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
 from workbench.session.tree import Session
 from workbench.sources.files import SourceFiles
-from workbench.sources.reads import instruction_files_named, read_range
+from workbench.sources.forms import read_range
+from workbench.sources.reads import instruction_files_named
 from workbench.sources.splicing import SourceTexts
 from workbench.util.json_fields import as_dict, as_text
 
