@@ -15,7 +15,8 @@ from workbench.providers.backend import ModelError
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.interceptor import Interceptor
 from workbench.proxy.observer import ProxyObserver
-from workbench.proxy.recorder import Recorder, RoundTrip
+from workbench.proxy.placement import RoundTrip
+from workbench.proxy.recorder import Recorder
 from workbench.proxy.requests import ParsedRequest, RequestSecrets
 from workbench.proxy.responses import (
     ConnectionDropped,

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from workbench.proxy.recorder import Recorder, RoundTrip
+from workbench.proxy.placement import RoundTrip
+from workbench.proxy.recorder import Recorder
 from workbench.session.tree import Branch
 
 

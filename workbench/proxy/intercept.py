@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.proxy.recorder import RoundTrip
+from workbench.proxy.placement import RoundTrip
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import conversation
 from workbench.session.steps import Reply, Result, Step, Stop

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from workbench.analysis.query import Query
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.intercept import Intercept, InterceptKind, InterceptVersion
-from workbench.proxy.recorder import Recorder, RoundTrip
+from workbench.proxy.placement import RoundTrip
+from workbench.proxy.recorder import Recorder
 from workbench.session.cassette import Cassette
 from workbench.session.steps import Stop
 from workbench.session.tree import Branch

@@ -14,7 +14,7 @@ from workbench.proxy.access import strip_secret
 from workbench.proxy.claude_code import Sender
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
 from workbench.proxy.flow import Flow, ProxyContext
-from workbench.proxy.recorder import RoundTrip
+from workbench.proxy.placement import RoundTrip
 from workbench.proxy.replay import ServerReplay
 from workbench.proxy.requests import ParsedRequest, RequestParser, RequestSecrets
 from workbench.proxy.responses import ConnectionDropped, HttpResponse, ResponseHead, ResponseStream, error_response
@@ -137,7 +137,7 @@ class ProxyServer:
         streaming = {
             each.task for each in self.flows if each.is_streaming and each.trip.sender.session == sender.session
         }
-        while streaming and self._context.recorder.awaits_call(request, secrets, sender):
+        while streaming and self._context.recorder.placer.awaits_call(request, secrets, sender):
             _, streaming = await asyncio.wait(streaming, return_when=asyncio.FIRST_COMPLETED)
 
     def _fetch(
