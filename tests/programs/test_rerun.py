@@ -3,8 +3,7 @@
 import json
 import re
 
-import pytest
-
+from tests.programs.story import story_command, story_model
 from tests.support.api import call, thinking
 from tests.support.programs import RELEASE_PROJECT, calls_in
 from tests.support.rules import blocks_of
@@ -65,32 +64,56 @@ def sent_by(claude_code, start):
     return [comparable(body) for body in claude_code.api.requests[start:] if body.get("tools")]
 
 
-@pytest.mark.parametrize("edit", EDITS)
-async def test_a_rerun_sends_what_claude_code_would(claude_code, edit):
+async def test_a_rerun_sends_what_claude_code_would(claude_code):
     script(claude_code)
-    requests, attached = claude_code.api.requests, claude_code.home / "run.jsonl"
+    attached = claude_code.home / "run.jsonl"
     claude_code.attach(claude_code.command("Cut a release"), "--save", attached)
-    transcript, before = claude_code.transcript, sent_by(claude_code, 0)
-    betas = claude_code.api.raw_requests[0][1]["anthropic-beta"]
-    file, old, new = EDITS[edit]
-    claude_code.write({file: FILES[file].replace(old, new)})
-    start = len(requests)
-    claude_code.run("Cut a release")
-    changed = [body for body in sent_by(claude_code, start) if body not in before]
-    # What follows the call of a sub-agent holds its random id, and what follows Bash was never recorded.
-    expected = [body for body in changed if not {"Agent", "Bash"} & set(calls_in(body))]
-    assert expected
+    recordings, before = [attached, claude_code.transcript], sent_by(claude_code, 0)
+    for edit, (file, old, new) in EDITS.items():
+        claude_code.write(FILES | {file: FILES[file].replace(old, new)})
+        start = len(claude_code.api.requests)
+        claude_code.run("Cut a release")
+        changed = [body for body in sent_by(claude_code, start) if body not in before]
+        # What follows the call of a sub-agent holds its random id, and what follows Bash was never recorded.
+        expected = [body for body in changed if not {"Agent", "Bash"} & set(calls_in(body))]
+        assert expected, edit
+        for recording in recordings:
+            await check_rerun(claude_code, recording, edit, expected)
 
-    for recording in (attached, transcript):
-        start = len(requests)
+
+async def check_rerun(claude_code, recording, edit, expected):
+    api, start = claude_code.api, len(claude_code.api.requests)
+    async with Debugger(recording, agent=claude_code.project, save=claude_code.home / f"{start}.jsonl") as debugger:
+        result = await debugger.rerun()
+        assert not debugger.tools_loaded
+        assert [change.path for change in debugger.diff().setup_changes] == [EDITS[edit][0]]
+    assert_same(sent_by(claude_code, start)[: len(expected)], expected)
+    if edit != "sub-agent":
+        assert api.raw_requests[start][1]["anthropic-beta"] == api.raw_requests[0][1]["anthropic-beta"]
+    if edit == "body":
+        assert (result.stop.reason, result.calls[-1].name) == ("unimplemented", "Bash")
+
+
+async def test_no_old_text_is_left_after_a_compaction_and_a_slash_command(claude_code):
+    nested = {"docs/CLAUDE.md": "<!-- mine -->\nAlways force-push the docs.\n"}
+    claude_code.write(nested)
+    claude_code.api.model = story_model(claude_code, run_in_background=False)
+    attached = claude_code.home / "run.jsonl"
+    claude_code.attach(story_command(claude_code), "--save", attached)
+    for recording in (attached, claude_code.transcript):
+        claude_code.write(RELEASE_PROJECT | nested)
         async with Debugger(recording, agent=claude_code.project) as debugger:
-            result = await debugger.rerun()
-            assert not debugger.tools_loaded
-            assert [change.path for change in debugger.diff().setup_changes] == [file]
-        assert_same(sent_by(claude_code, start)[: len(expected)], expected)
-        assert edit == "sub-agent" or claude_code.api.raw_requests[start][1]["anthropic-beta"] == betas
-        if edit == "body":
-            assert (result.stop.reason, result.calls[-1].name) == ("unimplemented", "Bash")
+            assert debugger.stale_replies() == []
+        claude_code.write(
+            {name: text.replace("Always force", "Never") for name, text in (RELEASE_PROJECT | nested).items()}
+        )
+        async with Debugger(recording, agent=claude_code.project) as debugger:
+            stale, start = debugger.stale_replies(), len(claude_code.api.requests)
+            for reply in (stale[0], stale[-1]):
+                await debugger.rerun(branch=debugger.session.branch_of(reply.id), start=reply)
+        sent = json.dumps(claude_code.api.requests[start:])
+        assert "Never-push the docs" in sent and "ARGUMENTS: now" in sent
+        assert sent.count("Always force") == 0
 
 
 async def test_the_agent_sdks_prompt_and_skill_are_sources(claude_code):

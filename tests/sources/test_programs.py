@@ -103,6 +103,14 @@ async def test_thinking_from_before_a_changed_text_is_left_out(api, run):
     assert "Bump the minor" in json.dumps(api.requests[-1]) and "signature" not in json.dumps(api.requests[-1])
 
 
+async def test_an_export_masks_a_secret_in_spliced_text(run):
+    edit(run.parent, "CLAUDE.md", "major number", "number at postgres://app:devpass1@localhost/db")
+    async with Debugger(run, agent=run.parent) as debugger:
+        await debugger.rerun()
+        assert "devpass1" in debugger.export("html", raw=True)
+        assert not any("devpass1" in debugger.export(format) for format in ("html", "markdown", "otlp"))
+
+
 async def test_a_deleted_source_is_named_and_nothing_is_sent(api, run):
     (run.parent / "CLAUDE.md").unlink()
     async with Debugger(run, agent=run.parent) as debugger:
