@@ -90,8 +90,10 @@ async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
         sampling = await debugger.sample(3, query="input.command:push")
         assert "0/3 -> 3/3" in sampling.headline and SKILL in sampling.changes
         assert (await debugger.why(4)).cause.piece.place == f"{SKILL}:7"
+    write_files(run.parent, {".claude/skills/new/SKILL.md": "Added since."})
     done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)
     assert "another program" not in done.stderr and "Bash" in done.stderr
+    assert "new/SKILL.md is not in the recorded list" in done.stderr
     shown = workbench(run.parent, "diff", run, status=1).stdout
     assert SKILL in shown and "+Push gently." in shown
 

@@ -49,6 +49,8 @@ async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool, rerun
     if is_programs:
         for file in debugger.unread_sources():
             warn(f"{file} is outside {debugger.folder}, so its recorded text is sent. --agent names the project.")
+        for file in debugger.unlisted_skills():
+            warn(f"{file} is not in the recorded list of skills. Record the run again to offer it to the model.")
         return
     for problem in debugger.problems:
         warn(str(problem))

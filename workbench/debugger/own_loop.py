@@ -128,6 +128,7 @@ class LoopTarget(RunObserver):
     def next_request(self, branch: Branch) -> NextRequest:
         from workbench.providers.formats import as_sent
 
+        self._find_spans()
         runner = self.preview(branch)
         request, spec = runner.next_request()
         request = as_sent(request, runner.runtime.model_client.endpoint(request.model))

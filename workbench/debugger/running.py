@@ -221,6 +221,14 @@ class RunOperations(AgentOperations):
         files = self._runtime.source_files
         return [file for file, span in self.session.source_files.items() if not span.skill and not files.allows(file)]
 
+    def unlisted_skills(self) -> list[str]:
+        """The project's Claude Code skills that the recorded list of skills lacks, and so a rerun does too."""
+        self._runtime.span_finder(self.session).catch_up()
+        if not any(span.form == "listing" for span in self.session.steps_by_span):
+            return []
+        paths = [skill.path for skill in self.agent.skills if skill.mode == "on-demand"]
+        return [path for path in paths if path.startswith(".claude/skills/") and path not in self.session.source_files]
+
     # Reruns
 
     async def rerun(
