@@ -131,7 +131,10 @@ def test_a_run_without_the_field_has_not_passed(tmp_path):
 def test_a_twin_and_a_diff_begin_at_the_first_call_that_differs(log):
     table = read_runs(log, failed="meta.reward:0")
     comparison = table.twin(table.rows[4])
-    assert comparison.twin.branch == 25 and comparison.step.text == "Error: not enough seats"
+    assert (
+        comparison.twin.branch == 25
+        and comparison.step_at(comparison.diff.divergence).text == "Error: not enough seats"
+    )
     for found in (comparison.diff, Debugger(log).diff(5, 25)):
         assert found.rows[found.divergence].left.title == 'book {"cabin":"business"}'
         assert found.setup_changes == []

@@ -25,7 +25,7 @@ async def test_from_a_log_to_a_failed_run_beside_its_twin_and_on_to_why(api, tmp
         await seat.press("tab", "enter")
         await seat.see("12 of 40 runs")
         await seat.press("down", "d")
-        await seat.see("failed #2", "passed #22", "the same task", "first divergence arguments", '"business"')
+        await seat.see("failed #2", "passed #22", "the same task", "first call that differs", "cabin=business")
         await seat.press("W")
         await seat.answer("Why", "escape")
         await seat.rest("not enough seats")

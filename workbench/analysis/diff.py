@@ -33,6 +33,11 @@ class DiffEntry(Struct, gc=False):
         return self.invocation.result if self.invocation else None
 
     @property
+    def is_thought(self) -> bool:
+        """Whether it is a call of the usual `think` tool, which does nothing and is never worded alike twice."""
+        return self.invocation is not None and self.invocation.call.name == "think"
+
+    @property
     def number(self) -> int:
         """The step number to show: for an answered call, that of its result."""
         return (self.result or self.step).number
@@ -63,6 +68,12 @@ class DiffRow(Struct, gc=False):
     @property
     def differs(self) -> bool:
         return self.difference != "same"
+
+    @property
+    def is_differing_call(self) -> bool:
+        """Whether the runs acted differently here."""
+        acts = any(entry and entry.invocation and not entry.is_thought for entry in (self.left, self.right))
+        return acts and self.differs and not self.passed_on
 
     @property
     def depth(self) -> int:
@@ -124,7 +135,7 @@ def diff(left: History, right: History, *, calls_first: bool = False) -> Diff:
     rows = list(_rows(_entries(left), _entries(right)))
     divergence = _divergence(rows)
     if calls_first or _are_separate_imports(left, right):
-        divergence = next((index for index, row in enumerate(rows) if _is_differing_call(row)), divergence)
+        divergence = next((index for index, row in enumerate(rows) if row.is_differing_call), divergence)
     later = [] if divergence is None else rows[divergence:]
     return Diff(
         rows=rows,
@@ -143,11 +154,6 @@ def _are_separate_imports(left: History, right: History) -> bool:
     first, other = left.messages[0], right.messages[0]
     is_shared = (first.id, first.at, first.content) == (other.id, other.at, other.content)
     return not is_shared and first.origin == other.origin == "live"
-
-
-def _is_differing_call(row: DiffRow) -> bool:
-    is_call = any(entry and entry.kind == "call" for entry in (row.left, row.right))
-    return is_call and row.differs and not row.passed_on
 
 
 def _divergence(rows: list[DiffRow]) -> int | None:

@@ -65,7 +65,7 @@ class RunDifferences(Struct, frozen=True):
         compared = f"{self.failed:,} failed against {counted(self.others, 'other')}"
         if not self.found:
             return f"{compared}: none of {self.tried:,} tried is beyond luck."
-        return f"{compared}, {self.tried:,} tried. Differences, not causes."
+        return f"{compared}, {self.tried:,} tried. These are not causes."
 
 
 def find_differences(failed: Sequence[RunRow], others: Sequence[RunRow], named: Collection[str] = ()) -> RunDifferences:

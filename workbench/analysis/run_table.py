@@ -32,10 +32,9 @@ class TwinComparison(NamedTuple):
     session: Session  # the failed run, to which the diff's left steps belong
     diff: Diff
 
-    @property
-    def step(self) -> Step | None:
-        """The failed run's step at which it went another way: its differing call, or what it did in place of one."""
-        later = self.diff.rows[self.diff.divergence or 0 :]
+    def step_at(self, position: int | None) -> Step | None:
+        """The failed run's call or reply at a row of the diff or, if it has none there, the next one that it made."""
+        later = self.diff.rows[position or 0 :]
         entries = [row.left for row in later if row.left and row.left.kind in ("call", "answer")]
         return (entries[0].result or entries[0].step) if entries else None
 

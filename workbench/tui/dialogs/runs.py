@@ -30,6 +30,7 @@ from workbench.util.text import counted, visible
 _FIRST_UPDATE_SECONDS = 0.05
 _UPDATE_SECONDS = 0.5
 _FRAME_CELLS = 4
+_ROOMY_ROWS = 32  # from this height on, empty lines separate the parts
 
 
 @dataclass
@@ -63,10 +64,6 @@ class RunsDialog(Dialog[RunChoice]):
     """Lists runs above the differences of the failed ones. `keys` are the main screen's that a twin passes on."""
 
     AUTO_FOCUS = "#list"
-    DEFAULT_CSS = """
-    RunsDialog #frame Bar { margin-top: 0; }
-    RunsDialog #frame #differences { max-height: 20vh; }
-    """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter"),
         Binding("s", "sort"),
@@ -89,6 +86,7 @@ class RunsDialog(Dialog[RunChoice]):
         self._details = LineView()
         self._differences = LineView(listing=True, id="differences")
         self._details.can_focus = False
+        self._differences.styles.max_height = "18vh"
 
     def parts(self) -> Iterable[Widget]:
         return self._summary, self._header, self._list, self._details, self._differences
@@ -112,7 +110,13 @@ class RunsDialog(Dialog[RunChoice]):
         self._show_rows()
         self._start(self._follow_reading)
 
+    @property
+    def _is_roomy(self) -> bool:
+        return self.app.size.height >= _ROOMY_ROWS
+
     def on_resize(self) -> None:
+        for bar in (self._summary, self._header, self._hint_bar):
+            bar.styles.margin = (1 if self._is_roomy else 0, 0, 0, 0)
         self._lay_out()
 
     def _start(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -221,12 +225,17 @@ class RunsDialog(Dialog[RunChoice]):
             notes.append((f"{TWIN_MARK} another run passed this task", MUTED))
         if row and row.inferred_errors:
             notes.append((INFERRED_NOTE, MUTED))
-        blocks = [_rule("Selected", joined(notes)), *(run_details(row) if row else [BLANK, BLANK])]
+        blocks = [self._heading("Selected", joined(notes)), *(run_details(row) if row else [BLANK, BLANK])]
         if view.differences and view.differences[1].failed:
             _, found = view.differences
-            blocks.append(_rule("Differences", [(found.summary, MUTED)]))
+            blocks.append(self._heading("Differences", [(found.summary, MUTED)]))
         self._details.show([blocks])
         self.show_hints()
+
+    def _heading(self, title: str, note: StyledTexts) -> Block:
+        """A heading. A small screen has no room for the empty line above it."""
+        whole = heading(title, *note)
+        return whole if self._is_roomy else Block(lambda width: whole.lines(width)[1:])
 
     # Keys
 
@@ -322,11 +331,6 @@ class RunsDialog(Dialog[RunChoice]):
         choice = await self.app.push_screen_wait(TwinDialog(comparison, self._keys))
         if choice:
             self.answer(choice)
-
-
-def _rule(title: str, note: StyledTexts) -> Block:
-    """A heading without the empty line above it, for which a small screen has no room."""
-    return Block(lambda width: heading(title, *note).lines(width)[1:])
 
 
 class _RunList(LineView):

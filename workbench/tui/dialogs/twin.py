@@ -5,7 +5,6 @@ from typing import ClassVar, NamedTuple
 
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.strip import Strip
 from textual.widget import Widget
 
 from workbench.analysis.differences import task_of
@@ -14,12 +13,10 @@ from workbench.analysis.runs import RunRow
 from workbench.session.steps import Step
 from workbench.session.tree import Session
 from workbench.tui.dialogs.base import Dialog, KeyHint
-from workbench.tui.lines.blocks import Block, StyledTexts, fit, side_by_side
+from workbench.tui.lines.blocks import Block, LazySequence, Section, line, strip_of
 from workbench.tui.lines.view import LineView
-from workbench.tui.reports.diff import diff_page
+from workbench.tui.reports.twin import twin_row, two_sides
 from workbench.tui.theme import BAD, FAINT, GOOD, MUTED, STRONG, WARN
-
-_RULE = " │ "
 
 
 class RunChoice(NamedTuple):
@@ -32,57 +29,72 @@ class RunChoice(NamedTuple):
 
 
 class TwinDialog(Dialog[RunChoice]):
-    """Opens at the first call that differs. Enter, or one of `keys`, goes on with the failed run there."""
+    """Opens at the first call that differs. Enter, or one of `keys`, goes on with the failed run at the cursor."""
 
     AUTO_FOCUS = "#list"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close"), Binding("n,d", "next_difference")]
 
     def __init__(self, comparison: TwinComparison, keys: dict[str, str]) -> None:
         super().__init__("A failed run and its passing twin", "full")
         self._comparison = comparison
         self._keys = keys  # the word for each
-        document, self._start = diff_page(comparison.diff, comparison.failed.name, comparison.twin.name)
-        self._names = LineView([[Block(self._name_lines)]])
+        found = comparison.diff
+        self._names = LineView([self._heading()])
         self._names.can_focus = False
-        self._diff = LineView(document, id="list")
+        rows = LazySequence(
+            len(found.rows), lambda at: twin_row(found.rows[at], is_first_difference=at == found.divergence)
+        )
+        self._rows = LineView(rows, listing=True, id="list")
+        self._rows.cursor = found.divergence or 0
 
-    def _name_lines(self, width: int) -> list[Strip]:
-        failed, twin = self._comparison.failed, self._comparison.twin
-        task = (f"  {task_of(failed)}", MUTED)
-        twin_task = ("  the same task", MUTED) if self._comparison.same_task else ("  another task", WARN)
-        left: StyledTexts = [(f"✗ failed  #{failed.branch}", BAD + STRONG), task]
-        right: StyledTexts = [(f"✓ passed  #{twin.branch}", GOOD + STRONG), twin_task]
-        if failed.file != twin.file:
-            left = [(f"✗ {failed.name}", BAD + STRONG), task]
-            right = [(f"✓ {twin.name}", GOOD + STRONG), twin_task]
-        half = max((width - len(_RULE)) // 2, 2)
-        return side_by_side([[fit(left, (), half)], [fit(right, (), half)]], [half, half], (_RULE, FAINT))
+    def _heading(self) -> Section:
+        comparison = self._comparison
+        failed, twin = comparison.failed, comparison.twin
+        names = (f"#{failed.branch}", f"#{twin.branch}") if failed.file == twin.file else (failed.name, twin.name)
+        task = ("  the same task", MUTED) if comparison.same_task else ("  another task", WARN)
+        left = [(f"✗ failed {names[0]}", BAD + STRONG), (f"  {task_of(failed)}", MUTED)]
+        section = [two_sides(left, [(f"✓ passed {names[1]}", GOOD + STRONG), task])]
+        if comparison.diff.setup_changes:
+            subjects = ", ".join(change.subject for change in comparison.diff.setup_changes)
+            section.append(line((f"Their agents differ in: {subjects}", WARN)))
+        elif not comparison.diff.differs:
+            section.append(line(("The two runs are alike in every step.", WARN)))
+        return [*section, Block(lambda width: [strip_of([("─" * width, FAINT)])])]
 
     def parts(self) -> Iterable[Widget]:
-        return self._names, self._diff
+        return self._names, self._rows
 
     def hints(self) -> list[KeyHint]:
         passed_on = [(key, word, f"open({key!r})") for key, word in self._keys.items()]
-        return [("enter", "open the failed run here", "open('')"), *passed_on, ("esc", "back", "close")]
+        moves = [("n", "next difference", "next_difference"), ("esc", "back", "close")]
+        return [("enter", "open the failed run", "open('')"), *passed_on, *moves]
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self._scroll_to_divergence)
+        self.call_after_refresh(self._show_row, self._comparison.diff.divergence or 0)
 
-    def _scroll_to_divergence(self) -> None:
-        """Put it in the upper part of the view, so that both what led to it and what followed can be seen."""
-        self._diff.point_at(len(self._diff.document) - 1)
-        self._diff.point_at(self._start or 0)
-        self._diff.scroll_lines(-self._diff.size.height // 4)
-        self._diff.point_at(self._start or 0)
+    def _show_row(self, position: int) -> None:
+        """Put a row in the upper part of the view, so that both what led to it and what followed can be seen."""
+        self._rows.point_at(len(self._rows.document) - 1)
+        self._rows.point_at(position)
+        self._rows.scroll_lines(-self._rows.size.height // 4)
+        self._rows.point_at(position)
+
+    def action_next_difference(self) -> None:
+        differing = [position for position, row in enumerate(self._comparison.diff.rows) if row.is_differing_call]
+        if differing:
+            self._show_row(next((each for each in differing if each > (self._rows.cursor or 0)), differing[0]))
 
     def on_key(self, event: events.Key) -> None:
         if event.character in self._keys:
             event.stop()
             self.action_open(event.character)
 
-    def on_line_view_chosen(self) -> None:
-        self.action_open("")
+    def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
+        if chosen.section == self._rows.cursor:
+            self.action_open("")
+        else:
+            self._rows.point_at(chosen.section)
 
     def action_open(self, key: str) -> None:
         comparison = self._comparison
-        self.answer(RunChoice(comparison.failed, comparison.session, comparison.step, key))
+        self.answer(RunChoice(comparison.failed, comparison.session, comparison.step_at(self._rows.cursor), key))

@@ -4,24 +4,26 @@ from collections.abc import Callable, Sequence
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
+from textual.strip import Strip
 
 from workbench.analysis.differences import RunDifference, task_of
 from workbench.analysis.run_columns import RunColumn, columns_of, field_text
 from workbench.analysis.run_table import RunTable
 from workbench.analysis.runs import RunRow
 from workbench.tui.labels import joined
-from workbench.tui.lines.blocks import Section, StyledText, StyledTexts, bar, line
+from workbench.tui.lines.blocks import Block, Section, StyledText, StyledTexts, bar, fit, line
 from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import one_line
 
 TWIN_MARK = "⇄"
 _OUTCOME_MARKS = {"failed": ("✗", BAD), "passed": ("✓", GOOD), "done": ("✓", GOOD), "ended": ("·", MUTED)}
 _GAP = "  "
-_MESSAGE_CELLS = 30  # a record's own fields get a column only while the first message keeps this much
+_MESSAGE_CELLS = 20  # a record's own fields get a column only while the first message keeps this much
 _MEASURED_ROWS = 200
 _NAME_CHARS = 28
 _CALLS_LISTED = 60
-_BAR_CELLS = 8
+_BAR_CELLS = 12
+_WIDTH_FOR_BARS = 110
 
 
 class RunLines:
@@ -58,7 +60,7 @@ class RunLines:
 
     def header(self) -> StyledTexts:
         spans: list[StyledText] = []
-        for column, cells in [*self._columns, (self._message, _MESSAGE_CELLS)]:
+        for column, cells in [*self._columns, (self._message, len(self._title(self._message)))]:
             style = ACCENT if column.name == self._sorted_by else MUTED
             spans += [(_padded(self._title(column), cells, column), style + STRONG), _GAP]
         return spans
@@ -119,13 +121,15 @@ def run_details(row: RunRow) -> Section:
 
 def difference_row(difference: RunDifference) -> Section:
     """One difference: its query, and the share of failed and of other runs that match."""
-    rates: StyledTexts = [
-        *bar(difference.failed_rate, _BAR_CELLS, BAD),
-        (f"{difference.failed_rate:5.0%}", BAD),
-        (" of failed  ", MUTED),
-        *bar(difference.other_rate, _BAR_CELLS, GOOD),
-        (f"{difference.other_rate:5.0%}", GOOD),
-        (" of others  ", MUTED),
-    ]
+    rates = [(difference.failed_rate, "failed", BAD), (difference.other_rate, "others", GOOD)]
     note = " ~ inferred" if difference.inferred else ""
-    return [line(*rates, (difference.query, TOOL), (note, WARN))]
+
+    def layout(width: int) -> list[Strip]:
+        spans: list[StyledText] = []
+        for rate, whose, style in rates:
+            if width >= _WIDTH_FOR_BARS:
+                spans += [*bar(rate, _BAR_CELLS, style), " "]
+            spans += [(f"{rate:4.0%}", style), (f" of {whose}  ", MUTED)]
+        return [fit([*spans, (difference.query, TOOL), (note, WARN)], (), width)]
+
+    return [Block(layout)]
