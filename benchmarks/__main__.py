@@ -6,11 +6,17 @@ from pathlib import Path
 
 import click
 
-from benchmarks import install, keys, proxy, races, wide
+from benchmarks import install, keys, proxy, races, runs, wide
 from benchmarks.report import machine
 from benchmarks.rig import Rig, fake_api
 
-PARTS = {"races": races.measure, "keys": keys.measure, "proxy": proxy.measure, "wide": wide.measure}
+PARTS = {
+    "races": races.measure,
+    "keys": keys.measure,
+    "proxy": proxy.measure,
+    "runs": runs.measure,
+    "wide": wide.measure,
+}
 
 
 @click.command()

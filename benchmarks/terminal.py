@@ -121,6 +121,11 @@ class Terminal:
     def memory_mb(self) -> float:
         return self._over_processes(lambda process: process.memory_info().rss / 1e6)
 
+    def peak_memory_mb(self) -> float:
+        """The most that its main process has held at any moment."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
     def _over_processes(self, measure: Callable[[psutil.Process], float | None]) -> float:
         total = 0.0
         with suppress(psutil.NoSuchProcess):

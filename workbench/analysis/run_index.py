@@ -27,10 +27,11 @@ class RunIndex:
         text: The casefolded text of every step, in UTF-8.
         starts: Where each step's text starts, and then where the last one ends.
         subjects: The steps, in the same order. Those that differ only in their text are one object.
+        said: How many of them come before the calls: the messages, replies, notices and stops.
         distinct: Each of those objects once.
     """
 
-    __slots__ = ("distinct", "starts", "subjects", "text")
+    __slots__ = ("distinct", "said", "starts", "subjects", "text")
 
     def __init__(self, session: Session, history: History, inferred_errors: Collection[int]) -> None:
         texts: list[bytes] = []
@@ -43,6 +44,7 @@ class RunIndex:
                 texts.append(_folded(step.message))
                 stop = Stop(reason=step.reason, message="", failed=step.failed, origin=step.origin)
                 self.subjects.append(QuerySubject(stop, None, _NO_RECORDING))
+        self.said = len(self.subjects)
         self.distinct = list({id(subject): subject for subject in self.subjects}.values())
 
         divergence = Cassette(session, history).divergence if history.forks else None
@@ -58,10 +60,10 @@ class RunIndex:
 
     def may_continue(self, earlier: "RunIndex") -> bool:
         """Whether this run may be `earlier` gone on or tried again: it begins with all that was said there."""
-        said = [subject.step for subject in earlier.subjects if not subject.invocation]
-        if len(self.subjects) == len(earlier.subjects) and any(isinstance(step, Reply) for step in said):
+        if not self.text.startswith(earlier.text[: earlier.starts[earlier.said]]):
             return False
-        return self.text.startswith(earlier.text[: earlier.starts[len(said)]])
+        is_answered = any(isinstance(subject.step, Reply) for subject in earlier.distinct)
+        return len(self.subjects) > len(earlier.subjects) or not is_answered
 
     def steps_with(self, parts: Sequence[bytes]) -> Iterator[int]:
         """Yield the position of each step whose text has these parts in order."""

@@ -11,6 +11,9 @@ from workbench.session.spec import AgentSpec
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_list, as_text
 
 _ANTHROPIC_ROLES = ("user", "assistant")
+_MESSAGE_KEYS = frozenset({"role", "type", "lc"})  # every library's messages have one of these
+_RESPONSE_KEYS = _MESSAGE_KEYS | {"choices", "object"}
+_PLAIN_KEYS = frozenset({"role", "content"})
 # Message fields and content parts that OpenAI's formats have and Anthropic's does not.
 _OPENAI_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
 _OPENAI_PART_TYPES = (
@@ -28,6 +31,10 @@ _OPENAI_PART_TYPES = (
 def convert_message(value: object) -> Json | None:
     """Convert any supported library's message to a Messages API message. Returns None if it is not a message."""
     message = as_dict(value)
+    if _MESSAGE_KEYS.isdisjoint(message):  # true of most objects in a log, and far cheaper than asking each library
+        return None
+    if message.keys() == _PLAIN_KEYS and isinstance(message["content"], str) and message["role"] in _ANTHROPIC_ROLES:
+        return message
     if fields := langchain.message_fields(message):
         return langchain.from_langchain(fields)
 
@@ -57,6 +64,8 @@ def convert_message(value: object) -> Json | None:
 def convert_response(value: object) -> list[Json]:
     """Return the assistant messages in an API's response body, or an empty list if the value is not a response."""
     body = as_dict(value)
+    if _RESPONSE_KEYS.isdisjoint(body):
+        return []
     if any("message" in choice for choice in as_dicts(body.get("choices"))):
         messages: list[Json | None] = [from_chat_completion(body)]
     elif body.get("object") == "response":  # OpenAI's Responses API

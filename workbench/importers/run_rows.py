@@ -85,7 +85,8 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
                 continue
             row = row_of(session, session.branch, path, number + 1, load)
         # In a log of requests, each repeats the messages of the one before.
-        if any(row.message == earlier.message and row.index.may_continue(earlier.index) for earlier in recent):
+        alike = [earlier for earlier in recent if earlier.message == row.message]
+        if any(row.index.may_continue(earlier.index) for earlier in alike):
             raise NotSeparateRuns
         problems += session.problems
         recent.append(row)
@@ -126,6 +127,14 @@ def _load_record(
 
 def rows_of_file(path: Path, problems: list[str]) -> list[RunRow]:
     """Import a whole file, and return a row for each of its runs."""
+    # A folder may hold thousands of small files with one record each, for which finding out the format costs the most.
+    with suppress(NotSeparateRuns, ValueError, RecursionError):
+        if path.is_file() and path.stat().st_size <= _SMALL_FILE_BYTES:
+            record = msgspec.json.decode(path.read_bytes(), type=dict)
+            session = _import_record(_UncheckedSession(), path, path.name, record, 1)
+            row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
+            problems += session.problems
+            return [row]
     try:
         session = read_session(path, into=_UncheckedSession())
         rows = rows_of_session(session, path)

@@ -28,7 +28,7 @@ from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, visible
 
 _FIRST_UPDATE_SECONDS = 0.05
-_UPDATE_SECONDS = 0.5
+_UPDATE_SECONDS = 1
 _FRAME_CELLS = 4
 _ROOMY_ROWS = 32  # from this height on, empty lines separate the parts
 
@@ -79,6 +79,7 @@ class RunsDialog(Dialog[RunChoice]):
         self._table = view.table
         self._keys = keys
         self._rows: list[RunRow] = []
+        self._rows_read = 0  # by the time of the last update
         self._lines: RunLines | None = None
         self._summary = Bar()
         self._header = Bar()
@@ -134,7 +135,8 @@ class RunsDialog(Dialog[RunChoice]):
         view = self._view
         while view.reading:
             reading = view.reading
-            await asyncio.wait([reading], timeout=_UPDATE_SECONDS if self._rows else _FIRST_UPDATE_SECONDS)
+            fills_screen = self._rows_read > self.app.size.height
+            await asyncio.wait([reading], timeout=_UPDATE_SECONDS if fills_screen else _FIRST_UPDATE_SECONDS)
             is_done = reading.done()
             if not self._table.failed_query or view.failed_is_guess:
                 self._guess_failed()
@@ -170,6 +172,7 @@ class RunsDialog(Dialog[RunChoice]):
     def _show_rows(self, rows: list[RunRow] | None = None) -> None:
         """List the runs that match, keeping the selection. Given `rows`, only the filter has changed."""
         view = self._view
+        self._rows_read = len(self._table.rows)
         self._rows = self._table.matching(view.query) if rows is None else rows
         if view.sorted_by:
             self._rows = self._table.sorted(self._rows, view.sorted_by, descending=view.descending)
