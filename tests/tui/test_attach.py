@@ -118,6 +118,7 @@ async def test_a_breakpoint_holds_and_the_lab_works_on_the_session(api, program,
         await seat.fill("never sees the edit", "And now?")
         await seat.rest(OUR_BRANCH)
         await seat.press("c")
+        await seat.answer("not in the program", "y")
         await seat.rest("And now?", "this branch has ended")
         await seat.command("Stats")
         await seat.see("1 session", "look")
