@@ -75,6 +75,8 @@ def from_response_usage(usage: Json) -> Json:
 
 
 def _from_usage(usage: Json, input_field: str, output_field: str) -> Json:
+    if not usage:  # as in most logs
+        return {}
     details = as_dict(usage.get(f"{input_field}_details"))
     prompt = as_count(usage.get(input_field))
     output = as_count(usage.get(output_field))

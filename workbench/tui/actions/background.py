@@ -53,6 +53,8 @@ async def _find_recent_runs(screen: MainScreen) -> None:
 async def _preload(screen: MainScreen) -> None:
     """Load what a run needs while its first message is typed. A folder's code loads only if it has run here before."""
     await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    if screen.state.runs or not screen.debugger.agent.scan.has_agent:  # no message is on its way
+        return
     if screen.state.preloads_tools:
         screen.start(screen.debugger.load_tools)
     await asyncio.wait([screen.debugger.preload_model()])
