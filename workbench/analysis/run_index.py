@@ -37,9 +37,12 @@ class RunIndex:
         texts: list[bytes] = []
         self.subjects: list[QuerySubject] = []
         for step in history.steps:
-            if isinstance(step, User | Reply | Notice):
+            if type(step) is Reply:
                 texts.append(_folded(step.text))
-                self.subjects.append(_plain_subject(type(step), step.origin, getattr(step, "seconds", 0)))
+                self.subjects.append(_plain_subject(Reply, step.origin, step.seconds))
+            elif type(step) is User or type(step) is Notice:
+                texts.append(_folded(step.text))
+                self.subjects.append(_plain_subject(type(step), step.origin, 0))
             elif isinstance(step, Stop):
                 texts.append(_folded(step.message))
                 stop = Stop(reason=step.reason, message="", failed=step.failed, origin=step.origin)
@@ -147,7 +150,7 @@ class _StepTest:
 
 
 def _folded(text: str) -> bytes:
-    return text.casefold().encode(errors="backslashreplace") + _SEPARATOR
+    return text.casefold().encode("utf-8", "backslashreplace") + _SEPARATOR
 
 
 def _encoded(parts: Sequence[str]) -> list[bytes]:

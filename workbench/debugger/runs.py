@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -83,7 +84,8 @@ def holds_runs(path: Path) -> bool:
     """Whether a quick look shows that a file is a list of runs, or that a folder has logs or sessions at its top."""
     if not path.is_dir():
         return path.is_file() and run_rows.begins_with_separate_runs(path)
-    for file in [file for file in session_files(path, [path]) if file.parent == path][:_FILES_LOOKED_INTO]:
+    at_top = (file for file in session_files(path, [path]) if file.parent == path)
+    for file in islice(at_top, _FILES_LOOKED_INTO):
         with suppress(InputError):
             if holds_runs(file) or run_rows.rows_of_file(file, []):
                 return True

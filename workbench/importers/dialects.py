@@ -13,6 +13,7 @@ from workbench.util.json_fields import Json, as_dict, as_dicts, as_list, as_text
 _ANTHROPIC_ROLES = ("user", "assistant")
 _MESSAGE_KEYS = frozenset({"role", "type", "lc"})  # every library's messages have one of these
 _RESPONSE_KEYS = _MESSAGE_KEYS | {"choices", "object"}
+_CHAT_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
 _PLAIN_KEYS = frozenset({"role", "content"})
 # Message fields and content parts that OpenAI's formats have and Anthropic's does not.
 _OPENAI_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
@@ -35,6 +36,8 @@ def convert_message(value: object) -> Json | None:
         return None
     if message.keys() == _PLAIN_KEYS and isinstance(message["content"], str) and message["role"] in _ANTHROPIC_ROLES:
         return message
+    if _is_plain_chat_message(message):
+        return from_chat_message(message)
     if fields := langchain.message_fields(message):
         return langchain.from_langchain(fields)
 
@@ -59,6 +62,15 @@ def convert_message(value: object) -> Json | None:
         or any(part.get("type") in _OPENAI_PART_TYPES for part in as_dicts(message["content"]))
     )
     return from_chat_message(message) if is_openai else message
+
+
+def _is_plain_chat_message(message: Json) -> bool:
+    """Whether it is a call or a result in OpenAI's own form, which no other library needs to be asked about."""
+    if not _CHAT_KEYS.issuperset(message) or isinstance(message.get("content"), list):
+        return False
+    is_result = message.get("role") == "tool" and "content" in message
+    is_call = message.get("role") == "assistant" and "tool_calls" in message
+    return is_result or (is_call and not is_inspect_message(message))
 
 
 def convert_response(value: object) -> list[Json]:

@@ -43,12 +43,12 @@ class _UncheckedSession(Session):
     """A session that is only summarised. It skips the slow check that each step could be saved."""
 
     def add(self, step: S, parent: int | None = None) -> S:
-        if parent is None or parent != self.branch_of(parent).tip or step.at <= 0:
+        if parent != self._last_id or step.at <= 0:  # only a step that follows the latest one is sure not to fork
             return super().add(step, parent)
         number = self.steps[parent].number if parent else 0
         if step.numbered:
             number += 1
-        step = structs.replace(step, id=self._last_id + 1, parent=parent, number=number)
+        step = structs.replace(step, id=parent + 1, parent=parent, number=number)
         self._attach(step)
         return step
 
@@ -158,9 +158,10 @@ def rows_of_session(session: Session, path: Path) -> list[RunRow]:
 def _copy_run(branch: Branch) -> Session:
     """Make a session of one run, without the others that its file holds."""
     session = Session()
+    new_ids: dict[int, int] = {}
     for step in branch.path():
         if not isinstance(step, Fork):
-            session.add(step)
+            new_ids[step.id] = session.add(structs.replace(step, source=new_ids.get(step.source, 0))).id
     return session
 
 

@@ -133,6 +133,8 @@ def _add_messages(root: StepWriter, records: list[JsonRecord], name: str) -> Non
 
 
 def _is_unread_call(block: Json) -> bool:
+    if block["type"] in ("text", "tool_result"):
+        return False
     if block["type"] == "tool_use":
         return bool(block["name"] == "unnamed")
     return bool(_CALL_LIKE_TYPE.fullmatch(block["type"]))

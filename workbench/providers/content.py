@@ -44,6 +44,8 @@ def _is_valid_block(block: object, author: str) -> bool:
     if not isinstance(block, dict):
         return False
     block_type = block.get("type")
+    if block_type == "text":  # most blocks, and any author may send one
+        return isinstance(block.get("text"), str)
     if not isinstance(block_type, str) or block_type in _FORBIDDEN_TYPES_BY_AUTHOR[author]:
         return False
     if "-" in block_type:  # another library's block, which the API would reject
