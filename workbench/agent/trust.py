@@ -5,7 +5,8 @@ Answers are stored outside the folder. Otherwise a cloned one could arrive alrea
 
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ from workbench.util.state import state_folder
 
 if TYPE_CHECKING:  # loading an agent needs this module
     from workbench.agent.folder import Agent
+
+_originals: dict[Path, Path] = {}  # by temporary copy: the directory whose answers hold for it
 
 
 class TrustRequest(Struct, frozen=True, kw_only=True):
@@ -77,8 +80,21 @@ def server_request(agent: "Agent", name: str, server: ServerConfig) -> TrustRequ
     )
 
 
+@contextmanager
+def trusted_as(copy: Path, original: Path) -> Iterator[None]:
+    """Ask each question about a temporary copy as if it were about the original, so that it has the same answer."""
+    _originals[copy] = original
+    try:
+        yield
+    finally:
+        del _originals[copy]
+
+
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+    text = json.dumps(value)
+    for copy, original in list(_originals.items()):
+        text = text.replace(json.dumps(str(copy))[:-1], json.dumps(str(original))[:-1])  # where a path begins with it
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _server_mark(folder: Path, server: ServerConfig) -> Path:

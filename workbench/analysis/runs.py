@@ -21,6 +21,8 @@ from workbench.session.tree import Branch, Session
 
 # "ended" is another program's run whose log stops after a message or a result. The last two are a test's verdicts.
 RunOutcome = Literal["done", "ended", "paused", "failed", "passed", "inconclusive"]
+VERDICT_FIELD = "test_outcome"  # among the fields that a suite saves with a run
+_VERDICTS: dict[object, RunOutcome] = {"passed": "passed", "failed": "failed", "inconclusive": "inconclusive"}
 
 _ERROR_TEXT = re.compile(
     r'\s*(error\b(?![-.]\w)|traceback \(most recent call last\)|\{\s*"error"\s*:\s*["{]\W*\w)', re.I
@@ -54,7 +56,11 @@ class RunRow(Struct, kw_only=True, eq=False, gc=False):
 
 def runs_in(session: Session) -> list[tuple[int, Branch]]:
     """Return the branches of a session that are runs, each with its number."""
-    return [(number, branch) for number, branch in enumerate(session.branches, 1) if _is_run(branch)]
+    runs = [(number, branch) for number, branch in enumerate(session.branches, 1) if _is_run(branch)]
+    if any(branch.fork and branch.fork.label == "test" and branch.fork.parent == 0 for _, branch in runs):
+        # A test's first branch only holds its messages and recorded answers.
+        return [(number, branch) for number, branch in runs if branch.fork or branch.history.setups]
+    return runs
 
 
 def has_separate_runs(session: Session) -> bool:
@@ -91,18 +97,20 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
             inferred.add(result.id)
     # A fork that was made here has the record's first steps, but not its reward.
     is_own_record = not session.file or branch.fork is None or branch.fork.parent == 0
+    meta = dict(meta_of(history)) if is_own_record else {}
+    verdict = _VERDICTS.get(meta.pop(VERDICT_FIELD, None))
     spend = history.spend
     return RunRow(
         file=file,
         branch=number,
-        outcome=_outcome(history),
+        outcome=verdict or _outcome(history),
         message=history.messages[0].headline if history.messages else "",
         calls=len(history.invocations),
         errors=flagged + len(inferred),
         inferred_errors=len(inferred),
         cost=None if spend.unpriced and not spend.cost else spend.cost,
         seconds=_seconds(history),
-        meta=meta_of(history) if is_own_record else {},
+        meta=meta,
         index=RunIndex(session, history, inferred),
         load=load,
     )

@@ -15,7 +15,7 @@ from msgspec import structs
 from workbench.agent.environment import uses_anthropic_login
 from workbench.agent.files import Problem
 from workbench.agent.folder import Agent, load_agent
-from workbench.agent.interpreter import find_interpreters
+from workbench.agent.interpreter import Interpreter, find_interpreters
 from workbench.agent.mcp_config import ServerConfig
 from workbench.agent.skill_files import current_text
 from workbench.agent.trust import TrustRequest, is_trusted, remember, server_request, trust
@@ -57,6 +57,7 @@ class AgentRuntime:
         self.model_client = ModelClient(self.agent.environment, self.agent.settings)
         self.toolboxes: dict[str, Toolbox] = {}  # by `AgentSpec.name`, like `specs`
         self.specs: dict[str, AgentSpec] = {}
+        self.pythons: dict[str, Interpreter] = {}  # by `Agent.name`: those to use instead of the folder's own choice
         self.ready = False  # whether the tools are loaded from the files as they were last read
         self._model = model
         self._session_state: tuple[Session, RunState] | None = None
@@ -250,7 +251,7 @@ class AgentRuntime:
         agents = {_spec_name(agent): agent for agent in self.agent.walk()}
         for name in self.toolboxes.keys() - agents.keys():
             await self.toolboxes.pop(name).close()
-        pythons = find_interpreters(self.agent)
+        pythons = find_interpreters(self.agent) | self.pythons
         loads = []
         for name, agent in agents.items():
             toolbox = self.toolboxes.setdefault(name, Toolbox(agent, pythons[agent.name]))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,10 @@ class _Lock(msgspec.Struct):
     version: int
     hashes: Hashes
     modules: Hashes = {}  # what the tools really imported, which only a live run can find out
+    rows: frozenset[str] = frozenset()  # of a file with many tests: a hash of each one that passed
 
 
-def _hash(value: Any) -> str:
+def hash_of(value: Any) -> str:
     """Hash a parsed value, so that comments, line endings and keys added in a later version make no difference."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:16]
 
@@ -49,7 +51,7 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
                 path = Path(skill.path).parent / name
                 own[path.as_posix()] = (agent.folder / path).read_bytes().replace(b"\r\n", b"\n")
         parts |= {agent.path_prefix + path: value for path, value in own.items() if value}
-    return {path: _hash(value) for path, value in sorted(parts.items())}
+    return {path: hash_of(value) for path, value in sorted(parts.items())}
 
 
 def module_hashes(runtime: AgentRuntime) -> Hashes:
@@ -97,22 +99,30 @@ def _without_defaults(settings: msgspec.Struct) -> dict[str, Any]:
 
 def with_case(setup: Hashes, path: str, case: Case) -> Hashes:
     """Add a test's own hash to those of the agent."""
-    return setup | {path: _hash(case)}
+    return setup | {path: hash_of(case)}
 
 
 def _lock_path(case_path: str) -> str:
     return Path(case_path).with_suffix(".lock").as_posix()
 
 
-def write_lock(folder: Path, case_path: str, hashes: Hashes, modules: Hashes) -> None:
+def write_lock(folder: Path, case_path: str, hashes: Hashes, modules: Hashes, rows: Collection[str] = ()) -> None:
     lock: dict[str, Any] = {"version": LOCK_VERSION, "hashes": hashes}
     if others := {path: modules[path] for path in sorted(modules.keys() - hashes.keys())}:
         lock["modules"] = others
+    if rows:
+        lock["rows"] = sorted(rows)
     path = folder / _lock_path(case_path)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(lock, indent=1) + "\n", encoding="utf-8")
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def locked_rows(folder: Path, case_path: str) -> frozenset[str]:
+    """Return the hashes of the rows that passed, from a lock that is not stale."""
+    return msgspec.json.decode(read_text(folder, _lock_path(case_path)), type=_Lock).rows
 
 
 def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
