@@ -21,6 +21,7 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
     match step:
         case User():
             line = f"{'task' if step.scope else 'you'}: {text(as_typed(step))}"
+            line += "".join(f" + {text(file.label)}" for file in step.files)
         case Reply():
             parts = [f"{step.model or 'model'}:", text(step.text)]
             parts += [f"→ {call.name} {text(canonical(call.input).decode())} ({call.id})" for call in step.calls]

@@ -13,6 +13,13 @@ from workbench.errors import InputError
 _step_option = click.option(
     "--step", type=click.Choice(["action", "turn"]), help="Do only one action, or one model call and its tools."
 )
+_file_option = click.option(
+    "--file",
+    "files",
+    type=click.Path(path_type=Path, exists=True, dir_okay=False),
+    multiple=True,
+    help="Send an image, a PDF or a text file with the message. Repeat it for more.",
+)
 
 
 def _prompt_text(prompt: str) -> str:
@@ -26,6 +33,7 @@ def _prompt_text(prompt: str) -> str:
     epilog=example('workbench run "Where is order ORD-1042?" --model offline', "workbench run - < prompt.txt")
 )
 @click.argument("prompt", required=False)
+@_file_option
 @options.agent_option
 @options.model_option
 @options.save_option
@@ -48,6 +56,7 @@ def run(prompt: str | None, **given: Any) -> None:
 )
 @options.session_argument
 @click.argument("prompt", required=False)
+@_file_option
 @options.agent_option
 @options.model_option
 @options.save_option
@@ -63,6 +72,8 @@ def resume(session_file: Path, prompt: str | None, **given: Any) -> None:
 
     It goes on from where it stopped, or with PROMPT as a new message (- reads it from stdin).
     """
+    if given["files"] and prompt is None:
+        raise click.UsageError("--file goes with a message. Give a PROMPT too.")
     _run_to_stop(session_file, None if prompt is None else _prompt_text(prompt), **given)
 
 
@@ -70,6 +81,7 @@ def _run_to_stop(
     session_file: Path | None,
     prompt: str | None,
     *,
+    files: tuple[Path, ...],
     folder: Path,
     model: str,
     save: Path | None,
@@ -93,7 +105,7 @@ def _run_to_stop(
             if deny is not None:
                 debugger.deny(deny, branch=chosen)
             if prompt is not None:
-                debugger.add_message(prompt, branch=chosen)
+                debugger.add_message(prompt, files=files, branch=chosen)
             return await finish(
                 debugger, debugger.run(branch=chosen, mode=step or "end", user=user or "ask"), as_json=as_json
             )

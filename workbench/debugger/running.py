@@ -1,6 +1,7 @@
 """Operations that run the agent: sending, stepping, approving and rerunning."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from workbench.debugger.results import RunResult
 from workbench.errors import InputError
 from workbench.session import edits
 from workbench.session.paths import active_scope, pending_calls, setup_in_force
-from workbench.session.steps import Call
+from workbench.session.steps import Call, MessageFile
 from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
@@ -44,16 +45,18 @@ def require_user(user: str) -> None:
 
 
 class RunOperations(AgentOperations):
-    async def send(self, message: str, *, branch: BranchRef = None, mode: "StepMode" = "end") -> RunResult:
-        """Send a message, and run until the agent answers or something pauses it."""
+    async def send(
+        self, message: str, *, files: Sequence[str | Path] = (), branch: BranchRef = None, mode: "StepMode" = "end"
+    ) -> RunResult:
+        """Send a message, with any images, PDFs or text `files`, and run until the agent answers or is paused."""
         chosen = self.get_branch(branch)  # now, since the current branch can change while the tools load
         _require_mode(mode)
         self.require_idle()
         await self.prepare()
-        self.add_message(message, branch=chosen)
+        self.add_message(message, files=files, branch=chosen)
         return await self.run(branch=chosen, mode=mode)
 
-    def add_message(self, message: str, *, branch: BranchRef = None) -> None:
+    def add_message(self, message: str, *, files: Sequence[str | Path] = (), branch: BranchRef = None) -> None:
         """Add a user message and run nothing. Calls that still wait are closed as interrupted."""
         chosen = self.get_branch(branch)
         self.require_idle()
@@ -61,8 +64,20 @@ class RunOperations(AgentOperations):
             raise InputError(f"A message is a string, not {type(message).__name__}.")
         if not self.target(branch=chosen).capabilities.takes_messages:
             raise InputError("An attached program writes its own messages.")
+        attached = self._read_files(files, chosen) if files else ()
         self.make_writable()
-        self._loop.conversation(chosen).send(message)
+        self._loop.conversation(chosen).send(message, attached)
+
+    def _read_files(self, files: Sequence[str | Path], branch: Branch) -> tuple[MessageFile, ...]:
+        from workbench.session.message_files import read_message_files
+
+        if not isinstance(files, list | tuple) or not all(isinstance(file, str | Path) for file in files):
+            raise InputError('`files` is a list of paths, as in files=["receipt.png"].')
+        agent = self.agent
+        paths = [Path(file) for file in files]
+        return read_message_files(
+            paths, branch.history.messages, lambda text: agent.without_credentials(agent.masked(text))
+        )
 
     async def run(self, *, branch: BranchRef = None, mode: "StepMode" = "end", user: "UserSource" = "ask") -> RunResult:
         """Go on from where a branch stopped: to the end, for one "turn" or for one "action".

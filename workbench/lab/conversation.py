@@ -1,5 +1,6 @@
 """The user's side of a rerun: a recorded answer is sent only while it fits what the agent now asks."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from workbench.session.cassette import Cassette
 from workbench.session.paths import answer_of
 from workbench.session.request import Request
 from workbench.session.spend import Spend
-from workbench.session.steps import Reply, Stop, User, text_blocks
+from workbench.session.steps import MessageFile, Reply, Stop, User
 from workbench.util.text import one_line
 
 # What happens where a recorded answer no longer fits: the run pauses, it is sent anyway, or a model plays the user.
@@ -48,13 +49,16 @@ class ConversationRunner(Runner):
             stop = await super().run(mode)
         return stop
 
-    def message_from(self, text: str) -> User:
-        """A message that is typed in place of a recorded one is an edit of it, so the rerun goes on after it."""
-        message = super().message_from(text)
+    def message_from(self, text: str, files: Sequence[MessageFile]) -> User:
+        """A message that is typed in place of a recorded one is an edit of it, so the rerun goes on after it.
+
+        As any edit does, it keeps the recorded message's files, unless it brings its own.
+        """
         recorded = self._next_recorded_message()
         if recorded and self._stop_at_tip("answer_mismatch"):
+            message = super().message_from(text, files or recorded.files)
             return structs.replace(message, origin="edited", source=recorded.id)
-        return message
+        return super().message_from(text, files)
 
     async def _perform(self, action: AskModel | RunTools | RequestApproval | AddStep | Pause) -> Stop | None:
         resends = isinstance(action, AddStep) and isinstance(action.step, User) and not action.step.scope
@@ -106,7 +110,9 @@ class ConversationRunner(Runner):
         except ModelError as error:
             return self._helper_failed(error)
         if text:
-            self._add(User(content=text_blocks(text), origin="simulated", source=in_place_of))
+            recorded = self._next_recorded_message()  # a model cannot write its files, so they go along
+            message_step = User.of(text, recorded.files if recorded else (), "simulated")
+            self._add(structs.replace(message_step, source=in_place_of))
         elif text is not None:
             return self._add_stop(Stop(reason="no_user", message="The helper model wrote no message for the user."))
         elif self._next_recorded_message():

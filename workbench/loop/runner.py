@@ -6,7 +6,7 @@
 import asyncio
 import time
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -27,6 +27,7 @@ from workbench.session.request import Request, RequestBuilder
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import (
     Call,
+    MessageFile,
     Reply,
     Result,
     Setup,
@@ -35,7 +36,6 @@ from workbench.session.steps import (
     Stop,
     StopReason,
     User,
-    text_blocks,
     text_of,
 )
 from workbench.session.tree import Branch, Session
@@ -136,7 +136,7 @@ class Runner:
 
     # What the user can do.
 
-    def send(self, text: str) -> User:
+    def send(self, text: str, files: Sequence[MessageFile] = ()) -> User:
         """Add a user message. Calls that still wait for a result are closed as interrupted."""
         if not text.strip():
             raise InputError("The message is empty.")
@@ -147,11 +147,11 @@ class Runner:
                 sub_agent_started = history.entered.get(call.inner_scope, 0) > call.reply.id
                 started = sub_agent_started or self.session.writes.may_have_run(call)
                 self._add(failed_result(call, interrupted(started=started), "interrupted"))
-            return self._add(self.message_from(text))
+            return self._add(self.message_from(text, files))
 
-    def message_from(self, text: str) -> User:
+    def message_from(self, text: str, files: Sequence[MessageFile]) -> User:
         """Make the step for a message that the user has typed."""
-        return User(content=text_blocks(text))
+        return User.of(text, files)
 
     def deny(self, call: Call, reason: str = "") -> Result:
         """Tell the model that a call was denied or, if it was started earlier, that it may have taken effect."""

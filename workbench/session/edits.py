@@ -141,7 +141,8 @@ def edit_message(session: Session, branch: Branch, message: User, text: str) -> 
     """Replace the text of a user message. Its other blocks, such as images, are kept."""
     if not text.strip():
         raise InputError("A message cannot be empty.")
-    edited = User(scope=message.scope, source=message.id, content=_with_text(message.content, text))
+    content = _with_text(message.content, text)
+    edited = User(scope=message.scope, source=message.id, content=content, file_names=message.file_names)
     return _add_edit(session, branch, message.parent, edited, "edit message")
 
 

@@ -1,12 +1,14 @@
 """The immutable steps that a session is made of. Their fields are the file format."""
 
+import math
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
 from workbench.session.spec import LOAD_SKILL, AgentSpec
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dict, as_text
 
 # A "simulated" message was written by a model that plays the user.
 Origin = Literal["live", "recorded", "edited", "cached", "simulated"]
@@ -50,6 +52,7 @@ _STOP_REASONS: dict[str, StopReason] = {reason: reason for reason in get_args(St
 
 LATEST_TIME = 2**33  # the year 2242; later times overflow clocks and trace formats
 THINKING_TYPES = ("thinking", "redacted_thinking")  # not a set: a damaged block's type may be unhashable
+_FILE_TYPES = ("image", "document")
 # The values of `Reply.stop_reason` that leave a reply whole. After a continuing one, the model is asked to go on.
 FINAL_STOPS = frozenset({"end_turn", "stop_sequence", "tool_use"})
 CONTINUING_STOPS = frozenset({"pause_turn", "compaction"})
@@ -118,21 +121,64 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kin
         return self.scope.count("/")
 
 
+class MessageFile(Struct, frozen=True):
+    """An image or a document that goes with a user's message."""
+
+    name: str  # empty if it is not known
+    block: Json
+
+    @property
+    def data(self) -> str:
+        """Its text, or its bytes in base64. Empty if the block only refers to them."""
+        return as_text(as_dict(self.block.get("source")).get("data"))
+
+    @property
+    def label(self) -> str:
+        """Its name, kind and size, as in "receipt.png (image, 12 kB)"."""
+        source = as_dict(self.block.get("source"))
+        kind = str(self.block["type"])
+        size = len(self.data) * 3 // 4
+        if source.get("type") == "text":
+            kind, size = "text", len(self.data.encode())
+        elif source.get("media_type") == "application/pdf":
+            kind = "PDF"
+        about = f"{kind}, {math.ceil(size / 1000):,} kB" if size else kind
+        return f"{self.name} ({about})" if self.name else about
+
+
 class User(Step, frozen=True, kw_only=True):
     """A message from the user or, in a sub-agent's scope, from its caller."""
 
     numbered = True
 
     content: list[Json]
+    file_names: tuple[str, ...] = ()  # of its images and documents in order, since an image block has no name
+
+    @classmethod
+    def of(cls, text: str, files: Sequence[MessageFile] = (), origin: Origin = "live") -> "User":
+        """Make a message of a text and the files that go with it."""
+        content = text_blocks(text) + [file.block for file in files]
+        return cls(content=content, file_names=tuple(file.name for file in files), origin=origin)
 
     @property
     def text(self) -> str:
         return text_of(self.content)
 
     @property
+    def words(self) -> str:
+        """Its text, without a placeholder for each file."""
+        return text_of([block for block in self.content if block.get("type") not in _FILE_TYPES])
+
+    @property
+    def files(self) -> list[MessageFile]:
+        names = iter(self.file_names)
+        blocks = [block for block in self.content if block.get("type") in _FILE_TYPES]
+        return [MessageFile(next(names, as_text(block.get("title"))), block) for block in blocks]
+
+    @property
     def headline(self) -> str:
         """The start of the message on one line, for titles."""
-        return " ".join(self.text[:500].split())
+        return " ".join((self.words or self.text)[:500].split())
 
 
 class Notice(Step, frozen=True, kw_only=True):

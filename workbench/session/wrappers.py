@@ -34,7 +34,7 @@ def command_name(text: str) -> str:
 
 def as_typed(message: User) -> str:
     """Return a message as the user typed it: `/release now`, where the model got that in tags."""
-    text = message.text
+    text = message.words or message.text
     return _command_line(text) or text
 
 

@@ -11,7 +11,7 @@ from workbench.agent.files import BrokenFile, line_of, read_text
 from workbench.agent.toml import line_of_key, parse_toml
 from workbench.analysis.query import Query
 from workbench.errors import InputError
-from workbench.session.steps import Content
+from workbench.session.steps import Content, MessageFile, User
 from workbench.util.json_fields import Json
 
 EVALS = "evals"
@@ -62,12 +62,29 @@ def _iso(moment: Any) -> str:
     return str(moment.isoformat())
 
 
+class CaseFile(Struct, frozen=True):
+    """A file that goes with one of a test's messages. The test holds all of it, so it needs no other file."""
+
+    message: Annotated[int, Meta(ge=1)]  # which one, counted from 1
+    name: str
+    block: Json  # an image or a document, as the Messages API takes it
+
+
 class Case(Struct, frozen=True, omit_defaults=True):
     """One pinned test. Locks hash its fields, so a new field needs a default, which is left out of the hash."""
 
     messages: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=1)]
     expect: Expect = Expect()
     recorded: tuple[Recorded, ...] = ()
+    files: tuple[CaseFile, ...] = ()
+
+    def user_steps(self) -> list[User]:
+        """Its messages, each with its files."""
+        steps = []
+        for number, text in enumerate(self.messages, start=1):
+            files = [MessageFile(each.name, each.block) for each in self.files if each.message == number]
+            steps.append(User.of(text, files, "recorded"))
+        return steps
 
 
 def case_files(folder: Path, names: tuple[str, ...] = ()) -> dict[str, str]:
@@ -97,6 +114,10 @@ def read_case(folder: Path, path: str) -> Case:
             Query.parse(query)
         except InputError as error:
             raise BrokenFile(path, line_of(text, query), str(error)) from None
+    for index, file in enumerate(case.files):
+        if file.message > len(case.messages):
+            line = line_of_key(text, ("files", str(index), "message"))
+            raise BrokenFile(path, line, f"{file.name} goes with message {file.message}, and there is no such message")
     for index, recorded in enumerate(case.recorded):
         try:
             arguments = recorded.arguments

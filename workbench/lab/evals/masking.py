@@ -57,7 +57,7 @@ class CaseMasker:
         for step in history.steps:
             invocations = history.by_step.get(step.id, [])
             if isinstance(step, User) and not step.scope:
-                given |= self._masker.replacements_in(step.text)
+                given |= self._masker.replacements_in([step.text, step.content])
             elif isinstance(step, Result) and any(_is_recorded(each) for each in invocations):
                 given |= self._masker.replacements_in(step.content)
             elif isinstance(step, Reply):
@@ -81,6 +81,7 @@ def _is_recorded(invocation: ToolInvocation) -> bool:
 def _contents(history: History) -> list[Any]:
     """Gather all that was said in a run. A value may be named as a secret or a phone in only one of these places."""
     contents: list[Any] = [message.text for message in history.messages]
+    contents += [file.block for message in history.messages for file in message.files]
     for invocation in history.invocations:
         contents.append(invocation.call.input)
         if result := invocation.result:

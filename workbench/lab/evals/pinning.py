@@ -12,7 +12,7 @@ from workbench.agent.folder import Agent, load_agent
 from workbench.analysis.query import as_text, word_for
 from workbench.analysis.run_query import text_finder
 from workbench.errors import InputError
-from workbench.lab.evals.case import EVALS, Case, Expect, Recorded, skill_placeholder
+from workbench.lab.evals.case import EVALS, Case, CaseFile, Expect, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.writing import as_toml
 from workbench.session.blocks import map_text
@@ -63,9 +63,19 @@ def case_of(history: History, agent: Agent) -> Case:
     invocations = [each for each in history.invocations if each.call.name != READ_RESULT]
     recorded = (_recorded_answer(each, masker) for each in invocations if not _must_run_again(each, agent))
     return Case(
-        messages=tuple(masker.text(message.text) for message in history.messages),
+        messages=tuple(masker.text(message.words or message.text) for message in history.messages),
+        files=_files_of(history, masker),
         expect=_expectations(history, invocations, masker),
         recorded=tuple(answer for answer in recorded if answer),
+    )
+
+
+def _files_of(history: History, masker: CaseMasker) -> tuple[CaseFile, ...]:
+    """The messages' files. Text is masked like everything else, but an image or a PDF cannot be."""
+    return tuple(
+        CaseFile(number, masker.text(file.name), masker.value(file.block))
+        for number, message in enumerate(history.messages, start=1)
+        for file in message.files
     )
 
 

@@ -19,7 +19,7 @@ from workbench.loop.runtime import AgentRuntime
 from workbench.session.blocks import map_text, without
 from workbench.session.edits import fork
 from workbench.session.spend import estimate_tokens
-from workbench.session.steps import Call, Fork, Reply, Result, User, canonical, text_blocks, text_of
+from workbench.session.steps import Call, Fork, Reply, Result, User, canonical, text_of
 from workbench.session.tree import Session
 from workbench.util.redaction import is_numbered_label, labels_in
 
@@ -60,7 +60,7 @@ class CaseVariant:
 def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy) -> Runner:
     usable = [each for each in case.recorded if _still_stands(each, policy)]
     answers = [(each, _result_of(each, runtime, policy)) for each in usable]
-    session = _recording_of(case.messages, answers)
+    session = _recording_of(case.user_steps(), answers)
 
     expect = case.expect
     if _is_trigger_test(expect):  # it is settled once the skill is loaded
@@ -132,17 +132,17 @@ def _is_trigger_test(expect: Expect) -> bool:
     return expects_only_calls and len(expect.calls) == 1 and expect.calls[0].startswith("skill:")
 
 
-def _recording_of(messages: tuple[str, ...], answers: _Answers) -> Session:
+def _recording_of(messages: list[User], answers: _Answers) -> Session:
     """Make a session of the messages. The answers all follow the first, since a rerun looks them up by their call."""
     first_message, *later_messages = messages
     session = Session()
-    session.add(User(origin="recorded", content=text_blocks(first_message)))
+    session.add(first_message)
     for number, (recorded, result) in enumerate(answers, start=1):
         call = {"type": "tool_use", "id": f"recorded_{number}", "name": recorded.tool, "input": recorded.arguments}
         session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
         session.add(result)
     for message in later_messages:
-        session.add(User(origin="recorded", content=text_blocks(message)))
+        session.add(message)
     return session
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 import tomlkit
-from tomlkit.items import Array, String, StringType, Trivia
+from tomlkit.items import AoT, Array, String, StringType, Trivia
 
 from workbench.lab.evals.case import Case
 
@@ -20,13 +20,19 @@ def as_toml(case: Case) -> str:
         key: _array_of_texts(value) if isinstance(value, tuple) else value for key, value in data["expect"].items()
     }
     if case.recorded:
-        tables = tomlkit.aot()
-        document["recorded"] = tables
-        for answer in data["recorded"]:
-            table = tomlkit.table()
-            tables.append(table)
-            table.update({key: _inline(value) for key, value in answer.items()})
+        document["recorded"] = _tables(data["recorded"])
+    if case.files:
+        document["files"] = _tables(data["files"])
     return tomlkit.dumps(document)
+
+
+def _tables(rows: list[dict[str, Any]]) -> AoT:
+    tables = tomlkit.aot()
+    for row in rows:
+        table = tomlkit.table()
+        tables.append(table)
+        table.update({key: _inline(value) for key, value in row.items()})
+    return tables
 
 
 def _array_of_texts(texts: tuple[str, ...]) -> Array:

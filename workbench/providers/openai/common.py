@@ -151,13 +151,21 @@ def split_user_message(blocks: list[Json]) -> tuple[list[tuple[str, str]], list[
     results, parts = [], []
     for block in blocks:
         if block["type"] != "tool_result":
-            parts.append(to_part(block))
+            parts.append(_message_part(block))
             continue
         text, media = result_parts(block.get("content"), bool(block.get("is_error")))
         results.append((block["tool_use_id"], text))
         if media:
             parts += text_blocks(f"From the result of {block['tool_use_id']}:") + media
     return results, parts
+
+
+def _message_part(block: Json) -> Json:
+    """These formats have no part for a text file, so its name goes into the text."""
+    match block:
+        case {"type": "document", "title": str(title), "source": {"type": "text", "data": str(text)}}:
+            return quoted(f"<file name={json.dumps(title, ensure_ascii=False)}>\n{text}\n</file>")
+    return to_part(block)
 
 
 def to_part(block: Json) -> Json:

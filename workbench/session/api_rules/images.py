@@ -14,7 +14,7 @@ from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
 _MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_SIDE = 8000  # pixels
 _MAX_IMAGE_BYTES = 10 * 2**20  # of base64
-_MAX_TOTAL_BYTES = 24 * 2**20  # which leaves 8 of a request's 32 MB for text
+MAX_TOTAL_BYTES = 24 * 2**20  # which leaves 8 of a request's 32 MB for text
 _MAX_IMAGES = 100
 _MANY_IMAGES = 20  # in a request with more, no side may be longer than:
 _MAX_SIDE_AMONG_MANY = 2000
@@ -63,6 +63,12 @@ def with_sendable_images(steps: Steps, shorten_up_to: int) -> tuple[list[Step], 
     return sent, [f"Left out an image of step {steps[image.step].number}: {why}." for image, why in left_out.items()]
 
 
+def image_problem(source: Json) -> str | None:
+    """Why no request can hold an image, if that is so."""
+    data = as_text(source.get("data"))
+    return _problem_with(_Image(0, 0, len(data), _longest_side(data)), source)
+
+
 def _problem_with(image: _Image, source: Json) -> str | None:
     if image.size and source.get("media_type") not in _MEDIA_TYPES:
         return f"the API does not take {source.get('media_type')}"
@@ -76,7 +82,7 @@ def _problem_with(image: _Image, source: Json) -> str | None:
 def _fit_together(images: list[_Image]) -> bool:
     if len(images) > _MANY_IMAGES and any(image.longest_side > _MAX_SIDE_AMONG_MANY for image in images):
         return False
-    return len(images) <= _MAX_IMAGES and sum(image.size for image in images) <= _MAX_TOTAL_BYTES
+    return len(images) <= _MAX_IMAGES and sum(image.size for image in images) <= MAX_TOTAL_BYTES
 
 
 @lru_cache(maxsize=1024)

@@ -52,7 +52,8 @@ async def _edit_text(screen: MainScreen, step: User | Reply, outside: bool) -> N
 
     branch = screen.state.branch
     title = "Edit the message" if isinstance(step, User) else "Edit the model's text"
-    draft = Draft(title, step.text, ".md", screen.state.target.edit_note(step), outside=outside)
+    text = step.words if isinstance(step, User) else step.text
+    draft = Draft(title, text, ".md", screen.state.target.edit_note(step), outside=outside)
     await _edit_and_fork(screen, draft, lambda edited: screen.debugger.edit_text(step, edited.text, branch=branch))
 
 

@@ -49,6 +49,8 @@ def message(screen: MainScreen) -> None:
 
 
 def next_pane(screen: MainScreen, direction: int = 1) -> None:
+    if screen.typing and direction == 1 and screen.box.complete_path():
+        return
     panes: list[Widget] = [screen.history, screen.chat, screen.inspector]
     if screen.box.display:
         panes.append(screen.box)

@@ -74,7 +74,7 @@ def _add_message(screen: MainScreen, branch: Branch) -> None:
     screen.debugger.preload_model()  # so that it loads beside the tools, and not after them
     steps_before = len(screen.state.session.steps)
     try:
-        screen.debugger.add_message(screen.box.text, branch=branch)
+        screen.debugger.add_message(screen.box.text, files=screen.box.files, branch=branch)
     finally:
         if len(screen.state.session.steps) > steps_before:  # the session has it, even if it is not on disk yet
             screen.box.mark_sent()

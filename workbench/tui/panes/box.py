@@ -1,17 +1,23 @@
 """The box that messages are typed into."""
 
+from pathlib import Path
+
 from textual import events
+from textual.content import Content
 
 from workbench.session.steps import User
 from workbench.tui.lines.fields import Area
 from workbench.tui.view_state import ViewState
+from workbench.util.text import one_line
+
+_NAMES_LISTED = 12
 
 
 class MessageBox(Area):
     """The message being typed. Up on its first line, and down on its last, go through the messages sent before."""
 
     def __init__(self, state: ViewState) -> None:
-        super().__init__(placeholder="Type a message")
+        super().__init__(placeholder="Type a message. @ attaches a file")
         self.state = state
         self._sent: list[str] = []
         self._recalled: list[str] = []  # earlier messages, and last the draft
@@ -31,6 +37,46 @@ class MessageBox(Area):
         """Load the model's SDK while a message is typed. A second word shows that one is coming."""
         if " " in self.document.get_line(0):
             self.state.debugger.preload_model()
+        note = self._note_on_files() if "@" in self.text else ""
+        if note or self.border_title:
+            self.border_title = Content(one_line(note, 300)) if note else None
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the message names with `@path`."""
+        if "@" not in self.text:
+            return []
+        from workbench.tui.mentions import mentioned_files
+
+        return mentioned_files(self.text, self.state.debugger.folder)
+
+    def _note_on_files(self) -> str:
+        """The names that tab can complete to, or else what will be attached and what will not."""
+        from workbench.tui.mentions import completion, missing_files
+
+        folder = self.state.debugger.folder
+        found = completion(self._before_cursor, folder)
+        if found and found.names != [Path(found.typed).name]:
+            return "tab completes: " + "  ".join(found.names[:_NAMES_LISTED])
+        notes = [f"attaches {path.name}" for path in self.files]
+        notes += [f"no file {name}, so it stays text" for name in missing_files(self.text, folder)]
+        return " · ".join(notes)
+
+    def complete_path(self) -> bool:
+        """Complete the `@path` at the cursor as far as it is certain. Returns whether there is one."""
+        from workbench.tui.mentions import completion
+
+        found = completion(self._before_cursor, self.state.debugger.folder)
+        if found:
+            row, column = self.cursor_location
+            start = row, column - len(found.typed)
+            self.replace(found.completed, start, (row, column), maintain_selection_offset=False)
+        return found is not None
+
+    @property
+    def _before_cursor(self) -> str:
+        row, column = self.cursor_location
+        return self.document.get_line(row)[:column]
 
     def mark_sent(self) -> None:
         """Empty the box, and keep its text for recalling."""
@@ -54,7 +100,7 @@ class MessageBox(Area):
         """Show an earlier or a later message. Returns whether there was one."""
         if not self._recalled:
             steps = self.state.session.steps.values()
-            messages = self._sent + [step.text for step in steps if isinstance(step, User) and not step.scope]
+            messages = self._sent + [step.words for step in steps if isinstance(step, User) and not step.scope]
             newest_first = dict.fromkeys(reversed(messages))  # each only once
             self._recalled = [*reversed(newest_first), ""]
             self._position = len(self._recalled) - 1

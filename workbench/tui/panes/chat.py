@@ -156,7 +156,9 @@ def _body(step: Step) -> Section:
     margin = labels.nesting(step.scope)
     match step:
         case User():
-            return long_text(as_typed(step), margin=margin)
+            words = long_text(as_typed(step), margin=margin)
+            files = [line((f"+ {one_line(file.label)}", MUTED), margin=margin) for file in step.files]
+            return [*words, *files] if files else words
         case Reply():
             return list(_reply_blocks(step.content, margin))
         case Result():

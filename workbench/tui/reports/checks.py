@@ -43,6 +43,9 @@ def expectations(case: Case) -> Section:
             rows.append([[(kind, MUTED)], [(_first_few(texts), TOOL)]])
     if expect.one_decision:
         rows.append([[("judged", MUTED)], ["at this one decision"]])
+    if case.files:
+        names = ", ".join(one_line(file.name or "a file") for file in case.files)
+        rows.append([[("holds", MUTED)], [(f"{names}. An image or a PDF is not masked.", WARN)]])
     return [heading("it expects"), table(rows, headed=False)]
 
 
