@@ -34,6 +34,8 @@ def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | 
     notes = debugger.state_notes(branch=branch)
     for note in notes:
         warn(f"This test rests on a doubtful result. {note}")
+    if any(message.files for message in debugger.get_branch(branch).history.messages):
+        warn("The test holds the files that went with its messages. An image or a PDF is not masked.")
     path = folder / written.relative_to(folder.resolve())  # as the user named the folder
     if as_json:
         emit_json({"test": path, "warnings": notes})
