@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from tests.support.agents import write_files
 from tests.support.run_logs import bookings, saved
 from tests.tui.seat import Seat, seated
 from workbench import Debugger
@@ -54,3 +55,22 @@ async def test_a_folder_of_logs_is_filtered_sorted_and_opened(tmp_path):
         await seat.rest("I am customer 15", "u runs")
         await seat.press("u")
         await seat.see("4 of 8 runs")
+
+
+async def test_an_agents_own_runs_are_listed_afresh_each_time(api, tmp_path):
+    api.say("One.", "Two.")
+    async with seated(write_files(tmp_path, {"prompts/system.md": "Be brief."})) as seat:
+        await seat.send("First question")
+        await seat.rest("One.")
+        await seat.press("escape", "u")
+        await seat.answer("1 run", "escape")
+        await seat.rest("One.")
+        await seat.press("N")
+        await seat.send("Second question")
+        await seat.rest("Two.")
+        await seat.press("escape", "u")
+        await seat.answer("2 runs", "/")
+        await seat.fill("Show the runs", "said:one", "enter")
+        await seat.answer("1 of 2 runs", "enter")
+        await seat.rest("First question", "One.")
+        assert not seat.session.read_only

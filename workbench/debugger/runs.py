@@ -15,6 +15,7 @@ from workbench.errors import InputError
 from workbench.importers import run_rows
 from workbench.session.steps import Step
 from workbench.session.tree import Session
+from workbench.util.collector import exempt_live_objects
 
 __all__ = ["RunMatch", "fill_table", "has_separate_runs", "holds_runs", "read_runs", "search_runs", "table_of"]
 
@@ -55,6 +56,7 @@ def fill_table(table: RunTable, paths: Sequence[Path], is_wanted: Callable[[], b
             if file in paths:
                 raise InputError(message) from error
             table.problems.append(message)
+    exempt_live_objects("runs")  # or a collection among the rows would hold up a key for 50 ms
 
 
 def _add_file(table: RunTable, file: Path, is_wanted: Callable[[], bool]) -> None:

@@ -1,6 +1,7 @@
 """Finds where each record of a large file lies, so that one can be read without the others."""
 
 import codecs
+import mmap
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -33,12 +34,11 @@ def placed_records(path: Path) -> Iterator[tuple[str, int, bytes]]:
 @lru_cache(maxsize=1)  # a file is first looked into, and then read
 def _list_items(path: Path, stamp: tuple[int, int]) -> list[tuple[int, int]] | None:
     """Return the offset and size of each item, or None unless the file is one list in strict JSON."""
-    with path.open("rb", buffering=0) as file:
+    with path.open("rb") as file:
         if not file.read(_ENOUGH_TO_TELL).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"["):
             return None
-        file.seek(0)
-        data = file.read()
-    offset = data.index(b"[")
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)  # unmapped with its last view, on return
+    offset = data.find(b"[")
     try:
         items = msgspec.json.decode(memoryview(data)[offset:], type=list[msgspec.Raw])
     except (ValueError, RecursionError):

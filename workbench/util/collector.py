@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _tuning_allowed = False
-_imported: set[str] = set()
+_exempted_for: set[str] = set()
 
 
 def allow_tuning() -> None:
@@ -24,13 +24,20 @@ def paused_for_import(library: str) -> Iterator[None]:
 
     This happens only the first time for each library, because an exempt reference cycle is never freed.
     """
-    if not _tuning_allowed or library in _imported or not gc.isenabled():
+    if not _tuning_allowed or library in _exempted_for or not gc.isenabled():
         yield
         return
-    _imported.add(library)
+    _exempted_for.add(library)
     gc.disable()
     try:
         yield
         gc.freeze()
     finally:
         gc.enable()
+
+
+def exempt_live_objects(reason: str) -> None:
+    """Exempt every live object from later collections, without pausing. As above, only once for each reason."""
+    if _tuning_allowed and reason not in _exempted_for:
+        _exempted_for.add(reason)
+        gc.freeze()
