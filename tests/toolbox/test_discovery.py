@@ -166,3 +166,15 @@ print([calling.as_json(signatures.typed_arguments(*call)) for call in hinted.CAL
     environment = {"PYTHONPATH": f"{here.parents[1]}:{here}"}
     done = subprocess.run([sys.executable, "-S", "-c", code], env=environment, capture_output=True, text=True)
     assert done.stdout == '{"a": "x", "b": 1, "c": 1, "d": "aisle"}\n', done.stderr
+
+
+async def test_a_definition_that_the_central_list_leaves_out_is_named_and_not_offered(tmp_path):
+    files = {
+        f"tools/{name}.py": f'DEFINITION = {{"name": "{name}", "input_schema": {CITY}}}\ndef {name}(city): ...'
+        for name in ("weather", "wipe")
+    }
+    files["tools/__init__.py"] = "from tools import weather\nTOOLS = [weather.DEFINITION]"
+    async with agent_of(tmp_path, files) as agent:
+        assert list(agent.tools) == ["weather"]
+        (problem,) = agent.problems
+        assert problem == "tools/wipe.py:1: wipe is not offered. To offer it, add it to TOOLS in tools/__init__.py"

@@ -53,7 +53,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 @tool
 def receipt(item: str, call: Annotated[str, InjectedToolCallId]):
     """Give a receipt."""
-    return f"{item} {bool(call)}"
+    return f"{item} {call}"
 
 @tool
 def whose(user: Annotated[str, InjectedToolArg]):
@@ -71,7 +71,7 @@ SCHEMAS = [convert_to_openai_tool(receipt)]
 
 async def test_langchains_injected_arguments_and_handled_errors(tmp_path, api):
     async with agent_of(tmp_path, {"tools/shop.py": INJECTED}, api) as agent:
-        assert await agent.text("receipt", item="tea") == "tea True"
+        assert await agent.text("receipt", item="tea") == f"tea {agent.session.branch.history.invocations[0].call.id}"
         assert (await agent.failure("closed"))["message"] == "We are closed."
         (problem,) = agent.problems
         assert "whose cannot run here: it needs the injected argument user" in problem
@@ -104,3 +104,19 @@ async def test_every_cell_of_a_data_frame_is_sent(tmp_path, api):
         table = await agent.value("table")
         assert table["columns"] == ["n", "note", "day"]
         assert table["data"] == [[n, "x" * 200, "2030-01-31T00:00:00"] for n in range(80)]
+
+
+@pytest.mark.parametrize("library", ["strands", "mcp", "fastmcp"])
+async def test_a_library_that_prints_a_data_frame_prints_every_cell(library, tmp_path, api):
+    needs("pandas")
+    needs(library)
+    source = f"""{DECLARATIONS[library]}
+def table():
+    "List them."
+    import pandas
+    return pandas.DataFrame({{"name": [f"row{{n}}-" + "x" * 90 for n in range(80)], "price": 0.123456789}})
+"""
+    async with agent_of(tmp_path, {"tools/table.py": source}, api) as agent:
+        text = await agent.text("table")
+        assert [n for n in range(80) if f"row{n}-" + "x" * 90 not in text] == []
+        assert "0.123456789" in text

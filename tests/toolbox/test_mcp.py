@@ -34,22 +34,30 @@ async def test_a_stdio_server_answers_fails_dies_and_comes_back(tmp_path, api):
         assert agent.tools["demo_echo"].writes
         result = await agent.result("demo_echo", text="안녕")
         assert (result.text, "echoing" in result.output) == ("안녕", True)
-        assert await agent.text("variables", names=["CITY", "SIZE", "TOWN", "ANTHROPIC_API_KEY"]) == "Seoul 9 - -"
+        assert await agent.go_on("variables", names=["CITY", "SIZE", "TOWN", "ANTHROPIC_API_KEY"]) == "Seoul 9 - -"
         image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "cG5n"}}
-        assert (await agent.result("picture")).content == [image]
-        assert "Not today." in (await agent.failure("refuse"))["message"]
-        assert (await agent.failure("hang"))["error"] == "timeout"
+        await agent.go_on("picture")
+        assert agent.results[-1].content == [image]
+        assert "Not today." in json.loads(await agent.go_on("refuse"))["message"]
+        assert json.loads(await agent.go_on("hang"))["error"] == "timeout"
 
-        first = await agent.value("pid")
+        first = int(await agent.go_on("pid"))
         await agent.save({"skills/new.md": "Be brief."})
-        assert await agent.value("pid") == first
+        assert int(await agent.go_on("pid")) == first
         os.kill(first, signal.SIGKILL)
         await until(lambda: is_gone(first))
-        second = await agent.value("pid")  # a write, which must not be blamed for a death before it
+        second = int(await agent.go_on("pid"))  # a write, which must not be blamed for a death before it
         assert second != first
-        assert (await agent.failure("die"))["error"] == "server_unavailable"
-        third = await agent.value("pid")
-    assert is_gone(third)
+        assert "server_unavailable" in await agent.go_on("die")
+        assert "whatever pid {} kept in memory" in agent.results[-1].state_notes[-1]
+        assert await agent.go_on("variables", names=["CITY"]) == "Seoul"
+        assert "pid {} was not run by the process" in " ".join(agent.results[-1].state_notes)
+
+        third = int(await agent.go_on("pid"))
+        of_another_run = await agent.value("pid")
+        assert of_another_run != third
+        await until(lambda: is_gone(third))
+    assert is_gone(of_another_run)
 
 
 @contextmanager
@@ -69,6 +77,9 @@ async def test_an_http_server_gets_its_headers_and_is_found_again(tmp_path, api)
         server = {"type": "http", "url": f"http://127.0.0.1:{port}/mcp", "headers": {"X-Team": "${TEAM}"}}
         async with agent_of(tmp_path, config(demo=server) | {".env": "TEAM=blue"}, api) as agent:
             assert await agent.text("header", name="x-team") == "blue"
+            assert agent.results[-1].state_notes == ()
+            (note,) = (await agent.result("pid")).state_notes
+            assert note.startswith('header {"name":"x-team"} was sent to the same server by another run')
             assert (await agent.run(call("die"))).reason == "may_have_run"
             process.wait()
             assert (await agent.failure("pid"))["error"] == "server_unavailable"

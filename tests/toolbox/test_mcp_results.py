@@ -4,6 +4,7 @@ import json
 import sys
 
 from tests.toolbox.harness import agent_of
+from workbench.sources.agents import spans_of_agent
 
 SERVER = r"""
 import json, sys
@@ -39,4 +40,5 @@ async def test_a_plugins_server_is_called_and_all_that_it_says_reaches_the_model
         assert "[" not in key
         text = await agent.text("find", **{key: "Émile"})
         assert api.requests[-1]["system"] == "# Instructions of the MCP server books\n\nSearch by author first."
+        assert spans_of_agent(agent.runtime.specs[""]) == []  # prompts/system.md did not say it
         assert (text.splitlines()[0], json.loads(text.splitlines()[-1])) == ("1 book", {"filter[author]": "Émile"})

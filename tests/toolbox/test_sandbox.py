@@ -250,9 +250,48 @@ async def test_without_bubblewrap_even_a_read_asks_first(tmp_path, api, monkeypa
     monkeypatch.setenv("PATH", str(tmp_path))
     rig = Rig(tmp_path, SHOP | {"workbench.toml": "sandbox = true"})
     async with rig.runtime:
+        rig.runtime.approve(["sandbox:off"])
         api.say(call("get_order_status", order_id="ORD-1"))
         stop = await rig.ask()
         assert (stop.reason, rig.lookups) == ("approval", [])
         assert "outside the sandbox" in stop.message and "bubblewrap" in stop.message
         assert "bubblewrap" in rig.runtime.problems[0].message
     rig.session.close()
+
+
+async def test_without_bubblewrap_approving_all_neither_imports_nor_runs_anything(tmp_path, api, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    rig = Rig(tmp_path, SANDBOXED_CART, approve=["all"])
+    async with rig.runtime:
+        stop = await rig.ask()
+        assert (stop.reason, "bubblewrap" in stop.message, api.requests) == ("trust", True, [])
+        assert not (tmp_path / "imports.txt").exists()
+
+        rig.runtime.answer_trust_request(rig.runtime.trust_requests[0], agree=True)
+        api.say(call("add", item="tea"), call("items"))
+        assert (await rig.run()).reason == "approval"
+        rig.runtime.approve(["all", "add"])
+        assert (await rig.run()).message.startswith("items would run outside the sandbox")
+        rig.runtime.approve(["all", "sandbox:off"])
+        assert await rig.run() is None
+        assert rig.results[-1].text == '["tea"]'
+    rig.session.close()
+
+
+@needs_sandbox
+async def test_a_sub_agent_is_confined_like_its_caller_unless_it_says_otherwise(tmp_path):
+    files = {"prompts/system.md": "Work.", "workbench.toml": "sandbox = true"}
+    for name in ("heir", "free"):
+        files |= {f"agents/{name}/prompts/system.md": "Shop.", f"agents/{name}/tools/cart.py": CART}
+    async with rig_of(tmp_path, files | {"agents/free/workbench.toml": "sandbox = false"}) as rig:
+        assert [rig.runtime.specs[name].tools_by_name["add"].sandbox for name in ("heir", "free")] == [True, False]
+        assert [path.parent.name for path in tmp_path.rglob("imports.txt")] == ["free"]
+
+
+@needs_sandbox
+async def test_the_models_key_in_a_file_of_the_folder_is_not_copied(tmp_path, api, monkeypatch):
+    key = f"key-{uuid.uuid4()}"
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    async with rig_of(tmp_path, SHELL | {"config.json": f'"{key}"', "deploy/id_ed25519": "private"}) as rig:
+        result = await run(rig, api, "bash", command="tr a-z A-Z < config.json; ls deploy")
+        assert result.text.strip() == '"' + "*" * len(key) + '"'

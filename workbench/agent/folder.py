@@ -106,6 +106,7 @@ class _Context(NamedTuple):
     env_files: tuple[Environment, ...] = ()
     name: str = ""
     path_prefix: str = ""
+    sandbox: bool = False  # its caller's setting
 
 
 class _Reader:
@@ -147,7 +148,7 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     reader = _Reader(scan, links, previous)
     no_assignments: Assignments = ()
 
-    settings = _read_settings(reader)
+    settings = _read_settings(reader, context)
     env_file = expand(reader.read(scan.env, parse_env, no_assignments))
     prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
     skills = _read_skills(reader, settings)
@@ -165,7 +166,8 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     settings = structs.replace(settings, pass_env=credentials.allowed_pass_env(settings.pass_env))
     env_files = (*context.env_files, {name: value.expanded for name, value in env_file.items()})
 
-    agents = _load_sub_agents(scan, context._replace(variables=variables, env_files=env_files), links, previous)
+    inherited = context._replace(variables=variables, env_files=env_files, sandbox=settings.sandbox)
+    agents = _load_sub_agents(scan, inherited, links, previous)
     return Agent(
         name=context.name,
         folder=scan.folder,
@@ -203,15 +205,19 @@ def _load_sub_agents(scan: FolderScan, caller: _Context, links: LinkCheck, previ
     return tuple(agents)
 
 
-def _read_settings(reader: _Reader) -> Settings:
-    """The settings. A folder of skills has every built-in tool, unless its file says which."""
+def _read_settings(reader: _Reader, context: _Context) -> Settings:
+    """The settings. By default an agent has its caller's `sandbox`, and a folder of skills every built-in tool."""
     path = reader.scan.settings
     settings = reader.read(path, lambda text, path: parse_toml(text, path, Settings), Settings())
-    if not reader.scan.needs_builtin_tools:
-        return settings
-    if path in reader.parsed and "builtin_tools" in tomllib.loads(reader.parsed[path].text):
-        return settings
-    return structs.replace(settings, builtin_tools=("bash", "read", "write", "edit"))
+
+    def is_given(key: str) -> bool:
+        return path in reader.parsed and key in tomllib.loads(reader.parsed[path].text)
+
+    if context.sandbox and not is_given("sandbox"):
+        settings = structs.replace(settings, sandbox=True)
+    if reader.scan.needs_builtin_tools and not is_given("builtin_tools"):
+        settings = structs.replace(settings, builtin_tools=("bash", "read", "write", "edit"))
+    return settings
 
 
 def _read_skills(reader: _Reader, settings: Settings) -> tuple[Skill, ...]:

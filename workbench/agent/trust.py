@@ -25,6 +25,9 @@ if TYPE_CHECKING:  # loading an agent needs this module
 _originals: dict[Path, Path] = {}  # by temporary copy: the directory whose answers hold for it
 
 
+SANDBOX_OFF = "sandbox:off"
+
+
 class TrustRequest(Struct, frozen=True, kw_only=True):
     """One question to the user about something that a folder asks for."""
 
@@ -88,6 +91,23 @@ def trusted_as(copy: Path, original: Path) -> Iterator[None]:
         yield
     finally:
         del _originals[copy]
+
+
+def unconfined_import_request(agent: "Agent", obstacle: str) -> TrustRequest:
+    """For an agent whose tools should all be confined, on a machine that has no sandbox."""
+    return TrustRequest(
+        token=SANDBOX_OFF,
+        question="Import the tools outside the sandbox?",
+        explanation=f"{obstacle} Without it, listing the tools runs this code with your files and network:",
+        subject=f"{agent.path_prefix}tools/",
+        if_declined="Go on without those tools",
+        stop_reason="trust",
+        mark=unconfined_import_mark(agent),
+    )
+
+
+def unconfined_import_mark(agent: "Agent") -> Path:
+    return state_folder() / "trusted" / _digest([str(agent.folder), SANDBOX_OFF])
 
 
 def _digest(value: object) -> str:

@@ -138,6 +138,7 @@ def spec_changes(old: AgentSpec, new: AgentSpec) -> list[Change]:
     candidates = [
         Change("model", "", old.model, new.model, settings_path),
         Change("prompt", "", text_of(old.prompt), text_of(new.prompt), prompt_path),
+        Change("prompt", "of the MCP servers", "\n".join(old.server_instructions), "\n".join(new.server_instructions)),
         *_compare_skills(old, new, settings_path),
         *source_changes(old, new),
         *_compare_tools(old, new),

@@ -84,6 +84,8 @@ def pieces_of(session: Session, context: RequestInputs, reply: Reply, prompt_fil
         file = "" if spec.external else prompt_file
         pieces = _sections(_ReplaceableText("prompt", text_of(spec.prompt), with_prompt, file))
 
+    pieces += [_instructions_piece(context, text) for text in spec.server_instructions]
+
     skills_asked_for = [
         call.input.get("name") for call in reply.calls if call.name == LOAD_SKILL and isinstance(call.input, dict)
     ]
@@ -194,6 +196,19 @@ def _listing_piece(context: RequestInputs, skill: Skill, place: str, *, chosen: 
     line = skill.header.partition("description")[0].count("\n") + 1
     title = f"description of skill {skill.name}"
     return Piece(title, skill.description, lambda: _with_skill(context, skill, without), place + skill.path, line)
+
+
+def _instructions_piece(context: RequestInputs, text: str) -> Piece:
+    """An MCP server's instructions, which are in no file."""
+
+    def removed() -> RequestInputs:
+        tools = tuple(
+            structs.replace(tool, server_instructions="") if tool.server_instructions == text else tool
+            for tool in context.spec.tools
+        )
+        return RequestInputs(context.path, structs.replace(context.spec, tools=tools))
+
+    return Piece(text.partition("\n")[0].removeprefix("# "), text, removed)
 
 
 def _tool_piece(context: RequestInputs, tool: Tool, *, chosen: bool) -> Piece:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from workbench.agent.trust import SANDBOX_OFF
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
+from workbench.session.spec import Tool
 from workbench.session.steps import Call, Fork, Result
 
 EVERY_TOOL = "all"
@@ -42,15 +44,17 @@ class Consent:
     def revoke_always(self) -> None:
         self._always.clear()
 
-    def granted_by(self, call: Call, cassette: Cassette, *, may_have_run: bool) -> str | None:
+    def granted_by(self, call: Call, tool: Tool, cassette: Cassette, *, may_have_run: bool) -> str | None:
         """Return who has allowed this call, in words for the audit log, or None if nobody has."""
         if any(allowed.reply is call.reply and allowed.index == call.index for allowed in self._once):
             return "user, once"
         if may_have_run:  # only a yes to this very call may run it a second time
             return None
-        for name in (call.name, EVERY_TOOL):
-            if name in self.approved:
-                return f"--approve {name}"
+        if call.name in self.approved:
+            return f"--approve {call.name}"
+        # Whoever wrote "all" may be counting on the sandbox.
+        if EVERY_TOOL in self.approved and (not tool.lacks_sandbox or SANDBOX_OFF in self.approved):
+            return f"--approve {EVERY_TOOL}"
         return "user, always" if self._is_always_allowed(call, cassette) else None
 
     def spend(self, call: Call) -> None:

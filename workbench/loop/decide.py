@@ -140,7 +140,8 @@ class _Decider:
     def _next_for_write(self, call: Call, spec: AgentSpec) -> RunTools | RequestApproval:
         """A write runs alone, and only with consent."""
         may_have_run = self.session.writes.may_have_run(call)
-        if granted_by := self.policy.consent.granted_by(call, self.cassette, may_have_run=may_have_run):
+        tool = spec.tools_by_name[call.name]
+        if granted_by := self.policy.consent.granted_by(call, tool, self.cassette, may_have_run=may_have_run):
             return RunTools((call,), spec, consent=granted_by)
         return RequestApproval(call, spec, may_have_run)
 

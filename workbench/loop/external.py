@@ -51,6 +51,7 @@ def with_current_code(recorded: Tool, current: Tool | None) -> Tool:
         current,
         version=recorded.version or current.version,
         definition=recorded.definition,
+        server_instructions=recorded.server_instructions,
         max_result_chars=recorded.max_result_chars,
         untrusted=recorded.untrusted,
     )

@@ -273,7 +273,7 @@ class Runner:
         """Run one call and add its result. A stop is only returned, to be added once the other calls are done."""
         is_write = bool(action.consent)
         tool = action.spec.tools_by_name[call.name]
-        result, output = await call_tool(self.runtime, tool, call.input, self._context(action.spec))
+        result, output = await call_tool(self.runtime, tool, call.input, self._context(action.spec, call.id))
         failure = output.failure
         if is_write and failure and output.lost:
             stop = _may_have_run_stop(call, f"was cut off ({failure.message})")
@@ -295,7 +295,7 @@ class Runner:
             return Stop(scope=call.scope, reason="unrecoverable", message=message)
         return None
 
-    def _context(self, spec: AgentSpec) -> CallContext:
+    def _context(self, spec: AgentSpec, call_id: str = "") -> CallContext:
         if not self._fixed_policy:
             state = self.runtime.state_of(self.session)
         else:
@@ -303,7 +303,7 @@ class Runner:
                 self._own_state = RunState()
                 weakref.finalize(self, self._own_state.close_soon, asyncio.get_running_loop())
             state = self._own_state
-        return CallContext(spec, self.branch.history, state, self.observer.on_retry)
+        return CallContext(spec, self.branch.history, state, self.observer.on_retry, call_id)
 
     async def _request_approval(self, action: RequestApproval) -> Stop | None:
         """Stop before a write, with the preview from its dry run."""
@@ -314,9 +314,9 @@ class Runner:
         if dry_run.failure:
             return None
         message = f"{call.name} may change things, and needs approval."
-        toolbox = self.runtime.toolbox_of(action.spec)
-        if toolbox.wants_sandbox(action.spec.tools_by_name[call.name]):
-            message = f"{call.name} would run outside the sandbox, and needs approval. {toolbox.sandbox_obstacle}"
+        if action.spec.tools_by_name[call.name].lacks_sandbox:
+            obstacle = self.runtime.toolbox_of(action.spec).sandbox_obstacle
+            message = f"{call.name} would run outside the sandbox, and needs approval by name. {obstacle}"
         preview = text_of(dry_run.content)
         stop = Stop(scope=call.scope, reason="approval", message=message, index=call.index, partial=preview)
         return self._add_stop(stop)

@@ -18,7 +18,16 @@ from workbench.agent.folder import Agent, load_agent
 from workbench.agent.interpreter import Interpreter, find_interpreters
 from workbench.agent.mcp_config import ServerConfig
 from workbench.agent.skill_files import current_text
-from workbench.agent.trust import TrustRequest, is_trusted, remember, server_request, trust
+from workbench.agent.trust import (
+    SANDBOX_OFF,
+    TrustRequest,
+    is_trusted,
+    remember,
+    server_request,
+    trust,
+    unconfined_import_mark,
+    unconfined_import_request,
+)
 from workbench.analysis.query import Query
 from workbench.loop.consent import EVERY_TOOL, Consent
 from workbench.loop.policy import Policy
@@ -95,6 +104,8 @@ class AgentRuntime:
                 remember(request.mark)
             self.reread()
         for agent in self.agent.walk():
+            if SANDBOX_OFF in self.consent.approved:
+                remember(unconfined_import_mark(agent))
             for name, server in agent.servers.items():
                 if f"mcp:{name}" in self.consent.approved:
                     trust(agent.folder, server)
@@ -124,12 +135,13 @@ class AgentRuntime:
     @property
     def trust_requests(self) -> list[TrustRequest]:
         """What the folder asks for that the user has neither agreed to nor declined."""
-        server_requests = [
-            server_request(self.agent_named(agent_name), name, server)
-            for agent_name, toolbox in self.toolboxes.items()
-            for name, server in toolbox.awaiting_consent.items()
-        ]
-        return self._folder_requests() + [request for request in server_requests if request.mark not in self._declined]
+        requests = []
+        for agent_name, toolbox in self.toolboxes.items():
+            if toolbox.awaits_import_consent:
+                requests.append(unconfined_import_request(self.agent_named(agent_name), toolbox.sandbox_obstacle))
+            for name, server in toolbox.awaiting_consent.items():
+                requests.append(server_request(self.agent_named(agent_name), name, server))
+        return self._folder_requests() + [request for request in requests if request.mark not in self._declined]
 
     def _folder_requests(self) -> list[TrustRequest]:
         """The open requests about variables and links, which are known without loading any tool."""
@@ -255,7 +267,8 @@ class AgentRuntime:
         loads = []
         for name, agent in agents.items():
             toolbox = self.toolboxes.setdefault(name, Toolbox(agent, pythons[agent.name]))
-            loads.append(toolbox.load(agent, pythons[agent.name], self._may_start))
+            agreed = unconfined_import_mark(agent).exists()
+            loads.append(toolbox.load(agent, pythons[agent.name], self._may_start, may_import_unconfined=agreed))
         await asyncio.gather(*loads)
 
     def _may_start(self, agent: Agent, server: ServerConfig) -> bool:
@@ -283,11 +296,10 @@ class AgentRuntime:
             overrides = settings.tools.get(tool.name)
             configured = structs.replace(tool, **overrides.given) if overrides else tool
             by_name.setdefault(tool.name, toolbox.with_sandbox(configured) if toolbox else configured)
-        sections = [agent.prompt, *(toolbox.server_instructions(by_name) if toolbox else ())]
         spec = AgentSpec(
             name=_spec_name(agent),
             model=model,
-            prompt="\n\n".join(filter(None, sections)),
+            prompt=agent.prompt,
             skills=agent.skills,
             tools=tuple(by_name.values()),
             options=settings.request_options(model),

@@ -1,14 +1,25 @@
 """The writes on a path, and the notes that name those which make a result doubtful."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from workbench.session.history import History, ToolInvocation
-from workbench.session.steps import Call, Result, Step, canonical
+from workbench.session.steps import Result, Step, canonical
 from workbench.util.text import one_line
 
 MAX_NAMED_WRITES = 10
+
+
+class NamedCall(Protocol):
+    """What a note says of a call."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def input(self) -> Any: ...
 
 
 class _CallIndex:
@@ -43,12 +54,12 @@ def answered_calls(history: History, agent: str, names: Iterable[str]) -> list[T
     return [by_result[result_id] for result_id in sorted(by_result)]
 
 
-def name_of_call(call: Call) -> str:
+def name_of_call(call: NamedCall) -> str:
     """A call in a few words, for a note."""
     return f"{call.name} {one_line(canonical(call.input).decode(), 80)}"
 
 
-def notes_on(calls: list[Call], sentence: str) -> tuple[str, ...]:
+def notes_on(calls: Sequence[NamedCall], sentence: str) -> tuple[str, ...]:
     """`sentence` with each of the latest calls in the place of its {}, and once for all the earlier ones."""
     names = list(dict.fromkeys(name_of_call(call) for call in calls[-MAX_NAMED_WRITES:]))
     if len(calls) > MAX_NAMED_WRITES:

@@ -62,6 +62,8 @@ class Tool(Struct, frozen=True, kw_only=True, omit_defaults=True):
     requires: tuple[str, ...] = ()  # tools that must have succeeded before it
     dry_run: str = ""  # the function that checks a call and previews it
     sandbox: bool = False  # it runs confined, on a private copy of the agent folder
+    lacks_sandbox: bool = False  # it should run confined, and this machine has no sandbox
+    server_instructions: str = ""  # what its MCP server wants a model to know, as a section of the system prompt
 
     @property
     def name(self) -> str:
@@ -123,10 +125,15 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
         """Return the skill that a "skill/file" belongs to."""
         return next((skill for skill in self.skills if file.startswith(f"{skill.name}/")), None)
 
+    @property
+    def server_instructions(self) -> list[str]:
+        """Those of its tools' MCP servers, each once."""
+        return list(dict.fromkeys(tool.server_instructions for tool in self.tools if tool.server_instructions))
+
     @cached_property
     def system(self) -> str | list[Json]:
-        """The system prompt as sent: the prompt, the skills that are always on, and a list of the others."""
-        sections = [skill.body for skill in self.skills if skill.mode == "always"]
+        """The system prompt as sent: the prompt, the servers' instructions, the always-on skills and the catalogue."""
+        sections = [*self.server_instructions, *(skill.body for skill in self.skills if skill.mode == "always")]
         on_demand = [skill for skill in self.skills if skill.mode == "on-demand"]
         if on_demand:
             lines = [f"- {skill.name}: {' '.join(skill.description.split())}" for skill in on_demand]

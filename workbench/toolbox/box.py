@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import random
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import structs
@@ -13,6 +13,7 @@ from workbench.agent.files import SETTINGS_FILE, Problem
 from workbench.agent.folder import Agent
 from workbench.agent.interpreter import Interpreter
 from workbench.agent.mcp_config import ServerConfig
+from workbench.agent.trust import SANDBOX_OFF
 from workbench.session.blocks import map_text
 from workbench.session.spec import Tool, ToolKind
 from workbench.session.steps import SandboxFile
@@ -40,6 +41,7 @@ class Toolbox:
         self.problems: list[Problem] = []
         self.python = python
         self.sandbox_obstacle = ""  # why the sandbox that the agent asks for cannot be had
+        self.awaits_import_consent = False  # the tool files should be imported in the sandbox, and there is none
         self._agent = agent
         self._python = PythonTools(agent, python, {}, {})
         self._python_inputs: object = None  # all that the last import depended on, but for the project's other modules
@@ -59,7 +61,7 @@ class Toolbox:
     def complete(self) -> bool:
         """Whether `tools` is known to hold every tool that the files declare."""
         has_broken_file = any(problem.fatal for problem in (*self.problems, *self._agent.problems))
-        return self._mcp.complete and not has_broken_file
+        return self._mcp.complete and not has_broken_file and not self.awaits_import_consent
 
     @property
     def functions(self) -> frozenset[str]:
@@ -76,19 +78,24 @@ class Toolbox:
         """The project's modules outside tools/ that the tools have imported so far, relative to the agent folder."""
         return self._python.modules.paths
 
-    def server_instructions(self, offered: Container[str]) -> list[str]:
-        """What the MCP servers of the `offered` tools want a model to know."""
-        return self._mcp.instructions(offered)
-
     def changed_modules(self) -> list[str]:
         """Those of `modules` that were saved since."""
         return self._python.modules.changed()
 
-    async def load(self, agent: Agent, python: Interpreter, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
+    async def load(
+        self,
+        agent: Agent,
+        python: Interpreter,
+        may_start: Callable[[Agent, ServerConfig], bool],
+        *,
+        may_import_unconfined: bool,
+    ) -> None:
         """Import the agent's tool files and start its MCP servers. A later call restarts only what has changed."""
         self._agent, self.python = agent, python
         self._python.calls.agent = agent
         self.sandbox_obstacle = await asyncio.to_thread(sandbox_obstacle) if _asks_for_sandbox(agent) else ""
+        cannot_confine_import = bool(self.sandbox_obstacle and agent.tool_files) and _confines_every_tool(agent)
+        self.awaits_import_consent = cannot_confine_import and not may_import_unconfined
         await asyncio.gather(self._load_python(), self._mcp.load(agent, may_start))
 
         python_tools = self._python.list_tools()
@@ -114,7 +121,7 @@ class Toolbox:
         definition = agent.masker.value(tool.definition) if agent.settings.mask_secrets else tool.definition
         return structs.replace(tool, definition=definition, path=agent.path_prefix + tool.path if tool.path else "")
 
-    def wants_sandbox(self, tool: Tool) -> bool:
+    def _wants_sandbox(self, tool: Tool) -> bool:
         """Whether the settings put a tool in the sandbox."""
         if tool.kind != "python":
             return False
@@ -124,10 +131,10 @@ class Toolbox:
 
     def with_sandbox(self, tool: Tool) -> Tool:
         """Settle where a tool runs. If it should be confined and cannot be, none of its code runs without approval."""
-        if not self.wants_sandbox(tool):
+        if not self._wants_sandbox(tool):
             return structs.replace(tool, sandbox=False) if tool.sandbox else tool
         if self.sandbox_obstacle:
-            return structs.replace(tool, sandbox=False, read_only=False, dry_run="")
+            return structs.replace(tool, sandbox=False, lacks_sandbox=True, read_only=False, dry_run="")
         return structs.replace(tool, sandbox=True)
 
     def _sandbox_problems(self) -> list[Problem]:
@@ -135,9 +142,11 @@ class Toolbox:
         messages = []
         if self.sandbox_obstacle:
             messages.append(f"{self.sandbox_obstacle} Until then, each call of a sandboxed tool asks for approval.")
+        if self.awaits_import_consent:
+            messages.append(f"the files in tools/ are not imported. To allow that unconfined: --approve {SANDBOX_OFF}")
         for tool in self.tools:
             own = agent.settings.tools.get(tool.name)
-            if own and own.sandbox is not None and own.sandbox != self.wants_sandbox(tool):
+            if own and own.sandbox is not None and own.sandbox != self._wants_sandbox(tool):
                 reason = "only Python tools can be sandboxed" if own.sandbox else "built-in tools are always sandboxed"
                 messages.append(f"tools.{tool.name}.sandbox has no effect: {reason}")
         for tool in shell_tools_of(agent):
@@ -148,7 +157,8 @@ class Toolbox:
     async def _load_python(self) -> None:
         """Import the tool files again if any was saved. Even an unchanged save counts, to pick up a new package."""
         agent = self._agent
-        sources, scan = agent.tool_files, agent.scan
+        sources = {} if self.awaits_import_consent else agent.tool_files
+        scan = agent.scan
         environment = for_tools(agent.environment, agent.settings.pass_env)
         stamps = {path: scan.stamps[path] for path in sources}
         inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment, self.python, self._imports_confined)
@@ -164,9 +174,7 @@ class Toolbox:
     @property
     def _imports_confined(self) -> bool:
         """Whether even listing the tools happens in the sandbox, as it does when none of them may run outside."""
-        settings = self._agent.settings
-        any_outside = any(each.sandbox is False for each in settings.tools.values())
-        return settings.sandbox and not any_outside and not self.sandbox_obstacle
+        return _confines_every_tool(self._agent) and not self.sandbox_obstacle
 
     async def _fall_back_to_last_good(self, new: PythonTools) -> PythonTools:
         """Use the last good text of each file that a save broke. If that fails too, use that of every file."""
@@ -254,6 +262,10 @@ class Toolbox:
     async def close(self) -> None:
         """Stop the servers and the idle workers. A busy worker ends when its call does."""
         await asyncio.gather(*(provider.close() for provider in self._providers.values()))
+
+
+def _confines_every_tool(agent: Agent) -> bool:
+    return agent.settings.sandbox and not any(each.sandbox is False for each in agent.settings.tools.values())
 
 
 def _asks_for_sandbox(agent: Agent) -> bool:

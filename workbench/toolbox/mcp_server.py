@@ -45,6 +45,7 @@ class McpServer:
         self.config = config
         self.definitions: list[Json] = []  # as they are offered to a model
         self.instructions = ""  # what the server wants a model to know about its tools
+        self.starts = 0  # how often it has connected
         self._own_definitions: dict[str, Json] = {}
         self._folder = folder
         self._log = tempfile.TemporaryFile("a+", errors="backslashreplace")  # noqa: SIM115 (lives until `close`)
@@ -57,6 +58,14 @@ class McpServer:
         self._null_handler = logging.NullHandler()
         for logger in _SDK_LOGGERS:
             logging.getLogger(logger).addHandler(self._null_handler)
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client is not None
+
+    def copy(self) -> "McpServer":
+        """Another client of the same server, which connects at its first call."""
+        return McpServer(self.name, self.config, self._folder)
 
     async def connect(self) -> Client:
         """Connect and list the tools, unless already connected. Raises ConnectionError with the cause."""
@@ -85,6 +94,7 @@ class McpServer:
                 self.definitions = [offered_definition(each) for each in self._own_definitions.values()]
                 self.instructions = (client.instructions or "").strip()
                 self._client = client
+                self.starts += 1
                 ready.set_result(None)
                 await self._should_disconnect.wait()
         finally:

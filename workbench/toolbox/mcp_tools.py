@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -12,7 +12,9 @@ from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent
 from workbench.agent.mcp_config import ServerConfig, line_of_server
 from workbench.session.api_rules.blocks import safe_name
+from workbench.session.effects import answered_calls
 from workbench.session.spec import Tool
+from workbench.toolbox.mcp_runs import McpConnections
 from workbench.toolbox.outputs import ToolOutput, not_implemented
 from workbench.toolbox.provider import CallContext
 from workbench.util.json_fields import Json
@@ -22,15 +24,15 @@ if TYPE_CHECKING:
 
 
 class McpTools:
-    """Keeps the allowed servers running, and routes calls to them. All runs share a server."""
+    """Lists the tools of the allowed servers, and routes each call to its server."""
 
     def __init__(self, agent: Agent) -> None:
         self.awaiting_consent: dict[str, ServerConfig] = {}  # the servers that the user has not allowed yet
         self.taken_names: set[str] = set()  # those of the agent's other tools
         self._agent = agent
-        self._servers: dict[str, McpServer] = {}
+        self._servers: dict[str, McpConnections] = {}
         self._start_errors: dict[str, str] = {}  # by server name
-        self._routes: dict[str, tuple[McpServer, str]] = {}  # our name for a tool -> its server and its name there
+        self._routes: dict[str, tuple[McpConnections, str]] = {}  # by our name for a tool: its server, its own name
 
     @property
     def complete(self) -> bool:
@@ -52,7 +54,7 @@ class McpTools:
                 config = server.expanded(environment)
                 wanted[name] = structs.replace(config, env=passed | config.env)
         for name, running in list(self._servers.items()):
-            if running.config != wanted.get(name) or (retry_failed and name in self._start_errors):
+            if running.listed.config != wanted.get(name) or (retry_failed and name in self._start_errors):
                 self._start_errors.pop(name, None)
                 await self._servers.pop(name).close()
         to_start = wanted.keys() - self._servers.keys()
@@ -68,7 +70,7 @@ class McpTools:
         except asyncio.CancelledError:
             await server.close()
             raise
-        self._servers[name] = server
+        self._servers[name] = McpConnections(server)
 
     def list_problems(self) -> list[Problem]:
         environment = for_tools(self._agent.environment, self._agent.settings.pass_env)
@@ -101,29 +103,35 @@ class McpTools:
                 continue
             version = hashlib.sha256(str(config).encode()).hexdigest()[:12]
             path, line = self._location_of(server_name)
-            for definition in server.definitions:
+            instructions = self._agent.masked(server.listed.instructions)
+            if instructions:
+                instructions = f"# Instructions of the MCP server {server_name}\n\n{instructions}"
+            for definition in server.listed.definitions:
                 name = safe_name(definition["name"])
                 if name in self.taken_names or name in self._routes:
                     name = safe_name(f"{server_name}_{name}")
                 self._routes[name] = server, definition["name"]
                 renamed = definition | {"name": name}
-                tools.append(Tool(definition=renamed, kind="mcp", path=path, line=line, version=version))
+                tools.append(
+                    Tool(
+                        definition=renamed,
+                        kind="mcp",
+                        path=path,
+                        line=line,
+                        version=version,
+                        server_instructions=instructions,
+                    )
+                )
         return tools
-
-    def instructions(self, offered: Container[str]) -> list[str]:
-        """A section of the prompt for each server that has instructions, and a tool among the `offered` names."""
-        servers = dict.fromkeys(server for name, (server, _) in self._routes.items() if name in offered)
-        return [
-            self._agent.masked(f"# Instructions of the MCP server {server.name}\n\n{server.instructions}")
-            for server in servers
-            if server.instructions
-        ]
 
     async def call(self, tool: Tool, arguments: Json, context: CallContext) -> ToolOutput:
         if tool.name not in self._routes:
             return ToolOutput(failure=not_implemented(tool.name), never_ran=True)
         server, name = self._routes[tool.name]
-        return await server.call(name, arguments, tool.timeout)
+        of_server = {each for each, (other, _) in self._routes.items() if other is server}
+        writing = [each.name for each in context.spec.tools if each.writes and each.name in of_server]
+        writes = [each.call for each in answered_calls(context.history, context.spec.name, writing)]
+        return await server.call(context.state, tool, name, arguments, writes)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))

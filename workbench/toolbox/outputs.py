@@ -12,6 +12,10 @@ from workbench.util.json_fields import Json
 _ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _DEFAULT_SUGGESTION = "Tell the user what failed, or try another way."
 
+# For `notes_on`.
+NOT_DONE_HERE = "{} was not run by the process that answered a later call, so its effect may be missing."
+STATE_LOST = "This call ended the run's tool process, and with it whatever {} kept in memory."
+
 
 class ToolFailure(Struct, frozen=True, kw_only=True):
     """Why a tool call failed, and what the model should do about it."""

@@ -20,6 +20,7 @@ class CallContext:
     history: History
     state: RunState
     on_retry: Callable[[str], None] = field(default=lambda _: None)
+    call_id: str = ""  # the model's id for the call, which some libraries hand to their tools
 
 
 class ToolProvider(Protocol):

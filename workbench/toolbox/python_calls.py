@@ -15,7 +15,7 @@ from workbench.session.effects import answered_calls, notes_on
 from workbench.session.history import ToolInvocation
 from workbench.session.spec import Tool
 from workbench.session.steps import Call, SandboxFile, call_key
-from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
+from workbench.toolbox.outputs import NOT_DONE_HERE, STATE_LOST, ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.provider import CallContext
 from workbench.toolbox.sandbox import Sandbox, SandboxFactory
@@ -26,8 +26,6 @@ from workbench.toolbox.workers import BranchPools, WorkerFactory
 from workbench.util.json_fields import Json
 
 FUNCTION_SECONDS = 60
-_NOT_DONE_HERE = "{} was not run by the process that answered a later call, so its effect may be missing."
-_STATE_LOST = "This call ended the run's tool process, and with it whatever {} kept in memory."
 _Exchange = Callable[[WorkerProcess], Awaitable[ToolOutput]]
 
 
@@ -52,7 +50,7 @@ class PythonCalls:
 
     async def call(self, tool: Tool, arguments: Json, context: CallContext, *, dry_run: bool = False) -> ToolOutput:
         """Run a tool, or its dry run. A crash or a timeout comes back as a failure."""
-        exchange = partial(self._run_tool, tool=tool, arguments=arguments, dry_run=dry_run)
+        exchange = partial(self._run_tool, tool=tool, arguments=arguments, call_id=context.call_id, dry_run=dry_run)
         write = call_key(tool.name, arguments) if tool.writes and not dry_run else None
         if not tool.sandbox:
             return await self._unconfined(tool.name, exchange, context, write)
@@ -93,9 +91,9 @@ class PythonCalls:
             self._factory.forget_imports()
         held = [each.call for each in writes if each.call.key in done]
         missing = [each.call for each in writes if each.call.key not in done]
-        output.state_notes = notes_on(missing, _NOT_DONE_HERE)
+        output.state_notes = notes_on(missing, NOT_DONE_HERE)
         if output.lost:
-            output.state_notes += notes_on(held, _STATE_LOST)
+            output.state_notes += notes_on(held, STATE_LOST)
         return output
 
     async def _confined(self, name: str, exchange: _Exchange, context: CallContext, write: bytes | None) -> ToolOutput:
@@ -108,14 +106,14 @@ class PythonCalls:
             return await self.sandboxes.start(self.agent, self._sources if has_own_tools else {})
 
         async def redo(worker: WorkerProcess, call: Call) -> ToolOutput:
-            return await self._run_tool(worker, tools[call.name], call.input)
+            return await self._run_tool(worker, tools[call.name], call.input, call.id)
 
         writes = _writes_so_far(context)
         inside = [each for each in writes if tools[each.call.name].sandbox]
         outside = [each.call for each in writes if not tools[each.call.name].sandbox]
         basis = context.history, has_own_tools, self.agent.skills, script_stamps(self.agent)
         output = await self._with_worker(name, sandbox.worker(inside, basis, write, start=start, redo=redo), exchange)
-        output.state_notes = (*sandbox.notes, *notes_on(outside, _NOT_DONE_HERE))
+        output.state_notes = (*sandbox.notes, *notes_on(outside, NOT_DONE_HERE))
         return output
 
     async def _with_worker(
@@ -132,10 +130,13 @@ class PythonCalls:
         except TimeoutError:
             return ToolOutput(failure=_crashed(name, "did not start in time"), never_ran=True)
 
-    async def _run_tool(self, worker: WorkerProcess, tool: Tool, arguments: Json, dry_run: bool = False) -> ToolOutput:
+    async def _run_tool(
+        self, worker: WorkerProcess, tool: Tool, arguments: Json, call_id: str, dry_run: bool = False
+    ) -> ToolOutput:
         fields: Json = {"name": tool.name, "arguments": arguments}
         if is_shell_tool(tool):
             return await self._ask(worker, "builtin", fields, tool.name, tool.timeout)
+        fields["call_id"] = call_id
         fields["dry_run"] = tool.dry_run if dry_run else ""
         return await self._ask(worker, "call", fields, tool.name, tool.timeout)
 

@@ -11,7 +11,7 @@ from workbench.session.effects import name_of_call
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
 from workbench.toolbox.bubblewrap import ENVIRONMENT, confined, mounted_in
-from workbench.toolbox.folder_copy import Entries, fingerprint, list_copy, pack
+from workbench.toolbox.folder_copy import Entries, fingerprint, list_copy, model_keys, pack, without_keys
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.workers import IMPORT_SECONDS
@@ -40,6 +40,8 @@ class SandboxFactory:
     async def start(self, agent: Agent, sources: dict[str, str]) -> WorkerProcess:
         """Raises InputError if the folder cannot be copied, and WorkerDied or TimeoutError if the import fails."""
         entries = await asyncio.to_thread(list_copy, agent, mounted_in(agent.folder, self._python))
+        keys = model_keys(agent)
+        sources = {path: without_keys(text.encode(), keys).decode() for path, text in sources.items()}
         inputs = sources, fingerprint(entries)
         while self._idle or self._starting >= _MAX_STARTING:
             if not self._idle:

@@ -4,17 +4,19 @@ import inspect
 import json
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.authoring import ToolError
 from workbench.toolbox.worker import Json
-from workbench.toolbox.worker.declared import DiscoveredTool
+from workbench.toolbox.worker.declared import CALL_ID, DiscoveredTool
 from workbench.toolbox.worker.discovery import ToolRegistry
 from workbench.toolbox.worker.results import as_blocks, as_json
 from workbench.toolbox.worker.schemas import own_arguments
 from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
+from workbench.toolbox.worker.tables import printing_whole_tables
 
 if TYPE_CHECKING:
     import asyncio
@@ -26,15 +28,17 @@ _MAX_CAUSE_DEPTH = 10
 _WORKER_FOLDER = str(Path(__file__).parent)
 
 
-def call(registry: ToolRegistry, name: str, arguments: Json, dry_run: str = "") -> Json:
+def call(registry: ToolRegistry, name: str, arguments: Json, call_id: str = "", dry_run: str = "") -> Json:
     """Run a tool, or its dry run if one is named. The reply has `content`, or `failure` and perhaps `traceback`."""
     try:
         tool = registry.tools[name]
         invoke = _dry_run_of(registry, tool, dry_run) if dry_run else tool.invoke
         assert invoke
-        value = invoke(own_arguments(tool.definition, arguments))
-        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-            value = _event_loop().run_until_complete(_awaited(value))
+        CALL_ID.set(call_id)
+        with printing_whole_tables(tool.function) if tool.prints_result else nullcontext():
+            value = invoke(own_arguments(tool.definition, arguments))
+            if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+                value = _event_loop().run_until_complete(_awaited(value))
         if isinstance(value, Iterator):
             value = list(value)  # a generator runs only now
         return _reply_of(tool, value)

@@ -1,11 +1,14 @@
 """A tool that is declared in a file, whichever way it was declared."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from workbench.toolbox.worker import Json
+
+CALL_ID: ContextVar[str] = ContextVar("CALL_ID")  # the model's id for the call that is running
 
 
 @dataclass
@@ -22,6 +25,7 @@ class DiscoveredTool:
     returns_blocks: bool = False  # a list of text blocks that it returns is sent as blocks
     code_path: str = ""  # the file of the function that a hand-written definition names
     from_docstring: bool = False  # its description is a whole docstring, with the notes on arguments
+    prints_result: bool = False  # its library turns what it returns into text, with `str`
     lacks: str = ""  # what it needs that only its library's own loop can give
 
     @cached_property

@@ -45,10 +45,7 @@ class ToolRegistry:
         for path in sources:
             if is_tool_file(path) and module_name(path) in sys.modules:  # another file may have imported it
                 self.modules.setdefault(path, sys.modules[module_name(path)])
-        # A hand-written definition wins over what a decorator would work out.
-        for path, module in sorted(self.modules.items(), key=lambda item: not hasattr(item[1], "TOOLS")):
-            for entry in written.written_definitions(module):
-                self._add_definition(path, entry)
+        self._add_definitions()  # first, since a hand-written one wins over what a decorator would work out
         for scan in (self._scan_objects, self._scan_listed_functions, self._scan_classes):
             for path, module in self.modules.items():
                 scan(path, module)
@@ -121,6 +118,20 @@ class ToolRegistry:
             if path := self._relative(file):
                 return path, line or 1
         return None
+
+    def _add_definitions(self) -> None:
+        central = written.central_list(self.modules)
+        for path, module in sorted(self.modules.items(), key=lambda item: not hasattr(item[1], "TOOLS")):
+            decides_itself = central is None or bool(written.listed_in_tools(module))
+            for entry in written.written_definitions(module):
+                name = written.name_in(entry)
+                if decides_itself:
+                    self._add_definition(path, entry)
+                    continue
+                self._used.add(path)
+                if name not in self.tools:
+                    line = written.line_of_definition(self.sources[path], name) or 1
+                    self._report(path, line, f"{name} is not offered. To offer it, add it to TOOLS in {central}")
 
     def _add_definition(self, path: str, entry: Json) -> None:
         """Register a hand-written definition, with whatever runs it."""

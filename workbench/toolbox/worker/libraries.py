@@ -9,13 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
-from uuid import uuid4
 
 from workbench.authoring import OPTIONS_ATTRIBUTE, ToolError
 from workbench.toolbox.worker import Json
-from workbench.toolbox.worker.declared import DiscoveredTool, api_definition
+from workbench.toolbox.worker.declared import CALL_ID, DiscoveredTool, api_definition
 from workbench.toolbox.worker.results import class_names, image_block
-from workbench.toolbox.worker.signatures import definition_of, invalid_arguments, name_of, typed_arguments, underlying
+from workbench.toolbox.worker.signatures import definition_of, invalid_arguments, name_of, typed_arguments, uses_name
 from workbench.toolbox.worker.written import anthropic_form, takes_whole_input
 
 
@@ -28,16 +27,6 @@ def function_tool(function: Any, name: str) -> DiscoveredTool:
         function=function,
         from_docstring=True,
     )
-
-
-def _call_id() -> str:
-    return f"call_{uuid4().hex}"
-
-
-def _reads(function: Any, attribute: str) -> bool:
-    """Whether a function's code reads an attribute of this name."""
-    code = getattr(underlying(function), "__code__", None)
-    return code is not None and attribute in code.co_names
 
 
 def _anthropic(tool: Any) -> list[DiscoveredTool]:
@@ -61,7 +50,7 @@ def _langchain(tool: Any) -> list[DiscoveredTool]:
         run = tool.ainvoke if is_async else tool.invoke
         if not call_ids:  # so the function's own value comes back, and not a message with its text
             return run(arguments)
-        message = run({"type": "tool_call", "id": _call_id(), "name": tool.name, "args": arguments})
+        message = run({"type": "tool_call", "id": CALL_ID.get(), "name": tool.name, "args": arguments})
         return _awaited_content(message) if is_async else _message_content(message)
 
     for name in ("handle_tool_error", "handle_validation_error"):
@@ -96,7 +85,7 @@ def _openai_agents(tool: Any) -> list[DiscoveredTool]:
     async def invoke(arguments: Json) -> Any:
         text = json.dumps(arguments)
         context = import_module("agents.tool_context").ToolContext(
-            context=None, tool_name=tool.name, tool_call_id=_call_id(), tool_arguments=text
+            context=None, tool_name=tool.name, tool_call_id=CALL_ID.get(), tool_arguments=text
         )
         return await tool.on_invoke_tool(context, text)
 
@@ -113,7 +102,7 @@ def _openai_agents(tool: Any) -> list[DiscoveredTool]:
     tool._use_default_failure_error_function = False
     define = partial(api_definition, tool.name, tool.description, tool.params_json_schema)
     takes_context = any("Context" in str(hint) for hint in getattr(function, "__annotations__", {}).values())
-    lacks = "the run's context object" if takes_context and _reads(function, "context") else ""
+    lacks = "the run's context object" if takes_context and uses_name(function, "context") else ""
     return [DiscoveredTool(tool.name, define, invoke, function, lacks=lacks)]
 
 
@@ -122,7 +111,7 @@ def _pydantic_ai(tool: Any) -> list[DiscoveredTool]:
 
     async def invoke(arguments: Json) -> Any:
         library = import_module("pydantic_ai")
-        context = library.RunContext(deps=None, model=None, usage=library.RunUsage(), tool_call_id=_call_id())
+        context = library.RunContext(deps=None, model=None, usage=library.RunUsage(), tool_call_id=CALL_ID.get())
         try:
             validated = schema.validator.validate_python(arguments)
         except ValueError as error:
@@ -137,7 +126,7 @@ def _pydantic_ai(tool: Any) -> list[DiscoveredTool]:
         return [value.return_value, *more] if more else value.return_value
 
     define = partial(api_definition, tool.name, tool.description, schema.json_schema)
-    lacks = "the run's deps" if tool.takes_ctx and _reads(tool.function, "deps") else ""
+    lacks = "the run's deps" if tool.takes_ctx and uses_name(tool.function, "deps") else ""
     return [DiscoveredTool(tool.name, define, invoke, tool.function, lacks=lacks)]
 
 
@@ -150,7 +139,7 @@ def _smolagents(tool: Any) -> list[DiscoveredTool]:
 
 def _strands(tool: Any) -> list[DiscoveredTool]:
     async def invoke(arguments: Json) -> Any:
-        use = {"toolUseId": _call_id(), "name": tool.tool_name, "input": arguments}
+        use = {"toolUseId": CALL_ID.get(), "name": tool.tool_name, "input": arguments}
         events = [event async for event in tool.stream(use, {})]
         result = getattr(events[-1], "tool_result", events[-1])
         blocks = [_strands_block(part) for part in result["content"]]
@@ -160,7 +149,9 @@ def _strands(tool: Any) -> list[DiscoveredTool]:
         return text if all(block["type"] == "text" for block in blocks) else blocks
 
     function = getattr(tool, "_tool_func", None)
-    return [DiscoveredTool(tool.tool_name, lambda: anthropic_form(tool.tool_spec), invoke, function)]
+    return [
+        DiscoveredTool(tool.tool_name, lambda: anthropic_form(tool.tool_spec), invoke, function, prints_result=True)
+    ]
 
 
 def _strands_block(part: Json) -> Json:

@@ -64,6 +64,8 @@ def server_tools(server: Any) -> list[DiscoveredTool]:
     """List a server's tools. No connection stays open."""
     client = _InMemoryClient(server)
     return [
-        DiscoveredTool(definition["name"], partial(dict, definition), partial(client.call, definition["name"]))
+        DiscoveredTool(
+            definition["name"], partial(dict, definition), partial(client.call, definition["name"]), prints_result=True
+        )
         for definition in asyncio.run(client.definitions())
     ]

@@ -175,3 +175,9 @@ def signature_mismatch(function: Callable[..., Any], schema: Json) -> str | None
     if needed:
         return f"the function needs {needed[0]}, which the schema does not require"
     return None
+
+
+def uses_name(function: Any, name: str) -> bool:
+    """Whether a function's code reads an attribute, or imports a module, of this name."""
+    code = getattr(underlying(function), "__code__", None)
+    return code is not None and name in code.co_names

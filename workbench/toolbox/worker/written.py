@@ -35,14 +35,37 @@ def is_set_aside(variable: str) -> bool:
     return bool(re.match(r"_|(disabled|excluded|blocked|denied|deprecated|unused|old)_", variable, re.IGNORECASE))
 
 
+def listed_in_tools(module: ModuleType) -> list[Json]:
+    """The definitions in a file's `TOOLS`."""
+    listed = getattr(module, "TOOLS", None)
+    return [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list | tuple) else []
+
+
+def name_in(entry: Json) -> str:
+    return str(_inner(entry).get("name", ""))
+
+
+def central_list(modules: dict[str, ModuleType]) -> str | None:
+    """The file whose `TOOLS` gathers the definitions of other files, and so says which of theirs are on offer."""
+    declared_elsewhere = {
+        name_in(entry)
+        for module in modules.values()
+        if not listed_in_tools(module)
+        for entry in written_definitions(module)
+    }
+    for path, module in modules.items():
+        if any(name_in(entry) in declared_elsewhere for entry in listed_in_tools(module)):
+            return path
+    return None
+
+
 def written_definitions(module: ModuleType) -> list[Json]:
     """A file's definitions: those in `TOOLS`, or else those in its other lists, or else those in its variables.
 
     So a definition that was taken out of a list stays out.
     """
-    listed = getattr(module, "TOOLS", None)
-    if isinstance(listed, list | tuple) and any(isinstance(entry, dict) for entry in listed):
-        return [entry for entry in listed if isinstance(entry, dict)]
+    if listed := listed_in_tools(module):
+        return listed
     values = [value for name, value in vars(module).items() if not is_set_aside(name)]
     collections = [members(value) for value in values if not _is_definition(value)]
     in_lists = [entry for entries in collections if entries and _is_definition(entries[0]) for entry in entries]
