@@ -42,7 +42,7 @@ async def test_a_replaced_model_client_finishes_its_reply_and_then_closes(tmp_pa
 
 async def test_asking_a_model_leaves_the_collector_alone(tmp_path, api, monkeypatch):
     monkeypatch.setattr(collector, "_tuning_allowed", False)  # another test may have run the program's entry point
-    monkeypatch.setattr(collector, "_imported", set())
+    monkeypatch.setattr(collector, "_exempted_for", set())
     calls = []
     for name in ("disable", "enable", "freeze"):
         monkeypatch.setattr(gc, name, lambda name=name: calls.append(name))
