@@ -29,7 +29,7 @@ async def test_from_a_log_to_a_failed_run_beside_its_twin_and_on_to_why(api, tmp
         await seat.see("failed #2", "passed #22", "the same task", "first call that differs", "cabin=business")
         await seat.press("W")
         await seat.answer("Why", "escape")
-        await seat.rest("not enough seats")
+        await seat.rest("not enough seats", "log.json#2")
         assert len(seat.session.branches) == 1 and seat.state.selected.text == "Error: not enough seats"
         await seat.press("escape")
         await seat.see("12 of 40 runs", "log.json#2")

@@ -1,5 +1,6 @@
 """Operations that need no open debugger: making an agent folder, and listing and reading many sessions."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.[jJ][sS][oO][nN]*"), *folder.glob("*.eval")], key=lambda path: path.name)
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (there may be ten thousand)
+    return [folder / name for name in sorted(names) if ".json" in name.lower() or name.endswith(".eval")]
 
 
 def read_sessions(

@@ -61,7 +61,7 @@ def begins_with_separate_runs(path: Path) -> bool:
 
 
 def is_worth_reading_by_record(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > _SMALL_FILE_BYTES and not is_session_file(path)
+    return path.stat().st_size > _SMALL_FILE_BYTES and path.is_file() and not is_session_file(path)
 
 
 def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:

@@ -40,9 +40,7 @@ async def show_at_launch(screen: MainScreen, runs_file: Path | None) -> None:
 
 
 def _has_logs(folder: Path) -> bool:
-    from workbench.debugger.library import session_files
-
-    if not session_files(folder, [folder]):
+    if not any(folder.glob("*.[jJeE]*")):  # such as .json, .jsonl and .eval
         return False
     from workbench.debugger.runs import holds_runs  # it imports every importer
 

@@ -32,6 +32,8 @@ def title_bar(state: ViewState) -> tuple[StyledTexts, StyledTexts]:
     """The folder and the session's file on the left, and the model or the program on the right."""
     debugger = state.debugger
     file_name = state.session.file.name if state.session.file else ""
+    if not file_name and state.runs and state.runs.opened and state.runs.opened[1] is state.session:
+        file_name = state.runs.opened[0].name
     left = labels.joined([("workbench", KEY), debugger.folder.name, (file_name, MUTED + link("open_session"))])
     if debugger.program and not state.capabilities.uses_agent_folder:
         return left, [(one_line(debugger.program.name, 40), MODEL)]
