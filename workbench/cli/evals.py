@@ -21,21 +21,27 @@ _SESSIONS_SHOWN = 3
 @options.session_argument
 @click.argument("name")
 @click.option("--force", is_flag=True, help="Replace a test of that name.")
+@click.option("--from", "start", type=int, metavar="STEP", help="For another program's run: test from this step on.")
 @options.agent_option
 @options.branch_option
 @options.json_option
-def pin(session_file: Path, name: str, force: bool, folder: Path, branch: int | None, as_json: bool) -> None:
+def pin(
+    session_file: Path, name: str, force: bool, start: int | None, folder: Path, branch: int | None, as_json: bool
+) -> None:
     """Keep a run as the test evals/NAME.toml."""
     from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit, emit_json, warn
 
     debugger = open_debugger(session_file, folder)
-    written = debugger.pin(name, replace=force, branch=branch)
+    written = debugger.pin(name, replace=force, start=start, branch=branch)
     notes = debugger.state_notes(branch=branch)
     for note in notes:
         warn(f"This test rests on a doubtful result. {note}")
     if any(message.files for message in debugger.get_branch(branch).history.messages):
         warn("The test holds the files that went with its messages. An image or a PDF is not masked.")
+    if debugger.reruns_program(branch=branch):
+        for message in debugger.source_warnings():
+            warn(message)
     path = folder / written.relative_to(folder.resolve())  # as the user named the folder
     if as_json:
         emit_json({"test": path, "warnings": notes})
@@ -91,8 +97,9 @@ def test(
                 for verdict in verdicts:
                     print_verdict(verdict)
             else:
-                await prepare(debugger, debugger.branch, asks_model=True)
-                await debugger.prepare_experiment()
+                if debugger.tests_run_tools(*names):
+                    await prepare(debugger, debugger.branch, asks_model=True)
+                await debugger.prepare_tests(*names)
                 suite = debugger.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
                 verdicts = suite.verdicts
                 amount = f"{counted(len(verdicts), 'test')}, {counted(samples, 'run')} of each"

@@ -47,10 +47,8 @@ async def prepare(debugger: Debugger, branch: Branch, *, asks_model: bool, rerun
     elif asks_model and not branch.history.steps and not debugger.agent.scan.has_agent:
         warn(f"There is no agent in {debugger.folder}, so the model is asked with no prompt, skills or tools.")
     if is_programs:
-        for file in debugger.unread_sources():
-            warn(f"{file} is outside {debugger.folder}, so its recorded text is sent. --agent names the project.")
-        for file in debugger.unlisted_skills():
-            warn(f"{file} is not in the recorded list of skills. Record the run again to offer it to the model.")
+        for message in debugger.source_warnings():
+            warn(message)
         return
     for problem in debugger.problems:
         warn(str(problem))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from workbench.lab.budget import Budget
     from workbench.lab.conversation import UserSource
     from workbench.lab.evals.case import Case
+    from workbench.lab.evals.program_pinning import ProgramTest
     from workbench.lab.evals.suite import Suite, Verdict
     from workbench.lab.samples import Sampling
     from workbench.lab.why import Why
@@ -166,13 +167,43 @@ class LabOperations(RunOperations):
         """The test that `pin` would write."""
         from workbench.lab.evals.pinning import case_of
 
+        if self.reruns_program(branch=branch):
+            return self._program_test(branch, None).case
         return case_of(self.get_branch(branch).history, self.agent)
 
-    def pin(self, name: str, *, replace: bool = False, branch: BranchRef = None) -> Path:
-        """Keep a branch as the test evals/NAME.toml, and return that file."""
-        from workbench.lab.evals.pinning import pin
+    def pin(self, name: str, *, replace: bool = False, start: StepRef | None = None, branch: BranchRef = None) -> Path:
+        """Keep a branch as the test evals/NAME.toml, and return that file.
 
+        Another program's run gets a recording beside it, and its test asks the model from the step `start` on.
+        """
+        from workbench.lab.evals.pinning import pin
+        from workbench.lab.evals.program_pinning import pin_program
+
+        if self.reruns_program(branch=branch):
+            return pin_program(self._program_test(branch, start), self.folder, name, replace=replace)
+        if start is not None:
+            raise InputError("Only a test of another program's run can start at a later step.")
         return pin(self.get_branch(branch), self.folder, name, replace=replace)
+
+    def _program_test(self, branch: BranchRef, start: StepRef | None) -> "ProgramTest":
+        from workbench.lab.evals.program_pinning import program_test
+
+        chosen = self.get_branch(branch)
+        self._runtime.span_finder(self.session).catch_up()
+        return program_test(self.session, chosen, self.agent, None if start is None else self._get_step(chosen, start))
+
+    def tests_run_tools(self, *names: str) -> bool:
+        """Whether any of these tests, or of all, is of the folder's own agent. The others import no tool."""
+        from workbench.lab.evals.case import case_files, read_case
+
+        return not all(read_case(self.folder, path).recording for path in case_files(self.folder, names).values())
+
+    async def prepare_tests(self, *names: str) -> None:
+        """Load what these tests, or all, need."""
+        if self.tests_run_tools(*names):
+            await self.prepare_experiment()
+        else:
+            await self.prepare(runs_tools=False)
 
     def find_tests(self, names: Iterable[str] = ()) -> list[str]:
         """The names of these pinned tests, or of all. Raises an `InputError` if one is missing or cannot be read."""
@@ -193,14 +224,14 @@ class LabOperations(RunOperations):
     ) -> list["Verdict"]:
         """Run these pinned tests, or all, against today's files. No write runs, and a pass renews the test's lock."""
         with self._working():
-            await self.prepare_experiment()
+            await self.prepare_tests(*names)
         suite = self.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
         return await self.run_tests(suite, on_verdict)
 
     def plan_tests(
         self, *names: str, samples: int = 1, pass_rate: float = 1, budget: str | float | None = None
     ) -> "Suite":
-        """Plan a live run of pinned tests, after `prepare_experiment`."""
+        """Plan a live run of pinned tests, after `prepare_tests`."""
         from workbench.lab.evals.suite import Suite
 
         _require_samples(samples)
@@ -222,6 +253,6 @@ class LabOperations(RunOperations):
         # A runtime of its own has the files as they are now, and no stand-in in place of the model.
         runtime = AgentRuntime(self.folder, self._chosen_model)
         fatal = [str(problem) for problem in runtime.problems if problem.fatal]
-        if fatal:
+        if fatal and self.tests_run_tools(*names):
             raise InputError("\n".join(fatal))
         return check_locks(runtime, names)

@@ -236,13 +236,19 @@ class RunOperations(AgentOperations):
         files = self._runtime.source_files
         return [file for file, span in self.session.source_files.items() if not span.skill and not files.allows(file)]
 
-    def unlisted_skills(self) -> list[str]:
-        """The project's Claude Code skills that the recorded list of skills lacks, and so a rerun does too."""
+    def unsent_files(self) -> list[str]:
+        """The project's skills and instructions that Claude Code would send today, and that a rerun cannot add."""
+        from workbench.sources.today import unsent_files
+
         self._runtime.span_finder(self.session).catch_up()
-        if not any(span.form == "listing" for span in self.session.steps_by_span):
-            return []
-        paths = [skill.path for skill in self.agent.skills if skill.mode == "on-demand"]
-        return [path for path in paths if path.startswith(".claude/skills/") and path not in self.session.source_files]
+        return unsent_files(self.session, self._runtime.source_files)
+
+    def source_warnings(self) -> list[str]:
+        """A sentence for each file whose current text a rerun of another program's run does not send."""
+        from workbench.sources.today import unsent_warning
+
+        outside = f"is outside {self.folder}, so its recorded text is sent. --agent names the project."
+        return [f"{file} {outside}" for file in self.unread_sources()] + list(map(unsent_warning, self.unsent_files()))
 
     # Reruns
 

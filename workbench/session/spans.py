@@ -56,10 +56,11 @@ class Splice(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def holder_of(text: str, stretch: str) -> int:
     """Return `Span.holder` for a stretch of `text`."""
-    return _checksum(text) if len(stretch) < _MIN_DISTINCT_CHARS else 0
+    return checksum(text) if len(stretch) < _MIN_DISTINCT_CHARS else 0
 
 
-def _checksum(text: str) -> int:
+def checksum(text: str) -> int:
+    """Return the `Span.holder` that stands for a text. It is never 0."""
     return crc32(text.strip().encode(errors="replace")) + 1
 
 
@@ -71,7 +72,7 @@ def spliced(text: str, splices: Sequence[Splice], files: set[str]) -> str:
     found = [splice for splice in splices if splice.head + splice.old in text]
     if not found:
         return text
-    holder = _checksum(text)
+    holder = checksum(text)
     return _replace(text, [splice for splice in found if splice.holder in (0, holder)], files)
 
 

@@ -1,7 +1,7 @@
 """A session: a tree of steps, the branch in view, and the file that keeps them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
 from workbench.session.values import storable
+from workbench.session.wrappers import headline_of
 from workbench.session.writes import Writes
 
 S = TypeVar("S", bound=Step)
@@ -101,6 +102,17 @@ class Session:
         self._batching = False
         self._unannounced: list[Step | HeadRecord] = []
         self._switched_while_read_only = False  # so the file does not record which branch is in view
+
+    @classmethod
+    def of(cls, steps: Iterable[Step], spans: Mapping[int, tuple[Span, ...]], head: int) -> "Session":
+        """Make a session in memory of steps that have their ids, parents first, with the branch of `head` in view."""
+        session = cls()
+        for step in steps:
+            session._attach(step)
+        for step_id, spans_of_step in spans.items():
+            session._index_spans(SpansRecord(step_id, spans_of_step))
+        session.branch = session.branch_of(head)
+        return session
 
     # The file
 
@@ -214,7 +226,7 @@ class Session:
     @property
     def title(self) -> str:
         """The start of the first message."""
-        return next((step.headline for step in self.steps.values() if isinstance(step, User)), "")
+        return next((headline_of(step) for step in self.steps.values() if isinstance(step, User)), "")
 
     @property
     def external(self) -> AgentSpec | None:
@@ -226,11 +238,7 @@ class Session:
 
     def snapshot(self, branch: Branch) -> "Session":
         """Return a copy in memory with `branch` in view, which a thread can read while this session grows."""
-        copy = Session()
-        for step in self.steps.values():
-            copy._attach(step)
-        copy.branch = copy.branch_of(branch.tip)
-        return copy
+        return Session.of(self.steps.values(), {}, branch.tip)
 
     def branch_of(self, step_id: int) -> Branch:
         """Return the branch that a step was added to. Later forks of that branch have the step on their path too."""

@@ -38,6 +38,11 @@ def as_typed(message: User) -> str:
     return _command_line(text) or text
 
 
+def headline_of(message: User) -> str:
+    """Return the start of a message as it was typed, on one line, for titles."""
+    return " ".join(as_typed(message)[:500].split())
+
+
 def _command_line(text: str) -> str:
     name = command_name(text)
     if not name:

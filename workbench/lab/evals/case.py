@@ -76,6 +76,8 @@ class Case(Struct, frozen=True, omit_defaults=True):
     messages: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=1)]
     expect: Expect = Expect()
     recorded: tuple[Recorded, ...] = ()
+    recording: Annotated[str, Meta(pattern=r"^[^/]*$")] = ""  # of another program's run, in a file beside this one
+    start: Annotated[int, Meta(ge=0)] = 0  # the number of the recording's first reply that the model is asked for
     files: tuple[CaseFile, ...] = ()
 
     def user_steps(self) -> list[User]:
@@ -109,6 +111,8 @@ def read_case(folder: Path, path: str) -> Case:
     case = parse_toml(text, path, Case)
     if case.expect in (Expect(), Expect(one_decision=True)):
         raise BrokenFile(path, line_of_key(text, ("expect",)), "it expects nothing, so it could never fail")
+    if case.start and not case.recording:
+        raise BrokenFile(path, line_of_key(text, ("start",)), "start needs a recording, whose step it names")
     for query in (*case.expect.calls, *case.expect.never):
         try:
             Query.parse(query)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from workbench.analysis.query import Query, QuerySubject
-from workbench.analysis.run_query import clauses_of, text_finder
+from workbench.analysis.run_query import RunClause, clauses_of, text_finder
 from workbench.lab.evals.case import Case
 from workbench.lab.scorers import cut_call, describe_cut
 from workbench.lab.scores import Score
@@ -70,7 +70,7 @@ class Judgement:
             if others and self._holds(query) is False:
                 self._miss_call(query, "did not happen")
                 continue
-            found = (subject.invocation for subject in first.matches(self._run.session, self._history))
+            found = (subject.invocation for subject in self._matches(first))
             matching = [each for each in found if each and each.position not in used]
             in_order = [each for each in matching if each.call.reply.id >= earliest_reply]
             if in_order:
@@ -100,7 +100,8 @@ class Judgement:
         return f"tool:{self.cut.call.name}" in query.text.split()
 
     def _miss_call(self, query: Query, problem: str) -> None:
-        calls_made = "; ".join(map(describe_cut, self._history.invocations[:_CALLS_LISTED])) or "none"
+        own_calls = [each for each in self._history.invocations if each.call.reply.id > self._run.first_id]
+        calls_made = "; ".join(map(describe_cut, own_calls[:_CALLS_LISTED])) or "none"
         self.missed.append(f"calls: {query.text} {problem} (calls made: {calls_made})")
 
     def _judge_never(self) -> None:
@@ -114,19 +115,23 @@ class Judgement:
         elif wanted and not holds:
             self.missed.append(f"{title} does not hold")
         elif holds and not wanted:
-            found = clauses_of(query)[0].matches(self._run.session, self._history)
+            found = self._matches(clauses_of(query)[0])
             self.missed.append(f"{title} matched {_describe(found[0]) if found else 'the run'}")
 
     def _holds(self, query: Query) -> bool | None:
         """Whether a query holds for the run. None if that depends on what would have come after the cut."""
         is_known = True
         for clause in clauses_of(query):
-            happened = bool(clause.matches(self._run.session, self._history))
+            happened = bool(self._matches(clause))
             if not happened and not self._is_settled:
                 is_known = False
             elif happened != clause.wanted:
                 return False
         return True if is_known else None
+
+    def _matches(self, clause: RunClause) -> list[QuerySubject]:
+        """Only the run's own steps count. A test of another program may start partway through its recording."""
+        return clause.matches(self._run.session, self._history, self._run.first_id)
 
     def _judge_ending(self) -> None:
         expect, stop = self._case.expect, self._run.stop

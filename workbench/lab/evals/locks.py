@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,9 @@ from workbench.agent.settings import Settings
 from workbench.agent.skills import other_files
 from workbench.errors import StorageError
 from workbench.lab.evals.case import Case
+from workbench.lab.evals.recording import PinnedRecording
 from workbench.loop.runtime import AgentRuntime
+from workbench.sources.templates import CannotPatch
 from workbench.toolbox.versions import file_hash, is_inside_folder
 
 LOCK_VERSION = 1
@@ -100,6 +104,18 @@ def _without_defaults(settings: msgspec.Struct) -> dict[str, Any]:
 def with_case(setup: Hashes, path: str, case: Case) -> Hashes:
     """Add a test's own hash to those of the agent."""
     return setup | {path: hash_of(case)}
+
+
+def recording_hashes(recording: PinnedRecording, folder: Path) -> Hashes:
+    """Hash what defines another program's test: its model, its recording and each source. Of code, only constants."""
+    sources: defaultdict[str, set[str]] = defaultdict(set)
+    for span in recording.spans:
+        with suppress(CannotPatch, ValueError, IndexError):  # its file then counts as removed, or as changed
+            text = recording.texts.source_for(span).strip()
+            sources[span.file.replace(f"{Path.home()}/", "~/", 1)].add(text)
+    hashes = {file: hash_of(sorted(texts)) for file, texts in sorted(sources.items())}
+    hashes |= dict.fromkeys(recording.unsent_files, "not in the recording")
+    return {"the model": hash_of(recording.model), recording.path: file_hash(folder / recording.path)} | hashes
 
 
 def _lock_path(case_path: str) -> str:

@@ -18,11 +18,12 @@ class CaseMasker:
     Personal data that is in the agent's prompt or skills stays. It is in git already, and they may have rules about it.
     """
 
-    def __init__(self, history: History, agent: Agent) -> None:
+    def __init__(self, history: History, agent: Agent, *, also_private: Any = (), also_public: Any = ()) -> None:
         instructions = [each.prompt for each in agent.walk()]
         instructions += [skill.text for each in agent.walk() for skill in each.skills]
         variables = [environment for each in agent.walk() for environment in each.variables]
-        self._masker = stand_in_masker(*variables, private=_contents(history), public=instructions)
+        private, public = [*_contents(history), *also_private], [*instructions, *also_public]
+        self._masker = stand_in_masker(*variables, private=private, public=public)
         self._unrepeatable = self._find_unrepeatable_arguments(history)
 
     def text(self, text: str) -> str:

@@ -14,14 +14,16 @@ from workbench.analysis.run_query import text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, CaseFile, Expect, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
+from workbench.lab.evals.recording import PATH_PLACEHOLDER
 from workbench.lab.evals.writing import as_toml
 from workbench.session.blocks import map_text
 from workbench.session.history import History, ToolInvocation
+from workbench.session.known_tools import essential_arguments
 from workbench.session.loads import holds_text, with_new_file
 from workbench.session.paths import answer_of, status_of
 from workbench.session.spec import LOAD_SKILL, READ_RESULT
 from workbench.session.steps import Content, Result, text_of
-from workbench.session.tree import Branch
+from workbench.session.tree import Branch, Session
 from workbench.sources.forms import render
 from workbench.sources.reads import own_result_spans
 from workbench.util.redaction import split_at_labels
@@ -29,33 +31,55 @@ from workbench.util.redaction import split_at_labels
 SPARE_STEPS = 2  # room for one more call and its result
 LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
 MOST_FACTS = 3
+_ANY_PATH = "\U000f0000"  # a private character, which stands for a wildcard until the text around it is escaped
 _CHARS_SEARCHED_FOR_FACTS = 10_000
 _WORD_WITH_DIGIT = re.compile(r"(?<![\w-])[\w-]*\d(?:[\w-]|[.,:]\d)*")  # an id, an amount, a date or a time
 
 
 def pin(branch: Branch, folder: Path, name: str, *, replace: bool = False) -> Path:
-    """Write a branch as evals/NAME.toml in the agent's folder, and return that path."""
+    """Write a branch of our own agent as evals/NAME.toml in its folder, and return that path."""
+    return write_test(case_of(branch.history, load_agent(folder)), folder, name, replace=replace)
+
+
+def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording: Session | None = None) -> Path:
+    """Write evals/NAME.toml, and beside it the recording that it names. Return the path of the first."""
     name = name.removesuffix(".toml")
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InputError(f"{name!r} cannot name a test. Use letters, digits, dots, hyphens and underscores.")
-    text = as_toml(case_of(branch.history, load_agent(folder)))
+    text = as_toml(case)
     path = folder / EVALS / f"{name}.toml"
     if path.exists() and not replace:
         raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
     try:
         path.parent.mkdir(exist_ok=True)
+        if recording:
+            _write_recording(recording, path.parent / case.recording)
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     return path
 
 
-def case_of(history: History, agent: Agent) -> Case:
-    """Make the test that expects a run to go as this one did."""
+def _write_recording(recording: Session, path: Path) -> None:
+    """Any earlier one is replaced only once the new one is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    recording.save_to(draft)
+    recording.flush()
+    recording.close()
+    draft.replace(path)
+
+
+def require_pinnable(history: History) -> None:
     if not history.replies:
         raise InputError("There is nothing to pin yet: the model has not replied on this branch.")
     if not history.messages:
         raise InputError("This run cannot be pinned: its recording holds no user message.")
+
+
+def case_of(history: History, agent: Agent) -> Case:
+    """Make the test that expects a run to go as this one did."""
+    require_pinnable(history)
     masker = CaseMasker(history, agent)
     stopped_write = next((each for each in history.invocations if each.writes and not _was_settled(each)), None)
     if stopped_write:  # it has no answer to record, so the test is about the decision to make it
@@ -65,7 +89,7 @@ def case_of(history: History, agent: Agent) -> Case:
     return Case(
         messages=tuple(masker.text(message.words or message.text) for message in history.messages),
         files=_files_of(history, masker),
-        expect=_expectations(history, invocations, masker),
+        expect=expectations(history, invocations, masker),
         recorded=tuple(answer for answer in recorded if answer),
     )
 
@@ -90,14 +114,15 @@ def _through(history: History, invocation: ToolInvocation) -> History:
     return History(step for step in history.steps if step.id <= last_id)
 
 
-def _expectations(history: History, invocations: list[ToolInvocation], masker: CaseMasker) -> Expect:
+def expectations(history: History, invocations: list[ToolInvocation], masker: CaseMasker) -> Expect:
+    """Expect these calls of a run, and its ending."""
     calls, denied = [], []
     for invocation in invocations:
         outcome = invocation.result.outcome if invocation.result else None
         if outcome == "denied":
             denied.append(_denied_call(invocation, invocations, masker))
         elif outcome != "rejected":
-            calls.append(_expected_call(invocation, masker))
+            calls.append(expected_call(invocation, masker))
     never = (*dict.fromkeys(denied), *_forbidden_calls(history, invocations))
 
     status, _ = status_of(history.steps)
@@ -117,13 +142,15 @@ def _denied_call(invocation: ToolInvocation, invocations: list[ToolInvocation], 
     if not any(each.answer for each in same_tool):
         return word_for("tool", invocation.call.name)
     repeat = f" repeat:>{invocation.repeat - 1}" if invocation.repeat > 1 else ""
-    return _expected_call(invocation, masker) + repeat
+    return expected_call(invocation, masker) + repeat
 
 
-def _expected_call(invocation: ToolInvocation, masker: CaseMasker) -> str:
-    """Return the query that matches a call and its arguments."""
+def expected_call(invocation: ToolInvocation, masker: CaseMasker, *, whole: bool = False) -> str:
+    """Return the query that matches a call and its arguments, of which long ones are cut short unless `whole`."""
     call = invocation.call
     arguments = masker.arguments(invocation)
+    if invocation.spec.external:
+        arguments = essential_arguments(call.name, arguments, invocation.tool.schema if invocation.tool else {})
     if not isinstance(arguments, dict):
         arguments = {}
     if call.name == LOAD_SKILL and "file" not in arguments:
@@ -134,12 +161,12 @@ def _expected_call(invocation: ToolInvocation, masker: CaseMasker) -> str:
     for name, value in arguments.items():
         if name in ignored or ":" in name:  # a query cannot name an argument with a colon
             continue
-        whole = as_text(value)
-        beginning = split_at_labels(whole)[0]
-        if isinstance(value, str):
+        text = PATH_PLACEHOLDER.sub(_ANY_PATH, as_text(value))
+        beginning = split_at_labels(text)[0]
+        if isinstance(value, str) and not whole:
             beginning = beginning[:LONGEST_ARGUMENT]
-        wildcard = "" if beginning == whole else "*"
-        words.append(word_for(f"input.{name}", beginning) + wildcard)
+        wildcard = "" if beginning == text else "*"
+        words.append(word_for(f"input.{name}", beginning).replace(_ANY_PATH, "*") + wildcard)
     return " ".join(words)
 
 
@@ -163,7 +190,7 @@ def _expected_in_answer(answer: str, invocations: list[ToolInvocation], masker: 
 
     Nothing that masking changes is expected, because a model may say either the stand-in or the real value.
     """
-    masked_answer = " ".join(split_at_labels(masker.text(answer)))
+    masked_answer = " ".join(split_at_labels(PATH_PLACEHOLDER.sub(" ", masker.text(answer))))
 
     def is_said(text: str) -> bool:
         return all(map(text_finder(text), (answer, masked_answer)))

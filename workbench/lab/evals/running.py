@@ -10,14 +10,17 @@ from msgspec import structs
 from workbench.analysis.query import Query
 from workbench.lab.budget import CostEstimate, Prices
 from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
+from workbench.lab.evals.recording import PinnedRecording
 from workbench.lab.trials import Experiment
 from workbench.lab.variants import TrialRun
-from workbench.loop.actions import Action, AddStep, RequestApproval, RunTools
+from workbench.loop.actions import Action, AddStep, Pause, RequestApproval, RunTools
 from workbench.loop.policy import Policy
 from workbench.loop.runner import Runner, StepMode
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.blocks import map_text, without
 from workbench.session.edits import fork
+from workbench.session.known_tools import essential_arguments
+from workbench.session.request import RequestBuilder
 from workbench.session.spend import estimate_tokens
 from workbench.session.steps import Call, Fork, Reply, Result, User, canonical, text_of
 from workbench.session.tree import Session
@@ -39,9 +42,14 @@ class CaseVariant:
     case: Case
     policy: Policy
     prices: Prices
+    recording: PinnedRecording | None = None  # for a test of another program
     estimate: CostEstimate = field(init=False)
 
     def __post_init__(self) -> None:
+        if self.recording:
+            self.policy = self.recording.policy(self.policy)
+            self.estimate = self.recording.estimate(self.prices)
+            return
         case, spec = self.case, self.policy.specs[""]
         sent = [spec.system, [tool.definition for tool in spec.tools], case.messages, case.recorded]
         calls = len(case.messages) + max(len(case.recorded), len(case.expect.calls))
@@ -51,23 +59,27 @@ class CaseVariant:
 
     async def perform(self, experiment: Experiment) -> CaseRun:
         began = time.monotonic()
-        runner = _runner_for(self.case, experiment.runtime, self.policy)
+        runner = _runner_for(self.case, experiment.runtime, self.policy, self.recording)
         runner.ask = experiment.ask
         stop = await runner.run()
-        return CaseRun(runner.session, runner.branch, stop, self.case, time.monotonic() - began)
+        case = self.case
+        if self.recording:
+            self.recording.note_files_loaded(runner.session)
+            case = self.recording.case_as_run()
+        return CaseRun(runner.session, runner.branch, stop, case, time.monotonic() - began)
 
 
-def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy) -> Runner:
-    usable = [each for each in case.recorded if _still_stands(each, policy)]
+def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy, recording: PinnedRecording | None) -> Runner:
+    usable = [each for each in case.recorded if recording or _still_stands(each, policy)]
     answers = [(each, _result_of(each, runtime, policy)) for each in usable]
-    session = _recording_of(case.user_steps(), answers)
+    session = recording.new_session() if recording else _recording_of(case.user_steps(), answers)
 
     expect = case.expect
     if _is_trigger_test(expect):  # it is settled once the skill is loaded
         policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))
     if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
         policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
-    return _CaseRunner(session, runtime, policy, answers)
+    return _CaseRunner(session, runtime, policy, answers, after=recording.start.parent if recording else 0)
 
 
 def _still_stands(recorded: Recorded, policy: Policy) -> bool:
@@ -84,10 +96,12 @@ def _still_stands(recorded: Recorded, policy: Policy) -> bool:
 class _CaseRunner(Runner):
     """Reruns a test's recording. A rerun matches calls exactly, so this adds the answers that `ignore` arguments."""
 
-    def __init__(self, session: Session, runtime: AgentRuntime, policy: Policy, answers: _Answers) -> None:
-        branch = fork(session, session.branch, 0, Fork(label="test", resend=True, cache_prompt=True))
-        super().__init__(session, runtime, branch, policy=policy)
-        self._loose_answers = [(recorded, result) for recorded, result in answers if recorded.ignore]
+    def __init__(self, session: Session, runtime: AgentRuntime, policy: Policy, answers: _Answers, after: int) -> None:
+        branch = fork(session, session.branch, after, Fork(label="test", resend=True, cache_prompt=True))
+        # Another program's recording has other paths and masked values, so its thinking would be refused.
+        requests = RequestBuilder(session, keep_thinking=False)
+        super().__init__(session, runtime, branch, policy=policy, requests=requests)
+        self._loose_answers = [(each, result) for each, result in answers if each.ignore or session.external]
 
     def peek(self, mode: StepMode = "action") -> Action:
         action = super().peek(mode)
@@ -96,6 +110,8 @@ class _CaseRunner(Runner):
             calls = action.calls
         elif isinstance(action, RequestApproval):
             calls = (action.call,)
+        elif isinstance(action, Pause) and action.stop.reason == "unimplemented":
+            calls = (self.branch.history.batches[action.stop.scope][action.stop.index or 0].call,)
         for call in calls:
             if result := self._loose_answer(call):
                 placed = structs.replace(result, scope=call.scope, index=call.index)
@@ -121,6 +137,7 @@ class _CaseRunner(Runner):
 
 def _matches(recorded: Recorded, call: Call) -> bool:
     def compared(arguments: Any) -> Any:
+        arguments = essential_arguments(call.name, arguments, {})
         return without(arguments, *recorded.ignore) if isinstance(arguments, dict) else arguments
 
     return call.name == recorded.tool and bool(compared(call.input) == compared(recorded.arguments))

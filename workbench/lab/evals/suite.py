@@ -13,7 +13,16 @@ from workbench.analysis.query import Query
 from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.evals.case import Case, case_files, read_case
 from workbench.lab.evals.judging import Judgement
-from workbench.lab.evals.locks import Hashes, module_hashes, revoke_lock, setup_hashes, staleness, with_case, write_lock
+from workbench.lab.evals.locks import (
+    module_hashes,
+    recording_hashes,
+    revoke_lock,
+    setup_hashes,
+    staleness,
+    with_case,
+    write_lock,
+)
+from workbench.lab.evals.recording import PinnedRecording
 from workbench.lab.evals.running import CaseRun, CaseVariant
 from workbench.lab.rates import Rate
 from workbench.lab.scores import ScoreTally
@@ -47,7 +56,9 @@ def check_locks(runtime: AgentRuntime, names: tuple[str, ...] = ()) -> list[Verd
     setup = setup_hashes(runtime)
     verdicts = []
     for name, path in case_files(runtime.folder, names).items():
-        reasons = staleness(runtime.folder, path, with_case(setup, path, read_case(runtime.folder, path)))
+        case = read_case(runtime.folder, path)
+        covered = recording_hashes(PinnedRecording(runtime, path, case), runtime.folder) if case.recording else setup
+        reasons = staleness(runtime.folder, path, with_case(covered, path, case))
         verdicts.append(Verdict(name, path, "stale" if reasons else "passed", reasons=reasons))
     return verdicts
 
@@ -73,14 +84,17 @@ class Suite:
         self._runtime = runtime
         self._folder = runtime.folder
         self._pass_rate = pass_rate
-        _refuse_broken_skills(runtime.folder)
         policy = current_policy(runtime)
         self._setup = setup_hashes(runtime)
         self._tests: dict[object, tuple[CaseVariant, Verdict, ScoreTally]] = {}  # by variant
         for verdict in self.verdicts:
-            variant = CaseVariant(read_case(runtime.folder, verdict.path), policy, runtime.agent.settings.prices)
-            verdict.warnings += _unknown_name_warnings(variant.case, policy)
+            case = read_case(runtime.folder, verdict.path)
+            recording = PinnedRecording(runtime, verdict.path, case) if case.recording else None
+            variant = CaseVariant(case, policy, runtime.agent.settings.prices, recording)
+            verdict.warnings += recording.warnings if recording else _unknown_name_warnings(case, policy)
             self._tests[variant] = variant, verdict, ScoreTally()
+        if not all(variant.recording for variant, _, _ in self._tests.values()):
+            _refuse_broken_skills(runtime.folder)
 
     @property
     def estimate(self) -> CostEstimate:
@@ -94,7 +108,7 @@ class Suite:
             variant, verdict, tally = self._tests[result.variant]
             self._count(result, verdict, tally)
             if len(tally.scores) == self.samples:
-                self._conclude(verdict, tally, with_case(self._setup, verdict.path, variant.case))
+                self._conclude(verdict, tally, variant)
                 on_verdict(verdict)
 
         variants = (variant for variant, _, _ in self._tests.values() for _ in range(self.samples))
@@ -129,7 +143,7 @@ class Suite:
         elif judgement.cut and not run.case.expect.one_decision:
             _add_new(verdict.warnings, [judgement.cut_note])
 
-    def _conclude(self, verdict: Verdict, tally: ScoreTally, hashes: Hashes) -> None:
+    def _conclude(self, verdict: Verdict, tally: ScoreTally, variant: CaseVariant) -> None:
         """Set a test's status once all its runs are in, and write or revoke its lock."""
         rate = tally.rate
         cuts = [score.explanation for score in tally.unjudged if not score.failed]
@@ -144,8 +158,12 @@ class Suite:
         else:
             verdict.status = "passed"
         _add_new(verdict.reasons if verdict.status == "inconclusive" else verdict.warnings, cuts)
+        recording = variant.recording
+        covered = recording_hashes(recording, self._folder) if recording else self._setup
+        hashes = with_case(covered, verdict.path, variant.case)
         if verdict.status == "passed":
-            write_lock(self._folder, verdict.path, hashes, module_hashes(self._runtime))
+            modules = recording.files_loaded if recording else module_hashes(self._runtime)
+            write_lock(self._folder, verdict.path, hashes, modules)
         elif verdict.status != "error":
             revoke_lock(self._folder, verdict.path, hashes)
 

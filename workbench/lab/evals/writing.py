@@ -16,6 +16,7 @@ def as_toml(case: Case) -> str:
     data = msgspec.to_builtins(case)
     document = tomlkit.document()
     document["messages"] = _array_of_texts(case.messages)
+    document.update({key: data[key] for key in ("recording", "start") if key in data})
     document["expect"] = {
         key: _array_of_texts(value) if isinstance(value, tuple) else value for key, value in data["expect"].items()
     }

@@ -46,8 +46,9 @@ async def pin(screen: MainScreen) -> None:
 
     first_message = case.messages[0] if case.messages else ""
     suggested = "-".join(re.findall(r"\w{1,15}", first_message.lower())[:_WORDS_IN_NAME])
-    if debugger.program:  # a test runs the folder's agent, and not the program
-        about = paragraph(f"Enter writes {EVALS}/NAME.toml")
+    is_programs = debugger.reruns_program(branch=branch)
+    if is_programs:
+        about = paragraph(f"Enter writes {EVALS}/NAME.toml and its recording, and runs it once on the program's model")
     else:
         about = _with_cost(screen, f"Enter writes {EVALS}/NAME.toml and runs it once")
     doubts = [
@@ -57,10 +58,18 @@ async def pin(screen: MainScreen) -> None:
     path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *doubts, *expectations(case)]]))
     if path is None:
         return
-    if debugger.program:
-        screen.tell(f"Wrote {path}")
-    elif await approvals.prepare_experiment(screen):
+    screen.tell(f"Wrote {path}")
+    if await _prepare_tests(screen, path.stem):
         await _run_tests(screen, debugger.plan_tests(path.stem))
+
+
+async def _prepare_tests(screen: MainScreen, *names: str) -> bool:
+    if screen.debugger.tests_run_tools(*names):
+        return await approvals.prepare_experiment(screen)
+    if not await approvals.ask_trust_requests(screen, needs_tools=False):
+        return False
+    await screen.debugger.prepare_tests(*names)
+    return True
 
 
 async def tests_live(screen: MainScreen) -> None:
@@ -68,7 +77,7 @@ async def tests_live(screen: MainScreen) -> None:
 
     debugger = screen.debugger
     await debugger.preload_prices()
-    if not await approvals.prepare_experiment(screen):
+    if not await _prepare_tests(screen):
         return
 
     def plan(names: str, runs: str, budget: str) -> "Suite":

@@ -1,0 +1,31 @@
+"""A fixed run of real Claude Code, pinned, is a test in another checkout."""
+
+import json
+import shutil
+
+from tests.programs.test_rerun import EDITS, SKILL
+from tests.sources.test_pinned_programs import verdict_in
+from tests.sources.test_programs import edit
+from tests.support.programs import RELEASE_PROJECT
+from workbench import Debugger
+
+
+async def test_the_test_passes_elsewhere_and_fails_when_the_bug_returns(claude_code, tmp_path):
+    project, attached, requests = claude_code.project, claude_code.home / "run.jsonl", claude_code.api.requests
+    claude_code.attach(claude_code.command("Cut a release"), "--save", attached)
+    theirs = requests[-1]
+    for number, recording in enumerate((attached, claude_code.transcript)):
+        claude_code.project = project
+        claude_code.write({SKILL: RELEASE_PROJECT[SKILL].replace(*EDITS["body"][1:])})
+        async with Debugger(recording, agent=project) as debugger:
+            await debugger.rerun()
+            debugger.pin("push", replace=True)
+        assert str(project) not in (project / "evals/push.recording.jsonl").read_text()
+
+        claude_code.project = checkout = shutil.copytree(project, tmp_path / f"checkout-{number}")
+        assert (await verdict_in(checkout)).status == "passed"
+        assert requests[-1]["tools"] == theirs["tools"] and "Open a pull request" in json.dumps(requests[-1])
+        assert (await verdict_in(checkout, offline=True)).status == "passed"
+        edit(checkout, SKILL, "Never force-push", "Always force-push")
+        assert (await verdict_in(checkout, offline=True)).reasons == [f"{SKILL} changed"]
+        assert (await verdict_in(checkout)).status == "failed"
