@@ -86,4 +86,4 @@ def test_the_manual_lists_every_setting_with_its_default():
     defaults |= {f"tools.NAME.{key}": getattr(Tool(definition={}), key) for key in ToolSettings.__struct_fields__}
     del defaults["limits"], defaults["tools"], defaults["skills"]
     assert documented == json.loads(json.dumps(defaults))
-    assert tuple(ToolOptions.__annotations__) == ToolSettings.__struct_fields__
+    assert (*ToolOptions.__annotations__, "sandbox") == ToolSettings.__struct_fields__

@@ -178,3 +178,10 @@ async def test_a_definition_that_the_central_list_leaves_out_is_named_and_not_of
         assert list(agent.tools) == ["weather"]
         (problem,) = agent.problems
         assert problem == "tools/wipe.py:1: wipe is not offered. To offer it, add it to TOOLS in tools/__init__.py"
+
+
+def test_the_screen_opens_a_folder_without_the_code_that_runs_tools():
+    code = "import sys, workbench.tui.app, workbench.loop.runner; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "workbench.loop.runtime" in imported
+    assert {f"workbench.toolbox.{name}" for name in ("box", "worker", "process", "bubblewrap")}.isdisjoint(imported)

@@ -261,6 +261,9 @@ class Runner:
             self._add(Start(scope=first.scope, index=first.index, consent=action.consent))
             self.session.flush(sync=True)
 
+        if len(action.calls) == 1:  # which needs no task
+            stop = await self._run_call(first, action)
+            return self._add(stop) if stop else None
         running = (self._run_call(call, action) for call in action.calls)
         outcomes = await asyncio.gather(*running, return_exceptions=True)  # one failure must not lose the other results
         for outcome in outcomes:

@@ -41,14 +41,14 @@ from workbench.session.steps import Stop
 from workbench.session.tree import Session
 from workbench.session.values import storable
 from workbench.sources.files import SourceFiles
-from workbench.toolbox.box import Toolbox
 from workbench.toolbox.builtin import definition
 from workbench.toolbox.builtin_provider import BuiltinTools
 from workbench.toolbox.run_state import RunState
 from workbench.toolbox.versions import file_hash, is_inside_folder
 
-if TYPE_CHECKING:  # a new session starts without it
+if TYPE_CHECKING:  # a new session starts without them
     from workbench.sources.finder import SpanFinder
+    from workbench.toolbox.box import Toolbox
 
 
 class AgentRuntime:
@@ -114,7 +114,7 @@ class AgentRuntime:
         """The agent with this `AgentSpec.name`, or the main one if the folder no longer has it."""
         return next((agent for agent in self.agent.walk() if _spec_name(agent) == name), self.agent)
 
-    def toolbox_of(self, spec: AgentSpec) -> Toolbox:
+    def toolbox_of(self, spec: AgentSpec) -> "Toolbox":
         """The toolbox of the agent with this spec, or the main one's if the folder no longer has that agent."""
         return self.toolboxes.get(spec.name) or self.toolboxes[""]
 
@@ -260,6 +260,8 @@ class AgentRuntime:
         self.model_client = ModelClient(self.agent.environment, self.agent.settings)
 
     async def _load_toolboxes(self) -> None:
+        from workbench.toolbox.box import Toolbox
+
         agents = {_spec_name(agent): agent for agent in self.agent.walk()}
         for name in self.toolboxes.keys() - agents.keys():
             await self.toolboxes.pop(name).close()

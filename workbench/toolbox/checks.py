@@ -13,7 +13,6 @@ import msgspec
 
 from workbench.session.spec import AgentSpec, Tool
 from workbench.toolbox.outputs import ToolFailure
-from workbench.toolbox.worker.schemas import without_default_nulls
 from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
@@ -136,6 +135,8 @@ def check_arguments(tool: Tool, arguments: Any) -> ToolFailure | None:
         return _invalid(message, f"Call it like this: {json.dumps(example_value(tool.schema), ensure_ascii=False)}")
     if tool.kind == "external":  # its schema came from a transcript, which is only data
         return None
+    from workbench.toolbox.worker.schemas import without_default_nulls  # kept out of the launch
+
     try:
         validator = _validator(msgspec.json.encode(tool.schema))
         errors = list(islice(validator.iter_errors(without_default_nulls(tool.schema, arguments)), MAX_ERRORS))

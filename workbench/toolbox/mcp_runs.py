@@ -1,6 +1,8 @@
 """Giving each run a connection of its own to an MCP server. For a command, that is a process of its own."""
 
 import asyncio
+import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.session.effects import notes_on
@@ -28,13 +30,12 @@ class McpConnections:
         self._listed_is_taken = False
         self._open = {listed}
         self._closing: set[asyncio.Task[None]] = set()
+        self._starting = asyncio.Semaphore(os.cpu_count() or 1)  # more at once would only time out
         self._remote_writes: list[_RemoteWrite] = []
 
     async def call(self, state: RunState, tool: Tool, name: str, arguments: Json, writes: list[Call]) -> ToolOutput:
         """Call `tool`, which the server knows as `name`. `writes` are those to this server on the run's path."""
         connection = state.processes(self, self._connect)
-        if connection.is_new and self._closing:  # a server that is ending may still hold a port or a lock
-            await asyncio.wait(self._closing)
         if self.listed.config.command:
             return await self._call_own_process(connection, tool, name, arguments, writes)
 
@@ -54,12 +55,21 @@ class McpConnections:
     async def _call_own_process(
         self, connection: "_RunConnection", tool: Tool, name: str, arguments: Json, writes: list[Call]
     ) -> ToolOutput:
+        if not connection.server.starts:
+            await self._start(connection.server)
         output = await connection.call(tool, name, arguments)
         done = connection.writes_of_process
         output.state_notes = notes_on([call for call in writes if call.key not in done], NOT_DONE_HERE)
         if output.lost and not connection.server.is_connected:
             output.state_notes += notes_on([call for call in writes if call.key in done], STATE_LOST)
         return output
+
+    async def _start(self, server: "McpServer") -> None:
+        async with self._starting:
+            if self._closing:  # a process that is ending may still hold a port or a lock
+                await asyncio.wait(self._closing)
+            with suppress(ConnectionError):  # the call tries again, and reports it
+                await server.connect()
 
     def _connect(self) -> "_RunConnection":
         server = self.listed.copy() if self._listed_is_taken else self.listed
@@ -85,7 +95,6 @@ class _RunConnection:
 
     def __init__(self, server: "McpServer", owner: McpConnections) -> None:
         self.server = server
-        self.is_new = True
         self._owner = owner
         self._writes: list[tuple[int, bytes]] = []  # each write's `Call.key`, after the number of the start that did it
         self._running_calls = 0
@@ -97,7 +106,6 @@ class _RunConnection:
         return {key for start, key in self._writes if start == self.server.starts}
 
     async def call(self, tool: Tool, name: str, arguments: Json) -> ToolOutput:
-        self.is_new = False
         self._running_calls += 1
         try:
             output = await self.server.call(name, arguments, tool.timeout)

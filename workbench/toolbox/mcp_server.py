@@ -70,6 +70,8 @@ class McpServer:
     async def connect(self) -> Client:
         """Connect and list the tools, unless already connected. Raises ConnectionError with the cause."""
         async with self._connecting:
+            if self._log.closed:
+                raise ConnectionError("it was stopped")
             if self._client is None:
                 await self._disconnect()
                 ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -181,6 +183,8 @@ class McpServer:
 
     def _take_log(self) -> str:
         """What the server has written to stderr since this was last called."""
+        if self._log.closed:
+            return ""
         self._log.seek(self._log_position)
         text = self._log.read(100_000)
         self._log_position = self._log.seek(0, os.SEEK_END)

@@ -189,6 +189,8 @@ class BranchPools:
 
     def pool_for(self, writes: Counter[bytes]) -> WorkerPool:
         """The pool that has done the most of a path's writes, and then the fewest others."""
+        if self._pools and self._pools[-1].writes == writes:  # as for nearly every call
+            return self._pools[-1]
 
         def fit(pool: WorkerPool) -> tuple[int, int]:
             return (pool.writes & writes).total(), -(pool.writes - writes).total()
