@@ -161,3 +161,11 @@ def test_the_commands_cover_a_folder(log):
     assert len(listed["runs"]) == 20 and listed["runs"][0].items() >= expected.items()
     assert listed["differences"][0]["query"] == "is:error"
     assert [step["branch"] for step in output("search", "log.json", "seats")["steps"]] == list(range(1, 13))
+
+
+def test_a_slash_command_counts_as_loading_its_skill(tmp_path):
+    command = "<command-name>/refunds</command-name>"
+    records = [record(task, task % 2, greeting="Hi" if task % 2 else command) for task in range(20)]
+    table = read_runs(saved(tmp_path / "log.json", records), failed="meta.reward:0")
+    assert len(table.matching("skill:refunds")) == 10
+    assert table.differences().found[0].query == "skill:refunds"

@@ -16,7 +16,8 @@ from msgspec import Struct
 from workbench.analysis.query import as_text, word_for
 from workbench.analysis.runs import RunRow
 from workbench.session.loads import skills_loaded
-from workbench.session.steps import Result, Stop
+from workbench.session.steps import Result, Stop, User
+from workbench.session.wrappers import command_name
 from workbench.util.text import counted
 
 FALSE_ALARM_RATE = 0.05  # the most that the chance of reporting anything can be, where failures are random
@@ -117,6 +118,8 @@ def traits_of(row: RunRow) -> set[Trait]:
         is_error = (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
         if is_error:
             traits.add(Trait("is", "error"))
+        if isinstance(step, User) and command_name(step.text):
+            traits.add(Trait("skill", command_name(step.text)))
         if invocation is None or not invocation.call.name:
             continue
         call = invocation.call

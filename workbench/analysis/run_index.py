@@ -14,6 +14,7 @@ from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec, Skill, Tool
 from workbench.session.steps import Call, Notice, Origin, Reply, Result, Stop, User
 from workbench.session.tree import Session
+from workbench.session.wrappers import command_name
 
 _SEPARATOR = b"\xff"  # in no UTF-8 text, so no match reaches across it
 _NO_RECORDING = Cassette(Session(), History())
@@ -40,6 +41,9 @@ class RunIndex:
             if type(step) is Reply:
                 texts.append(_folded(step.text))
                 self.subjects.append(_plain_subject(Reply, step.origin, step.seconds))
+            elif type(step) is User and command_name(step.text):  # its text shows which skill it loaded
+                texts.append(_folded(step.text))
+                self.subjects.append(QuerySubject(step, None, _NO_RECORDING))
             elif type(step) is User or type(step) is Notice:
                 texts.append(_folded(step.text))
                 self.subjects.append(_plain_subject(type(step), step.origin, 0))

@@ -26,7 +26,7 @@ from workbench.tui.timeline import Item, Timeline
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
-    from workbench.tui.dialogs.runs import RunsView
+    from workbench.tui.runs_view import RunsView
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from workbench.tui.view_state import ViewState
 
 if TYPE_CHECKING:
     from workbench.analysis.run_table import RunTable
-    from workbench.tui.dialogs.runs import RunsView
     from workbench.tui.dialogs.twin import RunChoice
+    from workbench.tui.runs_view import RunsView
 
 _KEYS_FROM_TWIN = {"W": "why", "X": "fix"}
 
@@ -70,7 +70,7 @@ async def _show(screen: MainScreen, view: "RunsView") -> None:
 
 async def show_table(screen: MainScreen, title: str, table: "RunTable") -> None:
     """Show rows from any source, such as a suite's results."""
-    from workbench.tui.dialogs.runs import RunsView
+    from workbench.tui.runs_view import RunsView
 
     await _show(screen, RunsView(title, table))
 
@@ -79,7 +79,7 @@ async def show_runs_in(screen: MainScreen, paths: Sequence[Path]) -> None:
     """Show the runs in files or folders, while a thread is still reading them."""
     from workbench.analysis.run_table import RunTable
     from workbench.debugger.runs import fill_table
-    from workbench.tui.dialogs.runs import RunsView
+    from workbench.tui.runs_view import RunsView
 
     state, app = screen.state, screen.app
     view = RunsView(", ".join(path.resolve().name for path in paths), RunTable())

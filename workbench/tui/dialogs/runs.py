@@ -2,18 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from workbench.analysis.differences import RunDifferences
 from workbench.analysis.run_columns import INFERRED_NOTE, columns_of
-from workbench.analysis.run_table import RunTable
 from workbench.analysis.runs import RunRow
 from workbench.errors import InputError
-from workbench.session.tree import Session
 from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.prompt import TextPrompt
@@ -24,6 +20,7 @@ from workbench.tui.lines.blocks import BLANK, Block, LazySequence, StyledText, S
 from workbench.tui.lines.view import LineView
 from workbench.tui.reports.help import QUERY_HELP
 from workbench.tui.reports.runs import TWIN_MARK, RunLines, difference_row, run_details
+from workbench.tui.runs_view import RunsView
 from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, visible
 
@@ -31,33 +28,6 @@ _FIRST_UPDATE_SECONDS = 0.05
 _UPDATE_SECONDS = 1
 _FRAME_CELLS = 4
 _ROOMY_ROWS = 32  # from this height on, empty lines separate the parts
-
-
-@dataclass
-class RunsView:
-    """A table and how it is being looked at, which lasts while one of its runs is open."""
-
-    title: str
-    table: RunTable
-    reading: asyncio.Future[None] | None = None  # done once the table has all its rows
-    query: str = ""
-    sorted_by: str = ""
-    descending: bool = False
-    failed_is_guess: bool = False
-    is_of_own_sessions: bool = False  # those grow while the table is closed, so it is read again each time
-    selected: RunRow | None = None
-    opened: tuple[RunRow, Session] | None = None
-    differences: tuple[str, RunDifferences] | None = None  # with the query for failure that they were found by
-
-    def look_as(self, earlier: "RunsView") -> None:
-        """Take over the filter, the order and the selection of an earlier table of the same runs."""
-        self.query, self.sorted_by, self.descending = earlier.query, earlier.sorted_by, earlier.descending
-        self.selected = earlier.selected
-        self.table.set_failed(earlier.table.failed_query)
-
-    @property
-    def is_reading(self) -> bool:
-        return self.reading is not None and not self.reading.done()
 
 
 class RunsDialog(Dialog[RunChoice]):
