@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from workbench import Debugger
+from workbench.providers.formats import FORMATS
 from workbench.proxy.recorder import Recorder
 from workbench.proxy.requests import RequestParser, RequestSecrets
 from workbench.session.tree import Session
@@ -45,7 +46,7 @@ def conversation(folder: Path, rounds: int) -> list[Json]:
 
 def milliseconds_to_record(folder: Path, *, finds_spans: bool) -> list[float]:
     """Record a growing conversation whose prompt has the time in it, so that every request has a new one."""
-    session, parser, messages = Session(), RequestParser(), conversation(folder, 100)
+    session, parser, messages = Session(), RequestParser(FORMATS["messages"]), conversation(folder, 100)
     if finds_spans:
         SpanFinder.of(session, SourceFiles(folder))
     recorder = Recorder(session, print)

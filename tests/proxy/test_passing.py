@@ -14,7 +14,8 @@ from tests.proxy.rig import HEADERS, KEY, body, kinds, until
 from tests.support.api import Raw, Say, error, text
 from tests.support.corpus import CORPUS, expected, needs_corpus
 from workbench.errors import InputError
-from workbench.proxy.environment import upstream_of, variables_for
+from workbench.proxy.environment import variables_for
+from workbench.proxy.routes import upstream_of
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Stop
 from workbench.session.tree import Session

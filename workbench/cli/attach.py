@@ -40,8 +40,9 @@ def attach(
 ) -> None:
     """Debug another program's loop, with no change to its code.
 
-    Starts COMMAND with ANTHROPIC_BASE_URL pointing at a proxy on loopback, which forwards to the ANTHROPIC_BASE_URL set
-    now, or to Anthropic. With no COMMAND, prints the variables to export in the program's own terminal.
+    Starts COMMAND with ANTHROPIC_BASE_URL and OPENAI_BASE_URL pointing at a proxy on loopback, which forwards each to
+    the address that it has now, or to Anthropic and OpenAI. Codex is redirected by its settings. With no COMMAND,
+    prints the variables to export in the program's own terminal.
     """
     from workbench.proxy.options import AttachOptions
 

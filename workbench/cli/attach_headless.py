@@ -59,6 +59,7 @@ class _HeadlessAttach(DebuggerObserver):
             if not self.program.started:
                 _tell(f"Listening on {self.program.address} until ctrl+c. Run this in the program's terminal:")
                 print(self.program.export_line, flush=True)
+                _tell(f"Codex reads no such variable. After that line, start it as: {self.program.codex_line}")
             await self._ended.wait()
         if self.program.started:
             return self._status

@@ -52,8 +52,8 @@ class ProgramTarget(ProxyObserver):
         return self._attachment.url
 
     @property
-    def upstream(self) -> str:
-        return self._attachment.upstream
+    def codex_line(self) -> str:
+        return self._attachment.codex_line
 
     @property
     def export_line(self) -> str:
@@ -157,8 +157,8 @@ class ProgramTarget(ProxyObserver):
         held = self._attachment.held
         spec = branch.history.spec(held.trip.scope if held else "")
         body = self._attachment.held_request(branch)
-        if body:
-            return NextRequest(Request(spec.model, body, spec.betas), spec)
+        if held and body:
+            return NextRequest(Request(spec.model, body, spec.betas, format=held.trip.request.format.name), spec)
         built = self._requests.build(branch.history.steps)
         return NextRequest(built, spec, "Built from the steps: the program has not made it.")
 

@@ -28,7 +28,7 @@ _INJECTED_PREFIXES = (
     "<user_shell_command>",
 )
 # Items have no error flag. Codex says that a call failed in the header that it puts before the tool's output.
-_FAILURE_HEADER = re.compile(
+FAILURE_HEADER = re.compile(
     r"(Chunk ID: .*\n)?(Wall time: .*\n)?(Process exited with code|Exit code:) -?[1-9]"
     r"|Script failed\n|apply_patch verification failed"
     r'|\{"output":.*"metadata": ?\{"exit_code": ?-?[1-9][^{}]*\}\}$'
@@ -101,7 +101,7 @@ class _Rollout:
     def _has_failed(self, result: Json) -> bool:
         if as_id(result.get("tool_use_id")) in self.failed_call_ids:
             return True
-        return bool(_FAILURE_HEADER.match(text_of(tool_result_content(result.get("content")))))
+        return bool(FAILURE_HEADER.match(text_of(tool_result_content(result.get("content")))))
 
     def _add_item(self, item: Json, at: float) -> None:
         item_type = as_text(item.get("type"))

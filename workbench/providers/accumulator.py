@@ -20,6 +20,7 @@ class ResponseAccumulator(ABC):
 
     def __init__(self, content_type: str, on_delta: OnDelta | None = None) -> None:
         self.deltas = 0  # how many have arrived
+        self.has_ended = False  # an event has come after which a client may act on the reply
         self._is_event_stream = "event-stream" in content_type
         self._on_delta = on_delta
         self._buffer = bytearray()
@@ -55,7 +56,7 @@ class ResponseAccumulator(ABC):
                 self._apply_event(json.loads(payload))
             except _MALFORMED_DATA_ERRORS:
                 if payload.strip() == b"[DONE]":
-                    self._saw_done = True
+                    self._saw_done = self.has_ended = True
                 elif payload.strip():
                     problem = f"The stream failed: the server sent a malformed event: {_excerpt(payload)}."
                     self._error = ModelError(problem, partial=self.partial)

@@ -3,7 +3,7 @@
 import json
 
 from workbench.session.steps import THINKING_TYPES, text_blocks
-from workbench.util.json_fields import Json, as_count, as_dict
+from workbench.util.json_fields import Json, as_count, as_dict, as_text
 
 MAX_QUOTED_CHARS = 10_000
 
@@ -54,6 +54,13 @@ def _is_valid_block(block: object, author: str) -> bool:
         return author == "assistant" and isinstance(block.get("tool_use_id"), str)
     required = _REQUIRED_FIELDS.get(block_type, {})
     return all(isinstance(block.get(key), field_type) for key, field_type in required.items())
+
+
+def signature_of(block: Json) -> str:
+    """Return a thinking block's signature. Empty for any other block."""
+    if block.get("type") not in THINKING_TYPES:
+        return ""
+    return as_text(block.get("signature") or block.get("data"))
 
 
 def quoted(value: object) -> Json:

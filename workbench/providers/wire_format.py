@@ -29,6 +29,12 @@ class WireFormat(ABC):
     path: str  # of its requests, after the base URL
     entries_field = "messages"
     prompt_field = ""  # the request's field for the system prompt, if it has one
+    conversation_field = ""  # and for a history that the server keeps and adds to, under one id
+    model_prefix = ""  # what a spec puts before a model's name to choose this API
+    token_count_path = ""  # where a request's tokens are counted, if anywhere
+    splits_replies = False  # one reply may be several entries
+    incidental_fields: tuple[str, ...] = ()  # a request's fields that do not affect the reply
+    recorded_headers: tuple[str, ...] = ()  # its headers that do, and that hold no secret
 
     # Writing a request
 
@@ -67,11 +73,37 @@ class WireFormat(ABC):
                 messages.append({"role": message["role"], "content": list(message["content"])})
         return messages
 
+    def continued_id(self, field: Callable[[str], Any]) -> str:
+        """The id of the history that the server keeps and a request adds to, if any. `field` gives its fields."""
+        return ""
+
+    # Comparing requests
+
+    def comparable_entry(self, entry: Json) -> Json:
+        """An entry as a message, without what clients vary from one request to the next."""
+        return self.read_entry(entry)
+
+    def comparable_field(self, value: Any) -> Any:
+        """The same for any other field of a request."""
+        return value
+
     # Patching a request. Whatever is not named stays as it is.
 
     @abstractmethod
     def with_result(self, entry: Json, call_id: str, content: Content, is_error: bool = False) -> Json:
         """An entry with another result for this call. One that does not answer the call is returned itself."""
+
+    def with_note(self, entry: Json, text: str) -> list[Json]:
+        """An entry that holds results, and then some text from the user."""
+        return [entry, {"role": "user", "content": text}]
+
+    def without_thinking(self, entry: Json, signatures: set[str]) -> list[Json]:
+        """An entry without the thinking that has these signatures, or no entry if nothing else is in it."""
+        return [entry]
+
+    def with_turn_included(self, body: Json, earlier_body: Json, response: Json) -> Json:
+        """A request that itself carries the turn which it continues, and not the server's copy of that."""
+        return body
 
     def with_text(self, entry: Json, change: Callable[[str], str]) -> Json:
         """An entry with `change` applied to each of its texts and results, but not to reasoning or arguments."""
@@ -122,7 +154,10 @@ class WireFormat(ABC):
 
     @abstractmethod
     def write_response(self, message: Json, original: Json | None = None) -> Json:
-        """A message as a response. If it is an edit of the response `original`, the rest of that one is kept."""
+        """A message as a response. If it is an edit of the response `original`, the rest of that one is kept.
+
+        Without one, the message's "native" is kept.
+        """
 
     @abstractmethod
     def _stream_of(self, response: Json) -> Iterator[str]:
@@ -139,6 +174,9 @@ class WireFormat(ABC):
         if streams:
             return _event_stream(self._error_event(error))
         return RenderedBody("application/json", json.dumps(error).encode())
+
+    def render_token_count(self, count: int) -> RenderedBody:
+        return RenderedBody("application/json", json.dumps({"input_tokens": count}).encode())
 
     def _error_event(self, error: Json) -> str:
         return named_event(error)

@@ -15,7 +15,8 @@ from workbench.providers.prices import has_price
 from workbench.proxy.access import url_secret
 from workbench.proxy.child import ChildProcess
 from workbench.proxy.claude_settings import base_url_settings, takes_our_settings, upstream_with, with_base_url
-from workbench.proxy.environment import upstream_of, variables_for
+from workbench.proxy.codex import CodexSetup, is_codex
+from workbench.proxy.environment import CODEX_VARIABLE, variables_for
 from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.intercept import Intercept
@@ -25,8 +26,8 @@ from workbench.proxy.options import AttachOptions
 from workbench.proxy.recorder import Recorder
 from workbench.proxy.replay import ServerReplay, reply_number
 from workbench.proxy.rewriting import PromptEdit
+from workbench.proxy.routes import Routes, upstream_of
 from workbench.proxy.server import ProxyServer
-from workbench.proxy.upstream import Upstream
 from workbench.session.spec import DEFAULT_MODEL
 from workbench.session.spend import spend_of
 from workbench.session.steps import Step
@@ -37,6 +38,7 @@ from workbench.sources.finder import SpanFinder
 from workbench.util.text import counted
 
 REPLAY_WARNING = "Replies come from the recording, and no model is asked. The program's own tools do run."
+SILENCE_SECONDS = 8  # after which the user is told that the program has sent nothing
 
 
 class Attachment:
@@ -58,7 +60,10 @@ class Attachment:
         self.replay: ServerReplay | None = None
         self._claude_settings = base_url_settings(Path.cwd(), os.environ)
         self._overrides_settings = bool(self._claude_settings) and takes_our_settings(options.command)
-        self.upstream = self._choose_upstream()
+        self._codex = CodexSetup.read(options.command, os.environ)
+        if self._codex.problem and is_codex(options.command):
+            raise InputError(self._codex.problem)
+        self._routes = Routes(self._choose_upstream(), self._codex, os.environ, Path.cwd())
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
@@ -99,7 +104,7 @@ class Attachment:
             context = ProxyContext(
                 self._recorder, self._follower, self._interceptor, self._observer, replaying=bool(self.replay)
             )
-            self._server = ProxyServer(context, self.replay or Upstream(self.upstream), self._secret)
+            self._server = ProxyServer(context, self.replay or self._routes, self._secret)
             cleanup.push_async_callback(self._server.close)
             await self._server.start(self.options.port)
             # Loading prices takes long enough to be felt in the first reply, so it overlaps the program's own start.
@@ -130,21 +135,52 @@ class Attachment:
     @property
     def export_line(self) -> str:
         """The shell command that points a program at the proxy, for a user who starts it in another terminal."""
-        variables = variables_for(self.base_url, os.environ)
-        return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in self._variables.items())
+
+    @property
+    def codex_line(self) -> str:
+        """How to start Codex after `export_line`, since it reads none of those variables by itself."""
+        return self._codex.problem or self._codex.hint
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        return variables_for(self.base_url, os.environ, replaying=bool(self.replay))
 
     def start_program(self, *, capture: bool = True) -> None:
         """Start the command, if there is one. With `capture` its output goes to the observer, and otherwise to ours."""
         if not self.options.command:
             return
-        environment = os.environ | variables_for(self.base_url, os.environ)
+        environment = os.environ | self._variables
         command = list(self.options.command)
+        private_folder = Path(self._cleanup.enter_context(TemporaryDirectory(prefix="workbench-")))
+        codex_url = environment[CODEX_VARIABLE]
         if self._overrides_settings:
-            private_folder = self._cleanup.enter_context(TemporaryDirectory(prefix="workbench-"))
-            command = with_base_url(command, self.base_url, Path(private_folder))
+            command = with_base_url(command, self.base_url, private_folder)
+        elif is_codex(command):
+            command = self._codex.redirected(command, codex_url)
+        elif "PATH" in environment:
+            environment["PATH"] = self._codex.path_with_stand_in(environment["PATH"], codex_url, private_folder)
         self.child = ChildProcess(command, environment, self._observer.on_output if capture else None)
         self.child.exited.add_done_callback(self._on_exit)
         self._cleanup.push_async_callback(self.child.end)
+        self._cleanup.callback(asyncio.get_running_loop().call_later(SILENCE_SECONDS, self._report_silence).cancel)
+
+    def _report_silence(self) -> None:
+        assert self._server and self.child
+        command = self.options.command
+        # These wait for their user to type, and a notice would be drawn over their screen.
+        is_interactive = self.child.shares_terminal and (is_codex(command) or takes_our_settings(command))
+        if not (self._server.was_reached or self.child.exited.done() or is_interactive):
+            self._observer.on_notice(f"No request has come in {SILENCE_SECONDS} seconds. {self._cause_of_silence}")
+
+    @property
+    def _cause_of_silence(self) -> str:
+        if self._server and self._server.was_reached:
+            return "Its requests were refused, or could not be read."
+        return self._settings_warning or (
+            "A program that does not read ANTHROPIC_BASE_URL or OPENAI_BASE_URL asks its model directly, "
+            "past the proxy."
+        )
 
     def _on_exit(self, exited: asyncio.Task[int]) -> None:
         for flow in self._flows:  # nobody is left to retry them
@@ -163,14 +199,15 @@ class Attachment:
         saved = f" Saved as {session.file}" if session.file and session.steps else ""
         if replay and replay.divergence:
             return f"The replay diverged from the recording.{saved}"
+        if replay and not session.steps:
+            return f"The program diverged: no request came. {self._cause_of_silence}"
         if replay and replay.still_expected:
             number = reply_number(replay.still_expected[0])
             return f"The program diverged: it ended without asking for step {number} of the recording.{saved}"
         if replay:
             return f"The program followed the recording to its end.{saved}"
         if not session.steps:
-            cause = self._settings_warning or "Does the program read ANTHROPIC_BASE_URL?"
-            return f"No request came, so nothing was saved. {cause}"
+            return f"No request came, so nothing was saved. {self._cause_of_silence}"
         spend = spend_of(session.steps.values())
         return f"Recorded {counted(spend.model_calls, 'model call')}, cost {spend.dollars}.{saved}"
 
@@ -210,7 +247,7 @@ class Attachment:
         trip, rewriter = held.trip, self._recorder.rewriter
         edits = trip.edits
         if not self.replay:
-            edits = edits.with_results(held.version_for(branch).edited_results)
+            edits = edits.with_results(trip.request, held.version_for(branch).edited_results)
         return trip.secrets.mask(rewriter.body(trip.request, edits, rewriter.prompt(trip.request)))
 
     def next_action(self, branch: Branch) -> str:
@@ -230,7 +267,7 @@ class Attachment:
         if self.replay:
             return "reuse the recorded reply"
         request = held.trip.request
-        action = f"ask {request.field('model')}"
+        action = f"ask {request.model}"
         prompt_edited = self._recorder.rewriter.prompt(request) != held.trip.prompt
         if prompt_edited or held.version_for(branch).edited_results:
             return f"{action} with the edit"
@@ -272,7 +309,7 @@ class Attachment:
         held = self.held
         if not held or held.kind != "request" or self.replay:
             return []
-        return self._recorder.rewriter.prompt(held.trip.request).texts
+        return list(self._recorder.rewriter.prompt(held.trip.request).texts)
 
     def edit_system_prompt(self, branch: Branch, text: str, block: int = -1) -> None:
         """Replace one text of `system_prompt`, in the held request and in every later one that has it.

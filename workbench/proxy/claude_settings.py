@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.errors import InputError
-from workbench.proxy.environment import upstream_of
+from workbench.proxy.routes import upstream_of
 from workbench.util.json_fields import as_dict, as_text
 from workbench.util.text import one_line
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from workbench.proxy.requests import ParsedMessage
+from workbench.proxy.requests import ParsedMessage, ParsedRequest
 from workbench.proxy.rewriting import ConversationEdits
+from workbench.util.json_fields import Json
 
 
 @dataclass(eq=False)
@@ -14,10 +15,11 @@ class HistoryNode:
     edits: ConversationEdits = field(default_factory=ConversationEdits)
     wire_step: int = 0  # the id of the step that stores the conversation's latest request and response
     delivered_at: float = 0  # when the program got this message, if it is a reply
+    kept_prompt: list[Json] = field(default_factory=list)  # the prompt's entries, in a history that the server keeps
     children: dict[bytes, "HistoryNode"] = field(default_factory=dict, repr=False)  # by the next message's identity
 
     def add_child(self, message: ParsedMessage, tip: int) -> "HistoryNode":
-        child = HistoryNode(tip, self.edits, self.wire_step)
+        child = HistoryNode(tip, self.edits, self.wire_step, kept_prompt=self.kept_prompt)
         self.children[message.identity] = child
         return child
 
@@ -30,6 +32,7 @@ class ConversationTree:
         self.agent_name = ""
         self._root = HistoryNode()
         self._by_call_id: dict[str, HistoryNode | None] = {}  # None where a server has used the id twice
+        self._by_server_id: dict[str, HistoryNode] = {}  # by the id of a response, or of a conversation that it keeps
 
     def begins_with(self, message: ParsedMessage) -> bool:
         """Whether any history so far has begun with this message."""
@@ -44,12 +47,22 @@ class ConversationTree:
         for call_id in reply.call_ids:
             self._by_call_id[call_id] = None if call_id in self._by_call_id else node
 
-    def find(self, messages: list[ParsedMessage]) -> tuple[HistoryNode, int]:
-        """The last known node that these messages reach, and how many of them lead to it.
+    def index_response(self, request: ParsedRequest, response_id: str, node: HistoryNode) -> None:
+        """Make a reply's node findable by the ids with which a request can go on from it."""
+        self._by_server_id[response_id] = node
+        if request.field(request.format.conversation_field):
+            self._by_server_id[request.continued_id] = node
+
+    def find(self, request: ParsedRequest) -> tuple[HistoryNode, int]:
+        """The last known node that a request's messages reach, and how many of them lead to it.
 
         Many programs trim or rewrite their older messages. A call's id still shows which conversation it is.
         """
-        last_known = self._node_with_call(messages[0].result_ids) or self._root
+        messages = request.messages
+        start = self._root
+        if continued_id := request.continued_id:
+            start = self._by_server_id.setdefault(continued_id, HistoryNode())
+        last_known = self._node_with_call(messages[0].result_ids) or start
         known_count = 0
         node: HistoryNode | None = last_known
         for count, message in enumerate(messages, 1):

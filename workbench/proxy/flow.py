@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from workbench.providers.anthropic.stream import StreamAccumulator, reply_from_message
+from workbench.providers.anthropic.stream import reply_from_message
 from workbench.providers.backend import ModelError
+from workbench.providers.wire_format import WireFormat
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.interceptor import Interceptor
 from workbench.proxy.observer import ProxyObserver
@@ -24,11 +25,12 @@ from workbench.proxy.responses import (
     ResponseHead,
     ResponseStream,
     decompressor,
-    message_response,
     model_error_of,
+    reply_response,
 )
 from workbench.session.blocks import without
-from workbench.session.steps import Reply, Stop
+from workbench.session.steps import Endpoint, Reply, Stop
+from workbench.session.wire import PROGRAM_PREFIX
 from workbench.util.json_fields import Json, as_text
 
 # What is queued for the client: a head, chunks of the body, and then None for a proper end or else the exception.
@@ -48,18 +50,18 @@ class ProxyContext:
 
 class _ReceivedReply(NamedTuple):
     step: Reply  # as it was recorded, with secrets masked
-    message: Json  # as the server sent it
+    response: Json  # as the server sent it
 
 
 class _IncomingResponse:
     """A response, as far as it has arrived."""
 
-    def __init__(self, head: ResponseHead, on_delta: Callable[[str, str], None]) -> None:
+    def __init__(self, wire_format: WireFormat, head: ResponseHead, on_delta: Callable[[str, str], None]) -> None:
         self.head = head
         self.raw = bytearray()
         self.decompressed = bytearray()
         self.dropped = False
-        self._folder = StreamAccumulator(head.get("content-type"), on_delta)
+        self._accumulator = wire_format.accumulator(head.get("content-type"), on_delta)
         self._decompress = decompressor(head.get("content-encoding"))
 
     def feed(self, chunk: bytes) -> None:
@@ -69,17 +71,17 @@ class _IncomingResponse:
         except zlib.error:  # the program still gets these bytes, and the response is recorded as a failure
             return
         self.decompressed += data
-        self._folder.feed(data)
+        self._accumulator.feed(data)
 
     @property
     def has_last_event(self) -> bool:
-        return self.decompressed[-40:].rstrip(b"\r\n }").endswith(b'"message_stop"')
+        return self._accumulator.has_ended
 
-    def message(self) -> Json:
-        """The model's message. Raises `ModelError` where the response is an error or is incomplete."""
+    def response(self) -> Json:
+        """The model's reply. Raises `ModelError` where the response is an error or is incomplete."""
         if self.head.status != 200:
             raise model_error_of(HttpResponse(self.head, bytes(self.decompressed)))
-        return self._folder.message()
+        return self._accumulator.response()
 
 
 class Flow:
@@ -175,7 +177,7 @@ class Flow:
             finally:  # a reply is paid for even where the program disconnects before its last bytes
                 reply = self._record_response(seconds=round(time.monotonic() - started_at, 3))
                 if reply and self._response_started:
-                    self._recorder.mark_delivered(self.trip, reply.message["content"])
+                    self._recorder.mark_delivered(self.trip, reply.response)
             if not self._response_started:
                 await self._deliver_buffered(reply)
         finally:
@@ -204,7 +206,7 @@ class Flow:
         async with aclosing(self._fetch(trip.sent_body)) as stream:
             head = await anext(stream)
             assert isinstance(head, ResponseHead)
-            incoming = self._incoming = _IncomingResponse(head, self._on_delta)
+            incoming = self._incoming = _IncomingResponse(trip.request.format, head, self._on_delta)
             if self._must_buffer():
                 self._delayed = True
             else:
@@ -245,22 +247,22 @@ class Flow:
             return None
         response = HttpResponse(incoming.head, trip.secrets.mask(bytes(incoming.decompressed)), incoming.dropped)
         try:
-            message = incoming.message()
+            received = incoming.response()
         except ModelError as error:
             failed = Stop(reason=error.reason, message=str(error), failed=True)
             stop = disconnected if self.task.cancelling() else failed
             text, partial = trip.secrets.mask_json([stop.message, error.partial])
             self._recorder.record_response(trip, structs.replace(stop, message=text, partial=partial), response)
             return None
-        masked = trip.secrets.mask_json(message)
-        if masked != message:  # a stream may split a secret across events, where masking its bytes misses it
-            response = message_response(masked, incoming.head, streams=trip.request.streams)
-        reply = structs.replace(reply_from_message(masked, as_text(trip.request.field("model"))), seconds=seconds)
+        masked = trip.secrets.mask_json(received)
+        if masked != received:  # a stream may split a secret across events, where masking its bytes misses it
+            response = reply_response(trip.request.format, masked, incoming.head, streams=trip.request.streams)
+        reply = structs.replace(_reply_step(trip, masked), seconds=seconds)
         if self._context.replaying:
             reply = structs.replace(reply, origin="recorded", usage={}, cost=0, seconds=0)
         reply = self._recorder.record_response(trip, reply, response)
         self._context.follower.on_progress(trip)
-        return _ReceivedReply(reply, message)
+        return _ReceivedReply(reply, received)
 
     async def _deliver_buffered(self, reply: _ReceivedReply | None) -> None:
         """Send a buffered response to the client, after holding its reply if that should be."""
@@ -269,16 +271,19 @@ class Flow:
         edited = await self._intercept_reply() if reply else None
         await self._client_connected.wait()
         response = HttpResponse(incoming.head, bytes(incoming.raw), incoming.dropped)
+        trip, wire_format = self.trip, self.trip.request.format
         if reply and edited:
-            message = reply.message | {"content": edited.content, "stop_reason": edited.stop_reason}
-            response = message_response(message, incoming.head, streams=self._client_streams)
-            self._recorder.move_to_edited_reply(self.trip, reply.step, edited, response)
-            self._context.follower.on_progress(self.trip)
-            self._recorder.mark_delivered(self.trip, edited.content, note=edited.tell)
+            message = {"content": edited.content, "stop_reason": edited.stop_reason}
+            rewritten = wire_format.write_response(message, reply.response)
+            response = reply_response(wire_format, rewritten, incoming.head, streams=self._client_streams)
+            self._recorder.move_to_edited_reply(trip, reply.step, edited, response)
+            self._recorder.rewriter.note_edited_reply(as_text(rewritten.get("id")), trip.sent_body, rewritten)
+            self._context.follower.on_progress(trip)
+            self._recorder.mark_delivered(trip, rewritten, note=edited.tell)
         elif reply:
             if self._client_wants_other_form:
-                response = message_response(reply.message, incoming.head, streams=self._client_streams)
-            self._recorder.mark_delivered(self.trip, reply.message["content"])
+                response = reply_response(wire_format, reply.response, incoming.head, streams=self._client_streams)
+            self._recorder.mark_delivered(trip, reply.response)
         self._send_to_client(response.head)
         self._end_response(response.body, dropped=response.dropped)
 
@@ -290,3 +295,14 @@ class Flow:
             return None
         version = await interceptor.wait_for_release(intercept)
         return version.edited_reply
+
+
+def _reply_step(trip: RoundTrip, response: Json) -> Reply:
+    """A response as a step. In OpenAI's formats it keeps the server's own entries, for a fork to send back."""
+    wire_format = trip.request.format
+    message = wire_format.read_response(response)
+    reply = reply_from_message(message, trip.request.model)
+    if wire_format.name == "messages":
+        return reply
+    endpoint = Endpoint(format=wire_format.name, server=trip.server)
+    return structs.replace(reply, endpoint=endpoint, native=message["native"], prefix=PROGRAM_PREFIX)

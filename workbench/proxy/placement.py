@@ -1,6 +1,5 @@
 """Placing a request's messages in the session: which branch they continue, and in which scope."""
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,21 +10,19 @@ from msgspec import structs
 
 from workbench.importers.injected import is_summary
 from workbench.importers.writer import StepWriter
-from workbench.providers.content import blocks_of
 from workbench.proxy.claude_code import Sender, holds_summary, is_side_call
 from workbench.proxy.conversations import ConversationTree, HistoryNode
-from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestSecrets
+from workbench.proxy.failures import with_failures_marked
+from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestSecrets, as_one_message, decode_entries
 from workbench.proxy.rewriting import ConversationEdits, SystemPrompt
 from workbench.proxy.subagents import SubagentCalls
 from workbench.session.paths import is_answer, pending_calls
 from workbench.session.steps import Fork, Notice, Origin, Result, Setup, Step, Stop
 from workbench.session.tree import Session
 from workbench.session.wrappers import SIDE_CALL_LABEL
-from workbench.util.json_fields import Json, as_dict
+from workbench.util.json_fields import Json
 
 S = TypeVar("S", bound=Step)
-
-_STORED_HEADERS = ("anthropic-version", "anthropic-beta")
 
 
 @dataclass(eq=False)
@@ -43,6 +40,7 @@ class RoundTrip:
     is_new: bool  # false for a request that was made before, such as a retry
     is_side_call: bool  # Claude Code asks it for its own use
     prompt: SystemPrompt = field(default_factory=SystemPrompt)
+    server: str = ""  # that it goes to, as `Endpoint.server`
     sent_body: bytes = b""  # the request as it was forwarded, with the edits
 
     @property
@@ -76,11 +74,11 @@ class MessagePlacer:
         """Add what is new in a request to the conversation that it continues."""
         sender = Sender.from_headers(headers)
         conversations = self._conversations_by_sender[sender]
-        node, known_count = conversations.find(request.messages)
+        node, known_count = conversations.find(request)
         trip = RoundTrip(
             request=request,
             secrets=secrets,
-            headers={name: headers[name] for name in _STORED_HEADERS if name in headers},
+            headers={name: headers[name] for name in request.format.recorded_headers if name in headers},
             sender=sender,
             conversations=conversations,
             node=node,
@@ -112,8 +110,7 @@ class MessagePlacer:
         for index, message in enumerate(messages):
             is_past = index < past_count or (repeats_results and message.result_ids)
             writer.origin = "recorded" if is_past else "live"
-            data = _masked(trip, message)
-            writer.message({"role": data.get("role"), "content": data.get("content")})
+            writer.message(_masked(trip, message))
             trip.node = trip.node.add_child(message, writer.tip)
         trip.tip = writer.tip
 
@@ -139,7 +136,7 @@ class MessagePlacer:
         if of_conversation:
             self._add_messages(trip, of_conversation)
         trip.tip = self.session.add(Fork(label=SIDE_CALL_LABEL, scope=trip.scope), trip.tip).id
-        blocks = blocks_of(_masked(trip, question).get("content"), "user")
+        blocks = _masked(trip, question)["content"]
         self.add(trip, Notice(content=[block for block in blocks if block["type"] != "tool_result"]))
         trip.node = trip.node.add_child(question, trip.tip)
 
@@ -158,7 +155,7 @@ class MessagePlacer:
         self.move_to_branch_end(trip, fork_label=self._fork_label(trip))
         writer = self._writer(trip)
         repeats_results = bool(latest) and not writer.waiting
-        blocks = blocks_of(_masked(trip, first).get("content"), "user")
+        blocks = _masked(trip, first)["content"]
         writer.notice([block for block in blocks if is_summary(block)], restarts=True)
         if others := [block for block in blocks if not is_summary(block)]:
             writer.user(others)
@@ -247,4 +244,7 @@ def _subagent_fork(trip: RoundTrip) -> Fork:
 
 
 def _masked(trip: RoundTrip, message: ParsedMessage) -> Json:
-    return as_dict(json.loads(trip.secrets.mask(message.raw)))
+    """A message in the stored form, without the request's secrets."""
+    wire_format = trip.request.format
+    stored = as_one_message(map(wire_format.read_entry, decode_entries(trip.secrets.mask(message.raw))))
+    return stored if wire_format.name == "messages" else with_failures_marked(stored)

@@ -1,16 +1,13 @@
 """Recording a program's requests and responses as the steps of a session."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
 from workbench.errors import StorageError
-from workbench.providers.anthropic.messages import spec_from_request
 from workbench.proxy.placement import MessagePlacer, RoundTrip
 from workbench.proxy.requests import ParsedRequest, RequestSecrets, parse_message
 from workbench.proxy.responses import HttpResponse
@@ -21,7 +18,7 @@ from workbench.session.spec import AgentSpec
 from workbench.session.steps import Notice, Reply, Result, Setup, Step, Stop, User
 from workbench.session.tree import Branch, Session
 from workbench.session.wire import RecordedBody, Wire, betas_of, pieces_of, request_body
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_text
 
 S = TypeVar("S", bound=Step)
 ReplyOrStop = TypeVar("ReplyOrStop", Reply, Stop)
@@ -90,10 +87,16 @@ class Recorder:
         request = trip.request
         betas = betas_of(trip.headers)
         name = trip.conversations.agent_name
-        key = (*request.settings.items(), prompt.edits, betas, name)
+        kept_prompt = trip.node.kept_prompt if request.continued_id else []
+        key = (request.format.name, *request.settings.items(), prompt.edits, betas, name, repr(kept_prompt))
         if key not in self._spec_cache:
-            fields = {each: request.field(each) for each in request.settings} | {"system": prompt.value}
-            spec = spec_from_request(trip.secrets.mask_json(fields))
+            history_field, prompt_field = request.format.entries_field, request.format.prompt_field
+            fields = {
+                each: request.field(each) for each in request.settings if each not in (history_field, prompt_field)
+            }
+            fields |= prompt.part_of(request)
+            fields[history_field] = kept_prompt + fields[history_field]
+            spec = request.format.read_spec(trip.secrets.mask_json(fields))
             self._spec_cache[key] = structs.replace(spec, betas=betas, name=name)
         return Setup(spec=self._spec_cache[key], origin="edited" if prompt.edits else "live", scope=trip.scope)
 
@@ -113,6 +116,7 @@ class Recorder:
             request=RecordedBody(pieces_of(sent, base.sent), base.step_id),
             original=stored_original,
             headers=trip.headers,
+            format=trip.request.format.name,
         )
         with self.saving():
             self._add_setup_if_changed(trip)  # another request with the same history may have come in between
@@ -129,17 +133,23 @@ class Recorder:
         steps = self.session.steps
         return _StoredRequest(step_id, request_body(steps, step_id), request_body(steps, step_id, original=True))
 
-    def mark_delivered(self, trip: RoundTrip, content: list[Json], note: str = "") -> None:
+    def mark_delivered(self, trip: RoundTrip, response: Json, note: str = "") -> None:
         """Remember that the program got this reply, so that its next request is recorded after it.
 
         In later requests, `note` follows the result of the reply's last call.
         """
-        reply = parse_message(json.dumps({"role": "assistant", "content": content}).encode())
-        notes = {reply.call_ids[-1]: note} if note and reply.call_ids else {}
+        request = trip.request
+        message = request.format.read_response(response)
+        reply = parse_message({"role": "assistant", "content": message["content"]})
+        kept_prompt = trip.node.kept_prompt if request.continued_id else []
         trip.node = trip.node.add_child(reply, trip.tip)
-        trip.node.edits = replace(trip.edits, notes=trip.edits.notes | notes)
+        trip.node.kept_prompt = kept_prompt + trip.prompt.part_of(request)[request.format.entries_field]
+        trip.node.edits = trip.edits
+        if note and reply.call_ids:
+            trip.node.edits = trip.edits.with_note(request, reply.call_ids[-1], note)
         trip.node.delivered_at = time.monotonic()
         trip.conversations.index_calls(reply, trip.node)
+        trip.conversations.index_response(request, as_text(message.get("id")), trip.node)
         if trip.sender.session and reply.call_ids and not trip.is_side_call:
             self.placer.note_calls(trip)
         self.rewriter.note_thinking(reply, trip.prompt)
@@ -164,7 +174,7 @@ class Recorder:
                 trip.tip = step.id
         for step in to_copy:
             self.add(trip, reused(step))
-        trip.edits = trip.node.edits = trip.edits.with_results(results)
+        trip.edits = trip.node.edits = trip.edits.with_results(trip.request, results)
         trip.node.tip = trip.tip
 
     def move_to_edited_reply(self, trip: RoundTrip, original: Reply, edited: Reply, response: HttpResponse) -> None:

@@ -5,12 +5,22 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError
+from workbench.providers.formats import FORMATS, as_sent
+from workbench.providers.wire_format import WireFormat
 from workbench.proxy.incidentals import IncidentalsRemover
 from workbench.proxy.pacing import ReplayPacer
-from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestParser, normalized
-from workbench.proxy.responses import HttpResponse, ResponseHead, ResponseStream, error_response, message_response
+from workbench.proxy.requests import (
+    ParsedMessage,
+    ParsedRequest,
+    RequestParser,
+    as_one_message,
+    decode_entries,
+    entries_in,
+)
+from workbench.proxy.responses import HttpResponse, ResponseHead, ResponseStream, error_response, reply_response
 from workbench.session.request import RequestBuilder
-from workbench.session.steps import Reply, Step, Stop
+from workbench.session.spec import model_name
+from workbench.session.steps import Endpoint, Reply, Step, Stop
 from workbench.session.tree import Session
 from workbench.session.wire import request_body, wire_of
 from workbench.session.wrappers import SIDE_CALL_LABEL
@@ -40,12 +50,12 @@ class ServerReplay:
         self._recording = recording
         self._on_divergence = on_divergence
         self._keep_going = keep_going
-        self._parser = RequestParser()
+        self._parsers = {name: RequestParser(each) for name, each in FORMATS.items()}
         self._builder = RequestBuilder(recording)
         self._request_count = 0
-        self._match_keys: dict[tuple[int, bool], _MatchKey] = {}  # by step id, and whether for Claude Code
+        self._match_keys: dict[tuple[int, str, bool], _MatchKey] = {}  # by step id, format, and `from_coding_agent`
         self._responses = {}  # by step id
-        self._remover = IncidentalsRemover()
+        self._removers = {name: IncidentalsRemover(each) for name, each in FORMATS.items()}
         self._pacer = ReplayPacer(recording)
         self.unused: list[Step] = []  # the steps whose responses are still to be given
         for step in recording.steps.values():
@@ -68,17 +78,19 @@ class ServerReplay:
         forks = ((step, self._recording.branch_of(step.id).fork) for step in self.unused)
         return [step for step, fork in forks if not (fork and fork.label == SIDE_CALL_LABEL)]
 
-    async def respond(self, body: bytes, *, from_claude_code: bool, is_side_call: bool) -> ResponseStream:
+    async def respond(
+        self, wire_format: WireFormat, body: bytes, *, from_coding_agent: bool, is_side_call: bool
+    ) -> ResponseStream:
         """The recorded response to a request, or a 400 that says how the request differs."""
         self._request_count += 1
-        request = self._parser.parse(body)
+        request = self._parsers[wire_format.name].parse(body)
         assert request
         try:
-            step = self._find_step(request, from_claude_code)
+            step = self._find_step(request, from_coding_agent)
             if step is None and is_side_call:
                 response = error_response(400, "invalid_request_error", "this side call is not in the recording.")
             elif step is None:
-                response = self._answer_divergence(request, from_claude_code)
+                response = self._answer_divergence(request, from_coding_agent)
             else:
                 response = self._take_response(step, request)
                 await self._pacer.wait_for_turn(step.id)
@@ -87,41 +99,51 @@ class ServerReplay:
         async for item in response.stream():
             yield item
 
-    def _find_step(self, request: ParsedRequest, from_claude_code: bool) -> Step | None:
-        wanted = _key_of(self._comparable(request, from_claude_code))
+    def _find_step(self, request: ParsedRequest, from_coding_agent: bool) -> Step | None:
+        wanted = _key_of(self._comparable(request, from_coding_agent))
         for step in self.unused:
-            key = self._match_key(step, from_claude_code)
+            key = self._match_key(step, request.format, from_coding_agent)
             if key.messages_hash == wanted.messages_hash and (key.settings == wanted.settings or not _is_exact(step)):
                 return step
         return None
 
-    def _answer_divergence(self, request: ParsedRequest, from_claude_code: bool) -> HttpResponse:
+    def _answer_divergence(self, request: ParsedRequest, from_coding_agent: bool) -> HttpResponse:
         expected = self.still_expected
         if not expected:
             return self._report_divergence("the recording has no more replies.")
-        now = self._comparable(request, from_claude_code)
-        same_settings = (each for each in expected if self._match_key(each, from_claude_code).settings == now.settings)
+        now = self._comparable(request, from_coding_agent)
+        same_settings = (
+            each
+            for each in expected
+            if self._match_key(each, request.format, from_coding_agent).settings == now.settings
+        )
         nearest = next(same_settings, expected[0])
-        recorded = self._comparable(self._recorded_request(nearest), from_claude_code)
+        recorded = self._comparable(self._recorded_request(nearest, request.format), from_coding_agent)
         difference = _first_difference(recorded, now, exact=_is_exact(nearest))
         error = self._report_divergence(f"before step {reply_number(nearest)} of the recording, {difference}")
-        return self._take_response(nearest, request) if self._keep_going else error
+        can_answer = self._keep_going and recorded.format is request.format
+        return self._take_response(nearest, request) if can_answer else error
 
-    def _comparable(self, request: ParsedRequest, from_claude_code: bool) -> ParsedRequest:
-        return self._remover.comparable(request) if from_claude_code else request
+    def _comparable(self, request: ParsedRequest, from_coding_agent: bool) -> ParsedRequest:
+        return self._removers[request.format.name].comparable(request) if from_coding_agent else request
 
-    def _match_key(self, step: Step, from_claude_code: bool) -> _MatchKey:
-        if (step.id, from_claude_code) not in self._match_keys:
-            request = self._comparable(self._recorded_request(step), from_claude_code)
-            self._match_keys[step.id, from_claude_code] = _key_of(request)
-        return self._match_keys[step.id, from_claude_code]
+    def _match_key(self, step: Step, wire_format: WireFormat, from_coding_agent: bool) -> _MatchKey:
+        key = step.id, wire_format.name, from_coding_agent
+        if key not in self._match_keys:
+            request = self._comparable(self._recorded_request(step, wire_format), from_coding_agent)
+            self._match_keys[key] = _key_of(request)
+        return self._match_keys[key]
 
-    def _recorded_request(self, step: Step) -> ParsedRequest:
-        if isinstance(step, Reply) and not step.wire:
-            body = self._builder.sent_for(step).body
-        else:
+    def _recorded_request(self, step: Step, wire_format: WireFormat) -> ParsedRequest:
+        """A step's request as it was recorded or, if it was not, as a program would write it in `wire_format`."""
+        if wire := wire_of(step):
             body = request_body(self._recording.steps, step.id, original=True)
-        request = self._parser.parse(body)
+            request = self._parsers[wire.format].parse(body)
+        else:
+            assert isinstance(step, Reply)
+            server = step.endpoint.server if step.endpoint else ""
+            built = as_sent(self._builder.sent_for(step), Endpoint(format=wire_format.name, server=server))
+            request = self._parsers[built.format].parse(built.body)
         if not request:
             raise InputError(f"The recording has no request for step {step.number}.")
         return request
@@ -130,12 +152,13 @@ class ServerReplay:
         """Use up a step's response, as a stream or in one piece, whichever the request asks for."""
         self.unused.remove(step)
         if isinstance(step, Reply) and step.id not in self._responses:
-            return message_response(_api_message(step), ResponseHead(200, []), streams=request.streams)
+            written = request.format.write_response(_stored_message(step, request.format))
+            return reply_response(request.format, written, ResponseHead(200, []), streams=request.streams)
         response = HttpResponse.from_stored(self._responses[step.id])
         was_streamed = "event-stream" in response.head.get("content-type")
-        if request.streams == was_streamed or request.streams == self._recorded_request(step).streams:
+        if request.streams == was_streamed or request.streams == self._recorded_request(step, request.format).streams:
             return response
-        return response.converted(streams=request.streams)
+        return response.converted(request.format, streams=request.streams)
 
     def _report_divergence(self, difference: str) -> HttpResponse:
         """Returns the error for the program. The user is told only of the first."""
@@ -148,12 +171,12 @@ class ServerReplay:
 
 
 def _key_of(request: ParsedRequest) -> _MatchKey:
-    return _MatchKey(request.settings, hash(tuple(request.digests)))
+    return _MatchKey(request.settings, hash((request.format.name, *request.digests)))
 
 
 def _is_exact(step: Step) -> bool:
     """Whether its request was recorded. A rebuilt one does not say how a program words its prompt and options."""
-    return isinstance(step, Reply | Stop) and step.wire is not None
+    return isinstance(step, Reply | Stop) and step.wire is not None and not step.wire.get("partial")
 
 
 def _is_repeat(recording: Session, reply: Reply) -> bool:
@@ -166,33 +189,45 @@ def reply_number(step: Step) -> int:
     return step.number if step.numbered else step.number + 1
 
 
-def _api_message(reply: Reply) -> Json:
+def _stored_message(reply: Reply, wire_format: WireFormat) -> Json:
+    is_same_format = reply.endpoint is not None and reply.endpoint.format == wire_format.name
     return {
         "id": f"msg_replay_{reply.id}",
-        "type": "message",
-        "role": "assistant",
-        "model": reply.model,
+        "model": model_name(reply.model),
         "content": reply.content,
         "stop_reason": reply.stop_reason,
         "stop_sequence": None,
-        "usage": {"input_tokens": 0, "output_tokens": 0} | reply.usage,
+        "usage": reply.usage,
+        "native": reply.native if is_same_format else [],
     }
 
 
 def _first_difference(recorded: ParsedRequest, request: ParsedRequest, *, exact: bool) -> str:
+    if recorded.format is not request.format:
+        return f"it posts to {request.format.path} in place of {recorded.format.path}."
     index = common_start(recorded.digests, request.digests)
     if index < min(len(recorded.messages), len(request.messages)):
-        old, new = _role_and_content(recorded.messages[index]), _role_and_content(request.messages[index])
+        old, new = (
+            _role_and_content(recorded, recorded.messages[index]),
+            _role_and_content(request, request.messages[index]),
+        )
         return _describe_change(f"message {index + 1}", old, new)
     if len(recorded.messages) != len(request.messages) or not exact:
         return f"it sent {counted(len(request.messages), 'message')} in place of {len(recorded.messages)}."
     name = min(name for name, _ in recorded.settings.items() ^ request.settings.items())
-    return _describe_change(f"`{name}`", normalized(recorded.field(name)), normalized(request.field(name)))
+    subject = "the system prompt" if name == request.format.entries_field else f"`{name}`"
+    return _describe_change(subject, _setting(recorded, name), _setting(request, name))
 
 
-def _role_and_content(message: ParsedMessage) -> Any:
-    data = json.loads(message.raw)
-    return [data.get("role"), normalized(data.get("content"))] if isinstance(data, dict) else data
+def _setting(request: ParsedRequest, name: str) -> Any:
+    if name == request.format.entries_field:
+        return [request.format.comparable_entry(entry) for entry in entries_in(request.prompt_messages)]
+    return request.format.comparable_field(request.field(name))
+
+
+def _role_and_content(request: ParsedRequest, message: ParsedMessage) -> Any:
+    comparable = as_one_message(map(request.format.comparable_entry, decode_entries(message.raw)))
+    return [comparable["role"], comparable["content"]]
 
 
 def _describe_change(subject: str, old: Any, new: Any) -> str:

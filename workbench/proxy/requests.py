@@ -2,18 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, takewhile
 from typing import Any
 
 import msgspec
 
-from workbench.session.steps import THINKING_TYPES, text_blocks
-from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text
+from workbench.providers.content import signature_of
+from workbench.providers.wire_format import WireFormat
+from workbench.util.json_fields import Json, as_dict, as_id, as_text
 from workbench.util.redaction import mask_api_keys
 
-_ATTRIBUTION = "x-anthropic-billing-header:"  # Claude Code's first system block, which can differ on every request
-_NOT_SETTINGS = frozenset({"messages", "stream", "metadata"})
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -21,10 +23,11 @@ _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 @dataclass(frozen=True, slots=True)
 class ParsedMessage:
-    """One entry of a request's `messages`."""
+    """One entry of a request's history or, where the format splits a reply, all the entries of that reply."""
 
-    raw: bytes
+    raw: bytes  # the entries, with commas between them
     from_model: bool
+    may_be_prompt: bool  # it is part of the system prompt if nothing else comes before it
     digest: bytes  # equal for messages that say the same
     identity: bytes  # like `digest`, but also equal for a reply and a client's own rendering of it
     call_ids: tuple[str, ...]  # of the tool calls that it makes
@@ -34,71 +37,134 @@ class ParsedMessage:
 
 @dataclass(frozen=True)
 class ParsedRequest:
-    """A request to the Messages API. Its fields stay undecoded until one is needed."""
+    """A request to a model. Its fields stay undecoded until one is needed."""
 
+    format: WireFormat
     body: bytes
     fields: dict[str, msgspec.Raw]
-    messages: list[ParsedMessage]
-    settings: dict[str, bytes]  # a digest of each field that affects the reply, besides the messages
+    prompt_messages: list[ParsedMessage]  # the first entries, where they hold the system prompt
+    messages: list[ParsedMessage]  # the others
+    # A digest of each field that affects the reply. That of the history's field covers only `prompt_messages`.
+    settings: dict[str, bytes]
 
     def field(self, name: str) -> Any:
         return json.loads(bytes(self.fields[name])) if name in self.fields else None
+
+    @property
+    def model(self) -> str:
+        return as_text(self.field("model"))
 
     @property
     def streams(self) -> bool:
         return self.field("stream") is True
 
     @property
+    def continued_id(self) -> str:
+        """The id under which the server keeps the earlier history. Empty where the request has all of it."""
+        return self.format.continued_id(self.field)
+
+    @property
     def has_tools(self) -> bool:
         """Judged by length, to save decoding: `[]` and `null` are shorter than any list with a tool in it."""
-        return len(self.fields.get("tools", b"")) > len(b"null")
+        if len(self.fields.get("tools", b"")) > len(b"null"):
+            return True
+        return any(b'"tools":' in message.raw for message in self.prompt_messages)
 
     @property
     def digests(self) -> list[bytes]:
         return [message.digest for message in self.messages]
 
+    @cached_property
+    def prompt_part(self) -> Json:
+        """The request with nothing in it but its system prompt."""
+        part: Json = {self.format.entries_field: entries_in(self.prompt_messages)}
+        if self.format.prompt_field in self.fields:
+            part[self.format.prompt_field] = self.field(self.format.prompt_field)
+        return part
+
 
 class RequestParser:
     """Parses request bodies. It caches messages and settings, so each part of a growing conversation is parsed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, wire_format: WireFormat) -> None:
+        self._format = wire_format
         self._messages: dict[bytes, ParsedMessage] = {}
         self._setting_digests: dict[bytes, bytes] = {}
 
     def parse(self, body: bytes) -> ParsedRequest | None:
-        """Returns None where the body is not a Messages API request."""
+        """Returns None where the body is not a request in this format."""
+        history_field = self._format.entries_field
+        not_settings = (history_field, *self._format.incidental_fields)
         try:
             body.decode()  # raises for bad UTF-8, which undecoded fields would let through
             fields = _decode_fields(body)
-            messages = [self._message(bytes(raw)) for raw in _decode_list(fields["messages"])]
-            settings = {name: self._setting(bytes(raw)) for name, raw in fields.items() if name not in _NOT_SETTINGS}
+            messages = self._history(fields[history_field])
+            settings = {name: self._setting(bytes(raw)) for name, raw in fields.items() if name not in not_settings}
         except (ValueError, KeyError, RecursionError):
             return None
-        return ParsedRequest(body, fields, messages, settings) if messages else None
+        if not messages:
+            return None
+        prompt = list(takewhile(lambda message: message.may_be_prompt, messages[:-1]))
+        if prompt:
+            settings[history_field] = b"".join(message.digest for message in prompt)
+        return ParsedRequest(self._format, body, fields, prompt, messages[len(prompt) :], settings)
+
+    def _history(self, raw: msgspec.Raw) -> list[ParsedMessage]:
+        try:
+            messages = [self._message(bytes(entry)) for entry in _decode_list(raw)]
+        except msgspec.ValidationError:  # a format may take plain text in place of a list
+            entries = self._format.entries({self._format.entries_field: json.loads(bytes(raw))})
+            messages = [self._message(json.dumps(entry).encode()) for entry in entries]
+        if not self._format.splits_replies:
+            return messages
+        joined: list[ParsedMessage] = []
+        for from_model, group in groupby(messages, lambda message: message.from_model):
+            if from_model:
+                joined.append(self._message(b",".join(message.raw for message in group)))
+            else:
+                joined += group
+        return joined
 
     def _message(self, raw: bytes) -> ParsedMessage:
         message = self._messages.get(raw)
         if message is None:
-            message = self._messages[raw] = parse_message(raw)
+            entries = decode_entries(raw)
+            may_be_prompt = self._format.prompt_entries({self._format.entries_field: entries}) > 0
+            comparable = as_one_message(map(self._format.comparable_entry, entries))
+            message = self._messages[raw] = parse_message(comparable, raw, may_be_prompt=may_be_prompt)
         return message
 
     def _setting(self, raw: bytes) -> bytes:
         digest = self._setting_digests.get(raw)
         if digest is None:
-            digest = self._setting_digests[raw] = _digest(normalized(json.loads(raw)))
+            digest = self._setting_digests[raw] = _digest(self._format.comparable_field(json.loads(raw)))
         return digest
 
 
-def parse_message(raw: bytes) -> ParsedMessage:
-    message = as_dict(json.loads(raw))
-    role = message.get("role")
-    from_model = role == "assistant"
-    blocks = as_dicts(normalized(message.get("content")))
+def decode_entries(raw: bytes) -> list[Json]:
+    """The entries of a `ParsedMessage.raw`."""
+    return [as_dict(entry) for entry in json.loads(b"[%s]" % raw)]
+
+
+def entries_in(messages: Iterable[ParsedMessage]) -> list[Json]:
+    return [entry for message in messages for entry in decode_entries(message.raw)]
+
+
+def as_one_message(parts: Iterable[Json]) -> Json:
+    first, *others = parts
+    return {"role": first["role"], "content": [block for part in (first, *others) for block in part["content"]]}
+
+
+def parse_message(message: Json, raw: bytes = b"", *, may_be_prompt: bool = False) -> ParsedMessage:
+    """`message` is in the stored form."""
+    blocks = message["content"]
+    from_model = message["role"] == "assistant"
     call_ids = tuple(as_id(block.get("id")) for block in blocks if block.get("type") == "tool_use")
-    digest = _digest([role, blocks])
+    digest = _digest([message["role"], blocks])
     return ParsedMessage(
         raw=raw,
         from_model=from_model,
+        may_be_prompt=may_be_prompt,
         digest=digest,
         identity=_reply_identity(blocks, call_ids) if from_model else digest,
         call_ids=call_ids,
@@ -115,34 +181,13 @@ def _reply_identity(blocks: list[Json], call_ids: tuple[str, ...]) -> bytes:
     return _digest("".join(text.split()))
 
 
-def signature_of(block: Json) -> str:
-    """A thinking block's signature. Empty for any other block."""
-    if as_text(block.get("type")) not in THINKING_TYPES:
-        return ""
-    return as_text(block.get("signature") or block.get("data"))
-
-
-def normalized(content: Any) -> Any:
-    """Content or tools without what clients vary between requests: cache marks, nulls, and text given as a string."""
-    if isinstance(content, str):
-        return text_blocks(content)
-    if not isinstance(content, list):
-        return content
-    kept = (block for block in content if not as_text(as_dict(block).get("text")).startswith(_ATTRIBUTION))
-    return [_normalized_block(block) if isinstance(block, dict) else block for block in kept]
-
-
-def _normalized_block(block: Json) -> Json:
-    kept = {key: value for key, value in block.items() if value is not None and key != "cache_control"}
-    if not kept.get("is_error"):
-        kept.pop("is_error", None)
-    if "content" in kept:
-        kept["content"] = normalized(kept["content"])
-    return kept
-
-
 def _digest(value: Any) -> bytes:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()
+
+
+def keys_in(headers: Mapping[str, str]) -> list[str]:
+    """The API keys that a request carries."""
+    return [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if headers.get(name)]
 
 
 class RequestSecrets:
@@ -152,8 +197,7 @@ class RequestSecrets:
     """
 
     def __init__(self, headers: Mapping[str, str], url_secret: str) -> None:
-        keys = (headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))
-        self.api_keys = tuple(key.encode(errors="surrogateescape") for key in keys)
+        self.api_keys = tuple(key.encode(errors="surrogateescape") for key in keys_in(headers))
         self._url_secret = url_secret.encode()
 
     def mask(self, data: bytes) -> bytes:

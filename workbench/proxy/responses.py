@@ -2,19 +2,20 @@
 
 import json
 import zlib
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass
 
-from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.providers.backend import ModelError, status_error
+from workbench.providers.formats import FORMATS
+from workbench.providers.wire_format import RenderedBody, WireFormat
 from workbench.session.wire import RecordedResponse
-from workbench.util.json_fields import Json, as_dict
+from workbench.util.json_fields import Json
 
 READABLE_ENCODINGS = ("gzip", "deflate", "identity")
 
 _BODY_HEADERS = ("content-type", "content-length", "content-encoding")
 # The headers that a client acts on. Others are never stored, since a gateway may put a credential in any of them.
-_STORED_HEADERS = ("content-type", "request-id", "retry-after", "retry-after-ms", "x-should-retry")
+_STORED_HEADERS = ("content-type", "request-id", "x-request-id", "retry-after", "retry-after-ms", "x-should-retry")
 
 
 class ConnectionDropped(Exception):
@@ -61,12 +62,18 @@ class HttpResponse:
         if self.dropped:
             raise ConnectionDropped
 
-    def converted(self, *, streams: bool) -> "HttpResponse":
+    @classmethod
+    def rendered(cls, body: RenderedBody, status: int = 200, headers: Iterable[tuple[str, str]] = ()) -> "HttpResponse":
+        """A response of the proxy's own making, with those of `headers` that do not describe a body."""
+        kept = [(name, value) for name, value in headers if name.lower() not in _BODY_HEADERS]
+        return cls(ResponseHead(status, [*kept, ("content-type", body.content_type)]), body.body)
+
+    def converted(self, wire_format: WireFormat, *, streams: bool) -> "HttpResponse":
         """The same reply as a stream or in one piece. A failure stays as it is."""
-        folder = StreamAccumulator(self.head.get("content-type"))
-        folder.feed(self.body)
+        accumulator = wire_format.accumulator(self.head.get("content-type"))
+        accumulator.feed(self.body)
         try:
-            return message_response(folder.message(), self.head, streams=streams)
+            return reply_response(wire_format, accumulator.response(), self.head, streams=streams)
         except ModelError:
             return self
 
@@ -79,10 +86,9 @@ def decompressor(encoding: str) -> Callable[[bytes], bytes]:
 
 
 def error_response(status: int, kind: str, message: str, *, retry: bool = False) -> HttpResponse:
-    """The proxy's own error, in the API's form so that the program's SDK shows its message."""
-    body = json.dumps({"type": "error", "error": {"type": kind, "message": f"workbench attach: {message}"}})
-    headers = [("content-type", "application/json"), ("x-should-retry", json.dumps(retry))]
-    return HttpResponse(ResponseHead(status, headers), body.encode())
+    """The proxy's own error, in the form that the APIs share, so that the program's SDK shows its message."""
+    body = FORMATS["messages"].render_error(kind, f"workbench attach: {message}")
+    return HttpResponse.rendered(body, status, [("x-should-retry", json.dumps(retry))])
 
 
 def model_error_of(response: HttpResponse) -> ModelError:
@@ -94,41 +100,6 @@ def model_error_of(response: HttpResponse) -> ModelError:
     return status_error(response.head.status, body, {})
 
 
-def message_response(message: Json, head: ResponseHead, *, streams: bool) -> HttpResponse:
-    """A message as the API would send it, with those headers of `head` that do not describe the body."""
-    headers = [(name, value) for name, value in head.headers if name.lower() not in _BODY_HEADERS]
-    if streams:
-        body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
-    else:
-        body = json.dumps(message)
-    content_type = "text/event-stream; charset=utf-8" if streams else "application/json"
-    return HttpResponse(ResponseHead(200, [*headers, ("content-type", content_type)]), body.encode())
-
-
-def _events(message: Json) -> Iterator[Json]:
-    """The events of a stream that adds up to a message."""
-    stop_fields = {key: message[key] for key in ("stop_reason", "stop_sequence", "stop_details") if key in message}
-    yield {"type": "message_start", "message": message | dict.fromkeys(stop_fields) | {"content": []}}
-    for index, block in enumerate(message["content"]):
-        start, deltas = _split_block(block)
-        yield {"type": "content_block_start", "index": index, "content_block": start}
-        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
-        yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": stop_fields, "usage": {"output_tokens": 0} | as_dict(message.get("usage"))}
-    yield {"type": "message_stop"}
-
-
-def _split_block(block: Json) -> tuple[Json, list[Json]]:
-    """A content block as a stream has it: an empty block, and the deltas that fill it."""
-    match block:
-        case {"type": "text", "text": text}:
-            return block | {"text": ""}, [{"type": "text_delta", "text": text}]
-        case {"type": "thinking", "thinking": thinking, "signature": signature}:
-            deltas = [
-                {"type": "thinking_delta", "thinking": thinking},
-                {"type": "signature_delta", "signature": signature},
-            ]
-            return block | {"thinking": "", "signature": ""}, deltas
-        case {"input": arguments}:
-            return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(arguments)}]
-    return block, []
+def reply_response(wire_format: WireFormat, response: Json, head: ResponseHead, *, streams: bool) -> HttpResponse:
+    """A reply as the API would send it, with the headers of `head`."""
+    return HttpResponse.rendered(wire_format.render_response(response, streams=streams), headers=head.headers)

@@ -1,4 +1,4 @@
-"""The one server that requests are forwarded to."""
+"""A server that requests are forwarded to."""
 
 from collections.abc import Iterable
 from urllib.request import getproxies, proxy_bypass
@@ -29,12 +29,12 @@ HeaderList = list[tuple[str, str]]
 class Upstream:
     """An HTTP client that adds nothing to a request: no header, cookie or login. It follows no redirect."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, http_proxy: str = "") -> None:
         self.url = URL(url)
         host = self.url.host or ""
         # aiohttp's `trust_env` would find the HTTP proxy too, but it also adds logins from ~/.netrc.
         is_direct = host in LOOPBACK_NAMES or proxy_bypass(host)
-        self._proxy = None if is_direct else getproxies().get(self.url.scheme)
+        self._proxy = None if is_direct else http_proxy or getproxies().get(self.url.scheme)
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),

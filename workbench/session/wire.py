@@ -13,11 +13,13 @@ import msgspec
 from msgspec import Struct
 
 from workbench.errors import InputError
-from workbench.session.steps import Step
+from workbench.session.steps import Step, WireFormatName
 from workbench.util.align import common_start
 from workbench.util.json_fields import Json
 
 MAX_BODY_BYTES = 64 * 2**20  # twice what the API takes
+# The `Reply.prefix` of another program's reply in OpenAI's formats, where reasoning holds whatever comes before it.
+PROGRAM_PREFIX = "program"
 
 _SEPARATOR = b'",'  # ends most JSON strings, and is never inside a character
 _SHORTEST_COPY = 32  # bytes; a shorter match is not worth a reference
@@ -58,6 +60,8 @@ class Wire(Struct, frozen=True, omit_defaults=True):
     original: RecordedBody | None = None  # as the program sent it, where edits changed it
     headers: dict[str, str] = {}  # the request's API version and betas
     replaces: int = 0  # with no request: the program was given this response in place of that step's
+    format: WireFormatName = "messages"
+    partial: bool = False  # a transcript held the request's history and tools, but not its options
 
     def stored(self) -> Json:
         """Return it as plain JSON, for a step's `wire` field."""

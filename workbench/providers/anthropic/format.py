@@ -3,26 +3,32 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
 from workbench.providers.anthropic.messages import spec_from_request
 from workbench.providers.anthropic.stream import StreamAccumulator
 from workbench.providers.backend import OnDelta
-from workbench.providers.content import blocks_of
+from workbench.providers.content import blocks_of, signature_of
 from workbench.providers.wire_format import WireFormat, named_event
 from workbench.session.api_rules.blocks import is_blank, result_block
 from workbench.session.blocks import without
 from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
-from workbench.session.steps import THINKING_TYPES, Content, Endpoint
+from workbench.session.steps import THINKING_TYPES, Content, Endpoint, text_blocks
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
+
+_ATTRIBUTION = "x-anthropic-billing-header:"  # Claude Code's first system block, which can differ on every request
 
 
 class MessagesFormat(WireFormat):
     name = "messages"
     path = "/v1/messages"
     prompt_field = "system"
+    token_count_path = "/v1/messages/count_tokens"
+    incidental_fields = ("stream", "metadata")
+    recorded_headers = ("anthropic-version", "anthropic-beta")
 
     def encode(self, request: Request, endpoint: Endpoint) -> Request:
         from_elsewhere = {
@@ -48,6 +54,19 @@ class MessagesFormat(WireFormat):
     def read_entry(self, entry: Json) -> Json:
         role = as_text(entry.get("role"))
         return {"role": role, "content": blocks_of(entry.get("content"), role if role == "assistant" else "user")}
+
+    def comparable_entry(self, entry: Json) -> Json:
+        return {"role": entry.get("role"), "content": as_dicts(_normalized(entry.get("content")))}
+
+    def comparable_field(self, value: Any) -> Any:
+        return _normalized(value)
+
+    def with_note(self, entry: Json, text: str) -> list[Json]:
+        return [entry | {"content": as_dicts(entry["content"]) + text_blocks(text)}]
+
+    def without_thinking(self, entry: Json, signatures: set[str]) -> list[Json]:
+        blocks = [block for block in as_dicts(entry["content"]) if signature_of(block) not in signatures]
+        return [entry | {"content": blocks}] if blocks else []
 
     def with_result(self, entry: Json, call_id: str, content: Content, is_error: bool = False) -> Json:
         blocks = as_dicts(entry.get("content"))
@@ -78,6 +97,25 @@ class MessagesFormat(WireFormat):
 
     def _stream_of(self, response: Json) -> Iterator[str]:
         return map(named_event, _events(response))
+
+
+def _normalized(content: Any) -> Any:
+    """Content or tools without cache marks, nulls and the attribution, and with text always as blocks."""
+    if isinstance(content, str):
+        return text_blocks(content)
+    if not isinstance(content, list):
+        return content
+    kept = (block for block in content if not as_text(as_dict(block).get("text")).startswith(_ATTRIBUTION))
+    return [_normalized_block(block) if isinstance(block, dict) else block for block in kept]
+
+
+def _normalized_block(block: Json) -> Json:
+    kept = {key: value for key, value in block.items() if value is not None and key != "cache_control"}
+    if not kept.get("is_error"):
+        kept.pop("is_error", None)
+    if "content" in kept:
+        kept["content"] = _normalized(kept["content"])
+    return kept
 
 
 def _events(message: Json) -> Iterator[Json]:

@@ -58,6 +58,8 @@ class StreamAccumulator(ResponseAccumulator):
                 self._message |= without_nulls(event["delta"])
                 usage = self._message.get("usage") or {}
                 self._message["usage"] = usage | without_nulls(event.get("usage") or {})
+            case "message_stop":
+                self.has_ended = True
             case "error":
                 self._fail(event)
 

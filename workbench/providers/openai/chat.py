@@ -40,6 +40,7 @@ _FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": 
 class ChatFormat(OpenAIFormat):
     name = "chat"
     path = "/chat/completions"
+    model_prefix = "openai:"
 
     def _translate(self, body: Json, natives: NativeReplies, endpoint: Endpoint) -> Json:
         streaming = {"stream": True, "stream_options": {"include_usage": True}}
@@ -69,7 +70,7 @@ class ChatFormat(OpenAIFormat):
             "created": 0,
             "model": message.get("model", ""),
             "usage": {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output},
-            "choices": [{"index": 0, "message": {}}],
+            "choices": [{"index": 0, "message": (message.get("native") or [{}])[0]}],
         }
         completion = original or fresh
         choice = completion["choices"][0]

@@ -39,6 +39,7 @@ class ChatAccumulator(ResponseAccumulator):
                 self._has_choice = True
                 self._apply_delta(without_nulls(choice.get("delta") or choice.get("message")))
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
+                self.has_ended = bool(self._finish_reason)
                 if choice.get("error"):
                     self._fail(choice)
         self._ends_in_usage = bool(event.get("usage")) and not event.get("choices")

@@ -25,6 +25,17 @@ NativeReplies = dict[int, list[Json]]  # replies as their server sent them, by t
 
 
 class OpenAIFormat(WireFormat):
+    incidental_fields = (
+        "stream",
+        "stream_options",
+        "metadata",
+        "client_metadata",
+        "prompt_cache_key",
+        "safety_identifier",
+        "user",
+    )
+    recorded_headers = ("openai-beta", "x-openai-internal-codex-responses-lite")
+
     @abstractmethod
     def _translate(self, body: Json, natives: NativeReplies, endpoint: Endpoint) -> Json:
         """Convert a Messages API request body."""
@@ -53,6 +64,14 @@ class OpenAIFormat(WireFormat):
                 return position
         return len(entries)
 
+    def comparable_entry(self, entry: Json) -> Json:
+        if "tools" in entry and "role" in entry:
+            return {"role": "system", "content": [{"type": "tools", "tools": entry["tools"]}]}
+        message = self.read_entry(entry)
+        if not message["content"] and "role" not in entry:  # such as a reference to an item that the server keeps
+            return message | {"content": [{"type": "item", "item": entry}]}
+        return message
+
     def read_spec(self, body: Json) -> AgentSpec:
         texts = self.prompt_texts(body)
         tools = as_dicts(body.get("tools")) + [
@@ -62,7 +81,7 @@ class OpenAIFormat(WireFormat):
         stop = body.get("stop")
         return spec_from_request(
             {
-                "model": body.get("model"),
+                "model": self.model_prefix + as_text(body.get("model")),
                 "system": texts[0] if len(texts) == 1 else [quoted(text) for text in texts],
                 "tools": list(_read_tools(tools)),
                 "max_tokens": max(as_count(body.get(name)) for name in _LIMIT_FIELDS),

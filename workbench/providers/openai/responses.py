@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from workbench.providers.backend import OnDelta
 from workbench.providers.content import blocks_of, stop_reason_of
@@ -29,6 +30,8 @@ from workbench.providers.openai.messages import (
 )
 from workbench.providers.openai.responses_stream import ResponsesAccumulator
 from workbench.providers.wire_format import named_event
+from workbench.session.blocks import without
+from workbench.session.spec import RESPONSES_PREFIX
 from workbench.session.spend import prompt_tokens
 from workbench.session.steps import Content, Endpoint, text_of
 from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_text
@@ -42,6 +45,10 @@ class ResponsesFormat(OpenAIFormat):
     path = "/responses"
     entries_field = "input"
     prompt_field = "instructions"
+    conversation_field = "conversation"
+    model_prefix = RESPONSES_PREFIX
+    token_count_path = "/responses/input_tokens"
+    splits_replies = True
 
     def _translate(self, body: Json, natives: NativeReplies, endpoint: Endpoint) -> Json:
         """Nothing is stored at the server, since a fork needs the whole history in its request."""
@@ -69,6 +76,15 @@ class ResponsesFormat(OpenAIFormat):
         if "role" not in message:
             return {"role": "assistant", "content": []}
         return read_chat_message(message)
+
+    def continued_id(self, field: Callable[[str], Any]) -> str:
+        conversation = field(self.conversation_field)
+        return as_text(field("previous_response_id") or as_dict(conversation).get("id") or conversation)
+
+    def with_turn_included(self, body: Json, earlier_body: Json, response: Json) -> Json:
+        items = [*self.entries(earlier_body), *response["output"], *self.entries(body)]
+        previous = given({"previous_response_id": earlier_body.get("previous_response_id")})
+        return without(body, "previous_response_id") | previous | {"input": items}
 
     def with_result(self, entry: Json, call_id: str, content: Content, is_error: bool = False) -> Json:
         if not as_text(entry.get("type")).endswith("_call_output") or entry.get("call_id") != call_id:
@@ -103,6 +119,7 @@ class ResponsesFormat(OpenAIFormat):
             "id": message.get("id") or "resp_workbench",
             "object": "response",
             "created_at": 0,
+            "output": message.get("native"),
             "model": message.get("model", ""),
             "usage": {
                 "input_tokens": prompt,

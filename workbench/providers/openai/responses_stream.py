@@ -31,6 +31,7 @@ class ResponsesAccumulator(ResponseAccumulator):
                 self._items.append(dict(event["item"]))
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._response = {"status": event["type"].removeprefix("response.")} | event["response"]
+                self.has_ended = True
             case "error" | "response.error":
                 self._fail(event)
             case None if event.get("error"):

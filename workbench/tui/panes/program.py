@@ -18,7 +18,7 @@ def program_welcome(program: "ProgramTarget") -> LineDocument:
     if program.is_replay:
         note = "Replies come from the recording, and no model is asked. The program's own tools do run."
     else:
-        note = f"Its traffic shows here, on its way to {program.upstream}."
+        note = "Its traffic shows here, on its way to its model."
     return [[BLANK, paragraph((headline, STRONG)), BLANK, paragraph((note, MUTED))]]
 
 
@@ -53,4 +53,6 @@ def _how_to_connect(program: "ProgramTarget") -> list[Section]:
         [BLANK, paragraph("Run this in its terminal, and then start it there:"), BLANK],
         tinted(program.export_line, TOOL),
         [BLANK, paragraph(("y", KEY + copy), (" copies the line.", copy))],
+        [BLANK, paragraph(("Codex reads no such variable. After that line, start it as:", MUTED)), BLANK],
+        tinted(program.codex_line, MUTED),
     ]
