@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import socket
+import sys
 import uuid
 from contextlib import ExitStack, asynccontextmanager
 
@@ -23,6 +24,7 @@ from workbench.session.steps import Fork
 from workbench.session.tree import Session
 from workbench.toolbox import folder_copy
 from workbench.toolbox.bubblewrap import sandbox_obstacle
+from workbench.toolbox.worker.shell import bash
 
 # With WORKBENCH_REQUIRE_SANDBOX, as in CI, a machine without one fails these tests.
 needs_sandbox = pytest.mark.skipif(
@@ -295,3 +297,20 @@ async def test_the_models_key_in_a_file_of_the_folder_is_not_copied(tmp_path, ap
     async with rig_of(tmp_path, SHELL | {"config.json": f'"{key}"', "deploy/id_ed25519": "private"}) as rig:
         result = await run(rig, api, "bash", command="tr a-z A-Z < config.json; ls deploy")
         assert result.text.strip() == '"' + "*" * len(key) + '"'
+
+
+@needs_sandbox
+async def test_a_saved_reference_is_read_anew_in_the_same_conversation(tmp_path, api):
+    async with rig_of(tmp_path, SKILL | {"reference.md": "Old."}) as rig:
+        await run(rig, api, "write", path="kept", content="Kept.")
+        await rig.save({"reference.md": "New."})
+        assert (await run(rig, api, "bash", command="cat reference.md kept")).text == "New.Kept."
+
+
+def test_python_in_a_command_is_the_tools_python_whatever_its_name(tmp_path, monkeypatch):
+    python = tmp_path / "python3.99"
+    python.write_text("#!/bin/sh\necho ours")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setattr(sys, "prefix", sys.base_prefix)
+    assert bash("python; env python3") == "ours\nours\n"

@@ -17,13 +17,14 @@ from workbench.agent.trust import SANDBOX_OFF
 from workbench.session.blocks import map_text
 from workbench.session.spec import Tool, ToolKind
 from workbench.session.steps import SandboxFile
+from workbench.toolbox import confinement
 from workbench.toolbox.bubblewrap import sandbox_obstacle
 from workbench.toolbox.builtin_provider import BuiltinTools
 from workbench.toolbox.mcp_tools import McpTools
 from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.toolbox.provider import CallContext, ToolProvider
 from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
-from workbench.toolbox.shell_tools import is_shell_tool, shell_tools_of
+from workbench.toolbox.shell_tools import shell_tools_of
 from workbench.toolbox.worker.unused import GIVES_NO_TOOL
 from workbench.util.json_fields import Json
 from workbench.util.redaction import literal_labels
@@ -93,8 +94,10 @@ class Toolbox:
         """Import the agent's tool files and start its MCP servers. A later call restarts only what has changed."""
         self._agent, self.python = agent, python
         self._python.calls.agent = agent
-        self.sandbox_obstacle = await asyncio.to_thread(sandbox_obstacle) if _asks_for_sandbox(agent) else ""
-        cannot_confine_import = bool(self.sandbox_obstacle and agent.tool_files) and _confines_every_tool(agent)
+        self.sandbox_obstacle = await asyncio.to_thread(sandbox_obstacle) if confinement.asks_for_sandbox(agent) else ""
+        cannot_confine_import = bool(self.sandbox_obstacle and agent.tool_files) and confinement.confines_every_tool(
+            agent
+        )
         self.awaits_import_consent = cannot_confine_import and not may_import_unconfined
         await asyncio.gather(self._load_python(), self._mcp.load(agent, may_start))
 
@@ -121,21 +124,9 @@ class Toolbox:
         definition = agent.masker.value(tool.definition) if agent.settings.mask_secrets else tool.definition
         return structs.replace(tool, definition=definition, path=agent.path_prefix + tool.path if tool.path else "")
 
-    def _wants_sandbox(self, tool: Tool) -> bool:
-        """Whether the settings put a tool in the sandbox."""
-        if tool.kind != "python":
-            return False
-        settings = self._agent.settings
-        own = settings.tools.get(tool.name)
-        return is_shell_tool(tool) or (settings.sandbox if own is None or own.sandbox is None else own.sandbox)
-
     def with_sandbox(self, tool: Tool) -> Tool:
-        """Settle where a tool runs. If it should be confined and cannot be, none of its code runs without approval."""
-        if not self._wants_sandbox(tool):
-            return structs.replace(tool, sandbox=False) if tool.sandbox else tool
-        if self.sandbox_obstacle:
-            return structs.replace(tool, sandbox=False, lacks_sandbox=True, read_only=False, dry_run="")
-        return structs.replace(tool, sandbox=True)
+        """The tool, marked with where it runs."""
+        return confinement.with_confinement(self._agent, tool, has_sandbox=not self.sandbox_obstacle)
 
     def _sandbox_problems(self) -> list[Problem]:
         agent = self._agent
@@ -144,11 +135,7 @@ class Toolbox:
             messages.append(f"{self.sandbox_obstacle} Until then, each call of a sandboxed tool asks for approval.")
         if self.awaits_import_consent:
             messages.append(f"the files in tools/ are not imported. To allow that unconfined: --approve {SANDBOX_OFF}")
-        for tool in self.tools:
-            own = agent.settings.tools.get(tool.name)
-            if own and own.sandbox is not None and own.sandbox != self._wants_sandbox(tool):
-                reason = "only Python tools can be sandboxed" if own.sandbox else "built-in tools are always sandboxed"
-                messages.append(f"tools.{tool.name}.sandbox has no effect: {reason}")
+        messages += confinement.settings_without_effect(agent, self.tools)
         for tool in shell_tools_of(agent):
             if any(own.name == tool.name for own in self._python.tools):
                 messages.append(f"the built-in {tool.name} is not offered, because tools/ has a tool of that name")
@@ -174,7 +161,7 @@ class Toolbox:
     @property
     def _imports_confined(self) -> bool:
         """Whether even listing the tools happens in the sandbox, as it does when none of them may run outside."""
-        return _confines_every_tool(self._agent) and not self.sandbox_obstacle
+        return confinement.confines_every_tool(self._agent) and not self.sandbox_obstacle
 
     async def _fall_back_to_last_good(self, new: PythonTools) -> PythonTools:
         """Use the last good text of each file that a save broke. If that fails too, use that of every file."""
@@ -262,15 +249,6 @@ class Toolbox:
     async def close(self) -> None:
         """Stop the servers and the idle workers. A busy worker ends when its call does."""
         await asyncio.gather(*(provider.close() for provider in self._providers.values()))
-
-
-def _confines_every_tool(agent: Agent) -> bool:
-    return agent.settings.sandbox and not any(each.sandbox is False for each in agent.settings.tools.values())
-
-
-def _asks_for_sandbox(agent: Agent) -> bool:
-    settings = agent.settings
-    return settings.sandbox or any(each.sandbox for each in settings.tools.values()) or bool(shell_tools_of(agent))
 
 
 def _retry_delay(tool: Tool, failure: ToolFailure, retries_done: int) -> float | None:

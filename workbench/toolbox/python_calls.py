@@ -19,7 +19,7 @@ from workbench.toolbox.outputs import NOT_DONE_HERE, STATE_LOST, ToolFailure, To
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.provider import CallContext
 from workbench.toolbox.sandbox import Sandbox, SandboxFactory
-from workbench.toolbox.scripts import script_stamps, scripts_run_by
+from workbench.toolbox.scripts import is_script, scripts_run_by, skill_file_stamps
 from workbench.toolbox.shell_tools import is_shell_tool
 from workbench.toolbox.versions import ProjectModules
 from workbench.toolbox.workers import BranchPools, WorkerFactory
@@ -56,7 +56,7 @@ class PythonCalls:
             return await self._unconfined(tool.name, exchange, context, write)
         output = await self._confined(tool.name, exchange, context, write)
         if is_shell_tool(tool) and "command" in arguments:
-            scripts = list(script_stamps(self.agent))
+            scripts = [path for path in skill_file_stamps(self.agent) if is_script(path)]
             output.ran_files = output.ran_files | scripts_run_by(arguments["command"], self.agent.folder, scripts)
         return output
 
@@ -80,7 +80,7 @@ class PythonCalls:
         pools = context.state.processes((self, BranchPools), lambda: BranchPools(self._factory))
         self._in_use.add(pools)
         pool = pools.pool_for(Counter(each.call.key for each in writes))
-        done: Counter[bytes] = Counter()
+        done: set[bytes] = set()
 
         def note_writes_and_exchange(worker: WorkerProcess) -> Awaitable[ToolOutput]:
             done.update(pool.writes)  # only now, since a call that had its turn before this one may have lost them
@@ -89,6 +89,8 @@ class PythonCalls:
         output = await self._with_worker(name, pool.worker(write), note_writes_and_exchange)
         if write is not None:
             self._factory.forget_imports()
+        if not writes:
+            return output
         held = [each.call for each in writes if each.call.key in done]
         missing = [each.call for each in writes if each.call.key not in done]
         output.state_notes = notes_on(missing, NOT_DONE_HERE)
@@ -111,7 +113,7 @@ class PythonCalls:
         writes = _writes_so_far(context)
         inside = [each for each in writes if tools[each.call.name].sandbox]
         outside = [each.call for each in writes if not tools[each.call.name].sandbox]
-        basis = context.history, has_own_tools, self.agent.skills, script_stamps(self.agent)
+        basis = context.history, has_own_tools, self.agent.skills, skill_file_stamps(self.agent)
         output = await self._with_worker(name, sandbox.worker(inside, basis, write, start=start, redo=redo), exchange)
         output.state_notes = (*sandbox.notes, *notes_on(outside, NOT_DONE_HERE))
         return output

@@ -10,10 +10,16 @@ from workbench.agent.skills import has_own_folder
 from workbench.toolbox.versions import file_hash
 
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".r")
+_TEXT_SUFFIXES = (".md", ".txt")
 
 
-def script_stamps(agent: Agent) -> dict[str, int]:
-    """The time of the last change to each script of its skills, by the script's path in the agent folder."""
+def is_script(path: str) -> bool:
+    file = PurePosixPath(path)
+    return file.suffix.lower() in _SCRIPT_SUFFIXES or (not file.suffix and file.parent.name == "scripts")
+
+
+def skill_file_stamps(agent: Agent) -> dict[str, int]:
+    """The time of the last change to each script and text of its skills, by the file's path in the agent folder."""
     stamps = {}
     for skill in agent.skills:
         if not has_own_folder(skill.path):
@@ -22,9 +28,10 @@ def script_stamps(agent: Agent) -> dict[str, int]:
             subdirectories[:] = [name for name in subdirectories if not name.startswith((".", "node_modules", "venv"))]
             for name in names:
                 file = Path(directory, name)
-                if name.lower().endswith(_SCRIPT_SUFFIXES) or (not file.suffix and file.parent.name == "scripts"):
+                path = file.relative_to(agent.folder).as_posix()
+                if is_script(path) or name.lower().endswith(_TEXT_SUFFIXES):
                     with suppress(OSError):
-                        stamps[file.relative_to(agent.folder).as_posix()] = file.stat().st_ctime_ns
+                        stamps[path] = file.stat().st_ctime_ns
     return stamps
 
 

@@ -37,6 +37,7 @@ class ProjectModules:
         self._folder = folder
         self._change_times: dict[str, int | None] = {}
         self._late: dict[str, str] = {}  # the hashes of those that only a call has imported
+        self._last_reported: list[str] = []
 
     @property
     def paths(self) -> list[str]:
@@ -49,8 +50,11 @@ class ProjectModules:
         self._change_times |= {path: _change_time(self._folder / path) for path in new}
         return new
 
-    def add_late(self, files: Iterable[str]) -> dict[str, str]:
+    def add_late(self, files: list[str]) -> dict[str, str]:
         """The same, after a call. Returns the hashes of the folder's modules that no version covers."""
+        if files == self._last_reported:  # as after nearly every call
+            return dict(self._late)
+        self._last_reported = files
         for path in self.add(files):
             if is_inside_folder(path):
                 self._late[path] = file_hash(self._folder / path)

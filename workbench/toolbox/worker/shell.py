@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,24 @@ MAX_IMAGE_BYTES = 3_750_000  # the API's limit of 5 MB, before base64
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
+@contextmanager
+def _search_path() -> Iterator[str]:
+    """A PATH on which `python` and `python3` are the tools' own Python."""
+    python = Path(sys.executable)
+    directories = [str(python.parent), os.environ.get("PATH", os.defpath)]
+    is_virtual_environment = sys.prefix != sys.base_prefix
+    if is_virtual_environment:  # it has both names, and a link from elsewhere would lose its packages
+        yield os.pathsep.join(directories)
+        return
+    with tempfile.TemporaryDirectory(prefix=".") as links:
+        for name in ("python", "python3"):
+            Path(links, name).symlink_to(python)
+        yield os.pathsep.join([links, *directories])
+
+
 def bash(command: str) -> str:
-    # `python` in a command is the tools' own Python.
-    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    with tempfile.TemporaryFile() as output:  # with a pipe, we would wait for whatever it leaves in the background
+    # With a pipe for its output, we would wait for whatever it leaves in the background.
+    with tempfile.TemporaryFile() as output, _search_path() as search_path:
         done = subprocess.run(
             ["bash", "-c", command], stdout=output, stderr=output, env={**os.environ, "PATH": search_path}, check=False
         )
