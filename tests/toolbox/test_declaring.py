@@ -82,7 +82,7 @@ async def test_hints_and_docstrings_become_schemas_and_arguments_come_typed(tmp_
         assert await agent.text("book", **booking, guest={"title": "Dr"}) == "Tuesday AISLE Dr 0 a"
         failure = await agent.failure("book", **booking, guest={"title": "Professor"})
         assert (failure["error"], failure["message"][:12]) == ("invalid_arguments", "guest.title:")
-        assert await agent.value("loop_id") == await agent.value("loop_id", note=None)
+        assert await agent.text("loop_id") == await agent.go_on("loop_id", note=None)
         assert await agent.value("square", n=3) == 9
 
 
@@ -123,7 +123,7 @@ async def test_a_list_of_definitions_finds_its_functions_and_files_import_each_o
     }
     async with agent_of(tmp_path, files, api) as agent:
         await agent.text("count")
-        assert await agent.value("total") == [1, 31]
+        assert await agent.go_on("total") == "[1, 31]"
         assert agent.tools["total"].line == 4
         assert agent.problems == [
             "tools/definitions.py:5: absent is defined, but no file in tools/ has a function of that name"
