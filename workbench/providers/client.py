@@ -167,6 +167,8 @@ class ModelClient:
         while True:
             endpoint = self.endpoint(request.model)
             sent = as_sent(request, endpoint)
+            if endpoint and endpoint.format != sent.format:  # another program's request keeps its own
+                endpoint = structs.replace(endpoint, format=sent.format)
             try:
                 return await backend.answer(sent, on_delta), endpoint
             except ModelError as error:

@@ -3,14 +3,12 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from itertools import islice
-
-from msgspec import structs
 
 from workbench.session.api_rules.blocks import is_blank, result_block, tool_definitions, user_blocks
 from workbench.session.api_rules.turns import rounds, sendable
 from workbench.session.blocks import without
 from workbench.session.paths import Steps, conversation, spec_in_force
+from workbench.session.recorded_requests import RecordedRequests
 from workbench.session.spans import spliced_json
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import (
@@ -26,7 +24,7 @@ from workbench.session.steps import (
     text_of,
 )
 from workbench.session.tree import Session
-from workbench.session.wire import betas_of, request_body, wire_of
+from workbench.session.wire import betas_of, wire_format_of, wire_of
 from workbench.util.json_fields import Json, as_dict, as_dicts
 
 _MODEL_OPTIONS = ("max_tokens", "thinking", "output_config", "context_management")  # another model may refuse them
@@ -46,24 +44,20 @@ class ProgramRequest:
 class ProgramRequests:
     """Finds the recorded request that a path leads up to, and adds what has happened since."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, recorded: RecordedRequests) -> None:
         self._session = session
-        self._indexed = 0  # how many of the session's steps
-        self._answered_by: dict[int, Reply] = {}  # by the id of a message, notice or result: the recorded reply to it
-        self._inputs: dict[int, list[Step]] = {}  # by the id of such a reply: all the steps that it answered
-        self._bodies: dict[int, Json] = {}
+        self._recorded = recorded
 
     def build(self, path: Steps, spec: AgentSpec, scope: str, *, keep_thinking: bool) -> ProgramRequest | None:
-        """Return the request that follows `path`, or None if no request of this conversation was recorded."""
-        self._index_new_steps()
+        """Return the request that follows `path`, or None if this conversation has no recorded Messages request."""
         steps = conversation(path, scope)
         all_rounds = list(rounds(sendable(steps)))
-        shared, base = self._longest_recorded_start(all_rounds)
-        latest = base or self._first_related(all_rounds)
-        if latest is None:
+        shared, base = self._recorded.longest_recorded_start(all_rounds)
+        latest = base or self._recorded.first_related(all_rounds)
+        if latest is None or wire_format_of(latest) != "messages":
             return None
         recorded_spec = spec_in_force(self._session.path(latest.id), latest.scope)
-        messages = list(self._body(base)["messages"]) if base else []
+        messages = list(self._recorded.body(base)["messages"]) if base else []
         recorded_count = len(messages)
         prefixes: dict[int, str] = {}  # by position in `messages`: the prefix that its thinking is bound to
         rejected_at = max((s.id for s in steps if isinstance(s, Stop) and s.reason == "thinking_rejected"), default=0)
@@ -75,86 +69,30 @@ class ProgramRequests:
                 prefixes[len(messages)] = replies[0].prefix if replies[0].id > rejected_at else ""
                 messages.append(_assistant_message(replies))
             inputs = steps_of_round[len(replies) :]
-            if recorded := self._reply_to_same_inputs(inputs):
+            if recorded := self._recorded.reply_to_same_inputs(inputs):
                 latest = recorded
                 messages += self._recorded_inputs(recorded, replies)
             else:
                 messages += self._new_inputs(inputs, replies)
-                mark = _last_cache_mark(self._body(latest))
+                mark = _last_cache_mark(self._recorded.body(latest))
                 if mark and inputs and _blocks(messages[-1]):
                     *blocks, last = _blocks(messages[-1])
                     messages[-1] = messages[-1] | {"content": [*blocks, last | {"cache_control": mark}]}
 
-        recorded_body = without(self._body(latest), *_UNSAFE_FIELDS) | {"messages": messages, "stream": True}
+        recorded_body = without(self._recorded.body(latest), *_UNSAFE_FIELDS) | {"messages": messages, "stream": True}
         files: set[str] = set()
         body = _with_spec(recorded_body, recorded_spec, spec)
         body = with_splices(body, spec, files)
         wire = wire_of(latest)
         betas = betas_of(wire.headers) if wire else ()
         request = ProgramRequest(body, betas, repairs=[f"Put the current text of {file} in." for file in sorted(files)])
-        as_signed = self._body(base) if base and keep_thinking and not rejected_at else None
+        as_signed = self._recorded.body(base) if base and keep_thinking and not rejected_at else None
         _drop_unbound_thinking(request, as_signed, recorded_count, prefixes)
         return request
 
-    # The recording
-
-    def _index_new_steps(self) -> None:
-        steps = self._session.steps
-        for step in islice(steps.values(), self._indexed, None):
-            if isinstance(step, Reply) and _has_messages_request(step):
-                self._inputs[step.id] = self._steps_answered_by(step)
-                for answered in self._inputs[step.id]:
-                    self._answered_by.setdefault(answered.id, step)
-        self._indexed = len(steps)
-
-    def _steps_answered_by(self, reply: Reply) -> list[Step]:
-        found: list[Step] = []
-        step = self._session.steps.get(reply.parent)
-        while step and not (isinstance(step, Reply) and f"{reply.scope}/".startswith(f"{step.scope}/")):
-            if step.scope == reply.scope and isinstance(step, User | Notice | Result):
-                found.append(step)
-            step = self._session.steps.get(step.parent)
-        return found[::-1]
-
-    def _body(self, reply: Reply) -> Json:
-        if reply.id not in self._bodies:
-            self._bodies[reply.id] = as_dict(json.loads(request_body(self._session.steps, reply.id)))
-        return self._bodies[reply.id]
-
-    def _original(self, step: Step) -> Step:
-        """Return the recorded step that a step is a copy or an edit of, or else the step itself."""
-        while step.id not in self._answered_by and 0 < step.source < step.id and step.source in self._session.steps:
-            step = self._session.steps[step.source]
-        return step
-
-    def _longest_recorded_start(self, all_rounds: list[list[Step]]) -> tuple[int, Reply | None]:
-        """Return how many rounds a recorded request holds just as they are, and the reply to that request."""
-        found: tuple[int, Reply | None] = 0, None
-        for count, steps in enumerate(all_rounds, 1):
-            inputs = [step for step in steps if not isinstance(step, Reply)]
-            if any(step != self._session.steps.get(step.id) for step in inputs):  # an experiment has changed it
-                break
-            reply = self._answered_by.get(inputs[-1].id) if inputs else None
-            if reply and self._inputs[reply.id][-1].id == inputs[-1].id:
-                found = count, reply
-        return found
-
-    def _first_related(self, all_rounds: list[list[Step]]) -> Reply | None:
-        originals = (self._original(step) for steps in all_rounds for step in steps)
-        return next((self._answered_by[step.id] for step in originals if step.id in self._answered_by), None)
-
-    def _reply_to_same_inputs(self, inputs: list[Step]) -> Reply | None:
-        """Return the recorded reply that answered exactly these results and texts, if there is one."""
-        originals = [self._original(step) for step in inputs]
-        reply = self._answered_by.get(originals[0].id) if inputs else None
-        if reply is None or {step.id for step in originals} != {step.id for step in self._inputs[reply.id]}:
-            return None
-        is_same = all(_what_it_says(step) == _what_it_says(old) for step, old in zip(inputs, originals, strict=True))
-        return reply if is_same else None
-
     def _last_messages(self, reply: Reply) -> list[Json]:
         """Return the messages of a recorded request that follow the model's last one."""
-        messages = as_dicts(self._body(reply)["messages"])
+        messages = as_dicts(self._recorded.body(reply)["messages"])
         start = max((count for count, each in enumerate(messages, 1) if each.get("role") == "assistant"), default=0)
         return messages[start:]
 
@@ -164,7 +102,7 @@ class ProgramRequests:
         """Return them as the program wrote them, with the ids of the new calls."""
         new_calls = replies[-1].calls if replies else []
         new_ids = {}
-        for step in self._inputs[recorded.id]:
+        for step in self._recorded.inputs[recorded.id]:
             call = self._session.call_of(step) if isinstance(step, Result) else None
             if call and call.index < len(new_calls):
                 new_ids[call.id] = new_calls[call.index].id
@@ -193,18 +131,13 @@ class ProgramRequests:
         return [{"role": "user", "content": blocks}, *system_messages] if blocks else system_messages
 
     def _system_message_with(self, step: User | Notice) -> Json | None:
-        reply = self._answered_by.get(self._original(step).id)
+        reply = self._recorded.answered_by.get(self._recorded.original(step).id)
         if reply is None or isinstance(step, User):
             return None
         for message in self._last_messages(reply):
             if message.get("role") == "system" and step.text.strip() in text_of(message.get("content") or ""):
                 return message
         return None
-
-
-def _has_messages_request(reply: Reply) -> bool:
-    is_messages = reply.endpoint is None or reply.endpoint.format == "messages"
-    return is_messages and reply.wire is not None and bool(reply.wire.get("request"))
 
 
 def with_splices(body: Json, spec: AgentSpec, files: set[str]) -> Json:
@@ -240,14 +173,6 @@ def _with_spec(body: Json, recorded: AgentSpec, spec: AgentSpec) -> Json:
     if [tool.definition for tool in spec.tools] != [tool.definition for tool in recorded.tools]:
         body = body | {"tools": tool_definitions(spec, [])}
     return body
-
-
-def _what_it_says(step: Step) -> Step:
-    return structs.replace(step, id=0, parent=0, number=0, at=0, origin="live", source=0, scope="", **_timing(step))
-
-
-def _timing(step: Step) -> Json:
-    return {"seconds": 0, "retries": ()} if isinstance(step, Result) else {}
 
 
 def _assistant_message(replies: list[Reply]) -> Json:

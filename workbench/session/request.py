@@ -17,7 +17,9 @@ from workbench.session.api_rules.turns import abandoned_server_calls, rounds, se
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.loads import SkillUpdates
 from workbench.session.paths import Steps, conversation, spec_in_force
+from workbench.session.program_history import ProgramHistory, program_history
 from workbench.session.program_request import ProgramRequests
+from workbench.session.recorded_requests import RecordedRequests
 from workbench.session.results import ResultFormatter
 from workbench.session.spans import spliced_json
 from workbench.session.spec import OPENAI_PREFIXES, AgentSpec
@@ -32,6 +34,7 @@ MAX_TOKENS_CEILING = 64_000  # `max_tokens` is never raised past this after a cu
 # A checkpoint is kept this many rounds before the end: one, since the last round can still grow, and fifty, so
 # that looking at a recent request does not encode the whole history again.
 _CHECKPOINT_DISTANCES = (1, 50)
+_PARTIAL_NOTE = "The transcript has this request's history and tools, but not its options."
 _IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*|"data:image/\w+;base64,[^"]*')
 
 
@@ -48,6 +51,9 @@ class Request:
     format: WireFormatName = "messages"
     # By position in `messages`: the replies that hold something which only their own server takes back.
     replies: dict[int, Reply] = field(default_factory=dict, compare=False, repr=False)
+    # Of a program that speaks one of OpenAI's formats. `as_sent` writes its request from this, and ignores `body`.
+    program: ProgramHistory | None = field(default=None, compare=False, repr=False)
+    headers: tuple[tuple[str, str], ...] = ()  # those of such a program's that affect the reply
 
     @property
     def messages_field(self) -> str:
@@ -92,7 +98,8 @@ class RequestBuilder:
         """Without `keep_thinking`, the thinking in another program's recorded requests is left out."""
         self.session = session
         self._keep_thinking = keep_thinking
-        self._programs = ProgramRequests(session)
+        self._recorded = RecordedRequests(session)
+        self._programs = ProgramRequests(session, self._recorded)
         self._cache_key: object = None
         self._preamble: Json = {}  # the encoded system prompt and tools
         self._no_messages: MessageList  # the starting point when no checkpoint fits
@@ -104,8 +111,9 @@ class RequestBuilder:
         try:
             if wire := wire_of(reply):
                 body = request_body(self.session.steps, reply.id)
-                wire_format = reply.endpoint.format if reply.endpoint else "messages"
-                return Request(spec_in_force(path, reply.scope).model, body, betas_of(wire.headers), format=wire_format)
+                model = spec_in_force(path, reply.scope).model
+                repairs = (_PARTIAL_NOTE,) if wire.partial else ()
+                return Request(model, body, betas_of(wire.headers), repairs, format=wire.format)
         except InputError as error:
             return replace(
                 self.build(path, scope=reply.scope), repairs=(f"{error} This request was rebuilt from the steps.",)
@@ -115,11 +123,16 @@ class RequestBuilder:
     def build(self, path: Steps, spec: AgentSpec | None = None, scope: str = "") -> Request:
         """Build the request that follows `path` for the agent in `scope`. `spec` overrides the setup in force."""
         spec = spec or spec_in_force(path, scope)
+        program = None
         if spec.as_sent:
+            self._recorded.index_new_steps()
             theirs = self._programs.build(path, spec, scope, keep_thinking=self._keep_thinking)
             if theirs:
                 encoded = json.dumps(theirs.body, separators=(",", ":")).encode()  # msgspec refuses a lone surrogate
                 return Request(spec.model, encoded, theirs.betas, tuple(theirs.repairs), theirs.prefix)
+            program = program_history(
+                self.session, self._recorded, path, spec, scope, keep_thinking=self._keep_thinking
+            )
         steps = conversation(path, scope)
         shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
         to_send, repairs = with_sendable_images(sendable(steps), shorten_up_to)
@@ -139,6 +152,7 @@ class RequestBuilder:
             betas=spec.betas,
             repairs=(*messages.repairs, *repairs),
             replies=messages.replies,
+            program=program,
             prefix=messages.prefix,
             dropped=tuple(prefix for prefix in messages.dropped_thinking if prefix and prefix not in banned),
         )

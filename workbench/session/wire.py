@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from workbench.errors import InputError
-from workbench.session.steps import Step, WireFormatName
+from workbench.session.steps import Reply, Step, WireFormatName
 from workbench.util.align import common_start
 from workbench.util.json_fields import Json
 
@@ -75,6 +75,11 @@ def wire_of(step: Step | None) -> Wire | None:
         return msgspec.convert(stored, Wire) if stored else None
     except msgspec.ValidationError as error:
         raise InputError(f"A recorded request or response is damaged: {error}.") from None
+
+
+def wire_format_of(reply: Reply) -> WireFormatName:
+    """Return the format of the request that a reply answered."""
+    return reply.endpoint.format if reply.endpoint else "messages"
 
 
 def pieces_of(body: bytes, base: bytes) -> list[BodyPiece]:

@@ -39,7 +39,7 @@ class OpenAICompatible:
                 wire_format.path,
                 cast_to=object,
                 content=request.body,
-                options={"headers": {"content-type": "application/json"}},
+                options={"headers": {"content-type": "application/json", **dict(request.headers)}},
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
             )

@@ -40,11 +40,28 @@ _FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": 
 class ChatFormat(OpenAIFormat):
     name = "chat"
     path = "/chat/completions"
+    result_id_field = "tool_call_id"
     model_prefix = "openai:"
 
     def _translate(self, body: Json, natives: NativeReplies, endpoint: Endpoint) -> Json:
         streaming = {"stream": True, "stream_options": {"include_usage": True}}
         return with_quirks(to_chat_request(body, natives) | streaming, endpoint.quirks)
+
+    def reply_entries(self, blocks: list[Json], native: list[Json]) -> list[Json]:
+        said, _ = _assistant_message(blocks, native[0] if native else {})
+        return [said] if said["content"] or "tool_calls" in said else []
+
+    def without_reasoning(self, entry: Json) -> list[Json]:
+        kept = {name: value for name, value in entry.items() if not name.startswith("reasoning")}
+        if calls := as_dicts(entry.get("tool_calls")):
+            kept["tool_calls"] = [without(call, "extra_content") for call in calls]
+        return [kept]
+
+    def result_entry(self, call_id: str, reply_entries: list[Json]) -> Json:
+        return {"role": "tool", "tool_call_id": call_id}
+
+    def message_entries(self, role: str, blocks: list[Json]) -> list[Json]:
+        return list(_tool_and_user_messages(role, blocks, {}))
 
     def read_entry(self, entry: Json) -> Json:
         return read_chat_message(entry)

@@ -25,6 +25,7 @@ NativeReplies = dict[int, list[Json]]  # replies as their server sent them, by t
 
 
 class OpenAIFormat(WireFormat):
+    result_id_field: str  # where a result names its call
     incidental_fields = (
         "stream",
         "stream_options",
@@ -39,6 +40,27 @@ class OpenAIFormat(WireFormat):
     @abstractmethod
     def _translate(self, body: Json, natives: NativeReplies, endpoint: Endpoint) -> Json:
         """Convert a Messages API request body."""
+
+    @abstractmethod
+    def reply_entries(self, blocks: list[Json], native: list[Json]) -> list[Json]:
+        """A reply's text and calls, written over the server's own entries if there are any."""
+
+    @abstractmethod
+    def without_reasoning(self, entry: Json) -> list[Json]:
+        """One of the model's entries as any server takes it, or no entry if nothing is left of it."""
+
+    @abstractmethod
+    def result_entry(self, call_id: str, reply_entries: list[Json]) -> Json:
+        """An empty result for one of a reply's calls, for `with_result` to fill."""
+
+    @abstractmethod
+    def message_entries(self, role: str, blocks: list[Json]) -> list[Json]:
+        """A message that holds no result."""
+
+    def with_call_ids(self, entry: Json, new_ids: dict[str, str]) -> Json:
+        """An entry that answers another call, if it is a result whose call has a new id."""
+        old_id = as_id(entry.get(self.result_id_field))
+        return entry | {self.result_id_field: new_ids[old_id]} if old_id in new_ids else entry
 
     def encode(self, request: Request, endpoint: Endpoint) -> Request:
         natives: NativeReplies = {}

@@ -46,6 +46,7 @@ class ResponsesFormat(OpenAIFormat):
     entries_field = "input"
     prompt_field = "instructions"
     conversation_field = "conversation"
+    result_id_field = "call_id"
     model_prefix = RESPONSES_PREFIX
     token_count_path = "/responses/input_tokens"
     splits_replies = True
@@ -64,6 +65,23 @@ class ResponsesFormat(OpenAIFormat):
         }
         items = _input_items(body["messages"], natives)
         return {"model": body["model"]} | given(optional_fields) | {"input": items, "store": False, "stream": True}
+
+    def reply_entries(self, blocks: list[Json], native: list[Json]) -> list[Json]:
+        items, _ = _reply_items(blocks, native)
+        return items
+
+    def without_reasoning(self, entry: Json) -> list[Json]:
+        """An item that keeps its id is refused without the reasoning that came before it."""
+        if entry.get("type") == "reasoning":
+            return []
+        return [without(entry, "id") if "role" in entry or is_client_call(entry) else entry]
+
+    def result_entry(self, call_id: str, reply_entries: list[Json]) -> Json:
+        call_type = next((item["type"] for item in reply_entries if item.get("call_id") == call_id), "function_call")
+        return {"type": f"{call_type}_output", "call_id": call_id}
+
+    def message_entries(self, role: str, blocks: list[Json]) -> list[Json]:
+        return _input_items([{"role": role, "content": blocks}], {})
 
     def entries(self, body: Json) -> list[Json]:
         if isinstance(body.get("input"), str):
