@@ -4,7 +4,7 @@ from tests.support.agents import write_files
 from tests.tui.seat import seated
 from workbench.lab.evals.suite import Verdict
 from workbench.lab.rates import Rate
-from workbench.tui.reports import checks
+from workbench.tui.reports import verdicts as reports
 from workbench.tui.theme import GOOD, WARN
 
 
@@ -13,13 +13,14 @@ def laid_out(section):
 
 
 def report_lines(*verdicts):
-    report = checks.tests_report(list(verdicts), len(verdicts))
+    report = reports.tests_report(list(verdicts), len(verdicts))
     sections = [report.summary, *(section for _, section in report.rows)]
+    sections.append(reports.verdict_details(report.rows[0][0])[1:])
     return [" ".join(line.text.split()) for section in sections for line in laid_out(section)]
 
 
 def status_style(verdict):
-    ((_, section),) = checks.tests_report([verdict], 1).rows
+    ((_, section),) = reports.tests_report([verdict], 1).rows
     first_segment, *_ = laid_out(section)[0]
     return first_segment.style
 
@@ -38,10 +39,10 @@ def test_a_pass_with_a_warning_stands_apart_from_a_clean_pass():
     assert report_lines(clean, warned) == [
         "2 passed · 2 warnings",
         "",
-        "! passed b evals/b.toml",
+        "! passed b It was cut short.",
+        "✓ passed a",
         "warning: It was cut short.",
         "warning: It names nothing.",
-        "✓ passed a evals/a.toml",
     ]
     assert (status_style(clean), status_style(warned)) == (GOOD, WARN)
 
@@ -52,7 +53,7 @@ def test_api_errors_are_counted_and_the_rate_shows_how_few_runs_finished():
     assert report_lines(Verdict("a", "evals/a.toml", "error", Rate(1, 1), errors=errors, sessions=sessions)) == [
         "1 error · 3 API errors not counted",
         "",
-        "? error 1/1 a evals/a.toml",
+        "? error 1/1 a Overloaded.",
         "2 API errors, not counted: Overloaded.",
         "1 API error, not counted: Timed out.",
         "session: 1.jsonl",

@@ -351,6 +351,12 @@ def _value_at(value: Any, dotted_path: str) -> Any:
     return _value_at(value.get(name), rest)
 
 
+def argument_text(call: Call, dotted_path: str) -> str | None:
+    """Return an argument as a query would write it, or None if the call has no such argument."""
+    value = _value_at(call.input, dotted_path)
+    return None if value is _MISSING else as_text(value)
+
+
 def call_text(call: Call) -> str:
     """Return a call's name and arguments, as plain text in a query sees them."""
     return canonical([call.name, call.input]).decode()

@@ -57,10 +57,13 @@ class RunRow(Struct, kw_only=True, eq=False, gc=False):
 def runs_in(session: Session) -> list[tuple[int, Branch]]:
     """Return the branches of a session that are runs, each with its number."""
     runs = [(number, branch) for number, branch in enumerate(session.branches, 1) if _is_run(branch)]
-    if any(branch.fork and branch.fork.label == "test" and branch.fork.parent == 0 for _, branch in runs):
-        # A test's first branch only holds its messages and recorded answers.
-        return [(number, branch) for number, branch in runs if branch.fork or branch.history.setups]
-    return runs
+    # The branches before a test's run only hold its messages and recorded answers.
+    first = next((number for number, branch in runs if _is_test(branch)), 0)
+    return [(number, branch) for number, branch in runs if number >= first]
+
+
+def _is_test(branch: Branch) -> bool:
+    return branch.fork is not None and branch.fork.label == "test"
 
 
 def has_separate_runs(session: Session) -> bool:
@@ -96,7 +99,7 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
         elif result and is_inferred_error(result, invocation.spec):
             inferred.add(result.id)
     # A fork that was made here has the record's first steps, but not its reward.
-    is_own_record = not session.file or branch.fork is None or branch.fork.parent == 0
+    is_own_record = not session.file or branch.fork is None or branch.fork.parent == 0 or _is_test(branch)
     meta = dict(meta_of(history)) if is_own_record else {}
     verdict = _VERDICTS.get(meta.pop(VERDICT_FIELD, None))
     spend = history.spend

@@ -1,7 +1,6 @@
 """`pin` and `test`."""
 
 import asyncio
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +11,8 @@ from workbench.cli import options
 from workbench.cli.options import example
 
 if TYPE_CHECKING:
-    from workbench.debugger.findings import Verdict
-
-_SESSIONS_SHOWN = 3
+    from workbench.debugger import Debugger
+    from workbench.debugger.findings import Suite
 
 
 @click.command(epilog=example("workbench pin run.jsonl refund-lost-order"))
@@ -50,81 +48,94 @@ def pin(
 
 
 @click.command(
-    epilog=example("workbench test --samples 5 --pass-rate 0.8 --junit report.xml", "workbench test --offline")
+    epilog=example(
+        "workbench test --samples 5 --pass-rate 0.8 --junit report.xml",
+        "workbench test 'refund*' --against main --markdown summary.md",
+        "workbench test --offline",
+    )
 )
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--offline", is_flag=True, help="Ask no model: pass only what is unchanged since it last passed live.")
+@click.option("--last-failed", is_flag=True, help="Run only the tests that did not pass when they were last run.")
+@click.option("--against", default="", metavar="GITREF", help="Also run the agent of this commit, and compare the two.")
 @click.option("--samples", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run each test N times.")
 @click.option("--pass-rate", type=click.FloatRange(0, 1, min_open=True), default=1.0, help="The share that must pass.")
 @options.budget_option
 @click.option("--junit", type=options.FILE, help="Write JUnit XML to this file.")
+@click.option("--markdown", type=options.FILE, help="Write a short summary to this file, for a pull request.")
 @options.trust_option
 @options.agent_option
-@options.model_option
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="ID",
+    help="A Claude model, openai:NAME, or offline. Several are compared.",
+)
 @options.json_option
 def test(
     names: tuple[str, ...],
     offline: bool,
+    last_failed: bool,
+    against: str,
     samples: int,
     pass_rate: float,
     budget: str | None,
     junit: Path | None,
+    markdown: Path | None,
     approve: tuple[str, ...],
     folder: Path,
-    model: str,
+    models: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Run the pinned tests against today's files. Exits 1 unless all pass."""
+    """Run the pinned tests against today's files. NAME may hold *. Exits 1 unless all pass."""
     from workbench.cli.headless import OutageNotices, exit_with, prepare
     from workbench.cli.opening import open_debugger
-    from workbench.cli.output import emit_json, say, show, write_file
-    from workbench.debugger.findings import junit_xml
-    from workbench.session.spend import dollars
-    from workbench.util.text import counted
+    from workbench.cli.output import emit_json, write_file
+    from workbench.cli.suite_output import SuitePrinter, suite_json
+    from workbench.debugger.findings import junit_xml, markdown_summary
 
-    write = say if as_json else show
+    if offline and (against or last_failed or len(models) > 1):
+        raise click.UsageError("--offline runs nothing, so it takes no --against, --last-failed or second --model.")
+    printer = SuitePrinter(as_json=as_json, shows_rates=samples > 1 and not offline)
 
-    def print_verdict(verdict: "Verdict") -> None:
-        rate = f" {verdict.rate}" if samples > 1 and not offline else ""
-        write(f"{verdict.status:6} {verdict.name}{rate}", fg="green" if verdict.status == "passed" else "red")
-        for line in _details(verdict):
-            write(f"       {line}")
+    async def run_live(debugger: "Debugger") -> "Suite":
+        if debugger.tests_run_tools(*names):
+            await prepare(debugger, debugger.branch, asks_model=True)
+        await debugger.prepare_tests(*names)
+        suite = debugger.plan_tests(
+            *names,
+            samples=samples,
+            pass_rate=pass_rate,
+            budget=budget,
+            against=against,
+            models=models,
+            last_failed=last_failed,
+        )
+        printer.plan(suite)
+        debugger.observer = OutageNotices()
+        with suppress(asyncio.CancelledError):  # what has finished is reported, and the rest is inconclusive
+            await debugger.run_tests(suite, printer.verdict, lambda: printer.progress(suite))
+        printer.ending(suite)
+        return suite
 
     async def work() -> int:
-        async with open_debugger(folder, model=model, approve=approve) as debugger:
-            if offline:
-                verdicts = debugger.test_offline(*names)
-                for verdict in verdicts:
-                    print_verdict(verdict)
-            else:
-                if debugger.tests_run_tools(*names):
-                    await prepare(debugger, debugger.branch, asks_model=True)
-                await debugger.prepare_tests(*names)
-                suite = debugger.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
-                verdicts = suite.verdicts
-                amount = f"{counted(len(verdicts), 'test')}, {counted(samples, 'run')} of each"
-                say(f"{amount}. Estimated cost: {dollars(suite.estimate.dollars)}.")
-                debugger.observer = OutageNotices()
-                with suppress(asyncio.CancelledError):  # what has finished is reported, and the rest is inconclusive
-                    await debugger.run_tests(suite, print_verdict)
-                spent = suite.experiment.budget.spent
-                say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
-        counts = Counter(verdict.status for verdict in verdicts)
-        write(", ".join(f"{count} {status}" for status, count in counts.items()), bold=True)
-        passed = counts.keys() == {"passed"}
+        async with open_debugger(folder, model=models[0] if models else "", approve=approve) as debugger:
+            suite = None if offline else await run_live(debugger)
+            verdicts = suite.verdicts if suite else debugger.test_offline(*names)
+        if offline:
+            for verdict in verdicts:
+                printer.verdict(verdict)
+        result = suite.result() if suite and suite.has_figures else None
+        printer.totals(verdicts, result)
+        passed = all(verdict.status == "passed" for verdict in verdicts)
         if junit:
             write_file(junit, junit_xml(verdicts))
+        if markdown:
+            write_file(markdown, markdown_summary(verdicts, result))
         if as_json:
-            emit_json({"status": "done" if passed else "failed", "tests": verdicts})
+            document = {"status": "done" if passed else "failed", "tests": verdicts}
+            emit_json(document | suite_json(suite) if suite else document)
         return 0 if passed else 1
 
     exit_with(work())
-
-
-def _details(verdict: "Verdict") -> list[str]:
-    """Why a test did not pass, what limits a pass, and how to open its failed runs."""
-    lines = list(verdict.reasons)
-    lines += [f"warning: {warning}" for warning in verdict.warnings]
-    lines += [f"not counted, {count} times: {error}" for error, count in Counter(verdict.errors).items()]
-    lines += [f"workbench {path}" for path in verdict.sessions[:_SESSIONS_SHOWN]]
-    return lines

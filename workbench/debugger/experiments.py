@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from workbench.lab.budget import Budget
     from workbench.lab.conversation import UserSource
     from workbench.lab.evals.case import Case
+    from workbench.lab.evals.comparison import SuiteResult
     from workbench.lab.evals.program_pinning import ProgramTest
     from workbench.lab.evals.suite import Suite, Verdict
     from workbench.lab.samples import Sampling
@@ -194,9 +195,9 @@ class LabOperations(RunOperations):
 
     def tests_run_tools(self, *names: str) -> bool:
         """Whether any of these tests, or of all, is of the folder's own agent. The others import no tool."""
-        from workbench.lab.evals.case import case_files, read_case
+        from workbench.lab.evals.catalog import find_tests
 
-        return not all(read_case(self.folder, path).recording for path in case_files(self.folder, names).values())
+        return not all(test.case.recording for test in find_tests(self.agent, names))
 
     async def prepare_tests(self, *names: str) -> None:
         """Load what these tests, or all, need."""
@@ -207,12 +208,9 @@ class LabOperations(RunOperations):
 
     def find_tests(self, names: Iterable[str] = ()) -> list[str]:
         """The names of these pinned tests, or of all. Raises an `InputError` if one is missing or cannot be read."""
-        from workbench.lab.evals.case import case_files, read_case
+        from workbench.lab.evals.catalog import find_tests
 
-        files = case_files(self.folder, tuple(names))
-        for path in files.values():
-            read_case(self.folder, path)
-        return list(files)
+        return [test.name for test in find_tests(self.agent, tuple(names))]
 
     async def test(
         self,
@@ -220,16 +218,42 @@ class LabOperations(RunOperations):
         samples: int = 1,
         pass_rate: float = 1,
         budget: str | float | None = None,
+        last_failed: bool = False,
         on_verdict: Callable[["Verdict"], None] = _nothing,
     ) -> list["Verdict"]:
-        """Run these pinned tests, or all, against today's files. No write runs, and a pass renews the test's lock."""
+        """Run these pinned tests, or all, against today's files. No real write runs, and a pass renews the lock."""
         with self._working():
             await self.prepare_tests(*names)
-        suite = self.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget)
+        suite = self.plan_tests(*names, samples=samples, pass_rate=pass_rate, budget=budget, last_failed=last_failed)
         return await self.run_tests(suite, on_verdict)
 
+    async def compare_tests(
+        self,
+        *names: str,
+        against: str = "",
+        models: Iterable[str] = (),
+        samples: int = 1,
+        pass_rate: float = 1,
+        budget: str | float | None = None,
+    ) -> "SuiteResult":
+        """Run the tests on today's files and on the commit `against`, or with each of `models`, and compare."""
+        with self._working():
+            await self.prepare_tests(*names)
+        suite = self.plan_tests(
+            *names, samples=samples, pass_rate=pass_rate, budget=budget, against=against, models=models
+        )
+        await self.run_tests(suite)
+        return suite.result()
+
     def plan_tests(
-        self, *names: str, samples: int = 1, pass_rate: float = 1, budget: str | float | None = None
+        self,
+        *names: str,
+        samples: int = 1,
+        pass_rate: float = 1,
+        budget: str | float | None = None,
+        against: str = "",
+        models: Iterable[str] = (),
+        last_failed: bool = False,
     ) -> "Suite":
         """Plan a live run of pinned tests, after `prepare_tests`."""
         from workbench.lab.evals.suite import Suite
@@ -237,12 +261,26 @@ class LabOperations(RunOperations):
         _require_samples(samples)
         if not 0 < pass_rate <= 1:
             raise InputError(f"The pass rate must be above 0 and at most 1, not {pass_rate!r}.")
-        return Suite(self._runtime, names, samples=samples, pass_rate=pass_rate, budget=_budget(budget))
+        compared = [models] if isinstance(models, str) else list(models)
+        for model in compared:
+            self.check_credentials(model)
+        return Suite(
+            self._runtime,
+            names,
+            samples=samples,
+            pass_rate=pass_rate,
+            budget=_budget(budget),
+            against=against,
+            models=compared,
+            last_failed=last_failed,
+        )
 
-    async def run_tests(self, suite: "Suite", on_verdict: Callable[["Verdict"], None] = _nothing) -> list["Verdict"]:
+    async def run_tests(
+        self, suite: "Suite", on_verdict: Callable[["Verdict"], None] = _nothing, on_run: Callable[[], None] = _nothing
+    ) -> list["Verdict"]:
         with self._working():
             suite.experiment.on_wait = self.observer.on_retry
-            return await suite.run(on_verdict)
+            return await suite.run(on_verdict, on_run)
 
     def test_offline(self, *names: str) -> list["Verdict"]:
         """Pass the tests whose files are unchanged since they last passed live. It asks no model and runs no code."""

@@ -6,8 +6,11 @@ Importing this imports the lab, so the screen does it only once an experiment is
 from workbench.lab import DEFAULT_WHY_BUDGET
 from workbench.lab.budget import Budget
 from workbench.lab.evals.case import EVALS, Case
+from workbench.lab.evals.comparison import SuiteResult, trigger_totals
 from workbench.lab.evals.junit import junit_xml
-from workbench.lab.evals.suite import Suite, Verdict
+from workbench.lab.evals.suite import Suite
+from workbench.lab.evals.summary import markdown_summary
+from workbench.lab.evals.verdicts import Expectation, Verdict
 from workbench.lab.pieces import Piece
 from workbench.lab.samples import Sample, Sampling, SamplingSide
 from workbench.lab.why import Trial, Why
@@ -17,13 +20,17 @@ __all__ = [
     "EVALS",
     "Budget",
     "Case",
+    "Expectation",
     "Piece",
     "Sample",
     "Sampling",
     "SamplingSide",
     "Suite",
+    "SuiteResult",
     "Trial",
     "Verdict",
     "Why",
     "junit_xml",
+    "markdown_summary",
+    "trigger_totals",
 ]

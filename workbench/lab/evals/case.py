@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -17,6 +17,7 @@ from workbench.util.json_fields import Json
 EVALS = "evals"
 # In a recorded result, this stands for the current text of a skill or of a "skill/file".
 SKILL_PLACEHOLDER = re.compile(r"\{\{skill:([^{}]+)}}")
+_CHECK = re.compile(r"(\w[\w-]*(?:[./]\w[\w-]*)*?)(?:\.py)?:([^\W\d]\w*)")
 
 
 def skill_placeholder(name: str) -> str:
@@ -31,6 +32,10 @@ class Expect(Struct, frozen=True, omit_defaults=True):
     answer: tuple[str, ...] = ()  # text that the last answer must hold, in any letter case
     max_steps: Annotated[int, Meta(ge=0)] = 0
     one_decision: bool = False  # it is judged at the first new write after the recorded ones, and not at the end
+    judge: tuple[
+        Annotated[str, Meta(pattern=r"\S")], ...
+    ] = ()  # statements about the run, which a model must find true
+    check: str = ""  # "module:function" in evals/, which is called in the run's tool process afterwards
 
     @property
     def is_about_one_decision(self) -> bool:
@@ -73,9 +78,12 @@ class CaseFile(Struct, frozen=True):
 class Case(Struct, frozen=True, omit_defaults=True):
     """One pinned test. Locks hash its fields, so a new field needs a default, which is left out of the hash."""
 
-    messages: Annotated[tuple[Annotated[str, Meta(pattern=r"\S")], ...], Meta(min_length=1)]
+    messages: tuple[Annotated[str, Meta(pattern=r"\S")], ...] = ()
     expect: Expect = Expect()
     recorded: tuple[Recorded, ...] = ()
+    dataset: str = ""  # a file beside this one, whose rows each fill the {{column}} placeholders to make a test
+    user: str = ""  # who a model plays, once the messages are sent
+    max_turns: Annotated[int, Meta(ge=1)] = 10  # with `user`: the most messages, the written ones included
     recording: Annotated[str, Meta(pattern=r"^[^/]*$")] = ""  # of another program's run, in a file beside this one
     start: Annotated[int, Meta(ge=0)] = 0  # the number of the recording's first reply that the model is asked for
     files: tuple[CaseFile, ...] = ()
@@ -89,46 +97,80 @@ class Case(Struct, frozen=True, omit_defaults=True):
         return steps
 
 
-def case_files(folder: Path, names: tuple[str, ...] = ()) -> dict[str, str]:
-    """Return each pinned test's path inside the agent folder, by name. `names` picks some, by name or by path."""
-    found = {}
-    for file in sorted(folder.glob("[eE][vV][aA][lL][sS]/**/*.[tT][oO][mM][lL]")):
-        path = file.relative_to(folder)
-        if not any(part.startswith(".") for part in path.parts):
-            found[Path(*path.parts[1:]).with_suffix("").as_posix()] = path.as_posix()
+class CaseFault(NamedTuple):
+    """Why a test could not be run or could never fail."""
+
+    keys: tuple[str, ...]  # of the value at fault
+    message: str
+    text: str = ""  # that value, if the key holds several
+
+
+def check_location(check: str) -> tuple[str, str]:
+    """The file and the function that a check names."""
+    found = _CHECK.fullmatch(check)
     if not found:
-        raise InputError(f"There is no pinned test in {folder / EVALS}. Make one with `workbench pin SESSION NAME`.")
-    by_file = {(folder / path).resolve(): name for name, path in found.items()}
-    wanted = [name if name in found else by_file.get((folder / name).resolve(), Path(name).stem) for name in names]
-    if missing := [name for name in wanted if name not in found]:
-        raise InputError(f"There is no pinned test named {missing[0]}. There are: {', '.join(found)}.")
-    return {name: found[name] for name in wanted} or found
+        raise InputError(
+            f'check is {check!r}, and must be like "checks:is_refunded", for a function in evals/checks.py'
+        )
+    return f"{EVALS}/{found[1].replace('.', '/')}.py", found[2]
 
 
-def read_case(folder: Path, path: str) -> Case:
-    """Read a pinned test. Raises `BrokenFile`, with the line, for one that could not be run or could never fail."""
-    text = read_text(folder, path)
-    case = parse_toml(text, path, Case)
+def find_fault(case: Case) -> CaseFault | None:
+    """Look over a test that has no placeholders left."""
+    if not case.messages and not case.user.strip():
+        return CaseFault(("messages",), "it needs messages, or a user for a model to play")
     if case.expect in (Expect(), Expect(one_decision=True)):
-        raise BrokenFile(path, line_of_key(text, ("expect",)), "it expects nothing, so it could never fail")
+        return CaseFault(("expect",), "it expects nothing, so it could never fail")
     if case.start and not case.recording:
-        raise BrokenFile(path, line_of_key(text, ("start",)), "start needs a recording, whose step it names")
+        return CaseFault(("start",), "start needs a recording, whose step it names")
+    if case.recording and (case.dataset or case.expect.check):
+        return CaseFault(
+            ("recording",), "a recording has its own messages and runs no tool, so it takes no dataset or check"
+        )
+    for index, file in enumerate(case.files):
+        if file.message > len(case.messages):
+            problem = f"{file.name} goes with message {file.message}, and there is no such message"
+            return CaseFault(("files", str(index), "message"), problem)
     for query in (*case.expect.calls, *case.expect.never):
         try:
             Query.parse(query)
         except InputError as error:
-            raise BrokenFile(path, line_of(text, query), str(error)) from None
-    for index, file in enumerate(case.files):
-        if file.message > len(case.messages):
-            line = line_of_key(text, ("files", str(index), "message"))
-            raise BrokenFile(path, line, f"{file.name} goes with message {file.message}, and there is no such message")
-    for index, recorded in enumerate(case.recorded):
+            return CaseFault(("expect",), str(error), query)
+    if case.expect.check:
         try:
-            arguments = recorded.arguments
-        except (ValueError, RecursionError) as error:
-            line = line_of_key(text, ("recorded", str(index), "input"))
-            raise BrokenFile(path, line, f"input is not JSON: {error}") from None
-        if recorded.ignore and not isinstance(arguments, dict):
-            line = line_of_key(text, ("recorded", str(index), "ignore"))
-            raise BrokenFile(path, line, "ignore needs an input with named arguments")
+            check_location(case.expect.check)
+        except InputError as error:
+            return CaseFault(("expect", "check"), str(error))
+    for recorded in case.recorded:
+        if fault := _input_fault(recorded):
+            return CaseFault(("recorded",), fault.message)
+    return None
+
+
+def _input_fault(recorded: Recorded) -> CaseFault | None:
+    try:
+        arguments = recorded.arguments
+    except (ValueError, RecursionError) as error:
+        return CaseFault(("input",), f"input is not JSON: {error}")
+    if recorded.ignore and not isinstance(arguments, dict):
+        return CaseFault(("ignore",), "ignore needs an input with named arguments")
+    return None
+
+
+def read_case(folder: Path, path: str) -> Case:
+    """Read a pinned test. Raises `BrokenFile`, with the line, for one that could not be run or could never fail.
+
+    What a dataset's rows fill in is looked over only once they have.
+    """
+    text = read_text(folder, path)
+    case = parse_toml(text, path, Case)
+    for index, recorded in enumerate(case.recorded):
+        is_a_column = isinstance(recorded.input, str) and re.fullmatch(r"\{\{[^{}]+}}", recorded.input)
+        fault = None if case.dataset and is_a_column else _input_fault(recorded)
+        if fault:
+            raise BrokenFile(path, line_of_key(text, ("recorded", str(index), *fault.keys)), fault.message)
+    fault = None if case.dataset else find_fault(case)
+    if fault:
+        line = line_of(text, fault.text) if fault.text else line_of_key(text, fault.keys)
+        raise BrokenFile(path, line, fault.message)
     return case

@@ -3,7 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from workbench.lab.evals.suite import Verdict
+from workbench.lab.evals.verdicts import Verdict
 from workbench.util.text import visible
 
 
@@ -16,7 +16,7 @@ def junit_xml(verdicts: list[Verdict]) -> str:
     suite = SubElement(root, "testsuite", counts, name="workbench")
     for verdict in verdicts:
         case = SubElement(
-            suite, "testcase", name=_xml_safe(verdict.name), classname="evals", time=f"{verdict.seconds:.3f}"
+            suite, "testcase", name=_xml_safe(verdict.title), classname="evals", time=f"{verdict.seconds:.3f}"
         )
         if verdict.status != "passed":
             messages = verdict.reasons + verdict.errors

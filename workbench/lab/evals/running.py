@@ -1,81 +1,109 @@
 """Running a pinned test once. The test is made into a recording, and its run is a rerun of that recording."""
 
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from msgspec import structs
 
 from workbench.analysis.query import Query
-from workbench.lab.budget import CostEstimate, Prices
 from workbench.lab.evals.case import SKILL_PLACEHOLDER, Case, Expect, Recorded
+from workbench.lab.evals.catalog import NamedCase
 from workbench.lab.evals.recording import PinnedRecording
-from workbench.lab.trials import Experiment
+from workbench.lab.helper import HelperModel, dialogue
 from workbench.lab.variants import TrialRun
-from workbench.loop.actions import Action, AddStep, Pause, RequestApproval, RunTools
+from workbench.loop.actions import Action, AddStep, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.policy import Policy
 from workbench.loop.runner import Runner, StepMode
 from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import OFFLINE, ModelError
 from workbench.session.blocks import map_text, without
 from workbench.session.edits import fork
+from workbench.session.history import History
 from workbench.session.known_tools import essential_arguments
+from workbench.session.loads import skills_loaded
 from workbench.session.request import RequestBuilder
-from workbench.session.spend import estimate_tokens
-from workbench.session.steps import Call, Fork, Reply, Result, User, canonical, text_of
+from workbench.session.steps import Call, Fork, Reply, Result, Stop, User, text_blocks, text_of
 from workbench.session.tree import Session
 from workbench.util.redaction import is_numbered_label, labels_in
+
+TRIGGER_REPLIES = 3  # a skill that is loaded later than this did not take the prompt
 
 _Answers = list[tuple[Recorded, Result]]
 
 
 @dataclass(frozen=True)
 class CaseRun(TrialRun):
-    case: Case
-    seconds: float
+    runner: Runner  # it holds the run's tool processes
+    user_problem: str = ""  # why the simulated user could not go on
+    ran_out_of_turns: bool = False
 
 
-@dataclass(eq=False)
-class CaseVariant:
-    """A pinned test, with the agent in `policy`. Its `messages` are always sent as written."""
-
-    case: Case
-    policy: Policy
-    prices: Prices
-    recording: PinnedRecording | None = None  # for a test of another program
-    estimate: CostEstimate = field(init=False)
-
-    def __post_init__(self) -> None:
-        if self.recording:
-            self.policy = self.recording.policy(self.policy)
-            self.estimate = self.recording.estimate(self.prices)
-            return
-        case, spec = self.case, self.policy.specs[""]
-        sent = [spec.system, [tool.definition for tool in spec.tools], case.messages, case.recorded]
-        calls = len(case.messages) + max(len(case.recorded), len(case.expect.calls))
-        if _is_trigger_test(case.expect):
-            calls = len(case.messages)
-        self.estimate = CostEstimate.of(spec.model, estimate_tokens(len(canonical(sent))), calls, self.prices)
-
-    async def perform(self, experiment: Experiment) -> CaseRun:
-        began = time.monotonic()
-        runner = _runner_for(self.case, experiment.runtime, self.policy, self.recording)
-        runner.ask = experiment.ask
-        stop = await runner.run()
-        case = self.case
-        if self.recording:
-            self.recording.note_files_loaded(runner.session)
-            case = self.recording.case_as_run()
-        return CaseRun(runner.session, runner.branch, stop, case, time.monotonic() - began)
+async def run_case(test: NamedCase, runner: Runner, helper: HelperModel) -> CaseRun:
+    """Run a test to its end. Its `messages` are always sent as written."""
+    if test.trigger:
+        return CaseRun(runner.session, runner.branch, await _run_until_a_skill_loads(runner), runner)
+    stop = await runner.run()
+    if test.case.user and not stop:
+        return await _converse(runner, test.case, helper)
+    return CaseRun(runner.session, runner.branch, stop, runner)
 
 
-def _runner_for(case: Case, runtime: AgentRuntime, policy: Policy, recording: PinnedRecording | None) -> Runner:
+async def _run_until_a_skill_loads(runner: Runner) -> Stop | None:
+    """A trigger query is about how the agent begins, so the rest of the task is not paid for."""
+    history = runner.branch.history
+    while not first_skills(history) and not isinstance(runner.peek(), Wait):
+        if history.spend.model_calls >= TRIGGER_REPLIES:
+            break
+        if stop := await runner.run("action"):
+            return stop
+        history = runner.branch.history
+    return None
+
+
+def first_skills(history: History) -> list[str]:
+    """The skills that the first reply to load any has loaded."""
+    for step in history.steps:
+        invocations = history.by_step.get(step.id, ()) if isinstance(step, Reply) else ()
+        names = [name for each in invocations for name in skills_loaded(each.call, each.result, each.spec)]
+        if names:
+            return list(dict.fromkeys(names))
+    return []
+
+
+async def _converse(runner: Runner, case: Case, helper: HelperModel) -> CaseRun:
+    """Have the helper play the user, until it ends the conversation or has used its turns."""
+    session, branch = runner.session, runner.branch
+    ended = partial(CaseRun, session, branch, runner=runner)
+    if helper.model == OFFLINE:
+        return ended(None, user_problem="The offline stand-in cannot play the user. Set helper_model.")
+    while len(branch.history.messages) < case.max_turns:
+        try:
+            text = await helper.play_user(case.user, {"conversation_so_far": dialogue(branch.history.steps)})
+        except ModelError as error:
+            stop = Stop(reason="api_error", message=f"The helper model failed. {error}", failed=True)
+            return ended(session.add(stop, branch.tip))
+        if text is None and branch.history.messages:
+            return ended(None)
+        if not text:
+            return ended(None, user_problem="The helper model wrote no message for the user.")
+        session.add(User(origin="simulated", content=text_blocks(text)), branch.tip)
+        if stopped := await runner.run():
+            return ended(stopped)
+    return ended(None, ran_out_of_turns=True)
+
+
+def runner_for(test: NamedCase, runtime: AgentRuntime, policy: Policy, recording: PinnedRecording | None) -> Runner:
+    """Set up one run, of the agent in `policy` or of another program's `recording`."""
+    if recording:
+        policy = recording.policy(policy)
+    case = test.case
     usable = [each for each in case.recorded if recording or _still_stands(each, policy)]
     answers = [(each, _result_of(each, runtime, policy)) for each in usable]
     session = recording.new_session() if recording else _recording_of(case.user_steps(), answers)
 
     expect = case.expect
-    if _is_trigger_test(expect):  # it is settled once the skill is loaded
+    if is_trigger_test(expect) and not test.trigger:  # it is settled once the skill is loaded
         policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))
     if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
         policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
@@ -143,7 +171,7 @@ def _matches(recorded: Recorded, call: Call) -> bool:
     return call.name == recorded.tool and bool(compared(call.input) == compared(recorded.arguments))
 
 
-def _is_trigger_test(expect: Expect) -> bool:
+def is_trigger_test(expect: Expect) -> bool:
     """Whether a test expects one skill to be loaded, and nothing else."""
     expects_only_calls = expect == Expect(calls=expect.calls)
     return expects_only_calls and len(expect.calls) == 1 and expect.calls[0].startswith("skill:")
@@ -151,14 +179,14 @@ def _is_trigger_test(expect: Expect) -> bool:
 
 def _recording_of(messages: list[User], answers: _Answers) -> Session:
     """Make a session of the messages. The answers all follow the first, since a rerun looks them up by their call."""
-    first_message, *later_messages = messages
     session = Session()
-    session.add(first_message)
+    if messages:  # a simulated user may speak first
+        session.add(messages[0])
     for number, (recorded, result) in enumerate(answers, start=1):
         call = {"type": "tool_use", "id": f"recorded_{number}", "name": recorded.tool, "input": recorded.arguments}
         session.add(Reply(origin="recorded", content=[call], stop_reason="tool_use"))
         session.add(result)
-    for message in later_messages:
+    for message in messages[1:]:
         session.add(message)
     return session
 

@@ -1,182 +1,247 @@
-"""Running an agent's pinned tests, live or against their locks."""
+"""Running an agent's pinned tests, live or against their locks, on one version of the agent or on several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct, field
 
 from workbench.agent.files import read_text
 from workbench.agent.folder import load_agent
 from workbench.agent.skills import parse_skill
 from workbench.analysis.query import Query
+from workbench.errors import InputError
 from workbench.lab.budget import Budget, CostEstimate
-from workbench.lab.evals.case import Case, case_files, read_case
-from workbench.lab.evals.judging import Judgement
-from workbench.lab.evals.locks import (
-    module_hashes,
-    recording_hashes,
-    revoke_lock,
-    setup_hashes,
-    staleness,
-    with_case,
-    write_lock,
-)
+from workbench.lab.evals.catalog import EvalFile, NamedCase, find_tests, unused_files
+from workbench.lab.evals.checkout import Commit, find_commit, runtime_at
+from workbench.lab.evals.comparison import SuiteResult, VersionChange, VersionResult
+from workbench.lab.evals.file_locks import FileLock
+from workbench.lab.evals.locks import module_hashes, setup_hashes
 from workbench.lab.evals.recording import PinnedRecording
-from workbench.lab.evals.running import CaseRun, CaseVariant
-from workbench.lab.rates import Rate
-from workbench.lab.scores import ScoreTally
+from workbench.lab.evals.results import SavedRuns, last_failures, remember_failures
+from workbench.lab.evals.trial import AgentVersion, CaseVariant
+from workbench.lab.evals.verdicts import TODAY, RunFindings, TriggerResult, VerdictTally
+from workbench.lab.evals.verdicts import Verdict as Verdict
+from workbench.lab.helper import HelperModel
 from workbench.lab.trials import Experiment, TrialResult
-from workbench.lab.unattended import current_policy
-from workbench.loop.policy import Policy
 from workbench.loop.runtime import AgentRuntime
-from workbench.session.effects import state_notes
-from workbench.session.store import new_session_path
-from workbench.session.tree import Session
+from workbench.providers.client import missing_credentials
 from workbench.util.text import counted
 
 
-class Verdict(Struct):
-    """The outcome of one pinned test, over all its runs. "stale" means that its lock does not cover the files."""
-
-    name: str
-    path: str
-    status: Literal["passed", "failed", "error", "stale", "inconclusive"] = "failed"
-    rate: Rate = field(default_factory=Rate)  # of the runs that were judged
-    reasons: list[str] = []  # why it did not pass
-    warnings: list[str] = []  # why a pass may say less than it seems to
-    errors: list[str] = []  # API failures, which are never a miss
-    sessions: list[str] = []  # the saved file of each run that did not pass
-    seconds: float = 0
-    unjudged: int = 0  # runs that were cut before they could be judged
+def _ignore(*_: object) -> None:
+    """The default for a callback."""
 
 
-def check_locks(runtime: AgentRuntime, names: tuple[str, ...] = ()) -> list[Verdict]:
+def check_locks(runtime: AgentRuntime, names: Sequence[str] = ()) -> list[Verdict]:
     """Judge the tests by their locks alone. No model is asked, and no tool is imported."""
+    tests = find_tests(runtime.agent, names)
+    recordings = {test: PinnedRecording(runtime, test.file.path, test.case) for test in tests if test.case.recording}
+    reasons: dict[NamedCase, list[str]] = {}
+    for lock in _locks_of(tests, runtime, recordings).values():
+        reasons |= lock.staleness()
+    return [
+        Verdict(test.name, test.file.path, "stale" if reasons[test] else "passed", reasons=list(reasons[test]))
+        for test in tests
+    ]
+
+
+def _locks_of(
+    tests: list[NamedCase], runtime: AgentRuntime, recordings: Mapping[NamedCase, PinnedRecording]
+) -> dict[EvalFile, FileLock]:
     setup = setup_hashes(runtime)
-    verdicts = []
-    for name, path in case_files(runtime.folder, names).items():
-        case = read_case(runtime.folder, path)
-        covered = recording_hashes(PinnedRecording(runtime, path, case), runtime.folder) if case.recording else setup
-        reasons = staleness(runtime.folder, path, with_case(covered, path, case))
-        verdicts.append(Verdict(name, path, "stale" if reasons else "passed", reasons=reasons))
-    return verdicts
+    files = dict.fromkeys(test.file for test in tests)
+    return {file: FileLock(runtime.folder, file, setup, recordings.get(file.tests[0])) for file in files}
 
 
 class Suite:
     """A live run of pinned tests, `samples` times each. The runtime must have been refreshed.
 
+    `against` adds the agent of that commit, and `models` makes a version for each model. Planning changes nothing.
     However `run` ends, every test has a verdict afterwards: one that did not finish is inconclusive.
     """
 
     def __init__(
         self,
         runtime: AgentRuntime,
-        names: tuple[str, ...] = (),
+        names: Sequence[str] = (),
         *,
         samples: int = 1,
         pass_rate: float = 1,
         budget: Budget | None = None,
+        against: str = "",
+        models: Sequence[str] = (),
+        last_failed: bool = False,
     ) -> None:
         self.samples = samples
-        self.experiment = Experiment(runtime, budget)
-        self.verdicts = [Verdict(name, path) for name, path in case_files(runtime.folder, names).items()]
+        self.against = against
+        self.models = tuple(dict.fromkeys(models))
+        self.experiment = Experiment(runtime, budget)  # it makes every version's calls, so they all use today's .env
+        self.tests = find_tests(runtime.agent, names)
+        if last_failed:
+            self.tests = _last_failed(self.tests, runtime.folder)
+        self.notices = [] if names else unused_files(runtime.agent)
+        self.runs_done = 0
         self._runtime = runtime
-        self._folder = runtime.folder
         self._pass_rate = pass_rate
-        policy = current_policy(runtime)
-        self._setup = setup_hashes(runtime)
-        self._tests: dict[object, tuple[CaseVariant, Verdict, ScoreTally]] = {}  # by variant
-        for verdict in self.verdicts:
-            case = read_case(runtime.folder, verdict.path)
-            recording = PinnedRecording(runtime, verdict.path, case) if case.recording else None
-            variant = CaseVariant(case, policy, runtime.agent.settings.prices, recording)
-            verdict.warnings += recording.warnings if recording else _unknown_name_warnings(case, policy)
-            self._tests[variant] = variant, verdict, ScoreTally()
-        if not all(variant.recording for variant, _, _ in self._tests.values()):
+        self._commit = find_commit(runtime.folder, against) if against else None
+        self._saved = SavedRuns(runtime.folder)
+        self._runs_tools = not all(test.case.recording for test in self.tests)
+        if self._runs_tools:
             _refuse_broken_skills(runtime.folder)
+        self._versions = self._plan_versions()
+        for version in self._versions:
+            version.load(runtime)
+
+        first = self._versions[0]
+        helper = HelperModel(runtime, self.experiment.ask, first.model)  # one for all, so that they are judged alike
+        if any(test.case.user or test.case.expect.judge for test in self.tests):
+            _require_credentials(helper.model, runtime, "The helper model cannot be asked.")
+        self._variants = [self._variant(test, version, helper) for test in self.tests for version in self._versions]
+        # A comparison leaves the working tree as it is, locks included.
+        is_plain_run = not self.compares_versions and first.model == runtime.model
+        self._locks = _locks_of(self.tests, runtime, first.recordings) if is_plain_run else {}
+
+    def _plan_versions(self) -> list[AgentVersion]:
+        """For each model, the old version if there is one, and then today's."""
+        versions = []
+        for model in self.models or [""]:
+            named_model = model if len(self.models) > 1 else ""
+            if self.against:
+                suffix = f", {named_model}" if named_model else ""
+                versions.append(AgentVersion(self.against + suffix, model, self.tests, is_old=True))
+                versions.append(AgentVersion(TODAY + suffix, model, self.tests))
+            else:
+                versions.append(AgentVersion(named_model, model, self.tests))
+        return versions
+
+    def _variant(self, test: NamedCase, version: AgentVersion, helper: HelperModel) -> CaseVariant:
+        verdict = Verdict(test.name, test.file.path, version=version.label)
+        if test.trigger:
+            verdict.trigger = TriggerResult(test.case.messages[0], test.trigger.skill, test.trigger.wanted)
+        if not version.is_old:
+            verdict.warnings += _warnings(test, version)
+        return CaseVariant(test, version, helper, self._saved, VerdictTally(verdict, self.samples, self._pass_rate))
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Those of today's files, for each model. An old version's are in `result`."""
+        return [variant.tally.verdict for variant in self._variants if not variant.version.is_old]
+
+    @property
+    def compares_versions(self) -> bool:
+        return len(self._versions) > 1
+
+    @property
+    def has_figures(self) -> bool:
+        """Whether `result` says more than the verdicts do."""
+        return self.compares_versions or self.samples > 1
+
+    @property
+    def runs_planned(self) -> int:
+        return len(self._variants) * self.samples
+
+    @property
+    def description(self) -> str:
+        amount = f"{counted(len(self.tests), 'test')}, {counted(self.samples, 'run')} of each"
+        return f"{amount}, for each of {len(self._versions)} versions" if self.compares_versions else amount
 
     @property
     def estimate(self) -> CostEstimate:
         """What it takes if each run makes the calls that its test records or expects, with no help from the cache."""
-        return sum((variant.estimate for variant, _, _ in self._tests.values()), CostEstimate()) * self.samples
+        return sum((variant.estimate for variant in self._variants), CostEstimate()) * self.samples
 
-    async def run(self, on_verdict: Callable[[Verdict], None] = lambda _: None) -> list[Verdict]:
-        """Run the tests, and update each one's lock as it finishes."""
+    @property
+    def results_folder(self) -> Path | None:
+        """The folder with every run so far, which opens as a table of runs."""
+        return self._saved.folder
 
-        def keep(result: TrialResult[CaseRun]) -> None:
-            variant, verdict, tally = self._tests[result.variant]
-            self._count(result, verdict, tally)
-            if len(tally.scores) == self.samples:
-                self._conclude(verdict, tally, variant)
-                on_verdict(verdict)
+    def result(self) -> SuiteResult:
+        """Each version's figures after `run`. Today's is compared with the old one, or each model with the first."""
+        results = []
+        for version in self._versions:
+            verdicts = [variant.tally.verdict for variant in self._variants if variant.version is version]
+            results.append(VersionResult.of(version.label, version.model, verdicts, self.samples))
+        if self.against:
+            pairs = list(zip(results[::2], results[1::2], strict=True))
+        else:
+            pairs = [(results[0], other) for other in results[1:]]
+        return SuiteResult(results, [VersionChange.of(old, new) for old, new in pairs])
 
-        variants = (variant for variant, _, _ in self._tests.values() for _ in range(self.samples))
+    async def run(
+        self, on_verdict: Callable[[Verdict], None] = _ignore, on_run: Callable[[], None] = _ignore
+    ) -> list[Verdict]:
+        """Run the tests, and then update the locks. `on_verdict` gets each of `verdicts` once it is final."""
+
+        def keep(result: TrialResult[RunFindings]) -> None:
+            variant = result.variant
+            assert isinstance(variant, CaseVariant)
+            assert result.evidence  # a failure of the API is among the findings
+            variant.tally.add(result.evidence)
+            self.runs_done += 1
+            if variant.tally.is_complete and not variant.version.is_old:
+                on_verdict(variant.tally.verdict)
+            on_run()
+
+        trials = (variant for variant in self._variants for _ in range(self.samples))
         try:
-            await self.experiment.run(variants, lambda run: Judgement(run.case, run).score, keep)
+            async with AsyncExitStack() as stack:
+                if self._commit:
+                    await self._load_old_versions(self._commit, stack)
+                await self.experiment.run(trials, lambda findings: findings.score, keep)
+        except InputError:
+            on_verdict = _ignore  # the old version cannot be loaded, and that one error says it all
+            raise
         finally:
-            for _, verdict, tally in self._tests.values():
-                if len(tally.scores) < self.samples:
-                    verdict.status = "inconclusive"
-                    finished = f"{len(tally.scores)} of {counted(self.samples, 'run')} finished."
-                    verdict.reasons.insert(0, f"{finished} {self.experiment.stopped}".strip())
-                    on_verdict(verdict)
+            self._finish(on_verdict)
         return self.verdicts
 
-    def _count(self, result: TrialResult[CaseRun], verdict: Verdict, tally: ScoreTally) -> None:
-        """Add one run to its test's verdict."""
-        run, score = result.evidence, result.score
-        assert run  # a runner records a failure as a stop
-        tally.scores.append(score)
-        verdict.rate = tally.rate
-        verdict.seconds += run.seconds
-        _add_new(verdict.warnings, state_notes(run.branch.history.steps))
-        if score.status != "hit":
-            verdict.sessions.append(_save(run.session, self._folder))
-        if score.failed:
-            verdict.errors.append(score.cause)
-            return
-        judgement = Judgement(run.case, run)
-        _add_new(verdict.reasons, judgement.missed)
-        if score.status == "unjudged":
-            verdict.unjudged += 1
-        elif judgement.cut and not run.case.expect.one_decision:
-            _add_new(verdict.warnings, [judgement.cut_note])
+    async def _load_old_versions(self, commit: Commit, stack: AsyncExitStack) -> None:
+        old = await stack.enter_async_context(runtime_at(commit, self._runtime, runs_tools=self._runs_tools))
+        for version in self._versions:
+            if version.is_old:
+                version.load(old)
+            if version.is_old and self._runs_tools:
+                _require_credentials(version.model, self._runtime, f"The model of {commit.ref} cannot be asked.")
 
-    def _conclude(self, verdict: Verdict, tally: ScoreTally, variant: CaseVariant) -> None:
-        """Set a test's status once all its runs are in, and write or revoke its lock."""
-        rate = tally.rate
-        cuts = [score.explanation for score in tally.unjudged if not score.failed]
-        # It has failed for certain if it would have even with every cut run a pass.
-        at_best = Rate(rate.hits + len(cuts), rate.total + len(cuts))
-        if len(verdict.errors) > at_best.total:  # too few runs finished to judge by
-            verdict.status = "error"
-        elif at_best.share < self._pass_rate:
-            verdict.status = "failed"
-        elif tally.inconclusive or rate.share < self._pass_rate:
-            verdict.status = "inconclusive"
-        else:
-            verdict.status = "passed"
-        _add_new(verdict.reasons if verdict.status == "inconclusive" else verdict.warnings, cuts)
-        recording = variant.recording
-        covered = recording_hashes(recording, self._folder) if recording else self._setup
-        hashes = with_case(covered, verdict.path, variant.case)
-        if verdict.status == "passed":
-            modules = recording.files_loaded if recording else module_hashes(self._runtime)
-            write_lock(self._folder, verdict.path, hashes, modules)
-        elif verdict.status != "error":
-            revoke_lock(self._folder, verdict.path, hashes)
+    def _finish(self, on_verdict: Callable[[Verdict], None]) -> None:
+        outcomes: dict[EvalFile, dict[NamedCase, bool]] = {}
+        unfinished = []
+        for variant in self._variants:
+            tally, verdict = variant.tally, variant.tally.verdict
+            if not tally.is_complete:
+                verdict.status = "inconclusive"
+                finished = f"{tally.runs} of {counted(self.samples, 'run')} finished."
+                verdict.reasons.insert(0, f"{finished} {self.experiment.stopped}".strip())
+                if not variant.version.is_old:
+                    unfinished.append(verdict)
+            elif verdict.status != "error":
+                outcomes.setdefault(variant.test.file, {})[variant.test] = verdict.status == "passed"
+        if self.runs_done:
+            remember_failures(self._runtime.folder, self.verdicts)
+        modules = module_hashes(self._runtime)
+        for file in self._locks.keys() & outcomes.keys():
+            self._locks[file].update(outcomes[file], modules)
+        for verdict in unfinished:
+            on_verdict(verdict)
 
 
 async def run_tests(
-    runtime: AgentRuntime, names: tuple[str, ...] = (), *, samples: int = 1, pass_rate: float = 1
+    runtime: AgentRuntime, names: Sequence[str] = (), *, samples: int = 1, pass_rate: float = 1
 ) -> list[Verdict]:
     """Run a suite whose plan and progress are of no interest."""
     return await Suite(runtime, names, samples=samples, pass_rate=pass_rate).run()
 
 
-def _add_new(lines: list[str], more: list[str]) -> None:
-    lines += [line for line in dict.fromkeys(more) if line not in lines]
+def _last_failed(tests: list[NamedCase], folder: Path) -> list[NamedCase]:
+    failed = last_failures(folder)
+    picked = [test for test in tests if test.name in failed]
+    if not picked:
+        raise InputError("None of these tests failed when it was last run.")
+    return picked
+
+
+def _require_credentials(model: str, runtime: AgentRuntime, problem: str) -> None:
+    if missing := missing_credentials(model, runtime.agent.environment):
+        raise InputError(f"{problem} {missing}")
 
 
 def _refuse_broken_skills(folder: Path) -> None:
@@ -187,18 +252,17 @@ def _refuse_broken_skills(folder: Path) -> None:
                 parse_skill(path, read_text(agent.folder, path))  # raises BrokenFile, unless it is only a second copy
 
 
-def _unknown_name_warnings(case: Case, policy: Policy) -> list[str]:
+def _warnings(test: NamedCase, version: AgentVersion) -> list[str]:
     """A misspelled tool or skill matches nothing: under `never` it always passes, and under `calls` always fails."""
-    return [
+    if test in version.recordings:
+        return version.recordings[test].warnings
+    expect, specs = test.case.expect, version.policy.specs
+    warnings = [
         f"{key}: {word} names nothing that the agent has"
-        for key, queries in (("calls", case.expect.calls), ("never", case.expect.never))
+        for key, queries in (("calls", expect.calls), ("never", expect.never))
         for query in queries
-        for word in Query.parse(query).unknown_names(policy.specs.values())
+        for word in Query.parse(query).unknown_names(specs.values())
     ]
-
-
-def _save(session: Session, folder: Path) -> str:
-    session.save_to(new_session_path(folder))
-    session.flush()
-    session.close()
-    return str(session.file)
+    if test.input_files and not any(tool.sandbox for tool in specs[""].tools):
+        warnings.append('the agent may have no way to read its input files: set builtin_tools = ["bash", "read"]')
+    return warnings

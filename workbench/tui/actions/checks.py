@@ -2,13 +2,14 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.agent.files import Problem
 from workbench.errors import InputError
 from workbench.session.spend import dollars
-from workbench.tui.actions import agent, approvals, sessions
+from workbench.tui.actions import agent, approvals, runs, sessions
 from workbench.tui.actions.findings import run_and_show, show_findings
 from workbench.tui.labels import joined, model_cost
 from workbench.tui.lines.blocks import Block, Section, paragraph
@@ -18,6 +19,7 @@ from workbench.util.text import counted
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Suite, Verdict
+    from workbench.tui.dialogs.findings import FindingsReport
 
 _WORDS_IN_NAME = 5
 
@@ -73,6 +75,11 @@ async def _prepare_tests(screen: MainScreen, *names: str) -> bool:
 
 
 async def tests_live(screen: MainScreen) -> None:
+    await _ask_and_run(screen, None)
+
+
+async def _ask_and_run(screen: MainScreen, earlier: "Suite | None") -> None:
+    """Show the form with the estimated cost. After an `earlier` suite, it is for the tests that failed."""
     from workbench.tui.dialogs.form import Form, FormField, parse_count
 
     debugger = screen.debugger
@@ -80,61 +87,94 @@ async def tests_live(screen: MainScreen) -> None:
     if not await _prepare_tests(screen):
         return
 
-    def plan(names: str, runs: str, budget: str) -> "Suite":
-        return debugger.plan_tests(*names.split(), samples=parse_count(runs), budget=budget or None)
+    def plan(names: str, samples: str, against: str, models: str, budget: str) -> "Suite":
+        return debugger.plan_tests(
+            *names.split(),
+            samples=parse_count(samples),
+            budget=budget or None,
+            against=against,
+            models=models.replace(",", " ").split(),
+            last_failed=earlier is not None,
+        )
 
     def describe(suite: "Suite") -> Section:
-        amount = f"{counted(len(suite.verdicts), 'test')}, {counted(suite.samples, 'run')} of each, on {debugger.model}"
         return [
             paragraph((f"Estimated cost: {dollars(suite.estimate.dollars)}", WARN + STRONG)),
-            paragraph(amount),
-            paragraph(("Recorded results are reused, and no write runs.", MUTED)),
+            paragraph(f"{suite.description}, on {', '.join(suite.models) or debugger.model}"),
+            paragraph(("Recorded results are reused, and no write runs outside a sandbox.", MUTED)),
         ]
 
     blanks = [
-        FormField("tests", placeholder="all"),
-        FormField("runs of each", "1"),
+        FormField("tests", placeholder="all that failed" if earlier else "all, or names such as refund*"),
+        FormField("runs of each", str(earlier.samples) if earlier else "1"),
+        FormField("against", earlier.against if earlier else "", "optional: a git commit to compare with, as in main"),
+        FormField("models", " ".join(earlier.models) if earlier else "", "optional: several are compared"),
         FormField("budget", placeholder="optional: model calls, as in 40, or dollars, as in 0.50"),
     ]
-    suite = await screen.ask(Form("Run the tests", blanks, plan, describe))
+    suite = await screen.ask(Form("Rerun the failures" if earlier else "Run the tests", blanks, plan, describe))
     if suite:
         await _run_tests(screen, suite)
 
 
 async def _run_tests(screen: MainScreen, suite: "Suite") -> None:
-    verdicts: list[Verdict] = []
+    from workbench.tui.reports.verdicts import tests_report
+
+    finished: set[str] = set()
 
     def on_verdict(verdict: "Verdict") -> None:
-        verdicts.append(verdict)
+        finished.add(verdict.title)
         screen.state.on_change()
+
+    def report() -> "FindingsReport[Verdict]":
+        planned = suite.verdicts
+        verdicts = [verdict for verdict in planned if verdict.title in finished]
+        has_ended = len(verdicts) == len(planned) and not screen.state.busy
+        result = suite.result() if has_ended and suite.has_figures else None
+        label = f"{suite.runs_done} of {counted(suite.runs_planned, 'run')} · {suite.experiment.budget.spent.dollars}"
+        shown = tests_report(verdicts, len(planned), result, tuple(suite.notices))
+        return shown._replace(progress=(suite.runs_done, suite.runs_planned, label))
 
     await run_and_show(
         screen,
-        lambda: screen.debugger.run_tests(suite, on_verdict),
-        lambda: _show_verdicts(screen, "Pinned tests", verdicts, len(suite.verdicts)),
+        lambda: screen.debugger.run_tests(suite, on_verdict, screen.state.on_change),
+        lambda: _show_verdicts(screen, "Pinned tests", report, suite),
     )
 
 
 async def tests_offline(screen: MainScreen) -> None:
+    from workbench.tui.reports.verdicts import tests_report
+
     if not await approvals.ask_trust_requests(screen, needs_tools=False):
         return
     verdicts = await asyncio.to_thread(screen.debugger.test_offline)
-    await _show_verdicts(screen, "Pinned tests, offline", verdicts, len(verdicts))
+    await _show_verdicts(screen, "Pinned tests, offline", lambda: tests_report(verdicts, len(verdicts)), None)
 
 
-async def _show_verdicts(screen: MainScreen, title: str, verdicts: list["Verdict"], total: int) -> None:
-    from workbench.tui.reports.checks import tests_report
+async def _show_verdicts(
+    screen: MainScreen, title: str, report: "Callable[[], FindingsReport[Verdict]]", suite: "Suite | None"
+) -> None:
+    from workbench.tui.dialogs.verdicts import RERUN_FAILURES, SHOW_RUNS, VerdictsDialog
 
-    async def open_verdict(verdict: "Verdict") -> None:
-        if not verdict.sessions:
-            await agent.open_at(screen, verdict.path, 1)
-            return
-        await sessions.open_file(screen, Path(verdict.sessions[0]))
-        screen.state.last_findings = lambda: _show_verdicts(screen, title, verdicts, total)
+    dialog = VerdictsDialog(title, screen.state, report, is_live=suite is not None)
+    screen.repaint_dialog = dialog.update
+    try:
+        chosen = await screen.ask(dialog)
+    finally:
+        screen.repaint_dialog = lambda: None
+    if not chosen:
+        return
+    if chosen == RERUN_FAILURES:
+        await _ask_and_run(screen, suite)
+        return
+    if chosen == SHOW_RUNS:
+        if suite and suite.results_folder:
+            await runs.show_runs_in(screen, [suite.results_folder])
+    elif chosen.sessions:
+        await sessions.open_file(screen, Path(chosen.sessions[0]))
         screen.go_to(screen.history)
-
-    enter_hint = "open a failure's session, or the test"
-    await show_findings(screen, title, lambda: tests_report(verdicts, total), enter_hint, open_verdict)
+    else:
+        await agent.open_at(screen, chosen.path, 1)
+    screen.state.last_findings = lambda: _show_verdicts(screen, title, report, suite)
 
 
 async def lint(screen: MainScreen) -> None:

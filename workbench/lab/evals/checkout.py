@@ -1,0 +1,173 @@
+"""The agent as it was in a git commit, in a temporary folder. Neither the working tree nor the repository changes."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.agent.files import FolderScan
+from workbench.agent.folder import Agent
+from workbench.agent.interpreter import find_interpreters
+from workbench.agent.trust import trusted_as
+from workbench.errors import InputError, StorageError
+from workbench.loop.consent import EVERY_TOOL
+from workbench.loop.runtime import AgentRuntime
+
+OLD_TOKEN_PREFIX = "old:"  # before a value of --approve, it agrees to what only the commit's files ask for
+_LARGEST_COPY_BYTES = 50_000_000
+_NOT_CARRIED_OVER = ("__pycache__", ".workbench", ".git")
+_QUIET_GIT = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false")
+
+
+class Commit(NamedTuple):
+    ref: str  # as the user gave it
+    sha: str
+    root: Path  # of the working tree
+
+
+def find_commit(folder: Path, ref: str) -> Commit:
+    """Raises InputError unless `folder` is in a repository that has this commit."""
+    try:
+        root = Path(_git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")).resolve()
+    except InputError as error:
+        raise InputError(f"To compare with {ref}, the agent must be in a git repository. {error}") from None
+    try:
+        sha = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
+    except InputError:
+        raise InputError(f"The repository {root} has no commit {ref}. If the clone is shallow, fetch it.") from None
+    return Commit(ref, sha, root)
+
+
+@asynccontextmanager
+async def runtime_at(commit: Commit, today: AgentRuntime, *, runs_tools: bool) -> AsyncIterator[AgentRuntime]:
+    """Load the commit's agent, with today's evals, .env, Python and ignored files.
+
+    It is trusted with exactly what the user has agreed to for the real folder.
+    """
+    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as temporary:
+        root = Path(temporary).resolve() / "tree" / commit.root.name
+        folder = root / today.folder.relative_to(commit.root)
+        try:
+            await asyncio.to_thread(_check_out, commit, root, Path(temporary, "index"), today.agent)
+        except OSError as error:
+            raise StorageError(f"Cannot check out {commit.ref} in {temporary}: {error}") from error
+        with trusted_as(root, commit.root):
+            async with AgentRuntime(folder, today.policy().chosen_model) as runtime:
+                runtime.pythons = find_interpreters(today.agent)
+                approved = today.consent.approved
+                for_old = [each for each in approved if each.startswith(OLD_TOKEN_PREFIX) or each == EVERY_TOOL]
+                runtime.approve(each.removeprefix(OLD_TOKEN_PREFIX) for each in for_old)
+                _require_usable(runtime, commit)
+                if runs_tools:
+                    if not runtime.agent.scan.has_agent:
+                        raise InputError(f"{commit.ref} has no agent in {today.folder}.")
+                    await runtime.refresh()
+                    _require_usable(runtime, commit)
+                yield runtime
+
+
+def _require_usable(runtime: AgentRuntime, commit: Commit) -> None:
+    if requests := runtime.trust_requests:
+        advice = f"Allow it first, with --approve {OLD_TOKEN_PREFIX}{requests[0].token}."
+        raise InputError(f"In {commit.ref}, {requests[0].message} {advice}")
+    if fatal := [f"In {commit.ref}, {problem}" for problem in runtime.problems if problem.fatal]:
+        raise InputError("\n".join(fatal))
+
+
+def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
+    """Write the whole commit, since an agent may link to or import from elsewhere in its repository."""
+    root.mkdir(parents=True)
+    _git(commit.root, "read-tree", commit.sha, index=index)
+    _git(commit.root, "checkout-index", "--all", f"--prefix={root}/", index=index)
+    inside = today.folder.relative_to(commit.root)
+    for entry in _git(commit.root, "ls-files", "--stage", "-z", index=index).split("\0"):
+        path = entry.partition("\t")[2]
+        if entry.startswith("120000") and (root / path).is_symlink():
+            _repoint(root / path, commit.root / path, root, commit.root)
+        elif entry.startswith("160000") and Path(path).is_relative_to(inside):
+            raise InputError(f"{path} is a submodule, whose files {commit.ref} does not hold. It cannot be compared.")
+
+    folder = root / inside
+    if not folder.resolve().is_relative_to(root) or not folder.is_dir():
+        raise InputError(f"{commit.ref} has no folder {inside}.")
+    ignored = _git(today.folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
+    for path in filter(None, ignored.split("\0")):
+        if not set(Path(path).parts).intersection(_NOT_CARRIED_OVER) and not os.path.lexists(folder / path):
+            _carry_over(today.folder / path, folder / path, root, commit.root)
+
+    replaced = [*_env_files(FolderScan(folder)), *_env_files(today.scan)]
+    replaced += [path.name for each in (folder, today.folder) for path in each.glob("[eE][vV][aA][lL][sS]")]
+    replaced += [f"{Path(skill.path).parent}/evals" for skill in today.skills]
+    for path in dict.fromkeys(replaced):
+        _carry_over(today.folder / path, folder / path, root, commit.root, may_link=False)
+        target = (today.folder / path).resolve()
+        if (today.folder / path).is_symlink() and target.is_relative_to(commit.root):
+            _carry_over(target, root / target.relative_to(commit.root), root, commit.root, may_link=False)
+
+
+def _env_files(scan: FolderScan) -> list[str]:
+    inner = [f"{path}/{name}" for path, each in scan.agents.items() for name in _env_files(each)]
+    return [scan.env, *inner] if scan.env else inner
+
+
+def _repoint(link: Path, real_link: Path, root: Path, real_root: Path) -> None:
+    """Make a link lead where it would from its real place: into the copy, or to the same thing outside."""
+    target = Path(os.path.normpath(real_link.parent / link.readlink()))
+    if target.is_relative_to(real_root):
+        target = Path(os.path.relpath(root / target.relative_to(real_root), link.parent))
+    link.unlink()
+    link.symlink_to(target)
+
+
+def _carry_over(source: Path, copy: Path, root: Path, real_root: Path, *, may_link: bool = True) -> None:
+    """Make `copy` what `source` is today, which may be nothing. Packages and large data are linked, not copied."""
+    if copy == root or not copy.parent.resolve().is_relative_to(root):  # behind a link, it is today's already
+        return
+    if copy.is_dir() and not copy.is_symlink():
+        shutil.rmtree(copy)
+    copy.unlink(missing_ok=True)
+    if not os.path.lexists(source):
+        return
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_symlink():  # it stays one, so that what is behind it needs the same trust
+        copy.symlink_to(source.readlink())
+        _repoint(copy, source, root, real_root)
+        if source.exists() and not copy.exists() and copy.resolve().is_relative_to(root):
+            _carry_over(source.resolve(), copy.resolve(), root, real_root, may_link=may_link)
+    elif may_link and _is_bulky(source):
+        copy.symlink_to(source)
+    elif source.is_dir():
+        copy.mkdir()
+        for child in source.iterdir():
+            if child.name not in _NOT_CARRIED_OVER:
+                _carry_over(child, copy / child.name, root, real_root, may_link=False)
+    elif source.is_file():
+        shutil.copy2(source, copy)
+
+
+def _is_bulky(path: Path) -> bool:
+    if path.name == "node_modules" or (path / "pyvenv.cfg").exists():
+        return True
+    size = path.lstat().st_size
+    for inner in path.rglob("*"):
+        size += inner.lstat().st_size
+        if size > _LARGEST_COPY_BYTES:
+            break
+    return size > _LARGEST_COPY_BYTES
+
+
+def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
+    environment = os.environ | {"GIT_INDEX_FILE": str(index)} if index else None
+    command = ["git", *_QUIET_GIT, *arguments]
+    try:
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot run git: {error}.") from None
+    if done.returncode:
+        raise InputError(f"git says: {done.stderr.decode(errors='replace').strip()}")
+    return os.fsdecode(done.stdout)

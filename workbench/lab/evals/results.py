@@ -1,0 +1,85 @@
+"""What a suite leaves under .workbench: its runs, for the table of runs, and the names of the tests that failed."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from workbench.analysis.runs import VERDICT_FIELD
+from workbench.errors import StorageError
+from workbench.importers.meta import plain_fields
+from workbench.lab.evals.catalog import NamedCase
+from workbench.lab.evals.verdicts import Verdict
+from workbench.lab.scores import Score
+from workbench.lab.variants import TrialRun
+from workbench.session.steps import Setup
+from workbench.session.store import new_session_path, sessions_folder
+from workbench.session.tree import Session
+from workbench.session.values import storable
+
+_OUTCOMES = {"hit": "passed", "miss": "failed", "unjudged": "inconclusive"}
+
+
+class SavedRuns:
+    """One folder with every run of a suite. A run that did not pass is among the sessions, and is linked from here."""
+
+    def __init__(self, agent_folder: Path) -> None:
+        self.folder: Path | None = None  # it is made for the first run
+        self._agent_folder = agent_folder
+        self._numbers = count(1)
+
+    def save(self, run: TrialRun, test: NamedCase, version: str, score: Score) -> str:
+        """Save a run with its test's name, its row and its outcome, and return its file."""
+        steps = dict(run.session.steps)
+        setup = next((step for step in run.branch.history.steps if isinstance(step, Setup)), None)
+        if setup:
+            own = {"test": test.name, "version": version, VERDICT_FIELD: _OUTCOMES[score.status]}
+            steps[setup.id] = storable(msgspec.structs.replace(setup, meta=plain_fields(test.row) | plain_fields(own)))
+        session = Session.of(steps.values(), run.session.spans, run.session.head)
+        try:
+            listed = self._next_path()
+            if score.status == "hit":
+                path = listed
+            else:
+                path = new_session_path(self._agent_folder)
+                listed.symlink_to(Path("../..", path.parent.name, path.name))
+        except OSError as error:
+            raise StorageError(f"Cannot save a run in {error.filename}: {error.strerror}.") from error
+        session.save_to(path)
+        session.flush()
+        session.close()
+        return str(path)
+
+    def _next_path(self) -> Path:
+        if self.folder is None:
+            stamp = new_session_path(self._agent_folder).stem
+            self.folder = sessions_folder(self._agent_folder).with_name("results") / stamp
+            self.folder.mkdir(mode=0o700, parents=True)
+        return self.folder / f"{next(self._numbers):05}.jsonl"
+
+
+def _failures_file(agent_folder: Path) -> Path:
+    return sessions_folder(agent_folder).with_name("last-failed.json")
+
+
+def last_failures(agent_folder: Path) -> set[str]:
+    """The tests that did not pass when they were last run."""
+    try:
+        return msgspec.json.decode(_failures_file(agent_folder).read_bytes(), type=set[str])
+    except (OSError, ValueError):
+        return set()
+
+
+def remember_failures(agent_folder: Path, verdicts: Iterable[Verdict]) -> None:
+    """Update the list. A test that was not run keeps its place, and one that any version failed is on it."""
+    run, failed = set(), set()
+    for verdict in verdicts:
+        run.add(verdict.name)
+        if verdict.status != "passed":
+            failed.add(verdict.name)
+    names = (last_failures(agent_folder) - run) | failed
+    with suppress(OSError):  # the folder is missing only if no run was saved
+        _failures_file(agent_folder).write_text(json.dumps(sorted(names)), encoding="utf-8")
