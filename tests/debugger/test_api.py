@@ -137,7 +137,8 @@ def test_looking_and_asking_why_import_no_tool(api, folder):
     api.say(call("get_order_status", order_id="ORD-1"))
     workbench(folder, "run", "Where is it?", "--save", "run.jsonl")
     before = lines_of(folder / "imports.txt")
-    for command in (["why", "--budget", "2"], ["pin", "it"], ["export"], ["export", "--format", "request"]):
+    workbench(folder, "why", "run.jsonl", "--budget", "2", status=1)
+    for command in (["pin", "it"], ["export"], ["export", "--format", "request"]):
         workbench(folder, command[0], "run.jsonl", *command[1:])
     workbench(folder, "test", "--offline", status=1)
     assert before and lines_of(folder / "imports.txt") == before

@@ -12,7 +12,7 @@ from workbench.lab.evals.pinning import pin
 from workbench.lab.evals.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun
 from workbench.lab.samples import Sampling
-from workbench.lab.why import Why
+from workbench.lab.why.experiment import Why
 
 RULES = "skills/refunds/references/rules.md"
 OLD, NEW = 'Be "kind".\n\nPay at once.\n', 'Be "kind".\n\nLook the order up.\n'
@@ -73,7 +73,7 @@ async def test_a_rerun_a_pinned_test_and_why_go_by_todays_text(rig, api):
     assert rig.lookups == ["ORD-1"] and "Pay at once" not in json.dumps(api.requests[-1])
     why = Why(rig.session, rig.runtime, rig.session.branch.numbered(4), Budget.parse("200"))
     await why.run()
-    assert why.cause.piece.place == f"{RULES}:3"
+    assert [piece.place for piece in why.causes] == [f"{RULES}:3"]
     pinned = pin(rig.session.branch, rig.folder, "look").read_text()
     assert "kind" not in pinned and (f'"path": "./{RULES}"' in pinned) == ("fetch" in pinned.partition("[[")[2])
     assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]

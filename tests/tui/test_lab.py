@@ -157,15 +157,17 @@ async def test_cancelled_samples_are_kept_open_as_branches_and_stay_out_of_the_w
     assert len(Session.read(seat.session.file).branches) > 100
 
 
-async def test_why_ranks_the_pieces_and_opens_the_editor_at_the_cause(api, bare, opened):
+async def test_why_shades_the_lines_and_opens_the_editor_at_the_cause(api, bare, opened):
     write_files(bare, {"prompts/system.md": "# Role\n\nYou help.\n\n# Rules\n\nBe kind.\n\nAlways apologise.\n"})
     api.model = lambda body: "So sorry." if "apologise" in body.get("system", "") else "Hello."
     async with seated(bare) as seat:
         await seat.send("Hi")
         await seat.rest("So sorry.")
         await seat.press("escape", "W")
+        await seat.see("200 calls")
+        assert "repeat:>2" not in seat.text()
         await seat.answer("Estimated cost: $", "enter")
-        await seat.see("The cause is at prompts/system.md:9", "prompt: Role", "esc close")
+        await seat.see("The cause is at prompts/system.md:9", "█   9  Always apologise.", "7  Be kind.", "esc close")
         await seat.press("enter")
         await seat.until(lambda: lines_of(opened) == [f"+9 {bare}/prompts/system.md"])
 

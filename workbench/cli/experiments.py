@@ -107,17 +107,23 @@ def rerun(
 
 
 @click.command(
-    epilog=example("workbench why run.jsonl --step 4", 'workbench why run.jsonl --query "tool:issue_refund"')
+    epilog=example(
+        "workbench why run.jsonl --step 4",
+        'workbench why run.jsonl --query "tool:issue_refund"',
+        'workbench why run.jsonl --query "-skill:release"',
+    )
 )
 @options.session_argument
 @click.option(
     "--step", "number", type=int, help="The reply to explain. Default: the last that made a call, or the last."
 )
-@_query_option
+@click.option("--query", metavar="QUERY", help="What to explain. With a minus, as in -skill:x, why it did not.")
 @click.option(
     "--budget", default=DEFAULT_WHY_BUDGET, show_default=True, help="At most so many model calls, or dollars (0.50)."
 )
 @click.option("--open", "in_editor", is_flag=True, help="Open $EDITOR at the cause.")
+@click.option("--vendor-prompt", is_flag=True, help="Also try the program's own prompt and tools, as Claude Code's.")
+@click.option("--model", default="", metavar="ID", help="Ask this model. Default: the one that gave the reply.")
 @options.agent_option
 @options.trust_option
 @options.branch_option
@@ -128,18 +134,23 @@ def why(
     query: str | None,
     budget: str,
     in_editor: bool,
+    vendor_prompt: bool,
+    model: str,
     folder: Path,
     approve: tuple[str, ...],
     branch: int | None,
     as_json: bool,
 ) -> None:
-    """Find the piece of context that made the model do what it did."""
-    from workbench.cli import findings, headless
+    """Find the lines that made the model do what it did."""
+    from workbench.cli import headless
     from workbench.cli.opening import open_debugger
+    from workbench.cli.why_output import run_why
 
     async def work() -> int:
-        async with open_debugger(session_file, folder, approve=approve) as debugger:
-            search = debugger.plan_why(number, query=query or "", budget=budget, branch=branch)
-            return await findings.run_why(debugger, search, in_editor=in_editor, as_json=as_json)
+        async with open_debugger(session_file, folder, model=model, approve=approve) as debugger:
+            search = debugger.plan_why(
+                number, query=query or "", budget=budget, vendor_prompt=vendor_prompt, branch=branch
+            )
+            return await run_why(debugger, search, session_file, in_editor=in_editor, as_json=as_json)
 
     headless.exit_with(work())

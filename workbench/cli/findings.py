@@ -10,14 +10,9 @@ from workbench.cli.headless import OutageNotices
 from workbench.cli.narration import run_json
 from workbench.cli.output import emit_json, progress, say, show, show_table
 from workbench.debugger import Debugger
-from workbench.debugger.findings import Budget, Sampling, SamplingSide, Trial, Why
+from workbench.debugger.findings import Budget, Sampling, SamplingSide
 from workbench.debugger.running import WatchRound
-from workbench.session.spend import dollars
-from workbench.util.editor import open_in_editor
 from workbench.util.json_fields import Json
-
-_PIECES_SHOWN = 10
-_QUOTED_LINES = 20
 
 
 async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) -> int:
@@ -84,54 +79,3 @@ async def follow_watch(debugger: Debugger, budget: Budget, rounds: AsyncIterator
             say(f"Not rerun: {finished.skipped}", fg="yellow")
         else:
             say("Waiting for a save.", dim=True)
-
-
-async def run_why(debugger: Debugger, why: Why, *, in_editor: bool, as_json: bool) -> int:
-    """Search for the cause, print it, and return the exit status. Ctrl+C keeps what has been found."""
-    cost = dollars(why.estimated_cost())
-    say(f"Step {why.reply.number} has {len(why.trials)} pieces. Budget: {why.budget}. Estimated cost: {cost}.")
-    with suppress(asyncio.CancelledError), progress(why.expected_calls, "Sampling") as advance:
-        await debugger.run_why(why, advance)
-
-    cause, spent = why.cause, why.budget.spent
-    piece = why.located(cause.piece) if cause and cause.piece else None
-    if as_json:
-        emit_json(_why_json(why))
-    else:
-        _show_ranking(why)
-        if piece:
-            show("\n".join(f"  │ {line}" for line in piece.text.splitlines()[:_QUOTED_LINES]))
-    say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
-    if in_editor and piece and piece.file:
-        await open_in_editor(debugger.folder, piece.file, piece.line)
-    return 0
-
-
-def _show_ranking(why: Why) -> None:
-    show(f"The model {why.decision.description}: {why.baseline.rate} with nothing removed.\n")
-    rows = []
-    for trial in why.ranking[:_PIECES_SHOWN]:
-        assert trial.piece
-        piece = why.located(trial.piece)
-        rows.append(["▶" if trial.stands_out else "", trial.rate, piece.title, piece.place])
-    show_table(["", "Without", "Piece", "Where"], rows)
-    show(f"\n{why.verdict}", bold=True)
-
-
-def _why_json(why: Why) -> Json:
-    return {
-        "step": why.reply.number,
-        "decision": why.decision.description,
-        "baseline": why.baseline.rate,
-        "cause": _trial_json(why, why.cause) if why.cause else None,
-        "pieces": [_trial_json(why, trial) for trial in why.ranking],
-        "verdict": why.verdict,
-        "model_calls": why.budget.spent.model_calls,
-    }
-
-
-def _trial_json(why: Why, trial: Trial) -> Json:
-    assert trial.piece
-    piece = why.located(trial.piece)
-    where = {"file": piece.file or None, "line": piece.line if piece.file else None, "step": piece.step or None}
-    return {"title": piece.title, **where, "text": piece.text, "without": trial.rate, "stands_out": trial.stands_out}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from workbench.lab.evals.program_pinning import ProgramTest
     from workbench.lab.evals.suite import Suite, Verdict
     from workbench.lab.samples import Sampling
-    from workbench.lab.why import Why
+    from workbench.lab.why.experiment import Why
 
 
 def _nothing(*_: object) -> None:
@@ -132,10 +132,11 @@ class LabOperations(RunOperations):
         *,
         query: str = "",
         budget: str | int = DEFAULT_WHY_BUDGET,
+        vendor_prompt: bool = False,
         branch: BranchRef = None,
     ) -> "Why":
-        """Find the piece of context that made the model do what it did. No tool is imported or run."""
-        search = self.plan_why(step, query=query, budget=budget, branch=branch)
+        """Find the lines that made the model do what it did. No tool is imported or run."""
+        search = self.plan_why(step, query=query, budget=budget, vendor_prompt=vendor_prompt, branch=branch)
         await self.run_why(search)
         return search
 
@@ -145,21 +146,27 @@ class LabOperations(RunOperations):
         *,
         query: str = "",
         budget: str | int = DEFAULT_WHY_BUDGET,
+        vendor_prompt: bool = False,
         branch: BranchRef = None,
     ) -> "Why":
         """Plan a search. A result stands for the reply that made its call. `budget` is model calls, or dollars."""
         from workbench.lab.budget import Budget
-        from workbench.lab.why import Why, reply_to_explain
+        from workbench.lab.why.behaviour import reply_to_explain
+        from workbench.lab.why.experiment import Why
 
         chosen = self.get_branch(branch)
         counted = Query.parse(query) if query else None
-        reply = reply_to_explain(self.session, chosen, counted) if step is None else self._get_step(chosen, step)
-        call = self.session.call_of(reply) if isinstance(reply, Result) else None
-        return Why(self.session, self._runtime, call.reply if call else reply, Budget.parse(str(budget)), counted)
+        picked = (
+            reply_to_explain(self.session, chosen.history, counted) if step is None else self._get_step(chosen, step)
+        )
+        call = self.session.call_of(picked) if isinstance(picked, Result) else None
+        reply = call.reply if call else picked
+        return Why(self.session, self._runtime, reply, Budget.parse(str(budget)), counted, vendor_prompt=vendor_prompt)
 
     async def run_why(self, search: "Why", on_reply: Callable[[], None] = _nothing) -> None:
         self._require_trust()
         with self._working():
+            search.experiment.on_wait = self.observer.on_retry
             await search.run(on_reply)
 
     # Pinned tests

@@ -11,9 +11,10 @@ from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.suite import Suite
 from workbench.lab.evals.summary import markdown_summary
 from workbench.lab.evals.verdicts import Expectation, Verdict
-from workbench.lab.pieces import Piece
 from workbench.lab.samples import Sample, Sampling, SamplingSide
-from workbench.lab.why import Trial, Why
+from workbench.lab.why import wording as why_wording
+from workbench.lab.why.experiment import Why
+from workbench.lab.why.pieces import Piece
 
 __all__ = [
     "DEFAULT_WHY_BUDGET",
@@ -27,10 +28,10 @@ __all__ = [
     "SamplingSide",
     "Suite",
     "SuiteResult",
-    "Trial",
     "Verdict",
     "Why",
     "junit_xml",
     "markdown_summary",
     "trigger_totals",
+    "why_wording",
 ]

@@ -6,9 +6,7 @@ from workbench.errors import InputError
 from workbench.session.steps import Reply
 from workbench.tui.actions import agent, approvals, branches, checks
 from workbench.tui.actions.findings import run_and_show, show_findings
-from workbench.tui.lines.blocks import paragraph
 from workbench.tui.screen import MainScreen
-from workbench.tui.theme import MUTED
 
 if TYPE_CHECKING:
     from workbench.debugger.findings import Piece, Sample, Sampling, Why
@@ -75,7 +73,6 @@ async def why(screen: MainScreen) -> None:
     """Look for the cause of a reply. It asks only the model, so none of the folder's code is loaded."""
     from workbench.debugger.findings import DEFAULT_WHY_BUDGET
     from workbench.tui.dialogs.form import Form, FormField
-    from workbench.tui.reports.help import BUDGET_HELP, QUERY_HELP
     from workbench.tui.reports.why import why_plan, why_report
 
     state, debugger = screen.state, screen.debugger
@@ -86,18 +83,23 @@ async def why(screen: MainScreen) -> None:
     if not await approvals.ask_trust_requests(screen, needs_tools=False):
         return
 
-    def plan(budget: str, query: str) -> "Why":
-        return debugger.plan_why(step, query=query, budget=budget, branch=branch)
+    def plan(budget: str, query: str, vendor_prompt: str = "") -> "Why":
+        with_vendors = vendor_prompt.lower().startswith("y")
+        return debugger.plan_why(step, query=query, budget=budget, vendor_prompt=with_vendors, branch=branch)
 
-    blanks = [FormField("budget", DEFAULT_WHY_BUDGET), FormField("explain a query", placeholder="optional")]
-    help = [[paragraph((BUDGET_HELP, MUTED))], *QUERY_HELP]
-    search = await screen.ask(Form("Why: what made it do that?", blanks, plan, why_plan, help))
+    blanks = [
+        FormField("spend at most", f"{DEFAULT_WHY_BUDGET} calls", "model calls, as in 40, or dollars, as in $0.50"),
+        FormField("explain", placeholder="this reply; or tool:NAME, or why not: -skill:NAME"),
+    ]
+    if debugger.session.external:
+        blanks.append(FormField("vendor's prompt", placeholder="no; type yes to try that too"))
+    search = await screen.ask(Form("Why: what made it do that?", blanks, plan, why_plan))
     if not search:
         return
 
     async def open_piece(piece: "Piece") -> None:
         if piece.file:
-            await agent.open_at(screen, piece.file, piece.line)
+            await agent.open_at(screen, piece.file, search.located(piece).line)
         elif piece.step:
             debugger.switch(branch)
             state.show_step(branch.numbered(piece.step))

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 PIN = "pin"
 _BAR_CELLS = 30
+_ROWS_AFTER_FOCUS = 3
 
 
 class FindingsReport(NamedTuple, Generic[T]):
@@ -24,6 +25,7 @@ class FindingsReport(NamedTuple, Generic[T]):
     summary: Section
     rows: Sequence[tuple[T | None, Section]]  # what enter opens, if anything, and how the row looks
     progress: tuple[int, int, str] | None = None  # how many are done, of how many, and the bar's label
+    focus: int | None = None  # the row to bring into view
 
 
 class Findings(Dialog[Any]):
@@ -42,6 +44,7 @@ class Findings(Dialog[Any]):
         self._can_pin = can_pin
         self._values: list[object] = []
         self._working = False
+        self._focus: tuple[int, bool] | None = None  # the row last brought into view, and whether it was at work
         self._summary = LineView(id="body")
         self._summary.can_focus = False
         self._list = LineView(listing=True, id="list")
@@ -68,7 +71,7 @@ class Findings(Dialog[Any]):
             self._show_report()
 
     def _show_report(self) -> None:
-        summary, rows, progress = self._report()
+        summary, rows, progress, focus = self._report()
         self._working = progress is not None and self._state.busy
         if progress and self._working:
             done, total, label = progress
@@ -81,7 +84,16 @@ class Findings(Dialog[Any]):
         else:
             self._list.cursor = min(self._list.cursor or 0, len(rows) - 1)
         self._list.show([section for _, section in rows])
+        if focus is not None and (focus, self._working) != self._focus:
+            self._focus = focus, self._working
+            self.call_after_refresh(self._bring_into_view, focus)  # the summary's new height decides the list's
         self.show_hints()
+
+    def _bring_into_view(self, row: int) -> None:
+        self._list.point_at(min(row + _ROWS_AFTER_FOCUS, len(self._values) - 1))
+        self._list.point_at(row)
+        if self._working:
+            self._list.point_at(None)
 
     def action_close(self) -> None:
         if self._working:

@@ -1,73 +1,80 @@
-"""The `why` experiment on screen: its estimated cost, and the pieces of context ranked by their effect."""
+"""`why` on screen: its estimated cost, and the request's lines, each shaded by its probability of being the cause."""
 
-from workbench.debugger.findings import Piece, Trial, Why
-from workbench.session.spend import dollars
+from workbench.debugger.findings import Piece, Why, why_wording
 from workbench.tui.dialogs.findings import FindingsReport
-from workbench.tui.lines.blocks import BLANK, Block, Section, StyledText, bar, heading, line, paragraph
-from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
+from workbench.tui.lines.blocks import Block, Section, line, paragraph
+from workbench.tui.theme import ACCENT, BAD, INVERTED, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
-_BAR_CELLS = 10
-_TITLE_COLUMN = _BAR_CELLS + 10  # after the marker, the bar and the rate
-_QUOTED_CHARS = 400
+_LINE_CHARS = 400
+# From which probability on a line gets which mark and style. The marks tell them apart without colour too.
+_SHADES = [
+    (0.6, "█", WARN + INVERTED),
+    (0.2, "▓", WARN + STRONG),
+    (0.05, "▒", WARN),
+    (0.002, "░", PLAIN),
+    (0, " ", MUTED),
+]
 
 
 def why_plan(why: Why) -> Section:
     """Describe what the experiment would ask and cost, before it starts."""
     return [
-        paragraph((f"Estimated cost: {dollars(why.estimated_cost())}", WARN + STRONG)),
-        _decision(why),
+        paragraph((f"Estimated cost: {why_wording.cost_in_words(why)}", WARN + STRONG)),
+        _behaviour(why),
         paragraph(
-            f"The model will be asked about {why.expected_calls} more times, each time without one of "
-            f"{counted(len(why.trials), 'piece')} of its context. No tool runs."
+            f"It is asked again with some of {counted(len(why.pieces), 'line')} left out, about "
+            f"{counted(why.expected_calls, 'time')}. No tool runs."
         ),
     ]
 
 
 def why_report(why: Why, *, finished: bool) -> FindingsReport[Piece]:
-    """Report the results so far, with a row for each piece that was removed. The verdict waits for `finished`."""
+    """Report the search so far, with a row for each piece. The verdict waits for `finished`."""
     spent = why.budget.spent
-    summary = [_decision(why), paragraph(f"With its whole context, it did that {why.baseline.rate} times."), BLANK]
+    summary = [_behaviour(why)]
     if finished:
         summary.append(paragraph((why.verdict, STRONG)))
+        summary += [paragraph(remark) for remark in why_wording.remarks_on(why)]
+        if why.behaviour.missing:
+            summary.append(paragraph("To change it: ", (f"workbench fix {why_wording.fix_options(why)}", ACCENT)))
+        summary.append(paragraph((f"Not tried: {'; '.join(why_wording.not_tried(why))}.", MUTED)))
     costs = f"{counted(spent.model_calls, 'model call')} · cost {spent.dollars} · budget {why.budget}"
     summary.append(paragraph((costs, MUTED)))
-    summary.append(heading("how often it still did that, without this piece"))
 
-    cause = why.cause
-    trials = why.ranking
-    if cause and not any(trial is cause for trial in trials):
-        trials = [cause, *trials]
-    rows = []
-    for trial in trials:
-        if trial.piece:
-            piece = why.located(trial.piece) if finished else trial.piece
-            rows.append((piece, _trial_row(trial, piece, is_cause=trial is cause)))
+    probabilities = why.probabilities()
+    blamed = {number for cure in why.search.causes for number in cure}
+    searched = why.search.searched
+    rows: list[tuple[Piece | None, Section]] = []
+    row_of = {}
+    for number, piece in enumerate(why.pieces):
+        if not number or _heading(piece) != _heading(why.pieces[number - 1]):
+            note = "" if number in searched else "  held fixed"
+            rows.append((None, [line((_heading(piece), ACCENT + STRONG), (note, MUTED))]))
+        row_of[number] = len(rows)
+        rows.append((piece, [_row(piece, probabilities.get(number, 0), is_cause=number in blamed)]))
+    likeliest = min(blamed) if blamed else max(probabilities, key=lambda n: probabilities[n], default=0)
+    is_worth_showing = bool(blamed) or probabilities.get(likeliest, 0) >= _SHADES[2][0]
 
-    done = spent.model_calls
-    expected = why.expected_calls
-    return FindingsReport(summary, rows, (done, expected, f"{done} of about {expected} model calls"))
+    done, expected = spent.model_calls, why.expected_calls
+    progress = (done, expected, f"{done} of about {expected} model calls")
+    return FindingsReport(summary, rows, progress, row_of[likeliest] if is_worth_showing else None)
 
 
-def _decision(why: Why) -> Block:
-    return paragraph(f"At step {why.reply.number} the model: ", (why.decision.description, TOOL))
+def _behaviour(why: Why) -> Block:
+    return paragraph(f"At step {why.reply.number} the model ", (why.behaviour.description, TOOL), ".")
 
 
-def _trial_row(trial: Trial, piece: Piece, *, is_cause: bool) -> Section:
-    """Show how often the model did the same without `piece`. The cause also has its text quoted."""
-    title: StyledText
-    if trial.stands_out:
-        marker = "▶ "
-        bar_style = BAD
-        title = (one_line(piece.title), STRONG)
-    else:
-        marker = "  "
-        bar_style = ACCENT
-        title = one_line(piece.title)
-    rate_bar = bar(trial.rate.share, _BAR_CELLS, bar_style)
-    rate = str(trial.rate) if trial.rate.total else "-"
-    blocks = [line((marker, BAD), *rate_bar, f" {rate:>5}  ", title, right=[(piece.place, MUTED)])]
+def _heading(piece: Piece) -> str:
+    return f"step {piece.step}: {piece.title}" if piece.step else piece.title
+
+
+def _row(piece: Piece, probability: float, *, is_cause: bool) -> Block:
+    mark, style = next((mark, style) for least, mark, style in _SHADES if probability >= least)
+    share = f"{min(probability, 1):.0%}" if probability >= 0.005 else ""
+    number = str(piece.line) if piece.file else ""
+    margin = [("▶" if is_cause else " ", BAD), (f"{share:>4} ", STRONG), (mark, WARN), (f"{number:>4}  ", MUTED)]
+    text = one_line(piece.text, _LINE_CHARS)
     if is_cause:
-        quote = one_line(piece.text, _QUOTED_CHARS)
-        blocks.append(paragraph((quote, WARN), margin=[" " * _TITLE_COLUMN, ("│ ", MUTED)]))
-    return blocks
+        return paragraph((text, BAD + INVERTED), margin=margin)
+    return line((text, style), margin=margin)
