@@ -62,7 +62,7 @@ def session_commands(home: Home, steps: int) -> Costs:
     for kind in ("markdown", "html", "otlp", "request"):
         yield f"`export --format {kind}`", home.run("export", SESSION, "--format", kind)
     yield "`pin`", home.run("pin", SESSION, "pinned")
-    yield "`why`", home.run("why", SESSION, "--step", str(last - 2), "--budget", "20")
+    yield "`why`", home.run("why", SESSION, "--step", str(last - 2), "--budget", "20", status=1)
     yield "`edit`", home.run("edit", SESSION, "--call", call_id(steps // 4), "--result", "lost")
     yield "`resume`", home.run("resume", SESSION)
     yield "`rerun --model recorded`", home.run("rerun", SESSION, "--model", "recorded")

@@ -108,7 +108,7 @@ async def test_any_line_of_the_instructions_can_be_the_cause(rig, api, phrase, p
     await (why := why_of(rig)).run()
     assert [(piece.place, piece.text) for piece in why.causes] == [(place, phrase)]
     assert wording.remarks_on(why) == [
-        'Without it, the model answers "Shall I pay?".',
+        'Without it, the model answers "Shall I pay?"',
         "A prerequisite, not a cause: the call takes A-17, 40 from step 5 (look_up). That was held fixed.",
     ]
     assert "the user's message" in wording.not_tried(why)
@@ -194,7 +194,7 @@ async def test_why_not_names_what_won_and_the_line_behind_it(rig, api):
 
     api.model = lambda body: "It is on its way."
     await (why := why_of(rig, "-skill:returns")).run()
-    assert why.finding == "none" and wording.what_won(why) == 'answers "It is on its way."'
+    assert why.finding == "none" and "has to say more" in wording.remarks_on(why)[-1]
 
 
 @pytest.mark.parametrize(
@@ -248,9 +248,7 @@ async def test_an_outage_loses_no_sample(rig, api, monkeypatch, is_for_good):
 
     def model(body):
         is_down = len(api.requests) > 12 and (is_for_good or len(api.requests) <= 20)
-        return (
-            error(500, "api_error", "Down", x_should_retry="false", retry_after_ms="1") if is_down else obedient(body)
-        )
+        return error(500, "api_error", "Down", retry_after_ms="1") if is_down else obedient(body)
 
     api.model = model
     await (why := why_of(rig)).run()

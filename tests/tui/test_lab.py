@@ -167,7 +167,7 @@ async def test_why_shades_the_lines_and_opens_the_editor_at_the_cause(api, bare,
         await seat.see("200 calls")
         assert "repeat:>2" not in seat.text()
         await seat.answer("Estimated cost: $", "enter")
-        await seat.see("The cause is at prompts/system.md:9", "█   9  Always apologise.", "7  Be kind.", "esc close")
+        await seat.see("The cause is at prompts/system.md:9", "█ 9 Always apologise.", "7 Be kind.", "esc close")
         await seat.press("enter")
         await seat.until(lambda: lines_of(opened) == [f"+9 {bare}/prompts/system.md"])
 

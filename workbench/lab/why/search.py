@@ -21,7 +21,9 @@ _LIKELY = 0.5  # a removal's probability at which its proof begins
 _STILL_LIKELY = 0.3  # and below which it is put aside
 _SURE = 0.95  # that the proven removals are the whole cause
 _SURE_OF_NONE = 0.98
-_NONE_IN_STAGE = 0.9  # enough to go on to the next stage, which still has this one's pieces
+# A stage is left only once it hardly can hold the cause, or the next one's task would be blamed for being needed.
+_NONE_IN_STAGE = 0.93
+_PLAIN_CAUSE_IN_STAGE = 0.01  # that is, other than an override, which takes many more samples to rule out
 _PRIOR_OF_LATER_STAGE = 0.3  # beside the first stage's, however few its pieces are
 _NONE_IS_PLAUSIBLE = 0.4
 _COMMON = 0.6  # a behaviour that shows more often than this is not just what is left with its cause removed
@@ -96,7 +98,7 @@ class Search:
 
     def next_round(self) -> list[Probe]:
         self.posterior = Posterior(self._samples, self._prior, self._chance)
-        while self._later_stages and not self.proven and self.posterior.no_cause >= _NONE_IN_STAGE:
+        while self._later_stages and not self.proven and self._is_stage_clear():
             self._open_next_stage()
         self.end = self._end()
         if self.end:
@@ -120,6 +122,11 @@ class Search:
             return best.pieces[1]
         return None
 
+    def _is_stage_clear(self) -> bool:
+        explanations = self.posterior.explanations.items()
+        plain_cause = sum(probability for each, probability in explanations if each.rule is not Rule.OVERRIDE)
+        return self.posterior.no_cause >= _NONE_IN_STAGE and plain_cause <= _PLAIN_CAUSE_IN_STAGE
+
     def _open_next_stage(self) -> None:
         stage = self._later_stages.pop(0)
         weights = {piece: each.weight for piece, each in enumerate(self._suspects) if each.stage == stage}
@@ -136,7 +143,7 @@ class Search:
             return None
         if not self._samples.hits:
             return "not_seen" if self.baseline.total >= _MOST_MISSES else None
-        return "none" if self.posterior.no_cause >= _SURE_OF_NONE else None
+        return "none" if self.posterior.no_cause >= _SURE_OF_NONE and not self._later_stages else None
 
     def _proof_probes(self) -> list[Probe]:
         """Pairs for the likeliest removal that is not proven yet, if it is likely enough."""

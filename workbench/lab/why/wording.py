@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from workbench.lab.scores import ScoreTally
-from workbench.lab.why.behaviour import commonest_action
+from workbench.lab.why.behaviour import describe_reply
 from workbench.lab.why.pieces import Piece
 from workbench.session.spend import dollars
 from workbench.util.text import counted, one_line
@@ -69,11 +69,8 @@ def instead_of(why: "Why") -> str:
 
 
 def what_won(why: "Why") -> str:
-    """For a failure to do something, what the model does in its place. Otherwise empty."""
-    if not why.behaviour.missing:
-        return ""
-    unchanged = [each.reply for each in why.samples if each.reply and not each.probe.removed]
-    return commonest_action([reply for reply in [why.reply, *unchanged] if why.behaviour.shown_by(reply)])
+    """For a failure to do something, what the recorded reply does in its place. Otherwise empty."""
+    return describe_reply(why.reply) if why.behaviour.missing else ""
 
 
 def fix_options(why: "Why") -> str:
@@ -87,14 +84,14 @@ def remarks_on(why: "Why") -> list[str]:
     """What there is to say after the verdict."""
     remarks = []
     if instead_of(why):
-        remarks.append(f"Without {'that' if len(why.causes) > 1 else 'it'}, the model {instead_of(why)}.")
+        remarks.append(f"Without {'that' if len(why.causes) > 1 else 'it'}, the model {instead_of(why)}")
     if why.search.overridden is not None:
         piece = why.located(why.pieces[why.search.overridden])
         remarks.append(f'It overrides {_where(piece)}: "{one_line(piece.text, 100)}"')
     if why.finding == "cause" and not why.search.is_whole:
         remarks.append(f"Other lines may be part of the cause. {why.experiment.stopped}".strip())
     if what_won(why):
-        remarks.append(f"What won: the model {what_won(why)}.")
+        remarks.append(f"What won: the model {what_won(why)}")
         if why.finding == "none":
             remarks.append("No line holds it back, so an instruction or a description probably has to say more.")
     blamed = {piece.step for piece in why.causes}

@@ -2,7 +2,7 @@
 
 from workbench.debugger.findings import Piece, Why, why_wording
 from workbench.tui.dialogs.findings import FindingsReport
-from workbench.tui.lines.blocks import Block, Section, line, paragraph
+from workbench.tui.lines.blocks import Block, Section, heading, line, paragraph
 from workbench.tui.theme import ACCENT, BAD, INVERTED, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
@@ -12,7 +12,7 @@ _SHADES = [
     (0.6, "█", WARN + INVERTED),
     (0.2, "▓", WARN + STRONG),
     (0.05, "▒", WARN),
-    (0.002, "░", PLAIN),
+    (0.004, "░", PLAIN),
     (0, " ", MUTED),
 ]
 
@@ -40,7 +40,7 @@ def why_report(why: Why, *, finished: bool) -> FindingsReport[Piece]:
             summary.append(paragraph("To change it: ", (f"workbench fix {why_wording.fix_options(why)}", ACCENT)))
         summary.append(paragraph((f"Not tried: {'; '.join(why_wording.not_tried(why))}.", MUTED)))
     costs = f"{counted(spent.model_calls, 'model call')} · cost {spent.dollars} · budget {why.budget}"
-    summary.append(paragraph((costs, MUTED)))
+    summary += [paragraph((costs, MUTED)), heading("how likely each line is to be the cause")]
 
     probabilities = why.probabilities()
     blamed = {number for cure in why.search.causes for number in cure}
