@@ -126,7 +126,7 @@ class _Decider:
             task = User(scope=call.inner_scope, content=text_blocks(call.input["task"]))
             return AddStep(task, f"enter {call.name}")
         if tool.kind in ("external", "server"):
-            message = f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
+            message = self._why_unanswered(call, spec)
             return Pause(Stop(scope=call.scope, reason="unimplemented", message=message, index=call.index))
         if tool.needs_consent:
             return self._next_for_write(call, spec)
@@ -136,6 +136,14 @@ class _Decider:
             other.call for other in _before_any_write(others, spec) if self._is_read_to_run_now(other, spec)
         ]
         return RunTools((call, *parallel_reads), spec)
+
+    def _why_unanswered(self, call: Call, spec: AgentSpec) -> str:
+        """Explain why a call of another program's tool gets no result."""
+        recorded = self.cassette.answer(call, spec.name)
+        problem = self.policy.source_problem(self.session, recorded.id) if recorded else ""
+        if problem:
+            return f"{problem} The recorded result of {call.name} holds its old text. Give the new result by hand."
+        return f"{call.name} has no implementation here and no recorded answer. Give its result by hand."
 
     def _next_for_write(self, call: Call, spec: AgentSpec) -> RunTools | RequestApproval:
         """A write runs alone, and only with consent."""

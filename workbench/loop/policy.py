@@ -99,8 +99,12 @@ class Policy:
 
     def cannot_update(self, session: Session, step_id: int) -> bool:
         """Whether a step has text from a file whose change cannot be carried over to it."""
+        return bool(self.source_problem(session, step_id))
+
+    def source_problem(self, session: Session, step_id: int) -> str:
+        """Return why a file's change cannot be carried over to a step, in a sentence. Empty if every change can."""
         splices = (splice_for(span, self.sources) for span in session.spans.get(step_id, ()))
-        return any(splice and splice.problem for splice in splices)
+        return next((splice.problem for splice in splices if splice and splice.problem), "")
 
     def obstacle(self, session: Session, history: History, spec: AgentSpec, scope: str) -> Stop | None:
         """Return the stop for a request that must not be sent: it would hold old text, or its model is out of reach."""
