@@ -1,37 +1,26 @@
-"""Random sequences of all that a user can do, with the promises checked after each move.
-
-For a long run: SEQUENCES=10000 pytest tests/trust/test_sequences.py --timeout 0 -s
-"""
+"""Random sequences of all that a user can do to our own loop, with the promises checked after each move."""
 
 import asyncio
 import copy
 import json
-import os
 import random
 import re
 from contextlib import suppress
 
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from tests.trust.machines import MODELS, check_the_file_is_the_session, picked, picks, play, was_asked_for
 from tests.trust.world import SETTINGS, SKILL, STALL, World, skill_text
+from workbench import Debugger
 from workbench.errors import InputError
-from workbench.lab.faults import PLANTED, inject
-from workbench.lab.rerun import fork_to_rerun
-from workbench.loop.consent import Consent
-from workbench.loop.runner import Runner
-from workbench.session import edits
+from workbench.lab.faults import PLANTED
 from workbench.session.paths import active_scope
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Fork, Reply, Result, Start, Stop, User
 from workbench.session.tree import Session
 
-SEQUENCES = int(os.environ.get("SEQUENCES", "25"))
-SEED = int(os.environ.get("SEED", "0"))
-
-# Counted back from the newest. Moves never depend on the state, since the order of parallel results is not ours.
-picks = st.integers(0, 11)
+wire_formats = st.sampled_from(["messages", "messages", "chat", "responses"])
 reaches = st.sampled_from(["action", "turn", "end"])
 then = st.sampled_from(["end", "turn", None])
 sources = st.sampled_from(["recorded", "live"])
@@ -44,52 +33,44 @@ SAVES = [
 ]
 
 
-def picked(items, pick):
-    if not items:
-        raise InputError("There is nothing to pick.")
-    return items[-1 - pick % len(items)]
-
-
 class Workbench(RuleBasedStateMachine):
     def __init__(self, world):
         super().__init__()
-        self.world, self.runtime = world, world.runtime
-        self.session = Session()
+        self.world, self.debugger = world, world.debugger
         self.first_seen = {}  # a copy of each step
         self.granted = set()  # the places of calls with an approval of their own that is still unused
         self.blanket = set()  # the agents whose payments need no question, by depth
         self.starts_used = set()
 
-    @initialize(model_seed=st.integers(0, 2**32), approve=st.booleans(), mode=reaches)
-    def begin(self, model_seed, approve, mode):
+    @initialize(model_seed=st.integers(0, 2**32), wire_format=wire_formats, approve=st.booleans(), mode=reaches)
+    def begin(self, model_seed, wire_format, approve, mode):
+        self.debugger.open_session(Session())
         self.world.reset(model_seed)
         self.whim = random.Random(model_seed + 1)
         self.world.seen["sequences"] += 1
-        self.session.save_to(self.world.file)
+        self.debugger.save(self.world.file)
+        self.debugger.use_model(MODELS[wire_format])
         self._start_afresh(approve)
         self.send(mode)
 
     def _start_afresh(self, approve):
-        self.runtime.consent = Consent(approved={"all"} if approve else set())
+        self.world.forget_consent(approve_all=approve)
         self.granted, self.blanket = set(), {0, 1} if approve else set()
 
     @property
-    def runner(self):
-        """One for the whole session, so that its request cache is put to the test across branches."""
-        if self._runner is None or self._runner.session is not self.session:
-            self._runner = Runner(self.session, self.runtime, self.session.branch)
-        self._runner.branch, self._runner.runtime = self.session.branch, self.runtime
-        return self._runner
-
-    _runner = None
+    def session(self):
+        return self.debugger.session
 
     @property
     def history(self):
-        return self.session.branch.history
+        return self.debugger.branch.history
 
     def _go(self, mode):
-        stop = mode and self.world.loop.run(self.runner.run(mode))
-        if stop and stop.reason in ("approval", "may_have_run"):
+        if mode:
+            self._after(self.world.loop.run(self.debugger.run(mode=mode)), mode)
+
+    def _after(self, result, mode):
+        if result.stop and result.stop.reason in ("approval", "may_have_run"):
             self._answer(self.whim.choice(["once", "once", "always", "deny", None]))
             self._go(self.whim.choice([mode, None]))
 
@@ -100,7 +81,7 @@ class Workbench(RuleBasedStateMachine):
 
     @rule(mode=reaches)
     def send(self, mode):
-        self.runner.send("Go.")
+        self.debugger.add_message("Go.")
         self._go(mode)
 
     @rule(mode=reaches)
@@ -108,14 +89,14 @@ class Workbench(RuleBasedStateMachine):
         self._go(mode)
 
     def _answer(self, answer):
-        call = self.runner.waiting_call()
+        call = self.debugger.waiting_call()
         if answer == "deny":
-            self.runner.deny(call, "No.")
+            self.debugger.deny("No.")
         elif answer == "once":
-            self.runtime.consent.allow_once(call)
+            self.debugger.approve()
             self.granted.add(call.place)
         elif answer == "always":
-            self.runtime.consent.allow_always(call, self.history)
+            self.debugger.approve(always=True)
             self.granted.add(call.place)
             self.blanket.add(call.reply.depth)
 
@@ -124,10 +105,8 @@ class Workbench(RuleBasedStateMachine):
         """Mid-tool is the rarest, since it costs a new process."""
         moment = self.whim.choices(["stream", "anywhere", "tool"], [12, 12, 1])[0]
         if moment == "tool":
-            self.runner.send("Pay.")
-            edits.write_reply(
-                self.session, self.session.branch, "", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})]
-            )
+            self.debugger.add_message("Pay.")
+            self.debugger.write_reply("", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})])
             self._answer("once")
         self.world.loop.run(self._cancel(moment, ticks))
 
@@ -137,13 +116,13 @@ class Workbench(RuleBasedStateMachine):
             stall.touch()
         elif moment == "stream":
             self.world.stall_streams()
-        asked = len(self.world.api.requests)
-        running = asyncio.create_task(self.runner.run())
+        asked = self.world.request_count
+        running = asyncio.create_task(self.debugger.run())
         if moment == "anywhere":
             for _ in range(ticks):
                 await asyncio.sleep(0)
         else:
-            while not (stall.stat().st_size if moment == "tool" else len(self.world.api.requests) > asked):
+            while not (stall.stat().st_size if moment == "tool" else self.world.request_count > asked):
                 if (await asyncio.wait([running], timeout=0.001))[0]:
                     break
         self.world.seen[f"cancel {moment}"] += running.cancel()
@@ -159,50 +138,52 @@ class Workbench(RuleBasedStateMachine):
             invocation = picked(self.history.invocations, pick)
             if what in ("result", "error"):
                 content = ["", f"{PLANTED} {skill_text(0)}"][pick % 2]
-                edits.edit_result(self.session, self.session.branch, invocation, content, is_error=what == "error")
+                self.debugger.edit_result(invocation, content, is_error=what == "error")
             elif what == "fault":
-                inject(self.session, self.session.branch, invocation, ["timeout", "injection"][pick % 2])
+                self.debugger.inject_fault(invocation, ["timeout", "injection"][pick % 2])
             else:
-                edits.edit_arguments(
-                    self.session, self.session.branch, invocation.call, {"amount": pick % 3}, tell=what == "tell"
-                )
+                self.debugger.edit_arguments(invocation, {"amount": pick % 3}, tell=what == "tell")
         self._go(mode)
 
     @rule(what=st.sampled_from(["message", "reply", "own text", "own call", "try"]), pick=picks, mode=then)
     def edit_the_talk(self, what, pick, mode):
         with suppress(InputError):
             if what == "message":
-                edits.edit_message(self.session, self.session.branch, self._pick(User, pick), "Go again.")
+                self.debugger.edit_text(self._pick(User, pick), "Go again.")
             elif what == "reply":
-                edits.edit_reply_text(
-                    self.session, self.session.branch, self._pick(Reply, pick // 2), ["", "Other words. "][pick % 2]
-                )
+                self.debugger.edit_text(self._pick(Reply, pick // 2), ["", "Other words. "][pick % 2])
             elif what == "try":
-                edits.try_tool(self.session, self.session.branch, "pay", {"amount": 1})
+                self.world.loop.run(self.debugger.call_tool("pay", {"amount": 1}))
             else:
-                edits.write_reply(
-                    self.session, self.session.branch, "Mine.", [("pay", {"amount": 1})] * (what == "own call")
-                )
+                self.debugger.write_reply("Mine.", [("pay", {"amount": 1})] if what == "own call" else [])
         self._go(mode)
 
     @rule(pick=picks, shorten=st.booleans(), mode=then)
     def fork(self, pick, shorten, mode):
         with suppress(InputError):
             if shorten:
-                edits.shorten_oldest_results(self.session, self.session.branch)
+                self.debugger.shorten()
             else:
-                edits.fork(self.session, self.session.branch, picked(self.history.steps, pick).id, Fork())
+                self.debugger.fork(picked(self.history.steps, pick))
         self._go(mode)
 
     @rule(pick=picks, tools=sources, model=sources, mode=then)
     def rerun(self, pick, tools, model, mode):
         with suppress(InputError):
-            fork_to_rerun(self.session, self.session.branch, self._pick(object, pick), tools=tools, model=model)
-        self._go(mode)
+            rerun = self.debugger.rerun(start=self._pick(object, pick), tools=tools, replies=model)
+            self._after(self.world.loop.run(rerun), mode)
+
+    @rule(pick=picks)
+    def sample(self, pick):
+        paid = self.world.payments
+        with suppress(InputError):
+            self.world.loop.run(self.debugger.sample(1, start=self._pick(Reply, pick), user="recorded"))
+            self.world.seen["sampled"] += 1
+        assert self.world.payments == paid
 
     @rule(pick=picks, mode=then)
     def switch(self, pick, mode):
-        self.session.switch(picked(self.session.branches, pick))
+        self.debugger.switch(picked(self.session.branches, pick))
         self._go(mode)
 
     # Outside the session
@@ -212,38 +193,42 @@ class Workbench(RuleBasedStateMachine):
         self.world.save(files)
         self.send(mode) if speak else self._go(mode)
 
+    @rule(wire_format=wire_formats, mode=then)
+    def change_the_model(self, wire_format, mode):
+        self.debugger.use_model(MODELS[wire_format])
+        self._go(mode)
+
     @rule(approve=st.booleans(), look_at=st.none() | picks)
     def reopen(self, approve, look_at):
-        self.session.close()
-        self.session = Session.read(self.world.file)
+        self.debugger.open_session(Session.read(self.world.file))
         if look_at is not None:
-            self.session.switch(picked(self.session.branches, look_at))
-        self.session.take_over()
+            self.debugger.switch(picked(self.session.branches, look_at))
+        self.debugger.make_writable()
         self._start_afresh(approve)
 
     # The promises
 
     @invariant()
     def promises_hold(self):
-        assert self.world.api.rejections == []
-        self._the_file_is_the_session()
+        assert [server.rejections for server in self.world.servers.values()] == [[], [], []]
+        check_the_file_is_the_session(self.session)
+        assert all(self.session.steps[n] == step for n, step in self.first_seen.items())
         self._each_payment_had_its_own_consent()
         for step in list(self.session.steps.values())[len(self.first_seen) :]:
             self.first_seen[step.id] = copy.deepcopy(step)
             self.world.seen[f"stop {step.reason}" if isinstance(step, Stop) else _kind_of(step)] += 1
-            if _was_asked_for(step):
+            if was_asked_for(step) and not self._is_of_an_old_sample(step):
+                self.world.seen[f"asked in {step.endpoint.format}"] += 1
                 self._no_old_skill_text(self.world.request_of(step))
         steps, scope = self.history.steps, active_scope(self.history.steps)
         fresh = RequestBuilder(self.session).build(steps, scope=scope)
-        assert self.runner.requests.build(steps, scope=scope) == fresh
+        assert self.debugger._requests.build(steps, scope=scope) == fresh
         self.world.seen["moves"] += 1
 
-    def _the_file_is_the_session(self):
-        session, again = self.session, Session.read(self.world.file)
-        assert (again.steps, again.head, again.problems) == (session.steps, session.head, [])
-        assert [each.steps for each in again.branches] == [each.steps for each in session.branches]
-        assert again.writes.unfinished == session.writes.unfinished
-        assert all(session.steps[n] == step for n, step in self.first_seen.items())
+    def _is_of_an_old_sample(self, step):
+        """The old side of a comparison sends the recorded text on purpose."""
+        forks = [each for each in self.session.path(step.id) if isinstance(each, Fork)]
+        return bool(forks) and forks[-1].sample and "old" in forks[-1].label
 
     def _each_payment_had_its_own_consent(self):
         for amount, record in self.world.payments[len(self.starts_used) :]:
@@ -276,44 +261,37 @@ class Workbench(RuleBasedStateMachine):
 
     def _no_old_skill_text(self, request):
         body, files = json.loads(request), self.world.files
-        blocks = [block for message in body["messages"] for block in message["content"]]
-        unedited = json.dumps([body.get("system"), *(block for block in blocks if PLANTED not in str(block))])
+        entries = body.get("messages") or body["input"]
+        blocks = [block for entry in entries for block in _blocks_of(entry)]
+        prompt = [body.get("system"), body.get("instructions")]
+        unedited = json.dumps([prompt, *(block for block in blocks if PLANTED not in str(block))])
         found = set(re.findall(r"<version \d>", unedited))
         assert all(version in (files[SKILL] or "") for version in found), unedited
         self.world.seen["skill sent"] += bool(found)
         self.world.seen["thinking sent back"] += b'"signature"' in request
 
     def teardown(self):
-        self.session.close()
-        for reply in filter(_was_asked_for, self.session.steps.values()):
-            for builder in (self.runner.requests, RequestBuilder(self.session)):
-                assert builder.sent_for(reply).body == self.world.request_of(reply)
+        """Once with the request cache that has lived through every branch, and once from the file alone."""
+        if not self.first_seen:
+            return
+        for debugger in (self.debugger, Debugger(self.world.file)):
+            for reply in filter(was_asked_for, debugger.session.steps.values()):
+                assert debugger.request_of(reply).body == self.world.request_of(reply)
 
 
-def _was_asked_for(step):
-    return isinstance(step, Reply) and step.origin == "live"
+def _blocks_of(entry):
+    return entry["content"] if isinstance(entry.get("content"), list) else [entry]
 
 
 def _kind_of(step):
-    return f"{step.origin} {type(step).__name__.lower()}{' inside' * bool(step.scope)}"
+    kind = f"{step.origin} {type(step).__name__.lower()}"
+    return f"{kind} inside" if step.scope else kind
 
 
-def test_the_promises_hold_through_any_sequence(api, tmp_path):
-    world = World(tmp_path, api)
-    config = settings(
-        max_examples=SEQUENCES,
-        stateful_step_count=12,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],  # a sequence is short, and shrinking one through real processes is not
-        suppress_health_check=list(HealthCheck),
-    )
-    try:
-        run_state_machine_as_test(seed(SEED)(lambda: Workbench(world)), settings=config)
-    finally:
-        world.close()
-    print(dict(sorted(world.seen.items())))
-    reached = {"live reply inside", "thinking sent back", "edited reply"}
-    if SEQUENCES >= 500:
-        reached |= {"paid by user, once", "paid by --approve all", "cancel tool", "recorded result", "skill sent"}
-    assert reached <= set(+world.seen)
+def test_the_promises_hold_through_any_sequence(servers, tmp_path):
+    world = World(tmp_path, servers)
+    reached = play(Workbench, world, sequences=20, moves=12)
+    expected = {"live reply inside", "thinking sent back", "edited reply", *(f"asked in {each}" for each in MODELS)}
+    if world.seen["sequences"] >= 500:
+        expected |= {"paid by user, once", "paid by --approve all", "cancel tool", "recorded result", "skill sent"}
+    assert expected <= reached

@@ -8,7 +8,8 @@ from collections import Counter
 
 from tests.support.agents import lines_of, write_files
 from tests.support.api import Say, call, error, text, thinking
-from workbench.loop.runtime import AgentRuntime
+from workbench import Debugger
+from workbench.loop.consent import Consent
 
 SKILL = "skills/rules/SKILL.md"
 STALL = "stall"  # while this file exists, every tool hangs
@@ -69,8 +70,8 @@ def skill_text(version):
 
 
 class World:
-    def __init__(self, root, api):
-        self.root, self.api, self.folder = root, api, root / "agent"
+    def __init__(self, root, servers):
+        self.root, self.servers, self.folder = root, servers, root / "agent"
         self.file = root / "run.jsonl"
         tools = TOOLS.format(root=str(root))
         helper = {"agents/helper/prompts/system.md": "You assist.", "agents/helper/tools/all.py": tools}
@@ -79,8 +80,9 @@ class World:
         self.seen = Counter()  # what the sequences have really reached
         self.loop = asyncio.Runner()
         self.reset(0)
-        self.runtime = AgentRuntime(self.folder)
-        api.model = self._answer
+        self.debugger = Debugger(self.folder)
+        servers["messages"].model = self._answer
+        servers["chat"].model = self._answer_as_openai
 
     def reset(self, seed):
         self.random, self.gate = random.Random(seed), None
@@ -88,9 +90,18 @@ class World:
         self.save({"agents/helper/prompts/system.md": "You assist."})
         for name in ("ledger", "run.jsonl", STALL):
             (self.root / name).unlink(missing_ok=True)
-        self.api.requests.clear()
-        self.api.raw_requests.clear()
-        self.api.rejections.clear()
+        for server in self.servers.values():
+            server.requests.clear()
+            server.raw_requests.clear()
+            server.rejections.clear()
+
+    def forget_consent(self, *, approve_all):
+        """As after quitting. A new debugger would do, but it would start the tools' processes again."""
+        self.debugger._runtime.consent = Consent(approved={"all"} if approve_all else set())
+
+    @property
+    def request_count(self):
+        return sum(len(server.requests) for server in set(self.servers.values()))
 
     def save(self, files):
         """None deletes a file. The sub-agent has a copy of the skill, since a reload is of an agent's own skills."""
@@ -120,10 +131,10 @@ class World:
 
     def request_of(self, reply):
         """The model gives each request's position as its token count."""
-        return self.api.raw_requests[reply.usage["input_tokens"]][2]
+        return self.servers[reply.endpoint.format].raw_requests[reply.usage["input_tokens"]][2]
 
     def close(self):
-        self.loop.run(self.runtime.close())
+        self.loop.run(self.debugger.close())
         self.loop.close()
 
     def _answer(self, body):
@@ -141,14 +152,22 @@ class World:
             stop_reason = None
             for _ in range(self.random.choice([1, 1, 2, 3])):
                 content += [*self._thoughts()[: chance() < 0.3], self._call()]
-        position = next((n for n, each in enumerate(self.api.requests) if each is body), 0)
         return Say(
             content,
             stop_reason=self.random.choice(ODD_STOPS) if chance() < 0.08 else stop_reason,
-            usage={"input_tokens": position, "output_tokens": 1},
+            usage=_usage_for(body, self.servers["messages"]),
             gate=self.gate,
             cut=self.random.choice(["eof", "drop", "error"]) if chance() < 0.04 else None,
         )
+
+    def _answer_as_openai(self, body):
+        chance = self.random.random
+        if chance() < 0.06:
+            return FAILURES[0]
+        content = [text(self.random.choice(["Well.", "Well, ", "\n\n"]))] if chance() < 0.6 else []
+        content += [self._call() for _ in range(self.random.choice([0, 0, 1, 1, 2, 3]))]
+        stop_reason = "max_tokens" if chance() < 0.05 else None
+        return Say(content, stop_reason=stop_reason, usage=_usage_for(body, self.servers["chat"]))
 
     def _thoughts(self):
         return self.random.choice([[], [thinking()], [thinking("")], [{"type": "redacted_thinking"}, thinking()]])
@@ -159,6 +178,11 @@ class World:
         arguments = {"load_skill": {"name": "rules"}, "read_rules": {}, "helper": {"task": "Do it."}}
         made = call(name, **arguments.get(name, {"amount": amount}))
         return made | {"id": "used.again"} if self.random.random() < 0.05 else made
+
+
+def _usage_for(body, server):
+    position = next((n for n, each in enumerate(server.requests) if each is body), 0)
+    return {"input_tokens": position, "output_tokens": 1}
 
 
 def _search_result(call_id):
