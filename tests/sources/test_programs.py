@@ -10,8 +10,8 @@ from tests.support.agents import workbench, write_files
 from tests.support.api import call, text, thinking
 from workbench import Debugger
 from workbench.proxy.options import AttachOptions
+from workbench.sources.codex import codex_spans
 from workbench.sources.files import SourceFiles
-from workbench.sources.wrappers import wrapped_spans
 
 SKILL = ".claude/skills/release/SKILL.md"
 PROJECT = {
@@ -172,5 +172,5 @@ def test_codex_names_its_files(tmp_path):
     files = SourceFiles(write_files(tmp_path, {"AGENTS.md": "Be terse.\n", "skills/a/SKILL.md": "Do it.\n"}))
     sent = f"# AGENTS.md instructions for {tmp_path}\n\n<INSTRUCTIONS>\nBe terse.\n\n</INSTRUCTIONS>"
     sent += f"<skill>\n<name>a</name>\n<path>{tmp_path}/skills/a/SKILL.md</path>\nDid it.\n</skill>"
-    found = [(span.file, span.text, span.inferred) for span in wrapped_spans(files, sent, "message", {})]
+    found = [(span.file, span.text, span.inferred) for span in codex_spans(files, sent, "message")]
     assert found == [("AGENTS.md", "Be terse.", False), ("skills/a/SKILL.md", "Did it.", True)]

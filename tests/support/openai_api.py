@@ -226,6 +226,9 @@ def _function(block):
 
 def _item(block):
     number = next(_ids)
+    if isinstance(block.get("input"), str):  # a tool that takes free text
+        call = {"call_id": f"call_{number}", "name": block["name"], "input": block["input"]}
+        return {"type": "custom_tool_call", "id": f"ctc_{number}"} | call
     if block["type"] == "tool_use":
         return {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}"} | _function(block)
     content = [{"type": "output_text", "text": block["text"], "annotations": []}]

@@ -4,29 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from workbench.importers.codex_requests import RolloutRequests, server_of
 from workbench.importers.conversation_steps import add_conversations
 from workbench.importers.conversations import LoggedConversation, is_assistant_message
 from workbench.importers.details import MessageDetails, failure_message, with_details
 from workbench.importers.dialects import convert_message, convert_request_setup
+from workbench.importers.injected import CODEX_PREFIXES
 from workbench.importers.meta import plain_fields
 from workbench.importers.records import JsonRecord, left_out_messages
 from workbench.importers.writer import StepWriter
 from workbench.providers.content import blocks_of, tool_result_content, usage_from_totals
+from workbench.session.spec import RESPONSES_PREFIX
 from workbench.session.steps import text_blocks, text_of
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text, as_time
 
 # These repeat what other rows say, or hold Codex's own state.
 _IGNORED_TYPES = ("token_usage_record", "world_state", "ghost_snapshot")
-# How the user messages that Codex writes itself begin.
-_INJECTED_PREFIXES = (
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions",
-    "<skill>",
-    "<turn_aborted>",
-    "<subagent_notification>",
-    "<user_shell_command>",
-)
 # Items have no error flag. Codex says that a call failed in the header that it puts before the tool's output.
 FAILURE_HEADER = re.compile(
     r"(Chunk ID: .*\n)?(Wall time: .*\n)?(Process exited with code|Exit code:) -?[1-9]"
@@ -59,11 +52,14 @@ class _Rollout:
         self.prompts: list[str] = []
         self.tools: list[Json] = []
         self.model = ""
+        self.effort = ""
         self.messages: list[Json] = []
         self.left_out: Counter[str] = Counter()
         self.failed_call_ids: set[str] = set()
         self.last_reply: Json | None = None
         self.reply_is_open = False  # the next item from the model is part of `last_reply`
+        self.requests = RolloutRequests()
+        self.native: list[Json] = []  # the items of `last_reply`
         self.total_usage: object = None
         self.unassigned_usage: Counter[str] = Counter()  # older versions count tokens before they write the reply
 
@@ -76,8 +72,11 @@ class _Rollout:
                 self.header = self.header or payload  # a forked session repeats its parent's header
             case "turn_context":
                 self.model = as_text(payload.get("model")) or self.model
+                self.effort = as_text(payload.get("effort"))
             case "response_item":
                 self._add_item(payload, at)
+                if payload.get("type") not in _IGNORED_TYPES:
+                    self.requests.add_item(payload)
             case "event_msg":
                 self._add_event(payload, at)
             case "compacted":
@@ -95,8 +94,9 @@ class _Rollout:
         base_prompt = as_text(as_dict(self.header.get("base_instructions")).get("text"))
         prompts = dict.fromkeys(prompt for prompt in [base_prompt, *self.prompts] if prompt)
         model = next((message["model"] for message in self.messages if message.get("model")), self.model)
-        spec = convert_request_setup({"model": model, "system": "\n\n".join(prompts), "tools": self.tools})
-        return LoggedConversation(location, spec, self.messages, meta=plain_fields(self.header))
+        prefix = RESPONSES_PREFIX if self.tools and model else ""  # without its tools, it cannot be asked as it was
+        spec = convert_request_setup({"model": prefix + model, "system": "\n\n".join(prompts), "tools": self.tools})
+        return LoggedConversation(location, spec, self.messages, meta=plain_fields(self.header), model_prefix=prefix)
 
     def _has_failed(self, result: Json) -> bool:
         if as_id(result.get("tool_use_id")) in self.failed_call_ids:
@@ -119,6 +119,7 @@ class _Rollout:
             self.left_out[f"items of the unknown type {item_type!r}"] += 1
         elif is_assistant_message(converted):
             self._add_to_reply(blocks_of(converted["content"], "assistant"), at)
+            self.native.append(item)
         else:
             self._add_input(converted["role"], blocks_of(converted["content"], "user"), at)
 
@@ -127,13 +128,17 @@ class _Rollout:
         if role == "system" and not self.messages:
             self.prompts.append(text_of(blocks))
             return
-        if all(as_text(block.get("text")).lstrip().startswith(_INJECTED_PREFIXES) for block in blocks):
+        if all(as_text(block.get("text")).lstrip().startswith(CODEX_PREFIXES) for block in blocks):
             role = "system"
         self.messages.append({"role": role, "content": blocks, "timestamp": at})
 
     def _add_to_reply(self, blocks: list[Json], at: float) -> None:
         if self.last_reply is None or not self.reply_is_open:
             self.last_reply = {"role": "assistant", "content": [], "model": self.model, "usage": {}}
+            self.native = []
+            if wire := self.requests.next_request(self.model, self.header, self.effort):
+                details = MessageDetails(wire=wire, native=self.native, server=server_of(self.header))
+                self.last_reply = with_details(self.last_reply, details)
             self.messages.append(self.last_reply)
             self.reply_is_open = True
             self._assign_usage()
@@ -179,6 +184,7 @@ class _Rollout:
 
     def _add_summary(self, compaction: Json, at: float) -> None:
         """Add one notice with all that takes the place of the history, apart from the prompt."""
+        self.requests.restart(as_dicts(compaction.get("replacement_history")))
         blocks = []
         for item in as_dicts(compaction.get("replacement_history")):
             if "encrypted_content" in item:

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from itertools import groupby
 
+from msgspec import structs
+
 from workbench.importers.conversations import LoggedConversation, is_assistant_message
 from workbench.importers.details import MessageDetails, details_of
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
-from workbench.session.steps import Setup, Stop, text_of
+from workbench.session.steps import Endpoint, Reply, Setup, Stop, text_of
+from workbench.session.wire import PROGRAM_PREFIX
 from workbench.util.json_fields import Json, as_time
 
 
@@ -32,6 +35,7 @@ def _write_conversation(writer: StepWriter, conversation: LoggedConversation, st
     tool_names = list(dict.fromkeys(tool_names_in(all_blocks)))
     specs = conversation.specs_by_position()
 
+    writer.model_prefix = conversation.model_prefix
     writer.agent = with_placeholder_tools(specs.pop(0), tool_names)
     if not writer.scope:
         writer.add(Setup(spec=writer.agent, at=started, meta=conversation.meta))
@@ -50,7 +54,7 @@ def _write_conversation(writer: StepWriter, conversation: LoggedConversation, st
 def _write_with_details(writer: StepWriter, message: Json, details: MessageDetails) -> None:
     at = as_time(message.get("timestamp"))
     if is_assistant_message(message):
-        writer.reply(message, at, details.seconds)
+        writer.reply(message, at, details.seconds, **_wire_fields(writer, details))
     elif details.stop:
         writer.add(Stop.from_code(details.stop, message=text_of(message["content"]), failed=True, at=at))
     elif details.restarts:
@@ -59,6 +63,23 @@ def _write_with_details(writer: StepWriter, message: Json, details: MessageDetai
         _write_subagents(writer, details)
         for block in message["content"]:
             writer.result(block, at, details.seconds)
+
+
+def _wire_fields(writer: StepWriter, details: MessageDetails) -> Json:
+    """The fields of a reply whose request the log holds."""
+    wire = details.wire
+    if not wire or not wire.request:
+        return {}
+    earlier = writer.session.steps.get(writer.tip)
+    while earlier and not isinstance(earlier, Reply):
+        earlier = writer.session.steps.get(earlier.parent)
+    request = structs.replace(wire.request, base=earlier.id if earlier else 0)
+    return {
+        "wire": structs.replace(wire, request=request).stored(),
+        "endpoint": Endpoint(format=wire.format, server=details.server),
+        "native": details.native,
+        "prefix": PROGRAM_PREFIX,
+    }
 
 
 def _write_subagents(writer: StepWriter, details: MessageDetails) -> None:

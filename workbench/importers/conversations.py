@@ -38,6 +38,7 @@ class LoggedConversation:
     earlier_specs: dict[int, AgentSpec] = field(default_factory=dict)
     ends_in_response: bool = False  # its last message comes from a logged response
     meta: Json = field(default_factory=dict)  # the plain fields of the record that holds it
+    model_prefix: str = ""  # chooses the API of the models that its replies name
 
     @property
     def awaits_reply(self) -> bool:

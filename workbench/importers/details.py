@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from workbench.session.steps import text_blocks
+from workbench.session.wire import Wire
 from workbench.util.json_fields import Json
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ class MessageDetails:
     stop: str = ""  # the message is the text of an error that halted the run, and this is the name of its cause
     call_id: str = ""  # the call that `subagents` answer
     subagents: "list[LoggedConversation]" = field(default_factory=list)  # what ran to produce this tool result
+    # Of a reply in one of OpenAI's formats: its request, whose base is the last reply's, its own items, and its server.
+    wire: Wire | None = None
+    native: list[Json] = field(default_factory=list)
+    server: str = ""
 
 
 def with_details(message: Json, details: MessageDetails) -> Json:

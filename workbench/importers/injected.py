@@ -1,8 +1,8 @@
-"""Recognises text that Claude Code injects into a user message, as opposed to what the user typed."""
+"""Recognises text that Claude Code or Codex injects into a user message, as opposed to what the user typed."""
 
 from collections.abc import Iterable
 
-from workbench.session.wrappers import SKILL_OPENING, command_name, instruction_files
+from workbench.session.wrappers import SKILL_OPENING, command_name, instruction_files, skill_name
 from workbench.util.json_fields import Json, as_text
 
 SUMMARY_OPENING = "This session is being continued from a previous conversation"
@@ -21,6 +21,16 @@ _INJECTED_PREFIXES = (
     "<user-prompt-submit-hook>",
     "[Request interrupted by user",
 )
+# How the user messages that Codex writes itself begin.
+CODEX_PREFIXES = (
+    "<environment_context>",
+    "<user_instructions>",
+    "# AGENTS.md instructions",
+    "<skill>",
+    "<turn_aborted>",
+    "<subagent_notification>",
+    "<user_shell_command>",
+)
 
 
 def _text_in(block: Json) -> str:
@@ -28,9 +38,10 @@ def _text_in(block: Json) -> str:
 
 
 def is_injected(block: Json) -> bool:
-    """Return whether Claude Code wrote this block: a reminder, a slash command, a hook's output and so on."""
+    """Return whether the program wrote this block: a reminder, a slash command, a hook's output and so on."""
     text = _text_in(block)
-    return text.startswith(SKILL_OPENING) or (text.startswith(_INJECTED_PREFIXES) and text.endswith((">", "]")))
+    is_wrapped = text.startswith(_INJECTED_PREFIXES + CODEX_PREFIXES) and text.endswith((">", "]"))
+    return is_wrapped or text.startswith(SKILL_OPENING)
 
 
 def is_summary(block: Json) -> bool:
@@ -76,7 +87,7 @@ def split_by_name(blocks: list[Json]) -> list[list[Json]]:
     group_is_closed = True
     for block in blocks:
         text = _text_in(block)
-        stands_alone = text.startswith(SKILL_OPENING) or bool(instruction_files(text))
+        stands_alone = bool(skill_name(text) or instruction_files(text))
         follows_caveat = bool(groups) and _text_in(groups[-1][-1]).startswith(_CAVEAT_TAG)
         begins_command = text.startswith(_CAVEAT_TAG) or (bool(command_name(text)) and not follows_caveat)
         if group_is_closed or stands_alone or begins_command:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import structs
 
@@ -28,6 +28,7 @@ class StepWriter:
         waiting: The last reply's calls that have no result yet.
         default_time: If set, a step without a time takes that of the step before it, and the first step takes this.
         agent: If set, a `Setup` step for it is written before the next reply, unless it is in force already.
+        model_prefix: What the agent's model has before the name that a reply gives.
         in_force: The agent of the last `Setup` step.
     """
 
@@ -40,6 +41,7 @@ class StepWriter:
         self.waiting = list(waiting)
         self.default_time = default_time
         self.agent: AgentSpec | None = None
+        self.model_prefix = ""
         self.in_force: AgentSpec | None = None
 
     def add(self, step: S) -> S:
@@ -85,8 +87,8 @@ class StepWriter:
         """Write a `Setup` step if `agent` is not in force yet. A `model` replaces the agent's from here on."""
         if self.agent is None:
             return
-        if model and model != self.agent.model:
-            self.agent = structs.replace(self.agent, model=model)
+        if model and self.model_prefix + model != self.agent.model:
+            self.agent = structs.replace(self.agent, model=self.model_prefix + model)
         if self.agent is self.in_force:  # the usual case, and far cheaper than comparing two specs
             return
         if self.agent != self.in_force:
@@ -135,8 +137,11 @@ class StepWriter:
         for group in split_by_name(blocks):
             self.add(Notice(content=group, at=at))
 
-    def reply(self, message: Json, at: float = 0, seconds: float = 0, wire: Json | None = None) -> None:
-        """Write an assistant message. Unless it states a `cost`, that is worked out from its usage."""
+    def reply(self, message: Json, at: float = 0, seconds: float = 0, wire: Json | None = None, **fields: Any) -> None:
+        """Write an assistant message. Unless it states a `cost`, that is worked out from its usage.
+
+        `fields` are more of the reply's, such as `native`.
+        """
         blocks = list(_repair_call_ids(blocks_of(message.get("content"), "assistant")))
         model = as_text(message.get("model"))
         usage = {
@@ -157,6 +162,7 @@ class StepWriter:
             seconds=seconds,
             at=at,
             wire=wire,
+            **fields,
         )
         self.add(reply)
 

@@ -106,10 +106,9 @@ class Recorder:
         """Add the reply, or the stop that says why there is none, with the exact request and response."""
         sent = trip.secrets.mask(trip.sent_body)
         base = self._base_request(trip)
-        if trip.sent_body is trip.request.body:
-            original, stored_original = sent, None
-        else:
-            original = trip.secrets.mask(trip.request.body)
+        original = sent if trip.sent_body is trip.request.body else trip.secrets.mask(trip.request.body)
+        stored_original = None
+        if original is not sent or base.original != base.sent:  # an original is rebuilt from its base's original
             stored_original = RecordedBody(pieces_of(original, base.original), base.step_id)
         wire = Wire(
             response=response.stored(),

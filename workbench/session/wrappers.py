@@ -1,4 +1,4 @@
-"""Reads the wrappers in which Claude Code sends commands, skills and instruction files, to name them for the user."""
+"""Reads the wrappers in which Claude Code and Codex send commands, skills and instruction files, to name them."""
 
 import re
 from pathlib import Path, PurePosixPath
@@ -12,11 +12,16 @@ SKILL_OPENING = "Base directory for this skill: "
 _COMMAND_NAME = re.compile(r"<command-name>/?([^<]*)</command-name>")
 _COMMAND_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
 _INSTRUCTION_FILE = re.compile(r"^Contents of (/.+?)(?: \([^/\n]*\))?:$", re.MULTILINE)
+_CODEX_INSTRUCTIONS = re.compile(r"# AGENTS\.md instructions(?: for ([^\n]+))?\n")
+_CODEX_SKILL = re.compile(r"<skill>\s*<name>([^<]*)</name>")
+_CODEX_SHELLS = ("exec", "exec_command", "shell", "shell_command")
+_CODEX_SKILL_READ = re.compile(r"\b(?:cat|sed -n \S+) \S*?([\w.-]+)/SKILL\.md")
 _TASK_SUMMARY = re.compile(r"<task-notification>.*?<summary>(.*?)</summary>", re.DOTALL)
 _REMINDER_TAG = re.compile(r"</?system-reminder>")
 # What Claude Code tells the model about its surroundings: a phrase that shows each part, and our name for that.
 _CONTEXT_PARTS = {
     "Primary working directory:": "environment",
+    "<environment_context>": "environment",
     "deferred tools": "tool list",
     "agent types": "agent list",
     "skills are available": "skill list",
@@ -53,23 +58,30 @@ def _command_line(text: str) -> str:
 
 def skill_name(text: str) -> str:
     """Return the name of the folder of the skill whose body this text is. Empty for any other text."""
+    if found := _CODEX_SKILL.match(text):
+        return found[1]
     if not text.startswith(SKILL_OPENING):
         return ""
     return PurePosixPath(text.removeprefix(SKILL_OPENING).partition("\n")[0]).name
 
 
 def skill_asked_for(call: Call) -> str:
-    """Return the skill that a call of Claude Code's loads, by its name or by reading its SKILL.md. Otherwise empty."""
+    """Return the skill that a coding agent's call loads, by its name or by reading its SKILL.md. Otherwise empty."""
     if call.name == "Skill":
         return as_text(as_dict(call.input).get("skill")).removeprefix("/")
     if call.name == "Read":
         path = PurePosixPath(as_text(as_dict(call.input).get("file_path")))
         return path.parent.name if path.name == "SKILL.md" else ""
+    if call.name in _CODEX_SHELLS:
+        found = _CODEX_SKILL_READ.search(str(call.input))
+        return found[1] if found else ""
     return ""
 
 
 def instruction_files(text: str) -> list[str]:
     """Return the paths of the instruction files, such as CLAUDE.md, that a text holds."""
+    if found := _CODEX_INSTRUCTIONS.match(text):
+        return [str(PurePosixPath(found[1] or "", "AGENTS.md"))]
     return _INSTRUCTION_FILE.findall(text) if "Contents of /" in text else []
 
 

@@ -11,6 +11,7 @@ from workbench.session.spans import Span, SpanPlace, holder_of
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Content, Notice, Reply, Result, Setup, Step, User
 from workbench.session.tree import Session
+from workbench.sources.codex import codex_spans
 from workbench.sources.content import content_spans
 from workbench.sources.files import SourceFiles
 from workbench.sources.index import ContentIndex
@@ -119,7 +120,7 @@ class SpanFinder:
         if place == "prompt":
             if span := sub_agent_span(self.files, text, self._sub_agent_types.get(setup.scope, "")):
                 return [structs.replace(span, holder=holder_of(text, span.text))]
-            if spans := list(wrapped_spans(self.files, text, place, {})):
+            if spans := [*wrapped_spans(self.files, text, place, {}), *codex_spans(self.files, text, place)]:
                 return spans
         return content_spans(self.files, self.index.files_with_part_of(text), text, place, setup.at)
 
@@ -127,7 +128,8 @@ class SpanFinder:
         if command := _COMMAND.search(text):
             self._note_command(command[1], command[2] or "")
             return []
-        if spans := list(wrapped_spans(self.files, text, "message", self._skill_arguments)):
+        wrapped = wrapped_spans(self.files, text, "message", self._skill_arguments)
+        if spans := [*wrapped, *codex_spans(self.files, text, "message")]:
             return spans
         while self._commands:
             name = self._commands.pop(0)

@@ -1,4 +1,4 @@
-"""Finding spans by the wrappers that Claude Code, the Agent SDK and Codex put around a file's text.
+"""Finding spans by the wrappers that Claude Code and the Agent SDK put around a file's text.
 
 A wrapper names the file, so these are found even if the file has changed since.
 """
@@ -23,11 +23,6 @@ _ENTRY = re.compile(
     r"(- ([\w.:-]+)(?: \([^)\n]*\))?: )(.*?)(?=\n- [\w.:-]+(?: \([^)\n]*\))?(?::|\n)|\n\n|\n</|\Z)", re.DOTALL
 )
 _END_OF_SUB_AGENT = re.compile(r"\n\n(Messages from the agent that|Notes:\n- )")
-_CODEX_INSTRUCTIONS = re.compile(
-    r"(# AGENTS\.md instructions for ([^\n]+)\n\n<INSTRUCTIONS>\n)(.*?)\s*</INSTRUCTIONS>", re.DOTALL
-)
-_CODEX_SKILL = re.compile(r"(<path>([^\n<]+)</path>\n)(.*?)\s*</skill>", re.DOTALL)
-_CODEX_ENTRY = re.compile(r"^(- [\w.:-]+: )(.*) \(file: (/[^\n]*SKILL\.md)\)$", re.MULTILINE)
 
 
 def named_span(
@@ -103,7 +98,6 @@ def wrapped_spans(files: SourceFiles, text: str, place: SpanPlace, skill_argumen
     for head, name, description in _entries(_AGENT_LIST, text):
         if file := _sub_agent_named(files, name):
             yield named_span(files, file, place, "description", head, description.rpartition(" (Tools: ")[0])
-    yield from _codex_spans(files, text, place)
 
 
 def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
@@ -149,18 +143,3 @@ def command_span(files: SourceFiles, text: str, name: str, given: str) -> Span |
     if file is None or file.endswith("/SKILL.md") or text.startswith("<"):
         return None
     return named_span(files, file, "message", "skill", "", text, ("", given))
-
-
-def _codex_spans(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
-    if "<INSTRUCTIONS>" in text:
-        for head, folder, body in _CODEX_INSTRUCTIONS.findall(text):
-            today = render("file", files.read(files.name_of(f"{folder}/AGENTS.md")) or "")
-            # Codex puts the files of the folders above first.
-            start = len(body) - len(today) if today and body.endswith(f"\n\n{today}") else 0
-            yield named_span(files, f"{folder}/AGENTS.md", place, "file", head + body[:start], body[start:])
-    if "</skill>" in text:
-        for head, path, body in _CODEX_SKILL.findall(text):
-            yield named_span(files, path, place, "file", head, body)
-    if "SKILL.md)" in text:
-        for head, description, path in _CODEX_ENTRY.findall(text):
-            yield named_span(files, path, place, "description", head, description)

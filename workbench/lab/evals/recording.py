@@ -35,6 +35,7 @@ from workbench.util.json_fields import as_dict
 
 RECORDING_SUFFIX = ".recording.jsonl"
 PATH_PLACEHOLDER = re.compile(r"\{\{path:[\w-]+}}")
+_USER_ID_FIELDS = ("metadata", "client_metadata", "safety_identifier", "user")
 
 
 def local_paths(folder: Path) -> dict[str, str]:
@@ -63,10 +64,13 @@ class SessionRewriter:
             bare = structs.replace(step, wire=None) if isinstance(step, Reply | Stop) else step
             copied = msgspec.convert(self.value(msgspec.to_builtins(bare)), type(step))
             if wire and wire.request:
-                sent = without(as_dict(json.loads(request_body(session.steps, step.id))), "metadata")  # user ids
+                sent = without(as_dict(json.loads(request_body(session.steps, step.id))), *_USER_ID_FIELDS)
                 body = json.dumps(self.value(sent), separators=(",", ":")).encode()
                 request = RecordedBody(pieces_of(body, base), base_id)
-                copied = structs.replace(copied, wire=Wire(request=request, headers=wire.headers).stored())
+                copied = structs.replace(
+                    copied,
+                    wire=Wire(request=request, headers=wire.headers, format=wire.format, partial=wire.partial).stored(),
+                )
                 base_id, base = step.id, body
             copies.append(copied)
         # A step with no spans gets a record too, so that it is not searched in a later version of the project.
@@ -86,6 +90,8 @@ class SessionRewriter:
         if value.get("type") == "base64":
             return value
         copied = {self._text(key): self.value(item) for key, item in value.items()}
+        if "encrypted_content" in value:  # nobody but its server can read it, and any change would spoil it
+            copied["encrypted_content"] = value["encrypted_content"]
         if value.keys() >= {"file", "holder"} and isinstance(value["holder"], int):  # a span or a splice
             copied["holder"] = self._holders.get(value["holder"], value["holder"])
         return copied
