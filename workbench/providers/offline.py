@@ -1,4 +1,4 @@
-"""A stand-in model for use without a key. It picks a skill or a tool by matching words, and repeats the results."""
+"""A stand-in model for use without a key. It matches words to a skill or a tool, and repeats the results."""
 
 import json
 import re
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from workbench.providers.backend import OFFLINE, OnDelta
 from workbench.providers.offline_arguments import guess_arguments
+from workbench.providers.offline_rules import read_rules
 from workbench.session.request import Request
 from workbench.session.spec import CATALOGUE_HEADING, LOAD_SKILL, NOTE_MARK, READ_RESULT
 from workbench.session.steps import text_blocks, text_of
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dict, as_text
 from workbench.util.text import one_line
 
 _STOP_WORDS = re.compile(
@@ -29,6 +30,12 @@ class _PlannedCall(NamedTuple):
 class _NamedResult(NamedTuple):
     tool_name: str
     block: Json
+
+    @property
+    def text(self) -> str:
+        text = text_of(self.block.get("content", ""))
+        wrapped = re.match(r"<untrusted_data>\n(.*)\n</untrusted_data>", text, re.DOTALL)
+        return wrapped[1] if wrapped else text
 
 
 class OfflineBackend:
@@ -55,24 +62,41 @@ def _reply_content(body: Json) -> list[Json]:
         if "input_schema" in tool and tool["name"] not in (LOAD_SKILL, READ_RESULT)
     ]
     tool_results = [result for result in results if result.tool_name != LOAD_SKILL]
+    system_prompt = text_of(body.get("system", ""))
 
     if not results:
-        skill = _best_skill(question, text_of(body.get("system", "")), tools)
+        skill = _best_skill(question, system_prompt, tools)
         if skill:
             load = _PlannedCall(LOAD_SKILL, {"name": skill})
             return _text_and_call(f"The skill `{skill}` matches the question.", load)
 
-    call = _next_call_in_skill(question, tools, results)
+    tool_names = {tool["name"] for tool in tools}
+    facts = [result.text for result in tool_results]
+    skills = "\n\n".join(result.text for result in results if result.tool_name == LOAD_SKILL)
+    rules = read_rules(skills, tool_names, facts)
+    forbidden = rules.forbidden + read_rules(system_prompt, tool_names, facts).forbidden
+    allowed_tools = [tool for tool in tools if tool["name"] not in forbidden]
+
+    call = _next_call_in_skill(question, allowed_tools, rules.wanted, results)
     if call:
         return _text_and_call(f"The skill names `{call.tool_name}` next.", call)
 
     if not tool_results:
-        call = _best_call(question, tools)
+        call = _best_call(question, allowed_tools)
         if call:
             return _text_and_call(f"The tool `{call.tool_name}` matches the question.", call)
 
     if results:
-        return text_blocks("\n\n".join(_describe_result(result) for result in tool_results or results))
+        paragraphs = [_describe_result(result) for result in tool_results or results]
+        called = {result.tool_name for result in results}
+        left_out = [f"`{name}`" for name in dict.fromkeys(rules.unmet + rules.forbidden) if name not in called]
+        if left_out:
+            paragraphs.insert(0, f"I did not call {' or '.join(left_out)}: the skill rules that out here.")
+        return text_blocks("\n\n".join(paragraphs))
+
+    lacking = _tool_that_lacks_arguments(question, allowed_tools)
+    if lacking:
+        return text_blocks(f"I am not a language model, and only match words. {_ask_for_arguments(lacking)}")
 
     if tools:
         listing = "".join(f"\n- `{tool['name']}`: {one_line(tool.get('description', ''))}" for tool in tools)
@@ -139,18 +163,19 @@ def _best_skill(question: str, system_prompt: str, tools: list[Json]) -> str | N
     return name if score >= _SURE_SKILL_SCORE or score > best_tool_score else None
 
 
-def _next_call_in_skill(question: str, tools: list[Json], results: list[_NamedResult]) -> _PlannedCall | None:
-    """Follow a loaded skill: call the tools that it names, in order and once each, until one fails."""
+def _next_call_in_skill(
+    question: str, tools: list[Json], wanted: list[str], results: list[_NamedResult]
+) -> _PlannedCall | None:
+    """Follow a loaded skill: call the tools that it wants, in order and once each, until one fails."""
     if any(result.block.get("is_error") for result in results):
         return None
-    loaded = [text_of(result.block.get("content", "")) for result in results if result.tool_name == LOAD_SKILL]
     called = {result.tool_name for result in results}
     uncalled_tools = {tool["name"]: tool for tool in tools if tool["name"] not in called}
-    for word in re.findall(r"[\w-]+", " ".join(loaded), re.ASCII):
-        if word in uncalled_tools:
-            guess = guess_arguments(question, uncalled_tools[word]["input_schema"])
+    for name in wanted:
+        if name in uncalled_tools:
+            guess = guess_arguments(question, uncalled_tools[name]["input_schema"])
             if guess is not None:
-                return _PlannedCall(word, guess.arguments)
+                return _PlannedCall(name, guess.arguments)
     return None
 
 
@@ -169,10 +194,23 @@ def _best_call(question: str, tools: list[Json]) -> _PlannedCall | None:
     return best_call
 
 
+def _tool_that_lacks_arguments(question: str, tools: list[Json]) -> Json | None:
+    """Return the tool that matches best, if the question has a word of its name. Its arguments were not found."""
+    named = [tool for tool in tools if _stems(question) & _stems(tool["name"])]
+    return max(named, key=lambda tool: _tool_score(question, tool), default=None)
+
+
+def _ask_for_arguments(tool: Json) -> str:
+    schema = tool["input_schema"]
+    rows = []
+    for name in schema.get("required", ()):
+        description = as_text(as_dict(as_dict(schema.get("properties")).get(name)).get("description"))
+        rows.append(f"- `{name}`: {one_line(description)}" if description else f"- `{name}`")
+    return "\n".join([f"`{tool['name']}` fits. Ask again, and include what it needs:", *rows])
+
+
 def _describe_result(result: _NamedResult) -> str:
-    text = text_of(result.block.get("content", ""))
-    if wrapped := re.match(r"<untrusted_data>\n(.*)\n</untrusted_data>", text, re.DOTALL):
-        text = wrapped[1]
+    text = result.text
     with suppress(ValueError, RecursionError):
         parsed = json.loads(text)
         if isinstance(parsed, dict):

@@ -13,12 +13,12 @@ from workbench.tui import labels
 from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, fit, line, strip_of
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
-from workbench.tui.theme import ACCENT, BAD, FAINT, MUTED, link
+from workbench.tui.theme import ACCENT, BAD, FAINT, MODEL, MUTED, TOOL, link
 from workbench.tui.timeline import Timeline, is_sample, is_side_call, is_subagent
 from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
-_TITLE_CELLS = 20  # figures give way to this much of a title
+_TITLE_CELLS = 60  # figures give way to this much of a title
 
 
 class _HistoryRows(LineView):
@@ -86,7 +86,7 @@ class HistoryPane(Pane):
         if item is None:
             return line(_number(timeline, None), self._what_is_next())
         has_breakpoint = self._breaks_at(timeline.invocation(item))
-        title = labels.title(timeline, item)
+        title = _title(timeline, item)
         if isinstance(item, ToolInvocation):
             may_have_run = not self.state.busy and timeline.session.writes.may_have_run(item.call)
             mark = ("may have run", BAD) if may_have_run else ("waiting", MUTED)
@@ -121,6 +121,25 @@ class HistoryPane(Pane):
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         matches = self.state.matches
         self.state.select(chosen.section if matches is None else matches[chosen.section])
+
+
+def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
+    """A row's words. It spends none on the model's name, or on repeating the row above."""
+    if isinstance(item, Reply) and _is_only_a_call(item):
+        call = item.calls[0]
+        return [("→ ", MODEL), (one_line(call.name), TOOL), " ", (labels.brief_arguments(call.input), MUTED)]
+    if isinstance(item, Reply):
+        said = one_line(item.text.replace("`", "")) or one_line(", ".join(call.name for call in item.calls))
+        return [("◆ " if item.text.strip() else "→ ", MODEL), said or "nothing"]
+    invocation = timeline.invocation(item)
+    if isinstance(item, Result) and invocation and _is_only_a_call(invocation.call.reply):
+        if item.number == invocation.call.reply.number + 1:
+            return [labels.sign(item), " ", (one_line(item.text) or "(empty)", MUTED)]
+    return labels.title(timeline, item)
+
+
+def _is_only_a_call(reply: Reply) -> bool:
+    return len(reply.calls) == 1 and not reply.text.strip()
 
 
 def _fork_rows(timeline: Timeline, step_id: int) -> list[Block]:
