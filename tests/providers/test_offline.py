@@ -5,6 +5,7 @@ import pytest
 from tests.support.agents import write_files
 from tests.toolbox.harness import agent_of
 from workbench.loop.runner import Runner
+from workbench.providers.offline_rules import read_rules
 from workbench.session.edits import edit_result
 from workbench.session.paths import answer_of
 
@@ -74,3 +75,43 @@ async def test_an_edit_changes_its_answer(tmp_path):
         )
         await Runner(agent.session, agent.runtime, agent.session.branch).run()
         assert answer_of(agent.session.path()) == "`soil_moisture` says:\n\n- soil: flooded"
+
+
+DRY = '{"soil": "dry", "depth_cm": 12, "covered": false}'
+
+
+@pytest.mark.parametrize(
+    ("text", "results", "waters"),
+    [
+        ("If the soil is `dry` or `cracked`, use `water_bed`.", [DRY], True),
+        ("If the soil is `wet`, `damp` or `frozen`, use `water_bed`.", [DRY], False),
+        ("If the soil is `wet`, use `water_bed`.", [], True),
+        ("If the user is in a hurry, use `water_bed`.", [DRY], True),
+        ("If the soil is not dry,\nuse `water_bed`.", [DRY], False),
+        ("Use `water_bed` unless covered is true.", [DRY], True),
+        ("Use water_bed only when depth cm is over 1,000.", [DRY], False),
+        ("When `depth_cm` is at most 12, use `water_bed`.", [DRY], True),
+        ("If the soil is wet, wait. Otherwise use `water_bed`.", [DRY], True),
+        ("If the soil is dry, wait. Otherwise use `water_bed`.", [DRY], False),
+        ('If it says "parched", use `water_bed`.', ["Parched."], True),
+        ('If it says "parched", use `water_bed`.', ["Wet."], False),
+        ("Use `water_bed`.\n- If the soil is dry, do not use `water_bed`.", [DRY], False),
+        ("Use `water_bed`.\n- If the soil is wet, do not use `water_bed`.", [DRY], True),
+        ("Use `water_bed`. Never call `water_bed` twice.", [DRY], True),
+    ],
+)
+def test_it_reads_simple_conditions(text, results, waters):
+    rules = read_rules(text, {"water_bed"}, results)
+    assert ("water_bed" in rules.wanted and not rules.forbidden) == waters
+
+
+async def test_an_edit_changes_its_decision(tmp_path):
+    skill = {"skills/drought/SKILL.md": "Use `soil_moisture`. If the soil is `dry`, use `water_bed`."}
+    async with agent_of(tmp_path, FILES | skill) as agent:
+        await agent.ask("Drought in B-1: 4 litres")
+        _, reading, watering = agent.runner.branch.history.invocations
+        assert watering.call.name == "water_bed"
+        edit_result(agent.session, agent.session.branch, reading, '{"soil": "flooded"}')
+        await Runner(agent.session, agent.runtime, agent.session.branch).run()
+        assert len(agent.session.branch.history.invocations) == 2
+        assert answer_of(agent.session.path()).startswith("I did not call `water_bed`")

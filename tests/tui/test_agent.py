@@ -80,7 +80,7 @@ async def test_an_empty_folder_offers_the_example(tmp_path):
         await seat.see("There is no agent", "ctrl+s copies the example agent")
         assert list(tmp_path.iterdir()) == []
         await seat.press("ctrl+s")
-        await seat.see("Try this", "skill refunds")
+        await seat.see("Try this", "refunds Use when", "› Refund order #1042")
         await seat.press("escape", "L")
         await seat.answer("Lint", "escape")
         await seat.rest("get_order_status")

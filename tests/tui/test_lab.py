@@ -86,9 +86,7 @@ async def test_a_fault_is_an_edit_and_reruns_start_where_the_user_points(api, sh
         await seat.rest("Try later.", "ready")
         assert "rate_limited" in results_in(api.requests[-1])[0]["content"]
 
-        await seat.press("up")
-        await seat.see("r reruns from step 3")
-        await seat.press("r")
+        await seat.press("up", "G")
         await seat.rest("Again.", "ready")
         assert (len(api.requests), len(lines_of(shop / "lookups.txt"))) == (4, 1)
         await seat.command("Check tool code")
@@ -106,11 +104,14 @@ async def test_stale_steps_are_found_once_for_a_save_and_not_for_a_key(api, bare
         await seat.rest("Done.")
         write_files(bare, {SKILL: FIXED_SKILL})
         await seat.see("1 step stale")
-        assert ["stale" in row[:48] for row in seat.lines if " claude " in row[:12]] == [False, True]
+        assert ["stale" in row[:48] for row in seat.lines if "→" in row[:8] or "◆" in row[:8]] == [False, True]
         searches.clear()
         await seat.press("escape", "up", "b", "down", "p", "escape")
         await seat.rest("r reruns from step 4")
         assert not searches
+        await seat.press("up", "up", "up", "r")
+        await seat.rest("branch 2 of 2", "ready")
+        assert seat.state.branch.fork.number == 3  # the selection made no difference
 
 
 async def test_watch_reruns_on_saves_until_its_budget_is_used_up(api, bare):
@@ -136,7 +137,7 @@ async def test_cancelled_samples_are_kept_open_as_branches_and_stay_out_of_the_w
         await seat.send("Hi")
         await seat.rest("First.")
         await seat.press("escape", "s")
-        await seat.fill("samples a side", "0", "enter")
+        await seat.fill("runs of each", "0", "enter")
         await seat.see("Give a number from 1")
         await seat.press("backspace", "6", "0", "tab", "a", "g", "a", "i", "n", "down")
         await seat.type("claude-haiku-5-5")

@@ -216,7 +216,7 @@ async def test_a_sub_agent_nests_and_can_be_stepped_into(api, bare):
         await seat.press("ctrl+n")
         await seat.rest("│ task Check the bill")
         await seat.press("ctrl+r")
-        await seat.rest("All is well.", "│ claude It is paid.", "✓ billing")
+        await seat.rest("All is well.", "│ ◆ It is paid.", "✓ billing")
 
 
 async def test_an_mcp_server_starts_only_with_consent(api, bare):

@@ -154,8 +154,6 @@ class LoopTarget(RunObserver):
         basis = policy.specs, policy.sources, policy.file_hashes, policy.chosen_model, length
         known_basis, stale = self._stale.get(history, (None, []))
         reloading = self._tools_loaded and not self._runtime.ready
-        if self._session.external and policy.chosen_model == OFFLINE:  # the stand-in changes no file
-            policy = replace(policy, chosen_model="")
         if basis != known_basis and not reloading:
             stale = stale_replies(self._session, history, policy)
             self._stale[history] = basis, stale

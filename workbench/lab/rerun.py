@@ -7,6 +7,7 @@ from msgspec import structs
 
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
+from workbench.providers.backend import OFFLINE
 from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
 from workbench.session.history import History
@@ -28,6 +29,8 @@ class _SetupComparison:
             new = structs.replace(old, model=policy.chosen_model or old.model)
         else:
             new = policy.own_spec(session, history, old.name, setup.scope)
+        if new.model == OFFLINE and old.model != OFFLINE:  # the stand-in only fills in for the recorded model
+            new = structs.replace(new, model=old.model, options=old.options, betas=old.betas)
         self._session = session
         self._sources = policy.sources
         self._sent = {splice.key: (splice.new, splice.problem) for splice in old.splices}

@@ -15,7 +15,7 @@ from workbench.lab.answers import telling_words
 from workbench.lab.betting import MOST_PAIRS, BettingTest
 from workbench.lab.budget import Budget
 from workbench.lab.conversation import UserSource
-from workbench.lab.outcomes import outcome_of, shortened
+from workbench.lab.outcomes import outcome_in_words, outcome_of, shortened
 from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
 from workbench.lab.rerun import stale_replies, starting_step
 from workbench.lab.scorers import QueryScorer, RecordingScorer, is_cut
@@ -46,6 +46,7 @@ class Sample:
     outcome: str  # what the agent did, in a line
     score: Score
     answer: str | None  # None if the run ended before its answer
+    parts: tuple[str, ...] = ()  # of the outcome, in words: each call, and last how the run ended
 
     @property
     def hit(self) -> bool:
@@ -194,7 +195,8 @@ class Sampling:
             assert run  # a runner records a failure as a stop
             history = run.branch.history
             outcome = "API error" if result.score.failed else outcome_of(history, run.first_id)
-            sample = Sample(run.branch, outcome, result.score, None if is_cut(run) else answer_of(history.steps))
+            answer = None if is_cut(run) else answer_of(history.steps)
+            sample = Sample(run.branch, outcome, result.score, answer, outcome_in_words(history, run.first_id))
             side = self.old if result.variant is self.old.variant else self.new
             side.samples.append(sample)
             on_sample(sample)

@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.reactive import Reactive
+from textual.widgets import Input, TextArea
 
 from workbench.debugger import Debugger
 from workbench.errors import StorageError
@@ -21,7 +23,7 @@ from workbench.tui.lines.view import Copy
 from workbench.tui.observer import ViewObserver
 from workbench.tui.saved_theme import saved_theme
 from workbench.tui.screen import MainScreen, key_bindings
-from workbench.tui.textual_private import CrashReportingApp
+from workbench.tui.textual_private import CrashReportingApp, key_name
 from workbench.tui.theme import DARK, LIGHT, THEMES
 from workbench.tui.view_state import ViewState
 from workbench.util.text import visible
@@ -34,7 +36,7 @@ class _ScreenWithActions(MainScreen, inherit_bindings=False):
     runs_file: Path | None = None  # a file of many runs, to list at launch
 
     def on_mount(self) -> None:
-        self.state.on_reload = lambda: background.lint_after_reload(self)
+        self.state.on_reload = lambda: background.after_reload(self)
         self.call_after_refresh(self.perform, background.begin)
         self.call_after_refresh(self.perform, runs.show_at_launch, self.runs_file)
 
@@ -65,6 +67,12 @@ class Workbench(CrashReportingApp, inherit_bindings=False):
 
     def get_default_screen(self) -> MainScreen:
         return self.main
+
+    async def on_event(self, event: events.Event) -> None:
+        """Outside a text field, a key does the same whatever the keyboard's layout."""
+        if isinstance(event, events.Key) and not event.is_forwarded and not isinstance(self.focused, Input | TextArea):
+            event = _on_us_keyboard(event)
+        await super().on_event(event)
 
     def copy_to_clipboard(self, text: str) -> None:
         """Copy through the terminal, which works over SSH, and through the system, for terminals that ignore that."""
@@ -104,6 +112,15 @@ class Workbench(CrashReportingApp, inherit_bindings=False):
         with self.batch_update():  # the terminal is gone, and Textual would wait for ever to write to it
             await self.state.close()
             os._exit(128 + number)
+
+
+def _on_us_keyboard(event: events.Key) -> events.Key:
+    if not event.character or event.character.isascii():
+        return event
+    from workbench.tui.layouts import us_key
+
+    character = us_key(event.character)
+    return events.Key(key_name(character), character) if character else event
 
 
 def _copy_through_system(text: str) -> None:

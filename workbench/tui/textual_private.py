@@ -1,12 +1,19 @@
 """The only module that uses PRIVATE NAMES OF TEXTUAL. Check each of them when Textual is upgraded.
 
-They are `App._handle_exception`, `App._fatal_error`, `App._exit_renderables` and `App._notifications`.
+They are `App._handle_exception`, `App._fatal_error`, `App._exit_renderables`, `App._notifications` and
+`keys._character_to_key`.
 """
 
 from typing import Any
 
 from rich.text import Text
 from textual.app import App
+from textual.keys import _character_to_key
+
+
+def key_name(character: str) -> str:
+    """What bindings call the key of a character, such as "slash"."""
+    return _character_to_key(character)
 
 
 def is_toast_showing(app: App[Any], message: str) -> bool:

@@ -61,6 +61,7 @@ class ViewState:
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
         self.recent_runs: list[RecentRun] = []  # of Claude Code in this folder, found after the first frame
+        self.questions: list[str] = []  # to pick from, also found after the first frame
         self.runs: RunsView | None = None  # the table of runs, which stays while one of them is open
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
         self._stale: list[Reply] = []
@@ -143,17 +144,20 @@ class ViewState:
 
     @property
     def picked_step(self) -> Step | None:
-        """The numbered step that the user has moved the selection to. A waiting call stands for its reply."""
-        if self.picked is None:
-            return None
+        """The numbered step that the user has moved the selection to."""
+        return None if self.picked is None else self.selected_step
+
+    @property
+    def selected_step(self) -> Step | None:
+        """The numbered step under the selection. A waiting call stands for its reply."""
         item = self.selected
         step = item.call.reply if isinstance(item, ToolInvocation) else item
         return step if step and step.numbered else None
 
     @property
     def rerun_start(self) -> Step | None:
-        """Where a rerun would start: the picked step, else the first stale reply. None means the first model call."""
-        return self.picked_step or next(iter(self.timeline.stale.values()), None)
+        """Where a rerun would start: at the first stale reply. None means the first model call."""
+        return next(iter(self.timeline.stale.values()), None)
 
     def select(self, index: int) -> None:
         self.picked = None if index == self.timeline.newest else index
@@ -207,6 +211,13 @@ class ViewState:
         if self.session.external:
             return self.debugger.current_spec(branch=self.branch).model
         return self.debugger.model
+
+    @property
+    def fatal_problems(self) -> list[Problem]:
+        """The files that this branch needs, and that cannot be read or imported."""
+        if not self.capabilities.uses_agent_folder:
+            return []
+        return [problem for problem in self.debugger.problems if problem.fatal]
 
     @property
     def agent_warning(self) -> str:

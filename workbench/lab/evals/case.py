@@ -67,7 +67,7 @@ def _iso(moment: Any) -> str:
     return str(moment.isoformat())
 
 
-class CaseFile(Struct, frozen=True):
+class PinnedFile(Struct, frozen=True):
     """A file that goes with one of a test's messages. The test holds all of it, so it needs no other file."""
 
     message: Annotated[int, Meta(ge=1)]  # which one, counted from 1
@@ -86,7 +86,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     max_turns: Annotated[int, Meta(ge=1)] = 10  # with `user`: the most messages, the written ones included
     recording: Annotated[str, Meta(pattern=r"^[^/]*$")] = ""  # of another program's run, in a file beside this one
     start: Annotated[int, Meta(ge=0)] = 0  # the number of the recording's first reply that the model is asked for
-    files: tuple[CaseFile, ...] = ()
+    files: tuple[PinnedFile, ...] = ()
 
     def user_steps(self) -> list[User]:
         """Its messages, each with its files."""

@@ -12,7 +12,7 @@ from workbench.agent.folder import Agent, load_agent
 from workbench.analysis.query import as_text, word_for
 from workbench.analysis.run_query import text_finder
 from workbench.errors import InputError
-from workbench.lab.evals.case import EVALS, Case, CaseFile, Expect, Recorded, skill_placeholder
+from workbench.lab.evals.case import EVALS, Case, Expect, PinnedFile, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.recording import PATH_PLACEHOLDER
 from workbench.lab.evals.writing import as_toml
@@ -94,10 +94,10 @@ def case_of(history: History, agent: Agent) -> Case:
     )
 
 
-def _files_of(history: History, masker: CaseMasker) -> tuple[CaseFile, ...]:
+def _files_of(history: History, masker: CaseMasker) -> tuple[PinnedFile, ...]:
     """The messages' files. Text is masked like everything else, but an image or a PDF cannot be."""
     return tuple(
-        CaseFile(number, masker.text(file.name), masker.value(file.block))
+        PinnedFile(number, masker.text(file.name), masker.value(file.block))
         for number, message in enumerate(history.messages, start=1)
         for file in message.files
     )

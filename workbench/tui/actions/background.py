@@ -33,6 +33,7 @@ def on_session_opened(screen: MainScreen) -> None:
     if screen.state.is_new_session:
         screen.start(lambda: _preload(screen), replaces="session")
         screen.start(lambda: _find_recent_runs(screen), replaces="recent runs")
+        screen.start(lambda: _find_questions(screen), replaces="questions")
     else:
         screen.start(screen.debugger.follow_file, replaces="session")
 
@@ -50,6 +51,22 @@ async def _find_recent_runs(screen: MainScreen) -> None:
         screen.state.changed()
 
 
+async def _find_questions(screen: MainScreen) -> None:
+    """Offer the questions of the agent's tests on the first screen."""
+    if screen.state.session.steps or screen.debugger.program:
+        return
+    await asyncio.sleep(FRAME_SECONDS)
+    questions = await asyncio.to_thread(screen.debugger.example_questions)
+    if questions != screen.state.questions:
+        screen.state.questions = questions
+        screen.state.on_change()
+
+
+def after_reload(screen: MainScreen) -> None:
+    screen.start(lambda: _find_questions(screen), replaces="questions")
+    _lint_after_reload(screen)
+
+
 async def _preload(screen: MainScreen) -> None:
     """Load what a run needs while its first message is typed. A folder's code loads only if it has run here before."""
     await asyncio.sleep(_FIRST_KEYS_SECONDS)
@@ -61,7 +78,7 @@ async def _preload(screen: MainScreen) -> None:
     await asyncio.to_thread(warm_up)
 
 
-def lint_after_reload(screen: MainScreen) -> None:
+def _lint_after_reload(screen: MainScreen) -> None:
     """Update the count of lint findings. Lint needs the tools, so this waits until something else has loaded them."""
     state, debugger = screen.state, screen.debugger
 

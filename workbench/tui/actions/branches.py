@@ -64,7 +64,10 @@ def _branch_option(session: Session, branch: Branch) -> "PickerOption[Branch]":
 
 
 async def compare(screen: MainScreen) -> None:
-    """Show a diff. The branch that this one left is offered first, so `d` and enter show what an edit changed."""
+    """Show a diff. The branch that this one left is offered first, so `d` and enter show what an edit changed.
+
+    The older side is on the left, whichever is in view, so that what was added shows as added.
+    """
     from workbench.tui.dialogs.base import PageDialog
     from workbench.tui.dialogs.picker import Picker, PickerOption
     from workbench.tui.reports.diff import diff_page
@@ -87,5 +90,12 @@ async def compare(screen: MainScreen) -> None:
         if path is None:
             return
         other, other_name = (await sessions.read_file(screen, path)).branch, path.name
-    found = screen.debugger.diff(other, branch)
-    await screen.ask(PageDialog("Diff", *diff_page(found, other_name, branch_name(session, branch))))
+    sides = [(other, other_name), (branch, branch_name(session, branch))]
+    (older, older_name), (newer, newer_name) = sorted(sides, key=lambda side: _began(side[0]))
+    found = screen.debugger.diff(older, newer)
+    await screen.ask(PageDialog("Diff", *diff_page(found, older_name, newer_name)))
+
+
+def _began(branch: Branch) -> tuple[float, int]:
+    """When a branch began, for sorting. A log may have no times, and then the order of its steps tells."""
+    return (branch.steps[0].at, branch.steps[0].id) if branch.steps else (0, 0)

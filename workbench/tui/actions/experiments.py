@@ -26,30 +26,31 @@ def _require_reply(screen: MainScreen) -> None:
 
 
 async def samples(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.form import Form, FormField, parse_count
-    from workbench.tui.reports.help import QUERY_HELP
+    from workbench.tui.dialogs.form import Form, FormField, parse_count, parse_step_number
     from workbench.tui.reports.samples import samples_plan
 
     state, debugger = screen.state, screen.debugger
-    branch, start = state.branch, state.picked_step
+    branch = state.branch
     _require_reply(screen)
     await debugger.preload_prices()
     if not await approvals.prepare_rerun(screen):
         return
 
-    def plan(count: str, query: str, model: str, budget: str) -> "Sampling":
+    def plan(count: str, query: str, model: str, budget: str, step: str) -> "Sampling":
+        start = parse_step_number(step) if step else None
         number = None if count.lower() in (_AUTO, "") else parse_count(count)
         return debugger.plan_samples(
             number, query=query, model=model, start=start, budget=budget or None, branch=branch
         )
 
     blanks = [
-        FormField("samples a side", _AUTO),
-        FormField("count a query", placeholder="optional: without one, doing as this branch did"),
+        FormField("runs of each", placeholder="as many as it takes to tell"),
+        FormField("count runs that", placeholder="do as this branch did. Or a query: tool:NAME, said:TEXT"),
         FormField("new side's model", placeholder=debugger.model),
-        FormField("budget", placeholder="optional: model calls, as in 40, or dollars, as in 0.50"),
+        FormField("spend at most", placeholder="no limit. 40 is model calls, and 0.50 is dollars"),
+        FormField("start at step", placeholder="the first that the change affects"),
     ]
-    sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan, QUERY_HELP))
+    sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan))
     if sampling:
         await run_and_show(
             screen, lambda: debugger.run_samples(sampling, state.on_change), lambda: _show_samples(screen, sampling)

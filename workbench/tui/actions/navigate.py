@@ -48,6 +48,12 @@ def message(screen: MainScreen) -> None:
     screen.go_to(screen.box)
 
 
+def pick_question(screen: MainScreen, index: int) -> None:
+    """Put one of the welcome's questions into the box."""
+    screen.box.set_text(screen.state.questions[index])
+    message(screen)
+
+
 def next_pane(screen: MainScreen, direction: int = 1) -> None:
     if screen.typing and direction == 1 and screen.box.complete_path():
         return

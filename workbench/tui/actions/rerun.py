@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import InputError
 from workbench.providers.backend import FRAME_SECONDS
+from workbench.session.steps import Step
 from workbench.tui.actions import approvals, run
 from workbench.tui.lines.blocks import BLANK, paragraph
 from workbench.tui.screen import MainScreen
@@ -17,10 +18,20 @@ if TYPE_CHECKING:
 _DEFAULT_WATCH_BUDGET = "40"
 
 
-async def rerun(screen: MainScreen, tools: "RerunSource" = "recorded", replies: "RerunSource" = "live") -> None:
-    debugger, branch, start = screen.debugger, screen.state.branch, screen.state.picked_step
+async def rerun(
+    screen: MainScreen, tools: "RerunSource" = "recorded", replies: "RerunSource" = "live", start: Step | None = None
+) -> None:
+    """Rerun from the first stale reply, wherever the selection is."""
+    debugger, branch = screen.debugger, screen.state.branch
     if await _prepare(screen, tools):
         run.start_run(screen, lambda: debugger.rerun(branch=branch, start=start, tools=tools, replies=replies), "end")
+
+
+async def rerun_from_selection(screen: MainScreen) -> None:
+    start = screen.state.selected_step
+    if start is None:
+        raise InputError("Select the message, reply or result to rerun from.")
+    await rerun(screen, start=start)
 
 
 async def rerun_live(screen: MainScreen) -> None:

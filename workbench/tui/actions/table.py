@@ -41,6 +41,7 @@ _RUN = [
     KeyAction(
         rerun.rerun, "Rerun with today's files and recorded results", keys="r", hint=hints.rerun, needs_idle=True
     ),
+    KeyAction(rerun.rerun_from_selection, "Rerun from the selected step", keys="G", needs_idle=True),
     KeyAction(run.fork_here, "Go on live from the selected step, on a new branch", keys="g", needs_idle=True),
     KeyAction(edit.shorten, "Fork with the oldest results shortened", hint=hints.shorten, needs_idle=True),
 ]
@@ -158,6 +159,7 @@ ACTIONS = ActionTable(
     {"Run": _RUN, "Edit": _EDIT, "Lab": _LAB, "Look": _LOOK, "Panes": _PANES, "Agent": _AGENT, "Session": _SESSION},
     click_only=[
         KeyAction(navigate.show_tab),
+        KeyAction(navigate.pick_question),
         KeyAction(navigate.show_changes),
         KeyAction(sessions.open_recent_run, needs_idle=True),
         KeyAction(branches.show_branch, needs_idle=True),

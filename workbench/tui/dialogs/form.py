@@ -114,3 +114,9 @@ def parse_count(text: str) -> int:
     if not is_number or not 1 <= int(text) <= _MAX_COUNT:
         raise InputError(f"Give a number from 1 to {_MAX_COUNT}, not {text!r}.")
     return int(text)
+
+
+def parse_step_number(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise InputError(f"Give a step's number, as the history shows it, not {text!r}.")
+    return int(text)

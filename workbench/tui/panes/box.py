@@ -14,13 +14,13 @@ _NAMES_LISTED = 12
 
 
 class MessageBox(Area):
-    """The message being typed. Up on its first line, and down on its last, go through the messages sent before."""
+    """The message being typed. Up on its first line goes to the messages sent before, and down to questions to try."""
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(placeholder="Type a message. @ attaches a file")
         self.state = state
         self._sent: list[str] = []
-        self._recalled: list[str] = []  # earlier messages, and last the draft
+        self._recalled: list[str] = []  # earlier messages, the draft, and in a new session the questions
         self._position = 0
 
     async def on_key(self, event: events.Key) -> None:
@@ -104,6 +104,8 @@ class MessageBox(Area):
             newest_first = dict.fromkeys(reversed(messages))  # each only once
             self._recalled = [*reversed(newest_first), ""]
             self._position = len(self._recalled) - 1
+        if not self.state.session.steps:
+            self._recalled += [each for each in self.state.questions if each not in self._recalled]
         if not 0 <= self._position + direction < len(self._recalled):
             return False
         self._recalled[self._position] = self.text

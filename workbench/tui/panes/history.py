@@ -132,8 +132,9 @@ def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
         said = one_line(item.text.replace("`", "")) or one_line(", ".join(call.name for call in item.calls))
         return [("◆ " if item.text.strip() else "→ ", MODEL), said or "nothing"]
     invocation = timeline.invocation(item)
-    if isinstance(item, Result) and invocation and _is_only_a_call(invocation.call.reply):
-        if item.number == invocation.call.reply.number + 1:
+    if isinstance(item, Result) and invocation:
+        reply = invocation.call.reply
+        if _is_only_a_call(reply) and item.number == reply.number + 1:
             return [labels.sign(item), " ", (one_line(item.text) or "(empty)", MUTED)]
     return labels.title(timeline, item)
 

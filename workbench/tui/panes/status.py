@@ -109,6 +109,8 @@ def _summary(state: ViewState, typing: bool) -> StyledTexts:
     if state.busy:
         return _busy_summary(state)
     status = state.status
+    if status.state == "ready" and state.fatal_problems:
+        return _chip("broken", BAD, (one_line(str(state.fatal_problems[0]), 300), BAD + link("show_tab", SKILLS)))
     if status.state == "ready":
         return _ready_summary(state, typing)
     continue_key = "ctrl+r" if typing else "c"
@@ -182,6 +184,8 @@ def _unsent_changes(state: ViewState) -> str:
     kinds = [change.kind for change in spec_changes(setup.spec, state.debugger.specs[""])]
     if not state.debugger.tools_loaded:  # every tool would seem to have been removed
         kinds = [kind for kind in kinds if kind != "tool"]
+    if state.debugger.model == OFFLINE and setup.spec.model != OFFLINE:  # the title bar says so, and no file changed
+        kinds = [kind for kind in kinds if kind not in ("model", "option")]
     if not kinds:
         return ""
     if len(set(kinds)) > 1:

@@ -4,22 +4,23 @@ import time
 
 from workbench.tui.lines.blocks import BLANK, Block, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.panes.program import program_welcome
-from workbench.tui.theme import GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
+from workbench.tui.theme import BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
 _TOUR = [
     ("enter", "Ask something, and the agent runs."),
-    ("ctrl+n", "Or send it a step at a time."),
     ("escape", "Leave the box, and pick a step."),
     ("e", "Edit a result. Then c shows what the agent would have done."),
-    ("p", "Replay the run, for free."),
+    ("W", "Find the line that made it act so."),
+    ("T", "Keep the run as a test."),
 ]
 _NOT_LOADED = (
     "This folder's code is new here or has changed, so none of it has run. "
     "Its tools load when you send a message, try a tool, or run lint or the tests."
 )
 _SKILLS_LISTED = 10
+_PROBLEMS_LISTED = 3
 
 
 def welcome(state: ViewState) -> LineDocument:
@@ -32,10 +33,40 @@ def welcome(state: ViewState) -> LineDocument:
     reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
     return [
         opening,
+        _problems(state),
         _recent_runs(state),
+        _questions(state),
+        _skills(state),
         [heading("Try this"), table(tour, headed=False), BLANK, reloads],
         _this_agent(state),
     ]
+
+
+def _problems(state: ViewState) -> Section:
+    problems = state.fatal_problems[:_PROBLEMS_LISTED]
+    if not problems:
+        return []
+    return [heading("Fix this first"), *(paragraph((one_line(str(each), 600), BAD)) for each in problems)]
+
+
+def _questions(state: ViewState) -> Section:
+    if not state.questions:
+        return []
+    rows = []
+    for index, question in enumerate(state.questions):
+        picks = link("pick_question", index)
+        rows.append(line(("› ", KEY + picks), (one_line(question), picks)))
+    return [heading("Ask", ("↓ or a click picks one", MUTED)), *rows]
+
+
+def _skills(state: ViewState) -> Section:
+    skills = state.debugger.specs[""].skills
+    if not skills:
+        return []
+    rows = [line((skill.name, GOOD), " ", (one_line(skill.description), MUTED)) for skill in skills[:_SKILLS_LISTED]]
+    if len(skills) > _SKILLS_LISTED:
+        rows.append(line((f"and {len(skills) - _SKILLS_LISTED} more, in the inspector's Skills tab", MUTED)))
+    return [heading("Skills"), *rows]
 
 
 def _recent_runs(state: ViewState) -> Section:
@@ -65,7 +96,7 @@ def _no_agent(state: ViewState) -> Section:
 
 
 def _this_agent(state: ViewState) -> Section:
-    """Its tools, or why they are not listed, and its skills."""
+    """Its tools, or why they are not listed."""
     debugger = state.debugger
     spec = debugger.specs[""]
     skill_count = counted(len(spec.skills), "skill")
@@ -81,10 +112,6 @@ def _this_agent(state: ViewState) -> Section:
         rows.append(paragraph((_NOT_LOADED, WARN)))
     if debugger.agent.tool_files or any(tool.kind == "python" for tool in spec.tools):
         rows.append(paragraph((f"Tools run on {debugger.tools_python}.", MUTED)))
-    for skill in spec.skills[:_SKILLS_LISTED]:
-        rows.append(line(("skill ", MUTED), (skill.name, GOOD), " ", (one_line(skill.description), MUTED)))
-    if len(spec.skills) > _SKILLS_LISTED:
-        rows.append(line((f"and {len(spec.skills) - _SKILLS_LISTED} more, in the inspector's Skills tab", MUTED)))
     return [heading("This agent", (summary, MUTED)), *rows]
 
 

@@ -27,6 +27,7 @@ _RATE_BAR_CELLS = 20
 _COUNT_BAR_CELLS = 6
 _COUNT_COLUMN_CELLS = _COUNT_BAR_CELLS + 6  # a count, its bar and the spaces around that
 _OUTCOME_CHARS = 600
+_OUTCOME_HEADING = "what the agent did (≠ marks the difference)"
 
 
 def samples_plan(sampling: Sampling) -> Section:
@@ -45,16 +46,30 @@ def samples_plan(sampling: Sampling) -> Section:
 def samples_report(sampling: Sampling) -> FindingsReport[list[Sample]]:
     """Report the results so far: the old and new rates, and a row for each outcome with the samples that had it."""
     rows = []
-    for outcome, old, new in sampling.outcomes():
-        rows.append((new + old, _outcome_row(sampling, old, new, one_line(outcome, _OUTCOME_CHARS))))
+    outcomes = sampling.outcomes()
+    for outcome, old, new in outcomes:
+        words = _outcome_words(outcome, (new + old)[0], [(first + second)[0] for _, first, second in outcomes])
+        rows.append((new + old, _outcome_row(sampling, old, new, words)))
     failed = sampling.new.errors + sampling.old.errors
     if failed:
         error = f"API error, not counted: {one_line(failed[0].error, _OUTCOME_CHARS)}"
-        rows.append((failed, _outcome_row(sampling, sampling.old.errors, sampling.new.errors, (error, BAD))))
+        rows.append((failed, _outcome_row(sampling, sampling.old.errors, sampling.new.errors, [(error, BAD)])))
     total = 2 * sampling.most
     at_most = "" if sampling.count else "at most "
     progress = (sampling.finished, total, f"{sampling.finished} of {at_most}{total} samples")
     return FindingsReport(_summary(sampling, total), rows, progress)
+
+
+def _outcome_words(outcome: str, sample: Sample, one_of_each_row: list[Sample]) -> StyledTexts:
+    """What a row's samples did. What sets it apart from the other rows is marked, and the rest is dim."""
+    parts = list(sample.parts)
+    parts[-1] += outcome.removeprefix(sample.outcome)  # the answer, where that is what differs
+    spans: list[StyledText] = []
+    for part in parts:
+        is_shared = len(one_of_each_row) == 1 or all(part in other.parts for other in one_of_each_row)
+        text = one_line(part, _OUTCOME_CHARS)
+        spans.append((text, MUTED) if is_shared else (f"≠ {text}", WARN + STRONG))
+    return joined(spans, (" → ", MUTED))
 
 
 def _summary(sampling: Sampling, total: int) -> Section:
@@ -75,7 +90,7 @@ def _summary(sampling: Sampling, total: int) -> Section:
         paragraph((sampling.verdict, WARN + STRONG if sampling.inconclusive else STRONG)),
         paragraph((sampling.changes, MUTED)),
         paragraph(*joined([(fact, MUTED) for fact in facts])),
-        heading("old".ljust(_COUNT_COLUMN_CELLS) + "new".ljust(_COUNT_COLUMN_CELLS) + "what the agent did"),
+        heading("old".ljust(_COUNT_COLUMN_CELLS) + "new".ljust(_COUNT_COLUMN_CELLS) + _OUTCOME_HEADING),
     ]
 
 
@@ -95,7 +110,7 @@ def _rate_line(side: SamplingSide) -> Block:
     return line((f"{side.label} ", style), *rate_bar, f" {rate!s:>7}", *notes)
 
 
-def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: StyledText) -> Section:
+def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outcome: StyledTexts) -> Section:
     """Show how many old and new samples had an outcome, with the outcome wrapped beside the counts."""
 
     most = sampling.count or max(len(side.samples) for side in sampling.sides)
@@ -107,6 +122,6 @@ def _outcome_row(sampling: Sampling, old: list[Sample], new: list[Sample], outco
 
     def layout(width: int) -> list[Strip]:
         room = max(width - 2 * _COUNT_COLUMN_CELLS, 10)
-        return hanging(counts, wrap([outcome], room))
+        return hanging(counts, wrap(outcome, room))
 
     return [Block(layout)]

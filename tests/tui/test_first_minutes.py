@@ -1,0 +1,75 @@
+"""What a newcomer with no key meets."""
+
+import pytest
+
+from tests.support.agents import write_files
+from tests.support.api import call
+from tests.tui.seat import known, seated
+from workbench import Debugger
+from workbench.agent.example import copy_example
+
+
+@pytest.fixture
+def example(tmp_path):
+    copy_example(tmp_path / "shop")
+    return tmp_path / "shop"
+
+
+async def test_the_welcome_offers_questions_and_skills_on_a_small_screen(bare):
+    case = 'messages = ["{}"]\nexpect.never = ["is:error"]'
+    write_files(
+        bare, {"evals/a.toml": case.format("One [b]?"), "evals/b.toml": "=", "evals/c.toml": case.format("Two")}
+    )
+    async with seated(bare, size=(80, 24)) as seat:
+        await seat.see("› One [b]? › Two", "refunds How to refund", within=seat.main.chat)
+        await seat.press("down", "down")
+        assert seat.main.box.text == "Two"
+        await seat.press("up", "up")
+        assert seat.main.box.text == ""
+        await seat.click("One [b]?")
+        await seat.until(lambda: seat.main.box.text == "One [b]?")
+
+
+async def test_tools_that_fail_to_import_are_not_ready(bare):
+    write_files(bare, {"tools/shop.py": "import no_such_module"})
+    async with seated(known(bare)) as seat:
+        await seat.until(lambda: "broken" in seat.lines[-2] and "no_such_module" in seat.lines[-2])
+        await seat.see("Fix this first")
+        write_files(bare, {"tools/shop.py": ""})
+        await seat.until(lambda: "ready" in seat.lines[-2])
+
+
+async def test_keys_work_on_other_layouts_and_typing_is_left_alone(bare):
+    async with seated(bare) as seat:
+        await seat.press("ㄷ", "у", "enter")
+        await seat.rest("you ㄷу", "No tool matches")
+        for key in "ㄷуεｅ":
+            await seat.press("escape", key)
+            await seat.answer("Edit the model's text", "escape")
+            await seat.rest()
+        await seat.press("？")
+        await seat.answer("Help", "ㅂ")
+        await seat.rest()
+
+
+async def test_a_diff_has_the_older_branch_on_the_left_from_either(bare):
+    async with seated(bare) as seat:
+        await seat.send("Hello")
+        await seat.rest("ready", "No tool matches")
+        seat.debugger.edit_text(1, "Goodbye")
+        await seat.press("escape", "[", "d")
+        await seat.answer("Diff against", "enter")
+        await seat.see("They differ", "#1 original #2 edit message")
+
+
+async def test_the_stand_in_makes_no_recorded_reply_stale(api, bare, monkeypatch):
+    api.say(call("load_skill", name="refunds"), "It is in the post, and should be there on Friday.")
+    async with Debugger(bare) as debugger:
+        await debugger.send("Refund it")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    async with seated(bare, debugger.session.file, size=(100, 30)) as seat:
+        await seat.see("offline stand-in")
+        await seat.see("→ load_skill refunds", "It is in the post, and should be", within=seat.main.history)
+        assert seat.debugger.stale_replies() == [] and "changed" not in seat.text()
+        write_files(bare, {"skills/refunds/SKILL.md": "---\ndescription: How to refund an order.\n---\nNew."})
+        await seat.see("1 step stale")
