@@ -4,7 +4,9 @@ import pytest
 
 from tests.support.agents import write_files
 from tests.toolbox.harness import agent_of
+from workbench.lab.helper import HelperModel
 from workbench.loop.runner import Runner
+from workbench.loop.runtime import AgentRuntime
 from workbench.providers.offline_rules import read_rules
 from workbench.session.edits import edit_result
 from workbench.session.paths import answer_of
@@ -115,3 +117,27 @@ async def test_an_edit_changes_its_decision(tmp_path):
         await Runner(agent.session, agent.runtime, agent.session.branch).run()
         assert len(agent.session.branch.history.invocations) == 2
         assert answer_of(agent.session.path()).startswith("I did not call `water_bed`")
+
+
+@pytest.mark.parametrize(
+    ("statement", "passed"),
+    [
+        ("It calls soil_moisture.", True),
+        ("It never calls soil_moisture", False),
+        ("It does not call `water_bed`.", True),
+        ("It asks before it calls soil_moisture.", None),
+        ("It is polite.", None),
+    ],
+)
+async def test_as_a_judge_it_gives_no_verdict_on_what_it_cannot_see(tmp_path, statement, passed):
+    runtime = AgentRuntime(tmp_path, "offline")
+    helper = HelperModel(runtime, runtime.model_client.ask)
+    assert (await helper.judge(statement, {"run": [{"call": "soil_moisture"}]})).passed is passed
+
+
+async def test_as_the_user_it_repeats_the_recording_and_then_ends(tmp_path):
+    runtime = AgentRuntime(tmp_path, "offline")
+    helper = HelperModel(runtime, runtime.model_client.ask)
+    recorded = [{"user": "Water it"}, {"assistant": "Which?"}, {"user": "B-1"}]
+    assert await helper.play_user("", {"recorded_conversation": recorded, "conversation_so_far": recorded[:2]}) == "B-1"
+    assert await helper.play_user("", {"recorded_conversation": recorded, "conversation_so_far": recorded}) is None

@@ -59,7 +59,8 @@ async def test_a_diff_has_the_older_branch_on_the_left_from_either(bare):
         seat.debugger.edit_text(1, "Goodbye")
         await seat.press("escape", "[", "d")
         await seat.answer("Diff against", "enter")
-        await seat.see("They differ", "#1 original #2 edit message")
+        await seat.see("They differ", "#1 original │ #2 edit message")
+        assert "removed" not in seat.text()
 
 
 async def test_the_stand_in_makes_no_recorded_reply_stale(api, bare, monkeypatch):

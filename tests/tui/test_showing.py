@@ -177,7 +177,7 @@ async def test_panes_help_and_theme_by_keyboard(bare):
         await seat.press("escape", ":")
         await seat.fill("Commands", "theme", "enter")
         await seat.until(lambda: seat.app.theme == LIGHT)
-    async with seated(bare, size=(50, 16)) as seat:
+    async with seated(bare, size=(50, 24)) as seat:
         await seat.see("Try this", "escape")
         x, y = seat.place("escape")
         assert seat.app.screen.get_style_at(x, y).color.name == THEMES[LIGHT][0].accent

@@ -170,6 +170,8 @@ def _totals(history: History) -> DiffTotals:
 
 def _setup_changes(rows: list[DiffRow], left: History, right: History) -> list[Change]:
     """Compare the agents in force at the first of `rows` or, if there is none, at the end of each run."""
+    if not left.setups or not right.setups:  # one has not run yet, and the other's whole agent is no change
+        return []
     depth = rows[0].depth if rows else 0
     old = next((row.left.spec for row in rows if row.left and row.depth <= depth), left.spec())
     new = next((row.right.spec for row in rows if row.right and row.depth <= depth), right.spec())

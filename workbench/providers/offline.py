@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from workbench.providers.backend import OFFLINE, OnDelta
 from workbench.providers.offline_arguments import guess_arguments
+from workbench.providers.offline_helper import answer_as_helper
 from workbench.providers.offline_rules import read_rules
 from workbench.session.request import Request
 from workbench.session.spec import CATALOGUE_HEADING, LOAD_SKILL, NOTE_MARK, READ_RESULT
@@ -43,7 +44,7 @@ class OfflineBackend:
 
     async def answer(self, request: Request, on_delta: OnDelta | None) -> Json:
         """Reply with one text block, and at most one tool call after it."""
-        content = _reply_content(request.data)
+        content = _helper_content(request.data) or _reply_content(request.data)
         if on_delta:
             on_delta("text", content[0]["text"])
         stop_reason = "tool_use" if len(content) > 1 else "end_turn"
@@ -51,6 +52,19 @@ class OfflineBackend:
 
     async def close(self) -> None:
         """Do nothing: there is no connection to close."""
+
+
+def _helper_content(body: Json) -> list[Json] | None:
+    """Answer as the helper model, whose requests have one message and offer one tool. None for any other request."""
+    if len(body.get("tools", [])) != 1 or len(body["messages"]) != 1:
+        return None
+    tool_name = body["tools"][0].get("name", "")
+    answer = answer_as_helper(tool_name, text_of(body.get("system", "")), text_of(body["messages"][0]["content"]))
+    if answer is None:
+        return None
+    if answer.arguments is None:
+        return text_blocks(answer.text)
+    return _text_and_call(answer.text, _PlannedCall(tool_name, answer.arguments))
 
 
 def _reply_content(body: Json) -> list[Json]:
