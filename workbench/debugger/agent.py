@@ -213,9 +213,9 @@ class AgentOperations(DebuggerCore):
 
     def example_questions(self, limit: int = 5) -> list[str]:
         """Messages to try on this agent, from its own tests. It runs nothing."""
-        from workbench.lab.evals.questions import questions_in_tests
+        from workbench.lab.evals.catalog import questions_in_tests
 
-        return questions_in_tests(self.folder, limit)
+        return questions_in_tests(self.agent, limit)
 
     def read_agent_file(self, name: str) -> str:
         """The text of a file in the agent folder. It is empty if there is no such file yet."""

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -195,3 +196,16 @@ def _require_check(folder: Path, case_path: str, check: str) -> None:
     else:
         return
     raise BrokenFile(case_path, line_of(read_text(folder, case_path), re.compile(r"\bcheck\s*=")), problem)
+
+
+def questions_in_tests(agent: Agent, limit: int) -> list[str]:
+    """The first messages of tests that stand by themselves. A broken file gives none: running the tests names it."""
+    questions: list[str] = []
+    for file in _case_files(agent):
+        with suppress(BrokenFile, InputError):
+            for test in _tests_of(agent, file)[:limit]:
+                if not test.case.files and not test.input_files:
+                    questions += [each for each in test.case.messages[:1] if each not in questions]
+        if len(questions) >= limit:
+            break
+    return questions[:limit]
