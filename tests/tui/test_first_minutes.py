@@ -74,3 +74,15 @@ async def test_the_stand_in_makes_no_recorded_reply_stale(api, bare, monkeypatch
         assert seat.debugger.stale_replies() == [] and "changed" not in seat.text()
         write_files(bare, {"skills/refunds/SKILL.md": "---\ndescription: How to refund an order.\n---\nNew."})
         await seat.see("1 step stale")
+
+
+async def test_a_test_that_has_no_pass_on_this_model_names_the_command(bare):
+    write_files(bare, {"evals/a.toml": 'messages = ["Refund it"]\nexpect.calls = ["skill:refunds"]'})
+    assert "`workbench test --model offline`" in Debugger(bare).test_offline()[0].reasons[0]
+    async with Debugger(bare, model="offline") as debugger:
+        await debugger.test()
+    (for_the_real_model,) = Debugger(bare).test_offline()
+    assert for_the_real_model.status == "stale"
+    assert "`workbench test --offline --model offline`" in for_the_real_model.reasons[0]
+    (on_the_screen,) = Debugger(bare, offline_fallback=True).test_offline()
+    assert on_the_screen.status == "passed" and "stand-in" in on_the_screen.warnings[0]

@@ -293,6 +293,7 @@ class LabOperations(RunOperations):
         """Pass the tests whose files are unchanged since they last passed live. It asks no model and runs no code."""
         from workbench.lab.evals.suite import check_locks
         from workbench.loop.runtime import AgentRuntime
+        from workbench.providers.backend import OFFLINE
 
         self._require_trust(links_only=True)  # a file that is left out could be the one that changed
         # A runtime of its own has the files as they are now, and no stand-in in place of the model.
@@ -300,4 +301,11 @@ class LabOperations(RunOperations):
         fatal = [str(problem) for problem in runtime.problems if problem.fatal]
         if fatal and self.tests_run_tools(*names):
             raise InputError("\n".join(fatal))
-        return check_locks(runtime, names)
+        verdicts = check_locks(runtime, names)
+        if self.model == OFFLINE and runtime.model != OFFLINE:  # it fills in for want of a key, and ran the tests
+            on_stand_in = check_locks(AgentRuntime(self.folder, OFFLINE), names)
+            for index, verdict in enumerate(on_stand_in):
+                if verdict.status == "passed":
+                    verdict.warnings.append(f"It passed on the offline stand-in, and not yet on {runtime.model}.")
+                    verdicts[index] = verdict
+        return verdicts

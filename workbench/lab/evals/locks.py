@@ -20,10 +20,12 @@ from workbench.errors import StorageError
 from workbench.lab.evals.case import Case
 from workbench.lab.evals.recording import PinnedRecording
 from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import OFFLINE
 from workbench.sources.templates import CannotPatch
 from workbench.toolbox.versions import file_hash, is_inside_folder
 
 LOCK_VERSION = 1
+_HOW_TO_RUN_LIVE = "Run `workbench test` first or, with no key, `workbench test --model offline`"
 Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
 
 
@@ -147,11 +149,23 @@ def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
         (folder / _lock_path(case_path)).unlink(missing_ok=True)
 
 
+def _model_change(then: str, now: str) -> str:
+    """Explain two hashes of a model. A pass on the stand-in says nothing about a real model, nor the reverse."""
+    if then == hash_of(OFFLINE):
+        return (
+            "it passed only on the offline stand-in. To check that, run `workbench test --offline --model offline`. "
+            "For a pass on your model, run `workbench test` with a key"
+        )
+    if now == hash_of(OFFLINE):
+        return "it passed on a real model, not on the offline stand-in. Leave out --model offline"
+    return "the model changed"
+
+
 def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
     """Return the reasons why a test's lock does not cover the current files. There are none if it does."""
     path = _lock_path(case_path)
     if not (folder / path).exists():
-        return [f"there is no {path}: it has not passed a live run yet"]
+        return [f"there is no {path}: it has not passed a live run yet. {_HOW_TO_RUN_LIVE}"]
     try:
         lock = msgspec.json.decode(read_text(folder, path), type=_Lock)
     except (BrokenFile, ValueError, RecursionError) as error:
@@ -165,7 +179,7 @@ def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
         elif name not in hashes:
             reasons.append(f"{name} was removed")
         elif hashes[name] != lock.hashes[name]:
-            reasons.append(f"{name} changed")
+            reasons.append(_model_change(lock.hashes[name], hashes[name]) if name == "the model" else f"{name} changed")
     for name, then in lock.modules.items():
         if not is_inside_folder(name) or file_hash(folder / name) != then:
             reasons.append(f"{name} changed")
