@@ -74,7 +74,7 @@ async def test_a_rerun_a_pinned_test_and_why_go_by_todays_text(rig, api):
     why = Why(rig.session, rig.runtime, rig.session.branch.numbered(4), Budget.parse("200"))
     await why.run()
     assert [piece.place for piece in why.causes] == [f"{RULES}:3"]
-    pinned = pin(rig.session.branch, rig.folder, "look").read_text()
+    pinned = pin(rig.session.branch, rig.folder, "look", spans=rig.session.spans).read_text()
     assert "kind" not in pinned and (f'"path": "./{RULES}"' in pinned) == ("fetch" in pinned.partition("[[")[2])
     assert [verdict.status for verdict in await run_tests(rig.runtime)] == ["passed"]
     await rig.save({RULES: OLD})

@@ -136,3 +136,21 @@ def assert_same(ours, theirs):
     ours, theirs = (json.dumps(each, sort_keys=True) for each in (ours, theirs))
     start = max(0, common_start(ours, theirs) - 200)
     assert ours[start : start + 500] == theirs[start : start + 500]
+
+
+async def test_a_background_sub_agents_old_answer_is_not_sent_silently(claude_code):
+    claude_code.api.model = story_model(claude_code, subagent_seconds=0.3, run_in_background=True)
+    attached = claude_code.home / "run.jsonl"
+    claude_code.attach(claude_code.command("Cut a release"), "--save", attached)
+    claude_code.write({CHECKER: FILES[CHECKER].replace(*EDITS["sub-agent"][1:])})
+    for recording in (attached, claude_code.transcript):
+        async with Debugger(recording, agent=claude_code.project) as debugger:
+            assert debugger.stale_replies()
+            start = len(claude_code.api.requests)
+            stop = (await debugger.rerun()).stop
+            sent = json.dumps([body["messages"] for body in claude_code.api.requests[start:]])
+            assert "<result>It is fine" not in sent
+            if stop:  # a transcript has the sub-agent inside its call, where it may be run again
+                assert f"{CHECKER} has changed since a background sub-agent" in stop.message
+                assert (await debugger.run()).status == "done"
+            assert stop or recording != attached

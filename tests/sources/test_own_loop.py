@@ -9,6 +9,7 @@ from workbench.lab.evals.pinning import pin
 from workbench.lab.evals.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
 from workbench.lab.unattended import request_with
+from workbench.sources.agents import sources_of_request
 from workbench.sources.variants import FileEdit, RemovedLines
 
 SKILL, SCRIPT = "skills/refunds/SKILL.md", "skills/refunds/limit.py"
@@ -101,9 +102,24 @@ async def test_a_variant_reaches_the_prompt_and_a_load_and_writes_nothing(api, s
     await rig.ask()
     await rig.save({SKILL: NEW})
     reply = rig.session.branch.numbered(4)
-    variant = (FileEdit("prompts/system.md", "customers", "buyers"), RemovedLines(SKILL, frozenset({5})))
+    variant = (FileEdit("prompts/system.md", "customers", "buyers"), RemovedLines(SKILL, frozenset({4})))
     for recorded, line in ((True, "Pay at once, always."), (False, "Look the order up.")):
         body = request_with(rig.runtime, rig.session, reply, variant, recorded=recorded).data
         assert body["system"].startswith("You help buyers.")
         assert results_in(body)[0]["content"].startswith(f"{line}\nThen close the ticket.")
     assert (rig.folder / SKILL).read_text() == NEW
+
+
+async def test_a_span_has_its_files_line_after_leading_blank_lines(api, shop):
+    rig = await shop(FILES)
+    (rig.folder / "prompts/system.md").write_text("\n\nYou help customers.\nBe brief.\n")
+    (rig.folder / SKILL).write_text(f"\n{OLD}")
+    api.say(call("load_skill", name="refunds"))
+    await rig.ask()
+    sources = sources_of_request(rig.session, rig.session.branch.history.steps)
+    assert [(each.span.file, each.span.line) for each in sources] == [("prompts/system.md", 3), (SKILL, 3), (SKILL, 5)]
+    variant = (RemovedLines("prompts/system.md", frozenset({3})),)
+    assert (
+        request_with(rig.runtime, rig.session, rig.session.branch.numbered(4), variant).data["system"][:9]
+        == "Be brief."
+    )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from urllib.request import urlopen
 
 import pytest
@@ -12,6 +13,8 @@ from workbench import Debugger
 from workbench.proxy.options import AttachOptions
 from workbench.sources.codex import codex_spans
 from workbench.sources.files import SourceFiles
+from workbench.sources.index import ContentIndex
+from workbench.sources.wrappers import wrapped_spans
 
 SKILL = ".claude/skills/release/SKILL.md"
 PROJECT = {
@@ -22,14 +25,18 @@ PROJECT = {
 TOOLS = [{"name": name, "description": "", "input_schema": {"type": "object"}} for name in ("Skill", "Bash")]
 
 
+async def ask(debugger, fields):
+    url = debugger.program.export_line.split()[1].removeprefix("ANTHROPIC_BASE_URL=") + "/v1/messages"
+    body = {"model": "claude-opus-5-6", "max_tokens": 99} | fields
+    with await asyncio.to_thread(urlopen, url, json.dumps(body).encode()) as response:
+        return json.loads(await asyncio.to_thread(response.read))["content"]
+
+
 async def record(folder, messages, answer=None, **fields):
     """Be a program that asks through the proxy until it gets no call, and return the session's file."""
     async with Debugger.attach(AttachOptions(folder=folder, save=folder / "run.jsonl")) as debugger:
-        url = debugger.program.export_line.split()[1].removeprefix("ANTHROPIC_BASE_URL=") + "/v1/messages"
         while True:
-            body = {"model": "claude-opus-5-6", "max_tokens": 99, "messages": messages} | fields
-            with await asyncio.to_thread(urlopen, url, json.dumps(body).encode()) as response:
-                content = json.loads(await asyncio.to_thread(response.read))["content"]
+            content = await ask(debugger, {"messages": messages} | fields)
             if content[-1]["type"] != "tool_use":
                 return folder / "run.jsonl"
             messages = [
@@ -89,7 +96,7 @@ async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
         assert [reply.number for reply in debugger.stale_replies()] == [4, 6]
         sampling = await debugger.sample(3, query="input.command:push")
         assert "0/3 -> 3/3" in sampling.headline and SKILL in sampling.changes
-        assert (await debugger.why(4)).cause.piece.place == f"{SKILL}:7"
+        assert [piece.place for piece in (await debugger.why(4)).causes] == [f"{SKILL}:7"]
     write_files(run.parent, {".claude/skills/new/SKILL.md": "Added since."})
     done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)
     assert "another program" not in done.stderr and "Bash" in done.stderr
@@ -174,3 +181,28 @@ def test_codex_names_its_files(tmp_path):
     sent += f"<skill>\n<name>a</name>\n<path>{tmp_path}/skills/a/SKILL.md</path>\nDid it.\n</skill>"
     found = [(span.file, span.text, span.inferred) for span in codex_spans(files, sent, "message")]
     assert found == [("AGENTS.md", "Be terse.", False), ("skills/a/SKILL.md", "Did it.", True)]
+
+
+def test_a_skill_that_is_repeated_after_a_compaction_ends_where_its_load_did(tmp_path):
+    files = SourceFiles(write_files(tmp_path, {"skills/a/SKILL.md": "Do it.\n"}))
+    load = f"Base directory for this skill: {tmp_path}/skills/a\n\nDo it.\n"
+    loaded = list(wrapped_spans(files, load, "message", {}))
+    repeated = f"### Skill: a\n\n{load}\n\nSomething else that the model is told."
+    assert list(wrapped_spans(files, repeated, "message", {"a": "later arguments"}, loaded)) == loaded
+    [alone] = wrapped_spans(files, f"### Skill: a\n\n{load}\n\nAvailable agent types: none", "message", {})
+    assert (alone.text, alone.inferred) == ("Do it.\n", False)
+
+
+async def test_a_request_does_not_wait_for_the_project_and_a_later_file_is_found(api, tmp_path, monkeypatch):
+    may_read, read = threading.Event(), ContentIndex.read
+    monkeypatch.setattr(ContentIndex, "read", lambda index: may_read.wait(20) and read(index))
+    write_files(tmp_path, {"first.txt": SENT})
+    async with Debugger.attach(AttachOptions(folder=tmp_path)) as debugger, asyncio.timeout(20):
+        await ask(debugger, {"system": SENT, "messages": [{"role": "user", "content": "Hello."}]})
+        assert debugger.session.source_files == {}
+        may_read.set()
+        await debugger.find_spans()
+        later = "You answer in rhymes, whatever is asked."
+        write_files(tmp_path, {"later.txt": later})
+        await ask(debugger, {"system": later, "messages": [{"role": "user", "content": "Hi."}]})
+    assert list(debugger.session.source_files) == ["first.txt", "later.txt"]

@@ -13,6 +13,7 @@ from workbench.agent.credentials import CredentialCheck
 from workbench.agent.env_file import Assignments, expand, parse_env
 from workbench.agent.environment import Environment, with_process_environment, without_credentials
 from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, FolderScan, Problem, Stamp, read_text
+from workbench.agent.frontmatter import blank_lines_before
 from workbench.agent.links import LinkCheck
 from workbench.agent.mcp_config import ServerConfig, ServerFile, parse_servers
 from workbench.agent.settings import Settings
@@ -47,6 +48,7 @@ class Agent:
     environment: Environment = field(repr=False)  # the variables in effect: the process's, over those of .env
     env_files: tuple[Environment, ...] = field(repr=False)  # all that its own and its callers' .env files set
     prompt: str
+    prompt_blank_lines: int  # before it, in its file
     skills: tuple[Skill, ...]
     tool_files: dict[str, str]  # the text of each Python file under tools/
     servers: dict[str, ServerConfig]
@@ -150,7 +152,7 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
 
     settings = _read_settings(reader, context)
     env_file = expand(reader.read(scan.env, parse_env, no_assignments))
-    prompt = reader.read(scan.prompt, lambda text, _: text.strip(), "")
+    prompt = reader.read(scan.prompt, lambda text, _: text.rstrip(), "")
     skills = _read_skills(reader, settings)
     servers, server_problems = reader.read(scan.mcp, parse_servers, ServerFile({}))
     reader.problems += server_problems
@@ -176,7 +178,8 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
         settings=settings,
         environment=with_process_environment(variables),
         env_files=env_files,
-        prompt=prompt,
+        prompt=prompt.lstrip(),
+        prompt_blank_lines=blank_lines_before(prompt),
         skills=skills,
         tool_files=tool_files,
         servers=servers,

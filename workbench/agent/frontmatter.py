@@ -21,9 +21,13 @@ class Document(NamedTuple):
     lenient: tuple[str, ...] = ()  # keys whose values are not valid YAML, and were taken as plain text
 
 
+def blank_lines_before(text: str) -> int:
+    return text[: len(text) - len(text.lstrip())].count("\n")
+
+
 def split_document(text: str, path: str) -> Document:
     """Split a file's text and parse its frontmatter, if it has any. `path` is for error messages."""
-    leading_blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+    leading_blank_lines = blank_lines_before(text)
     text = text.strip()
     opening = _OPENING.match(text)
     if not opening:

@@ -4,9 +4,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from workbench.agent.folder import Agent
-from workbench.agent.skills import other_files, read_other_file
+from workbench.agent.skills import read_other_file
 from workbench.errors import InputError
-from workbench.session.loads import holds_skill, holds_text
 from workbench.session.spec import AgentSpec, Skill
 
 
@@ -26,28 +25,3 @@ def current_text(agent: Agent, spec: AgentSpec, file: str) -> str:
         if skill and skill.mode != "off":
             return read_skill_file(agent, skill, file.removeprefix(f"{skill.name}/"))
     return f"[{file} is no longer available.]"
-
-
-def files_read(agent: Agent, spec: AgentSpec, arguments: str, result: str) -> dict[str, str]:
-    """The skill files that a tool call named in its arguments and returned in its result, each with its text.
-
-    A result that holds a skill's main file unchanged is recognised as a load of that skill elsewhere. So the main
-    file is included here only where masking has changed it.
-    """
-    found = {}
-    for skill in spec.skills:
-        file = agent.folder / skill.path
-        folder, main = file.parent.name, file.name
-        if skill.name not in arguments and folder not in arguments:
-            continue
-        names = other_files(agent.folder, skill)
-        if not holds_skill(result, skill):
-            names.insert(0, main)
-        for name in names:
-            if PurePosixPath(name).stem not in arguments:
-                continue
-            with suppress(InputError):
-                text = read_skill_file(agent, skill, name).strip()
-                if holds_text(result, text):
-                    found[f"{skill.name}/{name}"] = text
-    return found

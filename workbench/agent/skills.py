@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from workbench.agent.files import SETTINGS_FILE, BrokenFile, read_text
-from workbench.agent.frontmatter import split_document
+from workbench.agent.frontmatter import blank_lines_before, split_document
 from workbench.errors import InputError
 from workbench.session.spec import Skill, SkillMode
 
@@ -44,6 +44,7 @@ def parse_skill(path: str, text: str, agent_folder_name: str = "") -> Skill:
         path=path,
         header=document.header,
         body=_with_folders(document.body, file),
+        blank_lines=blank_lines_before(text),
     )
 
 

@@ -230,7 +230,7 @@ def _pop_unfinished_text(entries: list[DiffEntry]) -> str:
 
 # Equal entries are lined up first; between those, calls of one tool; between those, whatever is of one kind.
 _ALIGNMENT_KEYS: list[Callable[[DiffEntry], Hashable]] = [
-    lambda entry: entry.invocation.call.key if entry.invocation else (entry.kind, entry.text),
+    lambda entry: entry.invocation.essential_key if entry.invocation else (entry.kind, entry.text),
     lambda entry: (entry.kind, entry.invocation and entry.invocation.call.name),
     lambda entry: entry.kind,
 ]
@@ -274,7 +274,7 @@ def _difference(left: DiffEntry, right: DiffEntry) -> Difference:
         return "same" if left.text == right.text else "text"
     if left.invocation.call.name != right.invocation.call.name:
         return "tool"
-    if left.invocation.call.key != right.invocation.call.key:
+    if not left.invocation.is_same_call(right.invocation.call, right.invocation.tool):
         return "arguments"
     return "same" if _comparable(left.result) == _comparable(right.result) else "result"
 

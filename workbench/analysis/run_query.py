@@ -10,7 +10,7 @@ from typing import Any
 from workbench.analysis.query import Query, QuerySubject, QueryTerm
 from workbench.session.cassette import Cassette
 from workbench.session.history import History, ToolInvocation
-from workbench.session.loads import files_loaded, with_new_file
+from workbench.session.loads import with_new_file
 from workbench.session.spec import LOAD_SKILL
 from workbench.session.steps import Reply, Result, canonical
 from workbench.session.tree import Session
@@ -139,7 +139,7 @@ def _without_sources(result: Result, invocation: ToolInvocation, session: Sessio
     spans = session.spans.get(result.id) or session.spans.get(result.source, ())  # a reused result is a copy
     sources = [span.text for span in spans]
     sources += [source for skill in invocation.spec.skills for source in (skill.text, skill.body)]
-    for source in [*sources, *files_loaded(invocation.call, result).values()]:
+    for source in sources:
         if source.strip():
             text = with_new_file(text, source, "")
     return text

@@ -68,19 +68,18 @@ class AgentOperations(DebuggerCore):
 
     async def saves(self) -> AsyncIterator[None]:
         """Yield once at the start, and then after each change to one of the agent's files or the session's sources."""
-        import asyncio
-
         from workbench.agent.watch import saves
 
-        if self.session.external:  # reading a large project takes a second or two
-            await asyncio.to_thread(self._runtime.span_finder(self.session).index.read)
+        await self.find_spans()
         async for _ in saves(self.folder, self._source_paths):
             yield
 
+    async def find_spans(self) -> None:
+        """Find which files the session's text came from, ahead of need. In a large project that takes seconds."""
+        if self.session.steps:
+            await self._runtime.span_finder(self.session).catch_up_gently()
+
     def _source_paths(self) -> list[Path]:
-        if not self.session.steps:
-            return []
-        self._runtime.span_finder(self.session).catch_up()
         sources = [self.folder / file for file in self.session.source_files]
         return sources + self._runtime.code_files(self.session.branch.history)
 
@@ -98,6 +97,7 @@ class AgentOperations(DebuggerCore):
 
         from workbench.toolbox.checks import preload_validator
 
+        await self.find_spans()
         if not self._tools_wanted:
             await self.reload()
         if not runs_tools:

@@ -177,7 +177,7 @@ class LabOperations(RunOperations):
 
         if self.reruns_program(branch=branch):
             return self._program_test(branch, None).case
-        return case_of(self.get_branch(branch).history, self.agent)
+        return case_of(self.get_branch(branch).history, self.agent, self.session.spans)
 
     def pin(self, name: str, *, replace: bool = False, start: StepRef | None = None, branch: BranchRef = None) -> Path:
         """Keep a branch as the test evals/NAME.toml, and return that file.
@@ -191,7 +191,7 @@ class LabOperations(RunOperations):
             return pin_program(self._program_test(branch, start), self.folder, name, replace=replace)
         if start is not None:
             raise InputError("Only a test of another program's run can start at a later step.")
-        return pin(self.get_branch(branch), self.folder, name, replace=replace)
+        return pin(self.get_branch(branch), self.folder, name, replace=replace, spans=self.session.spans)
 
     def _program_test(self, branch: BranchRef, start: StepRef | None) -> "ProgramTest":
         from workbench.lab.evals.program_pinning import program_test

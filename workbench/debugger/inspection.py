@@ -37,8 +37,13 @@ class InspectOperations(AgentOperations):
         """The main agent as a branch would go on with it. A transcript supplies what the folder lacks."""
         return self._loop.preview(self.get_branch(branch)).current_spec()
 
-    def stale_replies(self, *, branch: BranchRef = None) -> list[Reply]:
-        """The replies for which today's files would send the model another request."""
+    def stale_replies(self, *, branch: BranchRef = None, wait: bool = True) -> list[Reply]:
+        """The replies for which today's files would send the model another request.
+
+        Without `wait`, only the spans that have been found so far count: see `find_spans`.
+        """
+        if wait and self.session.steps:
+            self._runtime.span_finder(self.session).catch_up()
         return self._loop.stale_replies(self.get_branch(branch))
 
     def sources(self, step: StepRef | None = None, *, branch: BranchRef = None) -> list["RequestSource"]:

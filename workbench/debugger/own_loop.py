@@ -146,12 +146,11 @@ class LoopTarget(RunObserver):
         """Finding them reads the whole branch, so that is done again only if the answer can have changed."""
         from workbench.lab.rerun import stale_replies
 
-        self._find_spans()
         history, policy = branch.history, self.preview(branch).policy
         outdated = any(setup.spec != policy.specs.get(setup.spec.name) for setup in history.setups.values())
         outdated = outdated or any(splice_for(span, policy.sources) for span in self._session.steps_by_span)
         length = len(history.steps) if outdated or policy.file_hashes else 0
-        basis = policy.specs, policy.sources, policy.file_hashes, policy.chosen_model, length
+        basis = policy.specs, policy.sources, policy.file_hashes, policy.chosen_model, length, len(self._session.spans)
         known_basis, stale = self._stale.get(history, (None, []))
         reloading = self._tools_loaded and not self._runtime.ready
         if basis != known_basis and not reloading:

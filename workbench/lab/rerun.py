@@ -7,9 +7,11 @@ from msgspec import structs
 
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
+from workbench.loop.program_calls import outdated_background_answer
 from workbench.providers.backend import OFFLINE
 from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
+from workbench.session.format_one import source_sent
 from workbench.session.history import History
 from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
@@ -34,29 +36,18 @@ class _SetupComparison:
         self._session = session
         self._sources = policy.sources
         self._sent = {splice.key: (splice.new, splice.problem) for splice in old.splices}
-        self._without_splices = None if old.splices or old.external else old
+        self._setup = setup
         self.affects_every_request = _preamble(old) != _preamble(new) or self.outdates(setup)
 
     def outdates(self, step: Step) -> bool:
         """Whether a step has text from a file, and today's would differ from what was sent under this setup."""
         for span in self._session.spans.get(step.id, ()):
-            sent = self._sent.get(span.key) or _text_with(span, self._files_in_force(span))
+            source = source_sent(self._setup, span)
+            in_force = {span.file: source} if source else {}
+            sent = self._sent.get(span.key) or _text_with(span, SourceTexts(files=in_force, masked=in_force))
             if sent != _text_with(span, self._sources):
                 return True
         return False
-
-    def _files_in_force(self, span: Span) -> SourceTexts:
-        """A setup that was stored without splices had its own skills' text sent in place of any older one."""
-        spec = self._without_splices
-        if spec is None or span.skill is None or span.skill[0] != spec.name:
-            return SourceTexts()
-        _, name, other_file = span.skill
-        skill = spec.skills_by_name.get(name)
-        text = spec.skill_files.get(f"{name}/{other_file}") if other_file else skill and skill.text
-        is_exact = not span.masked or other_file or span.text in span.source
-        if not text or not is_exact:
-            return SourceTexts()
-        return SourceTexts(files={span.file: text}, masked={span.file: text})
 
 
 def _text_with(span: Span, texts: SourceTexts) -> tuple[str, str]:
@@ -73,6 +64,9 @@ def _preamble(spec: AgentSpec) -> object:
 def stale_replies(session: Session, history: History, policy: Policy) -> list[Reply]:
     """The replies whose request would be different with the current files, or that ran a script since saved."""
     stale = _replies_to_old_text(session, history, policy)
+    if answer := outdated_background_answer(session, history, policy.sources):
+        later = [step for step in history.steps if isinstance(step, Reply) and step.id > answer.step.id]
+        stale = [reply for reply in stale if reply.id < answer.step.id] + later
     if not policy.file_hashes:
         return stale
     for invocation in history.invocations:

@@ -4,10 +4,9 @@ import time
 
 from msgspec import structs
 
-from workbench.agent.skill_files import files_read
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.spec import Tool
-from workbench.session.steps import Result, text_of
+from workbench.session.steps import Result
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.provider import CallContext
 from workbench.util.json_fields import Json
@@ -19,13 +18,9 @@ async def call_tool(
     """Run a tool. Returns its result, not yet added to any session, and the output that it was made from."""
     began = time.monotonic()
     spec = context.spec
-    agent = runtime.agent_named(spec.name)
     output = await runtime.toolbox_of(spec).call(tool, arguments, context)
     if tool.sandbox and output.failure and output.lost and tool.writes:
         output.failure = structs.replace(output.failure, message=f"{output.failure.message} Its changes were undone.")
-    skill_files = {}
-    if tool.kind != "builtin":
-        skill_files = files_read(agent, spec, str(arguments), text_of(output.content))
     # A sandbox is rebuilt from the answered writes, so one that left no trace must not count as answered.
     left_no_trace = tool.sandbox and tool.writes and (output.lost or output.never_ran)
     result = Result(
@@ -38,7 +33,6 @@ async def call_tool(
         version=tool.version,
         outcome="interrupted" if left_no_trace else "answered",
         untrusted=tool.untrusted or output.untrusted,
-        skill_files=skill_files,
         literal_labels=output.literal_labels,
         state_notes=output.state_notes,
         files=output.files,

@@ -9,6 +9,7 @@ from workbench.agent.settings import Limits, Settings
 from workbench.analysis.query import Query
 from workbench.loop.consent import Consent
 from workbench.loop.external import as_program, merge_specs, unreachable_model, usable_options
+from workbench.loop.program_calls import outdated_background_answer
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
 from workbench.session.spans import Splice
@@ -18,6 +19,8 @@ from workbench.session.tree import Session
 from workbench.sources.agents import sources_of_request, varied_agent
 from workbench.sources.splicing import SourceTexts, splice_for, splices_for
 from workbench.sources.variants import Variant
+
+_OLD_ANSWER = "old_answer"  # the code of a stop
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,13 @@ class Policy:
         if spec.as_sent and not self.chosen_model and unreachable_model(session, spec.model):
             message = unreachable_model(session, spec.model)
             return Stop.from_code("unreachable_model", scope=scope, message=message, failed=True)
+        answer = outdated_background_answer(session, history, self.sources) if spec.as_sent and not scope else None
+        if answer and not any(stop.code == _OLD_ANSWER for stop in history.stops):
+            message = (
+                f"{answer.file} has changed since a background sub-agent saw it, and only the program can run that one "
+                "again. Record the run again, or continue to send its old answer."
+            )
+            return Stop.from_code(_OLD_ANSWER, message=message, failed=True)
         problems = {splice.key: splice.problem for splice in spec.splices if splice.problem}
         if not problems:
             return None

@@ -2,11 +2,14 @@
 
 from itertools import takewhile
 from posixpath import dirname, join, normpath, relpath
+from typing import NamedTuple
 
 from workbench.loop.actions import AddStep
 from workbench.session.cassette import Cassette
-from workbench.session.steps import Call, Notice, Reply, Result, Step, text_blocks
-from workbench.session.wrappers import SKILL_OPENING
+from workbench.session.history import History
+from workbench.session.steps import Call, Notice, Reply, Result, Step, User, text_blocks
+from workbench.session.tree import Session
+from workbench.session.wrappers import SKILL_OPENING, finished_calls
 from workbench.sources.forms import read_range, render
 from workbench.sources.splicing import SourceTexts, splice_for
 from workbench.util.json_fields import as_dict, as_text
@@ -45,6 +48,34 @@ def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:
         text = f"{SKILL_OPENING}{folder}\n\n{text}"
     result = Result(scope=call.scope, index=call.index, content=f"Launching skill: {name}")
     return AddStep(Notice(scope=call.scope, content=text_blocks(text)), f"load the skill {name}", before=(result,))
+
+
+class OutdatedAnswer(NamedTuple):
+    step: Step  # the notice that brought it
+    file: str  # the one that its sub-agent saw, and that has changed
+
+
+def outdated_background_answer(session: Session, history: History, texts: SourceTexts) -> OutdatedAnswer | None:
+    """Find the first answer of a background sub-agent that saw a file which has changed since.
+
+    Such a sub-agent is not started again: when its answer arrives is up to the program.
+    """
+    if session.external is None or texts.is_recorded:
+        return None
+    files_by_call: dict[str, str] = {}
+    for span, step_ids in session.steps_by_span.items():
+        inner_steps = [session.steps[step_id] for step_id in step_ids if session.steps[step_id].scope]
+        if inner_steps and splice_for(span, texts):
+            for call in filter(None, map(session.caller_of, inner_steps)):
+                files_by_call.setdefault(call.id, span.file)
+    if not files_by_call:
+        return None
+    for step in history.steps:
+        if isinstance(step, User | Notice) and step.origin != "edited":
+            for call_id in finished_calls(step.text):
+                if call_id in files_by_call:
+                    return OutdatedAnswer(step, files_by_call[call_id])
+    return None
 
 
 def enter_changed_sub_agent(

@@ -351,7 +351,7 @@ class Runner:
         """Add a `Setup` step if the agent has changed since the last one."""
         setup, folder = self.branch.history.setups.get(scope), str(self.runtime.folder)
         if setup is None or setup.spec != spec or setup.folder != folder:
-            self._add(Setup(scope=scope, spec=spec, folder=folder))
+            self._add(Setup(scope=scope, spec=spec, folder=folder, spliced=True))
 
     def _record_cancellation(self) -> None:
         last = self.session.steps.get(self.branch.tip)

@@ -302,6 +302,7 @@ class AgentRuntime:
             name=_spec_name(agent),
             model=model,
             prompt=agent.prompt,
+            prompt_blank_lines=agent.prompt_blank_lines,
             skills=agent.skills,
             tools=tuple(by_name.values()),
             options=settings.request_options(model),

@@ -67,7 +67,7 @@ class Attachment:
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
-        SpanFinder.of(self.session, SourceFiles(options.folder))
+        self._spans = SpanFinder.of(self.session, SourceFiles(options.folder))
         self._follower = BranchFollower(self._recorder)
         self._interceptor = Interceptor(self._recorder, self._follower, self._observer.on_hold)
         self._interceptor.breakpoints.extend(Query.parse(text) for text in options.breaks)
@@ -100,6 +100,7 @@ class Attachment:
         async with AsyncExitStack() as cleanup:
             cleanup.callback(self.session.close)
             cleanup.callback(self.session.flush, sync=True)
+            await cleanup.enter_async_context(self._spans.in_background(self._observer.on_hold))
             cleanup.callback(self._follower.return_to_main)
             context = ProxyContext(
                 self._recorder, self._follower, self._interceptor, self._observer, replaying=bool(self.replay)

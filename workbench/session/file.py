@@ -53,6 +53,7 @@ class _BlobRecord(Struct, tag_field="kind", tag="blob"):
 class _StoredSetup(Step, frozen=True, kw_only=True, tag="setup"):
     spec: Json = msgspec.field(name="blueprint")  # with hashes in place of its prompt, skills and tools
     folder: str = ""
+    spliced: bool = False
     meta: Json = msgspec.field(default_factory=dict)
 
 

@@ -30,6 +30,11 @@ class ToolInvocation(Struct, gc=False):
         """The tool as it was defined when the call was made, if the agent had one of that name."""
         return self.spec.tools_by_name.get(self.call.name)
 
+    @property
+    def essential_key(self) -> bytes:
+        """The call's key without its remarks and default values."""
+        return _essential_key(self.call, self.tool)
+
     def is_same_call(self, call: Call, tool: Tool | None) -> bool:
         """Whether `call`, made to `tool`, differs from this one in nothing but remarks and default values.
 
@@ -160,7 +165,7 @@ class History:
 
     def _same_calls(self, call: Call, tool: Tool | None) -> list[ToolInvocation]:
         for invocation in self.invocations[self._essentials_indexed :]:
-            key = _essential_key(invocation.call, invocation.tool)
+            key = invocation.essential_key
             self._by_essential_key[key] = (*self._by_essential_key.get(key, ()), invocation)
         self._essentials_indexed = len(self.invocations)
 

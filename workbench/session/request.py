@@ -15,8 +15,8 @@ from workbench.session.api_rules.options import with_accepted_effort
 from workbench.session.api_rules.thinking import banned_thinking
 from workbench.session.api_rules.turns import abandoned_server_calls, rounds, sendable
 from workbench.session.cache_marks import with_cache_mark
-from workbench.session.loads import SkillUpdates
-from workbench.session.paths import Steps, conversation, spec_in_force
+from workbench.session.format_one import FormatOneSkills, is_format_one
+from workbench.session.paths import Steps, conversation, setup_in_force, spec_in_force
 from workbench.session.program_history import ProgramHistory, program_history
 from workbench.session.program_request import ProgramRequests
 from workbench.session.recorded_requests import RecordedRequests
@@ -136,7 +136,7 @@ class RequestBuilder:
         steps = conversation(path, scope)
         shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
         to_send, repairs = with_sendable_images(sendable(steps), shorten_up_to)
-        self._validate_cache(path, spec, abandoned_server_calls(to_send), shorten_up_to)
+        self._validate_cache(path, spec, scope, abandoned_server_calls(to_send), shorten_up_to)
         banned = banned_thinking(steps)
         messages = self._encode(to_send, banned)
 
@@ -157,9 +157,13 @@ class RequestBuilder:
             dropped=tuple(prefix for prefix in messages.dropped_thinking if prefix and prefix not in banned),
         )
 
-    def _validate_cache(self, path: Steps, spec: AgentSpec, abandoned: frozenset[str], shorten_up_to: int) -> None:
+    def _validate_cache(
+        self, path: Steps, spec: AgentSpec, scope: str, abandoned: frozenset[str], shorten_up_to: int
+    ) -> None:
         """Empty the cache if anything has changed that affects how earlier messages are encoded."""
-        earlier_specs = self._earlier_specs(path, spec.name)
+        setup = setup_in_force(path, scope)
+        is_old = setup is not None and is_format_one(setup) and setup.spec == spec
+        earlier_specs = self._earlier_specs(path, spec.name) if is_old else []
         cache_prompt = any(step.cache_prompt for step in path if type(step) is Fork)
         key = (cache_prompt, spec, len(earlier_specs), shorten_up_to, abandoned)
         if key == self._cache_key:
@@ -172,7 +176,7 @@ class RequestBuilder:
         if cache_prompt and "cache_control" in spec.options:
             parts = with_cache_mark(parts)
         self._preamble = {name: msgspec.Raw(msgspec.json.encode(part)) for name, part in parts.items() if part}
-        formatter = ResultFormatter(spec, SkillUpdates(earlier_specs, spec), shorten_up_to)
+        formatter = ResultFormatter(spec, FormatOneSkills(earlier_specs, spec) if is_old else None, shorten_up_to)
         self._no_messages = MessageList(msgspec.json.encode(self._preamble), formatter, abandoned)
         self._no_messages.repairs += repairs
         self._checkpoints = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from workbench.session.blocks import map_text
-from workbench.session.loads import SkillUpdates, files_loaded, with_new_file
+from workbench.session.format_one import FormatOneSkills
 from workbench.session.spans import spliced
 from workbench.session.spec import MAX_RESULT_CHARS, READ_RESULT, AgentSpec
 from workbench.session.steps import Call, Content, Notice, Result, User, text_blocks, text_of
@@ -22,7 +22,7 @@ class ResultFormatter:
     """Turns stored results into the content that one agent is sent."""
 
     spec: AgentSpec
-    skills: SkillUpdates
+    format_one: FormatOneSkills | None  # for a past request of such a session
     shorten_up_to: int  # results up to this step number are cut to `SHORTENED_CHARS`
 
     def format(self, call: Call, result: Result, repairs: list[str]) -> Content:
@@ -30,8 +30,8 @@ class ResultFormatter:
         content = result.content
         if self.spec.splices:
             content = self._spliced(result, repairs)
-        elif result.origin != "edited":
-            content = self._with_current_skills(call, result, repairs)
+        elif self.format_one and result.origin != "edited":
+            content = self.format_one.content_of(call, result, repairs)
 
         tool = self.spec.tools_by_name.get(call.name)
         limit = tool.max_result_chars if tool else MAX_RESULT_CHARS
@@ -55,20 +55,6 @@ class ResultFormatter:
         files: set[str] = set()
         content = map_text(step.content, partial(spliced, splices=self.spec.splices, files=files))
         repairs += [f"Put the current text of {file} into step {step.number}." for file in sorted(files)]
-        return content
-
-    def _with_current_skills(self, call: Call, result: Result, repairs: list[str]) -> Content:
-        """Rebuild the request of a setup that was stored without splices, by replacing a skill's exact text."""
-        content = result.content
-        updated: set[str] = set()
-        for file, old in files_loaded(call, result).items():
-            new = self.spec.skill_files.get(file, old)
-            if new.strip() != old:
-                content = map_text(content, partial(with_new_file, old=old, new=new))
-                updated.add(file)
-        content = map_text(content, lambda text: self.skills.apply(text, updated))
-        for name in sorted(updated):
-            repairs.append(f"Put the current text of {name} into step {result.number}.")
         return content
 
     def _shortened(self, content: Content, limit: int, call_id: str) -> Content:

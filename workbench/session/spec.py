@@ -37,6 +37,12 @@ class Skill(Struct, frozen=True, kw_only=True, omit_defaults=True):
     path: str  # relative to the agent folder
     header: str = ""  # the frontmatter, so that header + body is the file's text without outer blank space
     body: str
+    blank_lines: int = 0  # before the header or the body
+
+    @property
+    def source(self) -> str:
+        """`text` on the lines that it has in the file."""
+        return "\n" * self.blank_lines + self.text
 
     @property
     def text(self) -> str:
@@ -103,10 +109,11 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
     name: str = ""  # of a sub-agent, such as "billing" or "billing/ledger"
     model: str = DEFAULT_MODEL
     prompt: str | list[Json] = ""  # a list only where another program sent blocks
+    prompt_blank_lines: int = 0  # before the prompt, in its file
     skills: tuple[Skill, ...] = ()
     tools: tuple[Tool, ...] = ()
     splices: tuple[Splice, ...] = ()  # the text that is sent in place of spans whose files have changed
-    skill_files: dict[str, str] = {}  # what a setup without splices had in their place. No new one has any
+    skill_files: dict[str, str] = {}  # only in format 1, in place of splices
     options: Json = {}  # the other fields of a request body: max_tokens, thinking, cache_control...
     betas: tuple[str, ...] = ()
     # Whether it is another program's agent, seen in a transcript or under attach, and not read from a folder.

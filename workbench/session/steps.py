@@ -265,7 +265,7 @@ class Result(Step, frozen=True, kw_only=True):
     retries: tuple[str, ...] = ()
     version: str = ""  # `Tool.version` when it ran
     untrusted: bool = False
-    skill_files: dict[str, str] = {}  # by "skill/file": the text of the skill files that the tool read
+    skill_files: dict[str, str] = {}  # only in format 1, in place of spans: each file's text by "skill/file"
     # Text like "[masked: x]" that the tool itself returned, and that hides nothing.
     literal_labels: tuple[str, ...] = ()
     state_notes: tuple[str, ...] = ()  # each names a write because of which this may not be the run's true answer
@@ -282,6 +282,7 @@ class Setup(Step, frozen=True, kw_only=True):
 
     spec: AgentSpec = field(name="blueprint")
     folder: str = ""  # the agent's folder. It is compared and shown, but never opened
+    spliced: bool = False  # newer text reaches its requests through splices alone, which is not so in format 1
     # On the first setup of an imported run: its record's own plain fields, such as a task's id or a reward.
     meta: dict[str, str | int | float | bool] = {}
 

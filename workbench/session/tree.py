@@ -257,6 +257,14 @@ class Session:
         calls = earlier.calls if isinstance(earlier, Reply) else []
         return calls[step.index] if 0 <= step.index < len(calls) else None
 
+    def caller_of(self, step: Step) -> Call | None:
+        """Return the main agent's call within which a sub-agent took this step."""
+        earlier: Step | None = step
+        while earlier and not (isinstance(earlier, Reply) and not earlier.scope):
+            earlier = self.steps.get(earlier.parent)
+        calls = earlier.calls if isinstance(earlier, Reply) else []
+        return next((call for call in calls if f"{step.scope}/".startswith(f"{call.inner_scope}/")), None)
+
     # Changes
 
     def add(self, step: S, parent: int | None = None) -> S:

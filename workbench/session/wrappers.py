@@ -8,14 +8,15 @@ from workbench.util.json_fields import as_dict, as_text
 
 SIDE_CALL_LABEL = "Claude Code side call"  # of a branch: a title, a suggestion, the request for a summary
 SKILL_OPENING = "Base directory for this skill: "
+INSTRUCTIONS_HEADING = re.compile(r"^Contents of (/.+?)(?: \([^/\n]*\))?:$\n{0,2}", re.MULTILINE)
 
 _COMMAND_NAME = re.compile(r"<command-name>/?([^<]*)</command-name>")
 _COMMAND_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
-_INSTRUCTION_FILE = re.compile(r"^Contents of (/.+?)(?: \([^/\n]*\))?:$", re.MULTILINE)
 _CODEX_INSTRUCTIONS = re.compile(r"# AGENTS\.md instructions(?: for ([^\n]+))?\n")
 _CODEX_SKILL = re.compile(r"<skill>\s*<name>([^<]*)</name>")
 _CODEX_SHELLS = ("exec", "exec_command", "shell", "shell_command")
 _CODEX_SKILL_READ = re.compile(r"\b(?:cat|sed -n \S+) \S*?([\w.-]+)/SKILL\.md")
+_FINISHED_CALL = re.compile(r"<task-notification>.*?<tool-use-id>([^<]+)</tool-use-id>", re.DOTALL)
 _TASK_SUMMARY = re.compile(r"<task-notification>.*?<summary>(.*?)</summary>", re.DOTALL)
 _REMINDER_TAG = re.compile(r"</?system-reminder>")
 # What Claude Code tells the model about its surroundings: a phrase that shows each part, and our name for that.
@@ -50,10 +51,17 @@ def headline_of(message: User) -> str:
 
 def _command_line(text: str) -> str:
     name = command_name(text)
-    if not name:
-        return ""
-    arguments = _COMMAND_ARGUMENTS.search(text)
-    return f"/{name} {arguments[1]}".strip() if arguments else f"/{name}"
+    return f"/{name} {command_arguments(text)}".strip() if name else ""
+
+
+def command_arguments(text: str) -> str:
+    found = _COMMAND_ARGUMENTS.search(text)
+    return found[1] if found else ""
+
+
+def finished_calls(text: str) -> list[str]:
+    """Return the ids of the background calls whose end a text reports."""
+    return _FINISHED_CALL.findall(text)
 
 
 def skill_name(text: str) -> str:
@@ -82,7 +90,7 @@ def instruction_files(text: str) -> list[str]:
     """Return the paths of the instruction files, such as CLAUDE.md, that a text holds."""
     if found := _CODEX_INSTRUCTIONS.match(text):
         return [str(PurePosixPath(found[1] or "", "AGENTS.md"))]
-    return _INSTRUCTION_FILE.findall(text) if "Contents of /" in text else []
+    return INSTRUCTIONS_HEADING.findall(text) if "Contents of /" in text else []
 
 
 def describe_notice(notice: Notice) -> tuple[str, str]:

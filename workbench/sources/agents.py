@@ -35,12 +35,12 @@ def spans_of_agent(spec: AgentSpec) -> list[Span]:
     """The spans of the prompt file and of the skills in one of our agents' system prompts."""
     parts: list[tuple[str, SpanForm, str, str]] = []
     if spec.prompt and isinstance(spec.prompt, str):
-        parts.append((PROMPT_FILE, "file", spec.prompt, spec.prompt))
+        parts.append((PROMPT_FILE, "file", "\n" * spec.prompt_blank_lines + spec.prompt, spec.prompt))
     for skill in spec.skills:
         if skill.mode == "always":
-            parts.append((skill.path, "body", skill.text, render("body", skill.text)))
+            parts.append((skill.path, "body", skill.source, render("body", skill.text)))
         elif skill.mode == "on-demand":
-            parts.append((skill.path, "description", skill.text, " ".join(skill.description.split())))
+            parts.append((skill.path, "description", skill.source, " ".join(skill.description.split())))
     spans = []
     for path, form, source, text in parts:
         line, last_line = lines_of(form, source)
@@ -80,9 +80,9 @@ def varied_agent(spec: AgentSpec, variant: Variant) -> AgentSpec:
     folder = folder_of(spec)
     prompt = spec.prompt
     if isinstance(prompt, str):
-        prompt = varied(variant, folder + PROMPT_FILE, f"{prompt}\n").strip()
+        prompt = varied(variant, folder + PROMPT_FILE, "\n" * spec.prompt_blank_lines + f"{prompt}\n").strip()
     skills = tuple(
-        _varied_skill(skill, varied(variant, folder + skill.path, f"{skill.text}\n")) for skill in spec.skills
+        _varied_skill(skill, varied(variant, folder + skill.path, f"{skill.source}\n")) for skill in spec.skills
     )
     return structs.replace(
         spec, prompt=prompt, skills=skills, tools=tuple(_varied_tool(tool, variant) for tool in spec.tools)

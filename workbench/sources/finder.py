@@ -1,7 +1,10 @@
 """Finding the spans of a session's steps: of the old ones when first asked, and of each new one as it is added."""
 
-import re
-from collections.abc import Callable, Iterator
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from itertools import islice
 
 from msgspec import structs
@@ -11,6 +14,7 @@ from workbench.session.spans import Span, SpanPlace, holder_of
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Content, Notice, Reply, Result, Setup, Step, User
 from workbench.session.tree import Session
+from workbench.session.wrappers import command_arguments, command_name
 from workbench.sources.codex import codex_spans
 from workbench.sources.content import content_spans
 from workbench.sources.files import SourceFiles
@@ -19,7 +23,7 @@ from workbench.sources.reads import own_result_spans, program_result_spans
 from workbench.sources.wrappers import command_span, sub_agent_span, wrapped_spans
 from workbench.util.json_fields import as_dict, as_text
 
-_COMMAND = re.compile(r"<command-name>/?([^<]+)</command-name>(?:\s*<command-args>(.*?)</command-args>)?", re.DOTALL)
+_SLICE_SECONDS = 0.005  # of work on the event loop, between which everything else gets its turn
 
 
 def texts_in(content: Content) -> list[str]:
@@ -37,6 +41,9 @@ class SpanFinder:
         self.agent: Callable[[], Agent] | None = None  # gives our own agent, whose skills a result may hold
         self._session = session
         self._seen = 0  # how many of the session's steps
+        self._unsearched: deque[Step] = deque()  # seen, and still to be searched
+        self._searches_later = 0  # how many tasks will get to a new step, so that whoever adds it need not wait
+        self._has_new_step = asyncio.Event()
         self._by_text: dict[str, list[Span]] = {}  # for prompts and tool descriptions, which every setup repeats
         self._specs: dict[str, AgentSpec] = {}  # the latest of our own agents, by name
         self._program_is_running = False  # whether the latest setup is another program's
@@ -55,21 +62,80 @@ class SpanFinder:
         return finder
 
     def __call__(self, _: object) -> None:
-        self.catch_up()
+        if self._searches_later:
+            self._has_new_step.set()
+        else:
+            self.catch_up()
 
     def catch_up(self) -> None:
-        """Find the spans of the steps that have not been looked at."""
-        session = self._session
-        count = len(session.steps) - self._seen
-        if count <= 0:
-            return
-        self._seen += count
-        for step in reversed(list(islice(reversed(session.steps.values()), count))):
-            self._follow(step)
-            if step.id in session.spans:
-                self._remember(step)
-            elif spans := tuple(dict.fromkeys(self._find(step))):
-                session.add_spans(step.id, spans)
+        """Find the spans of the steps that have not been looked at. The first time, that may read the project."""
+        while self._take_new_steps():
+            self._search(self._unsearched.popleft())
+
+    async def catch_up_gently(self) -> None:
+        """`catch_up` that never holds up the event loop, and that knows of files made since the project was read."""
+        self._searches_later += 1
+        try:
+            index_is_current_to = 0  # a step's id
+            slice_began = time.monotonic()
+            while self._take_new_steps():
+                step = self._unsearched[0]
+                if step.id > index_is_current_to and self._may_hold_new_file(step):
+                    index_is_current_to = self._unsearched[-1].id
+                    await self.index.refresh()
+                elif time.monotonic() - slice_began > _SLICE_SECONDS:
+                    await asyncio.sleep(0)
+                    slice_began = time.monotonic()
+                else:
+                    self._search(self._unsearched.popleft())
+        finally:
+            self._searches_later -= 1
+
+    @asynccontextmanager
+    async def in_background(self, on_found: Callable[[], None]) -> AsyncIterator[None]:
+        """Within the block, new steps are searched by a task, so that a program's request never waits for that."""
+
+        async def keep_up() -> None:
+            await self.index.refresh()  # while the program starts
+            while True:
+                await self._has_new_step.wait()
+                self._has_new_step.clear()
+                known = len(self._session.spans)
+                await self.catch_up_gently()
+                if len(self._session.spans) > known:
+                    on_found()
+
+        self._searches_later += 1
+        task = asyncio.create_task(keep_up())
+        try:
+            yield
+        finally:
+            task.cancel()
+            self._searches_later -= 1
+            if self._take_new_steps() and any(map(self._may_hold_new_file, self._unsearched)):
+                self.index.read()
+            self.catch_up()
+
+    def _take_new_steps(self) -> bool:
+        """Queue the steps that were added. Return whether any step waits."""
+        steps = self._session.steps
+        if len(steps) > self._seen:
+            self._unsearched += reversed(list(islice(reversed(steps.values()), len(steps) - self._seen)))
+            self._seen = len(steps)
+        return bool(self._unsearched)
+
+    def _may_hold_new_file(self, step: Step) -> bool:
+        is_new = not step.source and step.id not in self._session.spans
+        if isinstance(step, Setup):
+            return is_new and step.spec.external and not step.folder
+        return is_new and isinstance(step, User) and self._session.external is not None
+
+    def _search(self, step: Step) -> None:
+        self._follow(step)
+        if step.id in self._session.spans:
+            self._remember(step)
+        elif spans := tuple(dict.fromkeys(self._find(step))):
+            self._session.add_spans(step.id, spans)
 
     def _follow(self, step: Step) -> None:
         """Note what later steps' spans depend on."""
@@ -125,10 +191,11 @@ class SpanFinder:
         return content_spans(self.files, self.index.files_with_part_of(text), text, place, setup.at)
 
     def _message_spans(self, step: User | Notice, text: str) -> list[Span]:
-        if command := _COMMAND.search(text):
-            self._note_command(command[1], command[2] or "")
+        if command := command_name(text):
+            self._note_command(command, command_arguments(text))
             return []
-        wrapped = wrapped_spans(self.files, text, "message", self._skill_arguments)
+        loaded = [span for span in self._session.steps_by_span if span.form == "skill"]
+        wrapped = wrapped_spans(self.files, text, "message", self._skill_arguments, loaded)
         if spans := [*wrapped, *codex_spans(self.files, text, "message")]:
             return spans
         while self._commands:

@@ -1,11 +1,14 @@
-"""Which of a project's files may hold a text. The project is read once, when the first text is looked up."""
+"""Which of a project's files may hold a text. The first look-up reads the project, unless `read` has."""
 
+import asyncio
 import os
 import re
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +21,7 @@ _SUFFIXES = (".py", *_TEXT_SUFFIXES, *_TEMPLATE_SUFFIXES)
 _SKIPPED_FOLDERS = frozenset({".git", ".workbench", "node_modules", "__pycache__", "site-packages"})
 _MAX_FILE_BYTES = 500_000
 _PHRASES_PER_TEXT_FILE = 6
+_REST_PER_SECOND_OF_WORK = 4
 
 # A phrase is text up to the first character that a template or an escape could change.
 _PHRASE = r"""(\w[^\n"'{}\\$%]{7,60})"""
@@ -33,37 +37,55 @@ class ContentIndex:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # By a phrase's first three words, and then by the phrase: the files that have it, or once had it.
+        self._phrases: defaultdict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
         self._by_line: dict[str, set[str]] = {}
-
-    @cached_property
-    def phrases(self) -> dict[tuple[str, ...], dict[str, list[str]]]:
-        """By a phrase's first three words, and then by the phrase: the files that have it."""
-        files_by_phrase = defaultdict(list)
-        for file in self._walk("", []):
-            for phrase in self._phrases_in(file):
-                files_by_phrase[phrase].append(file)
-        index: defaultdict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
-        for phrase, files in files_by_phrase.items():
-            index[tuple(_WORD.findall(phrase)[:3])][phrase] = files
-        return index
+        self._stamps: dict[str, tuple[int, int]] | None = None  # of each file that was read; None until the first read
+        self._rests_until = 0.0
+        self._lock = threading.RLock()
 
     def read(self) -> None:
-        """Read the project now, and not at the first look-up."""
-        self.phrases  # noqa: B018
+        """Read the files that are new or have changed since the last time. A thread may do this."""
+        with self._lock:
+            began = time.monotonic()
+            stamps = self._stamps or {}
+            for file in self._walk("", []):
+                with suppress(OSError):
+                    status = os.stat(f"{self._folder}/{file}")  # noqa: PTH116 (a Path costs more than the call)
+                    stamp = status.st_ctime_ns, status.st_size
+                    if stamps.get(file) != stamp and status.st_size <= _MAX_FILE_BYTES:
+                        stamps[file] = stamp
+                        self._add(file)
+            if self._stamps is not None:
+                self._rests_until = time.monotonic() + _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
+            self._stamps = stamps
+
+    async def refresh(self) -> None:
+        """`read` in a thread. In a large project it first waits a little, so that it never runs all the time."""
+        await asyncio.sleep(self._rests_until - time.monotonic())
+        await asyncio.to_thread(self.read)
+
+    def _add(self, file: str) -> None:
+        self._by_line.clear()
+        for phrase in self._phrases_in(file):
+            self._phrases[_first_words(phrase)].setdefault(phrase, set()).add(file)
 
     def files_with_part_of(self, text: str) -> list[str]:
         found: set[str] = set()
-        for line in text.split("\n"):
-            if line not in self._by_line:
-                self._by_line[line] = set(self._files_for(line))
-            found |= self._by_line[line]
+        with self._lock:
+            if self._stamps is None:
+                self.read()
+            for line in text.split("\n"):
+                if line not in self._by_line:
+                    self._by_line[line] = set(self._files_for(line))
+                found |= self._by_line[line]
         return sorted(found)
 
     def _files_for(self, line: str) -> Iterator[str]:
         words = tuple(_WORD.findall(line))
         keys = {words[start : start + length] for length in (1, 2, 3) for start in range(len(words))}
-        for key in keys & self.phrases.keys():
-            for phrase, files in self.phrases[key].items():
+        for key in keys & self._phrases.keys():
+            for phrase, files in self._phrases[key].items():
                 # A single word is in too much code to count, unless it is all of the line, as in Chinese.
                 if phrase in line and (len(key) > 1 or len(words) == 1):
                     yield from files
@@ -71,8 +93,6 @@ class ContentIndex:
     def _phrases_in(self, file: str) -> set[str]:
         try:
             with open(f"{self._folder}/{file}", "rb", buffering=0) as opened:  # noqa: PTH123 (a Path costs more)
-                if os.fstat(opened.fileno()).st_size > _MAX_FILE_BYTES:
-                    return set()
                 text = opened.read().decode("utf-8-sig", errors="replace")
         except OSError:
             return set()
@@ -105,6 +125,11 @@ class ContentIndex:
                     yield from self._walk(f"{path}/", rules)
             elif _may_be_source(entry) and not _is_ignored(path, rules):
                 yield path
+
+
+@lru_cache(maxsize=4096)  # many files have the same phrases
+def _first_words(phrase: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(phrase)[:3])
 
 
 def _whole_words(phrase: str) -> str:

@@ -89,7 +89,7 @@ def own_result_spans(
             if file in found or not (is_named or is_page or _may_hold(text, skill)):
                 continue
             found.add(file)
-            source = skill.text if loads_body else agent.masked(skill.text)
+            source = skill.source if loads_body else agent.masked(skill.source)
             masked = not loads_body
             span = Span(
                 file=file, place="result", text="", source=source, masked=masked, skill=(agent.name, skill.name, "")

@@ -102,7 +102,7 @@ def _own_skill_text(agent: Agent, specs: dict[str, AgentSpec], span: Span, sessi
         if any(version and version.mode != "off" for version in earlier):
             skill = None
     if not other_file:
-        return skill.text if skill else f"[The skill {name} is no longer available.]"
+        return skill.source if skill else f"[The skill {name} is no longer available.]"
     with suppress(InputError):
         if skill:
             return read_skill_file(agent, skill, other_file)

@@ -5,18 +5,20 @@ A wrapper names the file, so these are found even if the file has changed since.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from workbench.session.spans import Span, SpanForm, SpanPlace
-from workbench.session.wrappers import SKILL_OPENING
+from workbench.session.wrappers import INSTRUCTIONS_HEADING, SKILL_OPENING
 from workbench.sources.files import SourceFiles
 from workbench.sources.forms import ARGUMENTS_HEADING, field_of, header_of, lines_of, render
 from workbench.sources.templates import CannotPatch, find_filled
 
-_INSTRUCTIONS = re.compile(r"^Contents of (/[^\n]*?)(?: \([^\n/]*\))?:\n\n", re.MULTILINE)
 _SKILL = re.compile(rf"^{SKILL_OPENING}([^\n]+)\n\n", re.MULTILINE)
-_END_OF_REPEATED_SKILL = re.compile(r"\n\n---\n\n### Skill: |\n</system-reminder>")
+_END_OF_REPEATED_SKILL = re.compile(
+    r"\n\n---\n\n### Skill: |\n</system-reminder>"
+    r"|\n\n(The following (deferred tools|skills) are|Available agent types|# Environment\n|Today's date is)"
+)
 _SKILL_LIST = re.compile(r"skills are available[^\n]*\n\n(?=- )")
 _AGENT_LIST = re.compile(r"Available agent types[^\n]*\n(?=- )")
 _ENTRY = re.compile(
@@ -81,13 +83,23 @@ def _inferred_source(today: str, form: SpanForm, arguments: tuple[str, ...], tex
     return text if form == "file" else header_of(today) + text
 
 
-def wrapped_spans(files: SourceFiles, text: str, place: SpanPlace, skill_arguments: dict[str, str]) -> Iterator[Span]:
-    """Yield the spans in one text. `skill_arguments` has what each skill was last called with, by its name."""
+def wrapped_spans(
+    files: SourceFiles, text: str, place: SpanPlace, skill_arguments: dict[str, str], loaded: Iterable[Span] = ()
+) -> Iterator[Span]:
+    """Yield the spans in one text.
+
+    `skill_arguments` has what each skill was last called with, by its name. `loaded` has the spans of earlier loads.
+    """
     if "Contents of /" in text and (place != "result" or "<system-reminder>" in text):
         yield from _instruction_files(files, text, place)
     if place == "result":
         return
     for heading in _SKILL.finditer(text):
+        # After a compaction a skill is repeated amid other text, and nothing marks its end. Its load shows that.
+        repeated = [span for span in loaded if text.startswith(f"{span.head}{span.text}\n\n", heading.start())]
+        if repeated and heading.start():
+            yield max(repeated, key=lambda span: len(span.text))
+            continue
         end = _END_OF_REPEATED_SKILL.search(text, heading.end()) if heading.start() else None
         body = text[heading.end() : end.start() if end else len(text)]
         given = skill_arguments.get(heading[1].rpartition("/")[2], "")
@@ -101,7 +113,7 @@ def wrapped_spans(files: SourceFiles, text: str, place: SpanPlace, skill_argumen
 
 
 def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
-    headings = list(_INSTRUCTIONS.finditer(text))
+    headings = list(INSTRUCTIONS_HEADING.finditer(text))
     for position, heading in enumerate(headings, 1):
         end = headings[position].start() if position < len(headings) else len(text)
         body = text[heading.end() : end].partition("\n</system-reminder>")[0]

@@ -110,7 +110,7 @@ class ViewState:
         return Timeline(self.session, limit, self._stale_replies_by_id())
 
     def _stale_replies_by_id(self) -> dict[int, Reply]:
-        stale = self.debugger.stale_replies(branch=self.branch) if self.marks_stale_replies else []
+        stale = self.debugger.stale_replies(branch=self.branch, wait=False) if self.marks_stale_replies else []
         if stale is not self._stale:  # there may be thousands, and the debugger gives one list until they change
             self._stale = stale
             self._stale_by_id = {reply.id: reply for reply in stale}

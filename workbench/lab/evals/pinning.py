@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,12 +21,15 @@ from workbench.session.history import History, ToolInvocation
 from workbench.session.known_tools import essential_arguments
 from workbench.session.loads import holds_text, with_new_file
 from workbench.session.paths import answer_of, status_of
+from workbench.session.spans import Span
 from workbench.session.spec import LOAD_SKILL, READ_RESULT
 from workbench.session.steps import Content, Result, text_of
 from workbench.session.tree import Branch, Session
 from workbench.sources.forms import render
 from workbench.sources.reads import own_result_spans
 from workbench.util.redaction import split_at_labels
+
+StepSpans = Mapping[int, tuple[Span, ...]]  # by step id
 
 SPARE_STEPS = 2  # room for one more call and its result
 LONGEST_ARGUMENT = 60  # characters; of a longer one only the beginning is expected
@@ -36,9 +39,9 @@ _CHARS_SEARCHED_FOR_FACTS = 10_000
 _WORD_WITH_DIGIT = re.compile(r"(?<![\w-])[\w-]*\d(?:[\w-]|[.,:]\d)*")  # an id, an amount, a date or a time
 
 
-def pin(branch: Branch, folder: Path, name: str, *, replace: bool = False) -> Path:
+def pin(branch: Branch, folder: Path, name: str, *, replace: bool = False, spans: StepSpans | None = None) -> Path:
     """Write a branch of our own agent as evals/NAME.toml in its folder, and return that path."""
-    return write_test(case_of(branch.history, load_agent(folder)), folder, name, replace=replace)
+    return write_test(case_of(branch.history, load_agent(folder), spans), folder, name, replace=replace)
 
 
 def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording: Session | None = None) -> Path:
@@ -77,15 +80,16 @@ def require_pinnable(history: History) -> None:
         raise InputError("This run cannot be pinned: its recording holds no user message.")
 
 
-def case_of(history: History, agent: Agent) -> Case:
-    """Make the test that expects a run to go as this one did."""
+def case_of(history: History, agent: Agent, spans: StepSpans | None = None) -> Case:
+    """Make the test that expects a run to go as this one did. Without `spans`, skills are known by today's text."""
     require_pinnable(history)
     masker = CaseMasker(history, agent)
     stopped_write = next((each for each in history.invocations if each.writes and not _was_settled(each)), None)
     if stopped_write:  # it has no answer to record, so the test is about the decision to make it
         history = _through(history, stopped_write)
     invocations = [each for each in history.invocations if each.call.name != READ_RESULT]
-    recorded = (_recorded_answer(each, masker) for each in invocations if not _must_run_again(each, agent))
+    with_spans = [(each, _skill_spans(each, agent, spans or {})) for each in invocations]
+    recorded = (_recorded_answer(each, found, masker) for each, found in with_spans if not _must_run_again(each, found))
     return Case(
         messages=tuple(masker.text(message.words or message.text) for message in history.messages),
         files=_files_of(history, masker),
@@ -214,16 +218,23 @@ def _values_in(result: str) -> list[str]:
     return values
 
 
-def _must_run_again(invocation: ToolInvocation, agent: Agent) -> bool:
-    """Whether a read gave a skill's text in a layout that no placeholder stands for, or the output of its script."""
+def _skill_spans(invocation: ToolInvocation, agent: Agent, known: StepSpans) -> list[Span]:
     result, spec = invocation.result, invocation.spec
-    if result is None or result.origin == "edited" or invocation.writes or spec.external:
+    if result is None or result.origin == "edited" or spec.external:
+        return []
+    return list(
+        known.get(result.id) or own_result_spans(agent, {spec.name: spec}, invocation.call, result, result.text, ())
+    )
+
+
+def _must_run_again(invocation: ToolInvocation, spans: list[Span]) -> bool:
+    """Whether a read gave a skill's text in a layout that no placeholder stands for, or the output of its script."""
+    if invocation.writes:
         return False
-    spans = own_result_spans(agent, {spec.name: spec}, invocation.call, result, result.text, ())
     return any(span.form == "output" or not holds_text(span.text, render(span.form, span.source)) for span in spans)
 
 
-def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded | None:
+def _recorded_answer(invocation: ToolInvocation, spans: list[Span], masker: CaseMasker) -> Recorded | None:
     """Record a call's answer. Skills and sub-agents are part of what is tested, so their text is never recorded."""
     call, result = invocation.call, invocation.result
     if result is None or result.outcome != "answered":
@@ -233,7 +244,7 @@ def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded
         tool = invocation.spec.tools_by_name.get(call.name)
         if tool and tool.kind in ("builtin", "agent"):
             return None
-        content = _with_skill_placeholders(content, result, invocation)
+        content = _with_skill_placeholders(content, result, invocation, spans)
 
     arguments = masker.arguments(invocation)
     is_live_read = result.origin != "edited" and not invocation.writes
@@ -248,9 +259,15 @@ def _recorded_answer(invocation: ToolInvocation, masker: CaseMasker) -> Recorded
     )
 
 
-def _with_skill_placeholders(content: Content, result: Result, invocation: ToolInvocation) -> Content:
+def _with_skill_placeholders(
+    content: Content, result: Result, invocation: ToolInvocation, spans: list[Span]
+) -> Content:
     skills = [(skill.name, text) for skill in invocation.spec.skills for text in (skill.text, skill.body)]
-    for name, text in [*skills, *result.skill_files.items()]:
+    for span in spans:
+        if span.skill and span.form != "output":
+            _, skill_name, other_file = span.skill
+            skills.append((f"{skill_name}/{other_file or Path(span.file).name}", render(span.form, span.source)))
+    for name, text in skills:
         if holds_text(result.text, text):
             content = map_text(content, partial(with_new_file, old=text, new=skill_placeholder(name)))
     return content

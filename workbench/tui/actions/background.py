@@ -36,6 +36,13 @@ def on_session_opened(screen: MainScreen) -> None:
         screen.start(lambda: _find_questions(screen), replaces="questions")
     else:
         screen.start(screen.debugger.follow_file, replaces="session")
+        screen.start(lambda: _find_spans(screen), replaces="spans")
+
+
+async def _find_spans(screen: MainScreen) -> None:
+    await asyncio.sleep(_FIRST_KEYS_SECONDS)
+    await screen.debugger.find_spans()
+    screen.state.changed()
 
 
 async def _find_recent_runs(screen: MainScreen) -> None:
