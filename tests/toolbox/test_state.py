@@ -216,3 +216,12 @@ async def test_samples_a_pin_and_its_test_name_the_write_that_they_rest_on(tmp_p
     async with Debugger(tmp_path) as debugger:
         verdict = (await debugger.test())[0]
     assert verdict.status == "passed" and write in verdict.warnings[0]
+
+
+async def test_a_write_from_before_a_resume_is_named_though_an_equal_one_has_run_since(cart, api):
+    api.say(call("add", item="tea"), "Added.", call("add", item="tea"), call("items"))
+    await cart.ask()
+    cart.reopen()
+    await cart.ask()
+    assert json.loads(cart.results[-1].text) == ["tea"]
+    assert 'add {"item":"tea"}' in cart.results[-1].state_notes[0]

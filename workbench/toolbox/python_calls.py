@@ -80,7 +80,7 @@ class PythonCalls:
         pools = context.state.processes((self, BranchPools), lambda: BranchPools(self._factory))
         self._in_use.add(pools)
         pool = pools.pool_for(Counter(each.call.key for each in writes))
-        done: set[bytes] = set()
+        done: Counter[bytes] = Counter()
 
         def note_writes_and_exchange(worker: WorkerProcess) -> Awaitable[ToolOutput]:
             done.update(pool.writes)  # only now, since a call that had its turn before this one may have lost them
@@ -91,8 +91,13 @@ class PythonCalls:
             self._factory.forget_imports()
         if not writes:
             return output
-        held = [each.call for each in writes if each.call.key in done]
-        missing = [each.call for each in writes if each.call.key not in done]
+        held, missing = [], []
+        for each in writes:  # they are counted, since a path may have the same write twice
+            if done[each.call.key]:
+                done[each.call.key] -= 1
+                held.append(each.call)
+            else:
+                missing.append(each.call)
         output.state_notes = notes_on(missing, NOT_DONE_HERE)
         if output.lost:
             output.state_notes += notes_on(held, STATE_LOST)
