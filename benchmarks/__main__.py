@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import install, keys, proxy, races, runs, wide
+from benchmarks import install, keys, proxy, races, runs, suites, wide
 from benchmarks.report import machine
 from benchmarks.rig import Rig, fake_api
 
@@ -15,6 +15,7 @@ PARTS = {
     "keys": keys.measure,
     "proxy": proxy.measure,
     "runs": runs.measure,
+    "suites": suites.measure,
     "wide": wide.measure,
 }
 
@@ -36,6 +37,8 @@ def main(parts: tuple[str, ...], setup: bool, rounds: int, only: str, workbench:
         install.peers()
     if "races" in parts and not install.has_peers():
         raise click.UsageError("The races need the peers. Add --setup, or name other parts.")
+    if "suites" in parts and not suites.INSPECT_PYTHON.exists():
+        raise click.UsageError("The suites need Inspect. Add --setup, or name other parts.")
     missed = False
     with fake_api() as url:
         rig = Rig(workbench or install.product(), url, rounds, only)

@@ -1,6 +1,7 @@
 """A fake Messages API on loopback. It prints its port, and follows the last marker in each request:
 
     @@tools=N@@       call `probe` until the history holds N results, then answer
+    @@tools=N,MS@@    the same, after waiting MS milliseconds for each reply
     @@markdown=N@@    stream N deltas of four characters at once; also `korean` and `code`
     @@markdown=N,R@@  the same, at R deltas a second
 
@@ -89,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
         if kind != b"tools":
             self._send_stream(_long_answer(kind.decode(), int(count)), int(rate or 0))
             return
+        if rate:
+            time.sleep(int(rate) / 1000)
         message = _next_in_loop(body.count(b'"tool_use_id"'), int(count))
         if _STREAM.search(body):
             self._send_stream(_events(message, 64), 0)

@@ -34,6 +34,7 @@ def peers() -> None:
         _run("micromamba", "create", "-q", "-y", "-p", ROOT / "python", "-c", "conda-forge", "python=3.13")
     _environment("langgraph", "langgraph==1.3.6", "langchain-anthropic==1.9.3", "langgraph-checkpoint-sqlite==3.2.0")
     _environment("vibe", "mistral-vibe==3.0.2")
+    _environment("inspect", "inspect-ai==0.3.299", "anthropic==2.25.0")
     _run("npm", "install", "--silent", "--prefix", ROOT / "pi", "node@22", "@earendil-works/pi-coding-agent@1.11.0")
 
 

@@ -78,7 +78,7 @@ def test_names_pick_files_rows_and_patterns_and_unused_files_are_named(tmp_path)
     assert [note.split()[0] for note in unused_files(load_agent(tmp_path))] == ["evals/notes.json", "evals/old.csv"]
 
 
-TEXTS = ["a*z", "it's \"so\"", "-no", "tool:x is:error", "/etc/x", "c:\\*", "input.a:b", "{{text}}"]
+TEXTS = ["a*z", 'it\'s "so"', "-no", "tool:x is:error", "/etc/x", "c:\\*", "input.a:b", "{{text}}"]
 
 
 @pytest.mark.parametrize("query", ["said:{{text}}", "{{text}}", "'{{text}}'", "input.order_id:{{text}}"])
