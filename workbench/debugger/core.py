@@ -17,6 +17,7 @@ from workbench.importers.reading import read_session
 from workbench.session.file import HeadRecord
 from workbench.session.history import ToolInvocation
 from workbench.session.request import RequestBuilder
+from workbench.session.spec import OPENAI_PREFIXES
 from workbench.session.steps import Step
 from workbench.session.store import new_session_path, rescue
 from workbench.session.tree import Branch, Session
@@ -249,6 +250,10 @@ class DebuggerCore:
 
         runtime.use_model(self._chosen_model)
         self._missing_credentials = missing_credentials(runtime.model, runtime.agent.environment) or ""
+        program = None if self._chosen_model else self.session.external
+        if self._missing_credentials and program and program.model.startswith(OPENAI_PREFIXES):
+            # Its reruns ask its own model, and need no key for the folder's.
+            self._missing_credentials = missing_credentials(program.model, runtime.agent.environment) or ""
         if self._missing_credentials and self._offline_fallback:
             runtime.use_model(OFFLINE)
 

@@ -210,8 +210,8 @@ class LabOperations(RunOperations):
         """Load what these tests, or all, need."""
         if self.tests_run_tools(*names):
             await self.prepare_experiment()
-        else:
-            await self.prepare(runs_tools=False)
+        else:  # each test asks its recording's model, and needs no key for the folder's
+            await self.prepare(asks_model=False, runs_tools=False)
 
     def find_tests(self, names: Iterable[str] = ()) -> list[str]:
         """The names of these pinned tests, or of all. Raises an `InputError` if one is missing or cannot be read."""

@@ -9,7 +9,7 @@ from enum import IntEnum
 from workbench.lab.why.behaviour import Behaviour
 from workbench.lab.why.prerequisites import CallArguments, Prerequisite
 from workbench.lab.why.recorded import RecordedRequest
-from workbench.lab.why.request_texts import JsonPath, RequestText, TextCut
+from workbench.lab.why.request_texts import JsonPath, RequestText, TextCut, name_of_tool
 from workbench.lab.why.stretches import Stretch, json_stretches, line_stretches, looks_like_json, source_stretches
 from workbench.session.spec import CATALOGUE_HEADING
 from workbench.session.steps import Notice, User
@@ -196,9 +196,9 @@ class RequestPieces:
     def _tools_on_offer(self) -> Iterator[Piece]:
         """A tool can draw the model by its name alone. One that the model has called must stay."""
         recorded = self._recorded
-        needed = recorded.tools_called | {as_dict(recorded.editable.body.get("tool_choice")).get("name")}
+        needed = recorded.tools_called | {name_of_tool(as_dict(recorded.editable.body.get("tool_choice")))}
         for tool in as_dicts(recorded.editable.body.get("tools")):
-            name = str(tool.get("name"))
+            name = name_of_tool(tool)
             is_needed = name in needed or self._behaviour.is_about_tool(name)
             if not is_needed and not recorded.is_vendors_tool(name):
                 file, line = recorded.place_of_tool(name)

@@ -10,6 +10,7 @@ from workbench.lab.unattended import recorded_specs
 from workbench.lab.why.request_texts import EditableRequest, JsonPath, RequestText
 from workbench.loop.external import unreachable_model, usable_options
 from workbench.loop.runtime import AgentRuntime
+from workbench.providers.formats import as_sent
 from workbench.session.api_rules.turns import sendable
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import conversation, spec_in_force
@@ -41,6 +42,8 @@ class RecordedRequest:
         runtime.span_finder(session).catch_up()
         self.spec = _spec_to_send(session, runtime, self.path, reply)
         request = RequestBuilder(session, keep_thinking=False).build(self.path, self.spec, reply.scope)
+        if request.program:  # it is the program's own request that has to be cut
+            request = as_sent(request, runtime.model_client.endpoint(request.model))
         self.editable = EditableRequest(request)
         sources = sources_of_request(session, self.path, reply.scope)
         self.sources = [source for source in sources if source.text.strip() and source.span.form != "output"]
@@ -138,7 +141,7 @@ def _invocations_by_path(texts: list[RequestText], invocations: list[ToolInvocat
     by_block: dict[JsonPath, ToolInvocation] = {}
     found = {}
     for text in texts:
-        block = text.path[:4]  # the message's position, and the result's in it
+        block = text.result
         if text.role == "result" and block not in by_block and waiting[text.owner]:
             by_block[block] = waiting[text.owner].pop()
         if text.role == "result" and block in by_block:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from workbench.providers.formats import FORMATS
 from workbench.session.blocks import without
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.request import Request
-from workbench.util.json_fields import Json, as_dict, as_dicts
+from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
 
 TextRole = Literal["tool", "prompt", "message", "reply", "result"]
 JsonPath = tuple[str | int, ...]
@@ -25,6 +26,7 @@ class RequestText(NamedTuple):
     text: str
     role: TextRole
     owner: str = ""  # the name of the tool that it describes, or the id of the call that it answers
+    result: JsonPath = ()  # of the result that it is part of
 
 
 class TextCut(NamedTuple):
@@ -42,7 +44,7 @@ class EditableRequest:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.body: Json = json.loads(request.body)
-        self.texts = list(_texts_of(self.body))
+        self.texts = list(_texts_of(self.body) if request.format == "messages" else _openai_texts(request, self.body))
         self._by_path = {text.path: text for text in self.texts}
 
     def cut(self, cuts: Iterable[TextCut], tools: Collection[str] = (), *, varying: Collection[str] = ()) -> Request:
@@ -62,9 +64,9 @@ class EditableRequest:
             branch[path[-1]] = _cut_text(self._by_path[path], its_cuts)
         body: Json = _changed(self.body, changes)
         if tools:
-            kept = [tool for tool in body["tools"] if tool.get("name") not in tools]
-            body = body | {"tools": kept} if kept else without(body, "tools", "tool_choice")
-        if varying and b'"cache_control":' in self.request.body:
+            kept = [tool for tool in body["tools"] if name_of_tool(tool) not in tools]
+            body = body | {"tools": kept} if kept else without(body, "tools", "tool_choice", "parallel_tool_calls")
+        if varying and self.request.format == "messages" and b'"cache_control":' in self.request.body:
             body = _with_only_prefix_cached(body, varying)
         return replace(self.request, body=json.dumps(body, separators=(",", ":")).encode())
 
@@ -76,6 +78,36 @@ def _texts_of(body: Json) -> Iterator[RequestText]:
     for position, message in enumerate(body["messages"]):
         role: TextRole = "reply" if message.get("role") == "assistant" else "message"
         yield from _content_texts(message.get("content"), ("messages", position, "content"), role)
+
+
+def _openai_texts(request: Request, body: Json) -> Iterator[RequestText]:
+    wire_format = FORMATS[request.format]
+    field = wire_format.entries_field
+    for position, tool in enumerate(as_dicts(body.get("tools"))):
+        yield from _descriptions(tool, ("tools", position), name_of_tool(tool))
+    yield from _content_texts(body.get("instructions"), ("instructions",), "prompt")
+    if isinstance(body[field], str):
+        yield RequestText((field,), body[field], "message")
+        return
+    prompt_length = wire_format.prompt_entries(body)
+    for position, entry in enumerate(body[field]):
+        path = (field, position)
+        for index, tool in enumerate(as_dicts(entry.get("tools"))):
+            yield from _descriptions(tool, (*path, "tools", index), name_of_tool(tool))
+        if call_id := as_text(entry.get("tool_call_id") or entry.get("call_id")):
+            name = "output" if "call_id" in entry else "content"
+            texts = _content_texts(entry.get(name), (*path, name), "result", call_id)
+            yield from (text._replace(result=path) for text in texts)
+        elif "role" in entry:
+            role: TextRole = "reply" if entry["role"] == "assistant" else "message"
+            yield from _content_texts(
+                entry.get("content"), (*path, "content"), "prompt" if position < prompt_length else role
+            )
+
+
+def name_of_tool(tool: Json) -> str:
+    """In any wire format. Empty for a tool that has only a type."""
+    return as_text((as_dict(tool.get("function")) or tool).get("name"))
 
 
 def _descriptions(value: Any, path: JsonPath, tool: str) -> Iterator[RequestText]:
@@ -92,11 +124,12 @@ def _content_texts(content: Any, path: JsonPath, role: TextRole, call_id: str = 
         yield RequestText(path, content, role, call_id)
         return
     for position, block in enumerate(as_dicts(content)):
-        if block.get("type") == "text":
+        if block.get("type") in ("text", "input_text", "output_text"):
             yield RequestText((*path, position, "text"), str(block.get("text", "")), role, call_id)
         elif block.get("type") == "tool_result":
             answers = str(block.get("tool_use_id"))
-            yield from _content_texts(block.get("content"), (*path, position, "content"), "result", answers)
+            texts = _content_texts(block.get("content"), (*path, position, "content"), "result", answers)
+            yield from (text._replace(result=(*path, position)) for text in texts)
 
 
 def _cut_text(whole: RequestText, cuts: list[TextCut]) -> str:
