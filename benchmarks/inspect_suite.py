@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """The suites' work in Inspect, at its default settings. It runs in Inspect's own environment.
 
 python inspect_suite.py ROWS.jsonl MODEL messages|tool

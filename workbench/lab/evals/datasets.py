@@ -14,6 +14,7 @@ from workbench.util.json_fields import Json
 from workbench.util.text import counted
 
 DATASET_SUFFIXES = (".jsonl", ".csv", ".tsv")
+_ONE_OBJECT = 'Each line must be one JSON object, such as {"name": "Ada"}'
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 20  # for the header, which may have a title above it
 
@@ -65,9 +66,9 @@ def _json_rows(text: str, path: str) -> Iterator[tuple[int, Json]]:
         try:
             value = parse_json(line.encode())
         except ValueError as error:
-            raise BrokenFile(path, number, f"not JSON: {getattr(error, 'msg', error)}") from None
+            raise BrokenFile(path, number, f"not JSON: {getattr(error, 'msg', error)}. {_ONE_OBJECT}") from None
         if not isinstance(value, dict):
-            raise BrokenFile(path, number, 'each line must be one JSON object, such as {"name": "Ada"}')
+            raise BrokenFile(path, number, f"not an object. {_ONE_OBJECT}")
         yield number, value
 
 
