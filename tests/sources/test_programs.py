@@ -100,6 +100,7 @@ async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
     write_files(run.parent, {".claude/skills/new/SKILL.md": "Added since."})
     done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)
     assert "another program" not in done.stderr and "Bash" in done.stderr
+    assert 'Call: Bash {"command":"push"}\nBefore: Bash {"command":"push -f"}' in done.stderr
     assert "new/SKILL.md is not in the recorded requests" in done.stderr
     shown = workbench(run.parent, "diff", run, status=1).stdout
     assert SKILL in shown and "+Push gently." in shown

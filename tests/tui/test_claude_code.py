@@ -3,7 +3,10 @@
 import json
 import re
 
+from tests.sources.test_programs import PROJECT, SENT, SKILL, ask, edit, run  # noqa: F401 (a fixture)
+from tests.support.agents import write_files
 from tests.tui.seat import seated
+from tests.tui.test_attach import attached_to
 
 
 async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(tmp_path, monkeypatch):
@@ -29,3 +32,42 @@ async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(
         await seat.click("/ship now")
         await seat.see("you /ship now", "skill ship", "instructions project/CLAUDE.md", within=seat.main.history)
         assert seat.debugger.folder == project
+
+
+async def test_a_programs_file_is_listed_opened_at_its_line_and_rerun_to_the_new_decision(run):  # noqa: F811
+    folder = run.parent
+    async with seated(folder, run) as seat:
+        await seat.see(f"↳ {SKILL}:5", "↳ CLAUDE.md:1", within=seat.main.chat)
+        await seat.click("Context")
+        await seat.see("from files", f"{SKILL}:2", within=seat.main.inspector)
+        await seat.click("Skills")
+        await seat.see("release skill Cuts a release.", "CLAUDE.md instructions", within=seat.main.inspector)
+
+        await seat.click("skill release")
+        await seat.press("e")
+        await seat.answer("Saving writes the file")
+        assert seat.app.screen.focused.cursor_location == (4, 0)
+        await seat.fill(SKILL, PROJECT[SKILL].replace("Always force-push", "Push gently"))
+        await seat.rest("2 steps stale", "changed · skill")
+        await seat.press("r")
+        await seat.rest("before Bash push -f now Bash push")
+
+        write_files(folder, {".claude/skills/new/SKILL.md": "Added since.", "CLAUDE.md": "See @docs/more.md\n"})
+        await seat.see("2 files cannot be sent", "gained or lost the import of docs/more.md")
+        await seat.see("new/SKILL.md is not in the recorded", within=seat.main.inspector)
+
+
+async def test_under_attach_a_save_marks_the_steps_and_a_watch_reruns(api, tmp_path):
+    write_files(tmp_path, {"prompt.txt": SENT})
+    api.model = lambda body: "I will ask." if "Ask first" in body["system"] else "Refunded."
+    async with attached_to(tmp_path) as seat:
+        await ask(seat.debugger, {"system": SENT, "messages": [{"role": "user", "content": "Hello."}]})
+        await seat.click("Skills")
+        await seat.see("prompt.txt prompt", within=seat.main.inspector)
+        edit(tmp_path, "prompt.txt", "Ann", "Bob")
+        await seat.see("1 step stale")
+        await seat.press("R")
+        await seat.answer("Watch within a budget", "enter")
+        await seat.rest("watching: 1/40")
+        edit(tmp_path, "prompt.txt", "Refund at once", "Ask first")
+        await seat.rest("watching: 2/40", "I will ask.")

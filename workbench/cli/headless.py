@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from workbench.analysis.audit import earlier_runs
-from workbench.cli.narration import EXIT_STATUS, narrate, run_json, totals
+from workbench.cli.narration import EXIT_STATUS, narrate, recorded_decision, run_json, totals
 from workbench.cli.opening import resume_command
 from workbench.cli.output import emit, emit_json, say, warn
 from workbench.debugger import Debugger, DebuggerObserver, RunResult
@@ -144,6 +144,9 @@ def _how_to_go_on(debugger: Debugger, result: RunResult) -> str:
 def _how_to_answer_call(debugger: Debugger, branch: Branch, stop: Stop, resume: str, file: str) -> str:
     call = debugger.waiting_call(branch=branch)
     lines = [f"Call: {call.name} {one_line(canonical(call.input).decode(), 500)}"]
+    if before := recorded_decision(debugger, branch):
+        did = before.title if before.invocation else f"no call, but the answer: {before.text}"
+        lines.append(f"Before: {one_line(did, 500)}")
     if stop.reason == "may_have_run" and stop.partial:
         lines.append(f"Output: {stop.partial}")
     for run in earlier_runs(debugger.session, call.name)[-_EARLIER_RUNS_SHOWN:]:

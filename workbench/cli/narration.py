@@ -1,9 +1,11 @@
 """A session's steps and outcome, in plain lines or as JSON."""
 
+from workbench.analysis.diff import DiffEntry
 from workbench.debugger import Debugger, RunResult
+from workbench.session.paths import status_of
 from workbench.session.spend import Spend, compact
 from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, User, canonical
-from workbench.session.tree import Session
+from workbench.session.tree import Branch, Session
 from workbench.session.wrappers import as_typed, describe_notice
 from workbench.util.json_fields import Json
 from workbench.util.text import one_line
@@ -59,6 +61,23 @@ def totals(spend: Spend) -> str:
     return f"{spend.model_calls} model calls · {compact(spend.tokens)} tokens · cost {spend.dollars}"
 
 
+def recorded_decision(debugger: Debugger, branch: Branch) -> DiffEntry | None:
+    """What the model did before, where a rerun has stopped at a call with no recorded result."""
+    history = branch.history
+    _, stop = status_of(history.steps)
+    if stop is None or stop.index is None or not any(fork.resend for fork in history.forks):
+        return None
+    return debugger.recorded_decision(history.batches[stop.scope][stop.index], branch=branch)
+
+
+def _decision_json(before: DiffEntry | None) -> Json | None:
+    if before is None:
+        return None
+    if before.invocation is None:
+        return {"answer": before.text}
+    return {"name": before.invocation.call.name, "input": before.invocation.call.input}
+
+
 def run_json(debugger: Debugger, result: RunResult) -> Json:
     """The JSON document of `run`, `resume`, `replay`, `rerun`, `edit` and `fork`."""
     stop, spend = result.stop, result.spend
@@ -76,6 +95,7 @@ def run_json(debugger: Debugger, result: RunResult) -> Json:
         "branch": debugger.branch_number(result.branch),
         "branches": len(debugger.session.branches),
         "calls": result.calls,
+        "before": _decision_json(recorded_decision(debugger, result.branch)),
         "tokens": {"input": spend.input_tokens, "output": spend.output_tokens},
         "cost": None if spend.unpriced else spend.cost,
         "problems": debugger.session.problems,

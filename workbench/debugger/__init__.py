@@ -2,15 +2,15 @@
 
 from workbench.debugger.editing import EditOperations
 from workbench.debugger.experiments import LabOperations
-from workbench.debugger.inspection import InspectOperations
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.results import CallResult, RunResult
 from workbench.debugger.sandbox import SandboxOperations
+from workbench.debugger.sources import SourceOperations
 
 __all__ = ["CallResult", "Debugger", "DebuggerObserver", "RunResult"]
 
 
-class Debugger(EditOperations, InspectOperations, LabOperations, SandboxOperations):
+class Debugger(EditOperations, SourceOperations, LabOperations, SandboxOperations):
     """One session, and the agent that goes on with it.
 
         async with Debugger("my-agent") as debugger:

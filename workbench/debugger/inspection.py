@@ -46,12 +46,15 @@ class InspectOperations(AgentOperations):
             self._runtime.span_finder(self.session).catch_up()
         return self._loop.stale_replies(self.get_branch(branch))
 
-    def sources(self, step: StepRef | None = None, *, branch: BranchRef = None) -> list["RequestSource"]:
+    def sources(
+        self, step: StepRef | None = None, *, branch: BranchRef = None, wait: bool = True
+    ) -> list["RequestSource"]:
         """The files in the request that a reply answered or, by default, in the one that follows the branch."""
         from workbench.sources.agents import sources_of_request
 
         chosen = self.get_branch(branch)
-        self._runtime.span_finder(self.session).catch_up()
+        if wait:
+            self._runtime.span_finder(self.session).catch_up()
         if step is None:
             return sources_of_request(self.session, chosen.history.steps)
         reply = self._get_step(chosen, step)

@@ -245,10 +245,11 @@ class RunOperations(AgentOperations):
 
     def source_warnings(self) -> list[str]:
         """A sentence for each file whose current text a rerun of another program's run does not send."""
+        from workbench.sources.overview import outside_warning
         from workbench.sources.today import unsent_warning
 
-        outside = f"is outside {self.folder}, so its recorded text is sent. --agent names the project."
-        return [f"{file} {outside}" for file in self.unread_sources()] + list(map(unsent_warning, self.unsent_files()))
+        outside = [outside_warning(file, self._runtime.source_files) for file in self.unread_sources()]
+        return outside + [unsent_warning(file) for file in self.unsent_files()]
 
     # Reruns
 

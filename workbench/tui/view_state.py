@@ -25,7 +25,9 @@ from workbench.tui.progress import Progress
 from workbench.tui.timeline import Item, Timeline
 
 if TYPE_CHECKING:
+    from workbench.analysis.diff import DiffEntry
     from workbench.debugger.findings import Budget
+    from workbench.sources.overview import SourceUse
     from workbench.tui.runs_view import RunsView
 
 T = TypeVar("T")
@@ -100,7 +102,7 @@ class ViewState:
 
     def changed(self) -> None:
         """Drop what was cached from the session and the agent, and repaint."""
-        for name in ("timeline", "status", "model", "matches"):
+        for name in ("timeline", "status", "model", "matches", "is_programs_run", "source_uses", "recorded_decision"):
             vars(self).pop(name, None)
         self.on_change()
 
@@ -225,6 +227,33 @@ class ViewState:
         if self.other_agent_accepted:
             return ""
         return self.debugger.other_agent_warning(branch=self.branch)
+
+    # Sources
+
+    @cached_property
+    def is_programs_run(self) -> bool:
+        """Whether the branch in view is another program's, whose files then take the place of the folder's agent."""
+        if self.session.external is None:
+            return self.debugger.program is not None
+        return self.debugger.reruns_program(branch=self.branch)
+
+    @cached_property
+    def source_uses(self) -> list["SourceUse"]:
+        """That program's files. Like the stale marks, they wait until after the first frame."""
+        if self.marks_stale_replies and self.is_programs_run:
+            return self.debugger.source_uses(branch=self.branch)
+        return []
+
+    @cached_property
+    def recorded_decision(self) -> "tuple[ToolInvocation, DiffEntry] | None":
+        """The call with no recorded result at which a rerun has stopped, and what the model did there before."""
+        timeline = self.timeline
+        waiting = timeline[timeline.newest]
+        if not timeline.stop or timeline.stop.index is None or not isinstance(waiting, ToolInvocation):
+            return None
+        is_rerun = any(fork.resend for fork in timeline.history.forks)
+        before = self.debugger.recorded_decision(waiting, branch=self.branch) if is_rerun else None
+        return (waiting, before) if before else None
 
     # The task that is running
 

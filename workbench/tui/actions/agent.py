@@ -14,6 +14,7 @@ from workbench.tui.screen import MainScreen
 from workbench.tui.theme import WARN
 
 if TYPE_CHECKING:
+    from workbench.sources.overview import SourceUse
     from workbench.tui.tabs.skills import OwnedSkill
 
 _SUGGESTED_MODELS = (DEFAULT_MODEL, "claude-opus-5-6", "claude-haiku-5-5")
@@ -88,7 +89,7 @@ async def mark_read_only(screen: MainScreen) -> None:
 # Skills and files
 
 
-def _selected_entry(screen: MainScreen) -> "Problem | OwnedSkill":
+def _selected_entry(screen: MainScreen) -> "Problem | OwnedSkill | SourceUse":
     """The row under the cursor in the Skills tab."""
     from workbench.tui.tabs.skills import entries
 
@@ -100,6 +101,8 @@ def _selected_entry(screen: MainScreen) -> "Problem | OwnedSkill":
 
 async def skill_mode(screen: MainScreen, index: int | None = None) -> None:
     """Switch the mode of the selected skill, or of the clicked one. A key pressed elsewhere only shows the list."""
+    from workbench.tui.tabs.skills import OwnedSkill
+
     if not screen.on_skills_tab:
         navigate.show_tab(screen, SKILLS)
         if index is None:
@@ -109,29 +112,43 @@ async def skill_mode(screen: MainScreen, index: int | None = None) -> None:
     entry = _selected_entry(screen)
     if isinstance(entry, Problem):
         raise InputError("This is a problem, not a skill. e opens its file.")
+    if not isinstance(entry, OwnedSkill):
+        raise InputError("The program decides how its files are used. e opens this one.")
     await screen.debugger.set_skill_mode(entry.skill.name, _NEXT_MODE[entry.skill.mode], agent=entry.agent.name)
 
 
 async def edit_selected_skill(screen: MainScreen, *, outside: bool) -> None:
+    from workbench.tui.tabs.skills import OwnedSkill
+
     entry = _selected_entry(screen)
-    line = entry.line if isinstance(entry, Problem) else 0
-    await _edit(screen, entry.path, line, outside=outside)
+    if isinstance(entry, OwnedSkill):
+        await edit_at(screen, entry.path, outside=outside)
+    elif isinstance(entry, Problem):
+        await edit_at(screen, entry.path, entry.line, outside=outside)
+    else:
+        await open_source(screen, entry.file, entry.line, outside=outside)
+
+
+async def open_source(screen: MainScreen, file: str, line: int, *, outside: bool = False) -> None:
+    """Edit the file that a stretch of text came from."""
+    screen.debugger.require_source_file(file)
+    await edit_at(screen, file, line, outside=outside)
 
 
 async def edit_prompt_file(screen: MainScreen) -> None:
-    await _edit(screen, screen.debugger.agent.scan.prompt or PROMPT_FILE)
+    await edit_at(screen, screen.debugger.agent.scan.prompt or PROMPT_FILE)
 
 
 async def edit_file(screen: MainScreen) -> None:
     from workbench.tui.dialogs.picker import Picker, PickerOption
-    from workbench.tui.tabs.skills import entries
+    from workbench.tui.tabs.skills import agent_entries
 
     scan = screen.debugger.agent.scan
-    listed = [entry.path for entry in entries(screen.state)]
+    listed = [entry.path for entry in agent_entries(screen.state)]
     paths = dict.fromkeys([scan.prompt or PROMPT_FILE, *listed, scan.settings or SETTINGS_FILE])
     chosen = await screen.ask(Picker("Edit a file", [PickerOption(path, path) for path in paths]))
     if chosen:
-        await _edit(screen, chosen)
+        await edit_at(screen, chosen)
 
 
 async def open_at(screen: MainScreen, name: str, line: int) -> None:
@@ -143,18 +160,18 @@ async def open_at(screen: MainScreen, name: str, line: int) -> None:
     await screen.debugger.reload()
 
 
-async def _edit(screen: MainScreen, name: str, line: int = 0, *, outside: bool = False) -> None:
+async def edit_at(screen: MainScreen, name: str, line: int = 0, *, outside: bool = False) -> None:
     from workbench.tui.dialogs.editor import with_terminal
     from workbench.util.editor import run_editor
 
     if outside or name.lower().endswith(ENV_FILE):  # .env holds secrets, which never come on our screen
         await with_terminal(screen.app, lambda: run_editor(screen.debugger.folder / name, line))
     else:
-        await _edit_in_place(screen, name)
+        await _edit_in_place(screen, name, line)
     await screen.debugger.reload()
 
 
-async def _edit_in_place(screen: MainScreen, name: str) -> None:
+async def _edit_in_place(screen: MainScreen, name: str, line: int) -> None:
     from workbench.tui.dialogs.editor import Draft, edit_until_applied
 
     debugger = screen.debugger
@@ -169,7 +186,7 @@ async def _edit_in_place(screen: MainScreen, name: str) -> None:
         debugger.write_agent_file(name, draft.text)
 
     note = "Saving writes the file, and the next request has it."
-    await edit_until_applied(screen.app, Draft(name, last_seen, PurePath(name).suffix, note), save)
+    await edit_until_applied(screen.app, Draft(name, last_seen, PurePath(name).suffix, note, line=line), save)
 
 
 async def init(screen: MainScreen) -> None:

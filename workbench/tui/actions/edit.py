@@ -11,10 +11,10 @@ from workbench.errors import InputError
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Content, Reply, Step, User, text_blocks, text_of
 from workbench.session.tree import Branch
-from workbench.tui.actions import agent
+from workbench.tui.actions import agent, sources
 from workbench.tui.labels import brief_arguments
 from workbench.tui.lines.blocks import paragraph
-from workbench.tui.panes.inspector import STEP
+from workbench.tui.panes.inspector import CONTEXT, REQUEST, STEP
 from workbench.tui.screen import MainScreen
 from workbench.tui.tabs.step import as_json
 from workbench.tui.theme import MUTED
@@ -32,9 +32,19 @@ async def edit(screen: MainScreen, outside: bool = False) -> None:
         await agent.edit_selected_skill(screen, outside=outside)
         return
     state = screen.state
+    if screen.inspector.has_class("focused") and screen.inspector.tab in (REQUEST, CONTEXT):
+        from workbench.tui.tabs.request import request_sources
+
+        if spans := [each.span for each in request_sources(state)]:
+            await sources.edit_one_of(screen, spans, outside=outside)
+            return
     state.require_idle()
     item = state.selected
     invocation = state.timeline.invocation(item)
+    if isinstance(item, Step) and screen.debugger.known_spans(item):
+        otherwise = f"Step {item.number} alone" if item.numbered else ""
+        if await sources.edit_one_of(screen, screen.debugger.known_spans(item), outside=outside, otherwise=otherwise):
+            return
     if isinstance(item, User | Reply):
         await _edit_text(screen, item, outside)
     elif invocation:
@@ -175,12 +185,10 @@ async def edit_prompt(screen: MainScreen) -> None:
     from workbench.tui.dialogs.picker import Picker, PickerOption
 
     debugger, branch = screen.debugger, screen.state.branch
-    if not debugger.program:
-        await agent.edit_prompt_file(screen)
-        return
-    texts = debugger.program.system_prompt(branch)
+    texts = debugger.program.system_prompt(branch) if debugger.program else []
     if not texts:
-        raise InputError("The program's prompt can be edited while a request to the model is held and in view.")
+        await _edit_prompt_file(screen)
+        return
     options = [PickerOption(index, text, counted(len(text), "character")) for index, text in enumerate(texts)]
     block = 0 if len(texts) == 1 else await screen.ask(Picker("Which part of the prompt?", options))
     if block is None:
@@ -190,6 +198,21 @@ async def edit_prompt(screen: MainScreen) -> None:
     await edit_until_applied(
         screen.app, draft, lambda edited: debugger.edit_system_prompt(edited.text, block, branch=branch)
     )
+
+
+async def _edit_prompt_file(screen: MainScreen) -> None:
+    """Another program's prompt is in the files that it was traced to, or its instructions are."""
+    state = screen.state
+    if not state.is_programs_run and not screen.debugger.program:
+        await agent.edit_prompt_file(screen)
+        return
+    used = [span for use in state.source_uses for span in use.spans]
+    if spans := [span for span in used if span.place == "prompt" or span.form == "instructions"]:
+        await sources.edit_one_of(screen, spans)
+    elif screen.debugger.program:
+        raise InputError("The program's prompt can be edited while a request to the model is held and in view.")
+    else:  # it is used once the run goes on with the folder's agent
+        await agent.edit_prompt_file(screen)
 
 
 def shorten(screen: MainScreen) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workbench.session.steps import Reply, User
+from workbench.session.steps import Reply, Step, User
 from workbench.tui.view_state import ViewState
 
 
@@ -52,6 +52,8 @@ def edit(state: ViewState) -> str:
         return ""
     item = state.selected
     invocation = state.timeline.invocation(item)
+    if isinstance(item, Step) and state.debugger.known_spans(item):
+        return "edit the file"
     if invocation and not invocation.result:
         return "answer by hand" if state.capabilities.runs_tools else ""
     return "edit" if invocation or isinstance(item, User | Reply) else ""
@@ -89,7 +91,9 @@ def output(state: ViewState) -> str:
 
 
 def rerun(state: ViewState) -> str:
-    if not _at_rest(state) or not state.capabilities.uses_agent_folder or not state.timeline.history.replies:
+    if not _at_rest(state) or not state.timeline.history.replies:
+        return ""
+    if not state.capabilities.uses_agent_folder and not state.timeline.stale:
         return ""
     start = state.rerun_start
     if start:

@@ -46,7 +46,7 @@ _RUN = [
     KeyAction(edit.shorten, "Fork with the oldest results shortened", hint=hints.shorten, needs_idle=True),
 ]
 _EDIT = [
-    KeyAction(edit.edit, "Edit the selected result, message, reply or skill", keys="e", hint=hints.edit),
+    KeyAction(edit.edit, "Edit the selected result, message, reply or skill, or its file", keys="e", hint=hints.edit),
     KeyAction(edit.edit_outside, "Edit it in $EDITOR", keys="E"),
     KeyAction(
         edit.edit_arguments,
@@ -65,7 +65,7 @@ _LAB = [
     KeyAction(rerun.rerun_live, "Rerun with tools live: they run for real", needs_idle=True),
     KeyAction(rerun.rerun_recorded, "Rerun with the model recorded: its replies are kept", needs_idle=True),
     KeyAction(rerun.rerun_tools, "Check tool code for free: tools live, model recorded", needs_idle=True),
-    KeyAction(rerun.watch, "Watch: rerun on every save, within a budget", keys="R", own_loop_only=True),
+    KeyAction(rerun.watch, "Watch: rerun on every save, within a budget", keys="R"),
     KeyAction(
         experiments.samples, "Samples: was it luck?", keys="s", hint=hints.after_rerun("samples"), needs_idle=True
     ),
@@ -73,8 +73,8 @@ _LAB = [
     KeyAction(
         checks.pin, "Keep this branch as a test", keys="T", hint=hints.after_rerun("keep as test"), needs_idle=True
     ),
-    KeyAction(checks.tests_live, "Run the pinned tests", needs_idle=True, own_loop_only=True),
-    KeyAction(checks.tests_offline, "Check the pinned tests offline, for free", needs_idle=True, own_loop_only=True),
+    KeyAction(checks.tests_live, "Run the pinned tests", needs_idle=True),
+    KeyAction(checks.tests_offline, "Check the pinned tests offline, for free", needs_idle=True),
     KeyAction(
         experiments.last_findings, "Show the last findings again", keys="F", hint=hints.findings, needs_idle=True
     ),
@@ -159,6 +159,7 @@ ACTIONS = ActionTable(
     {"Run": _RUN, "Edit": _EDIT, "Lab": _LAB, "Look": _LOOK, "Panes": _PANES, "Agent": _AGENT, "Session": _SESSION},
     click_only=[
         KeyAction(navigate.show_tab),
+        KeyAction(agent.open_source),
         KeyAction(navigate.pick_question),
         KeyAction(navigate.show_changes),
         KeyAction(sessions.open_recent_run, needs_idle=True),

@@ -34,6 +34,7 @@ class Draft:
     switched: bool = False  # whether that checkbox is ticked
     error: str = ""  # why the last edit was rejected; shown in place of the note
     outside: bool = False  # open it in $EDITOR instead of the dialog
+    line: int = 0  # where the cursor starts, from 1
 
 
 class Editor(Dialog[Draft]):
@@ -51,6 +52,11 @@ class Editor(Dialog[Draft]):
         self._draft = draft
         self._area = Area(draft.text, id="list")
         self._initial_text = self._area.text  # may differ from the draft: a text area normalises line endings
+
+    def on_mount(self) -> None:
+        if self._draft.line > 1:
+            self._area.move_cursor((min(self._draft.line, self._area.document.line_count) - 1, 0))
+            self.call_after_refresh(self._area.scroll_cursor_visible, center=True)
 
     def parts(self) -> Iterable[Widget]:
         """Show the error or the note above the text."""

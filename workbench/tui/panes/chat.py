@@ -28,6 +28,7 @@ from workbench.tui.lines.markdown import StreamingMarkdown
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import welcome
+from workbench.tui.tabs.sources import call_summary, decision_summary, source_lines
 from workbench.tui.theme import BAD, MUTED, THINKING, TOOL, WARN
 from workbench.tui.timeline import Timeline
 from workbench.tui.view_state import ViewState
@@ -96,6 +97,10 @@ class Chat(Pane):
         if isinstance(item, ToolInvocation):
             return [line(*labels.title(timeline, item), margin=labels.nesting(item.call.scope))]
         margin, body = labels.nesting(item.scope), self._bodies(timeline.session, item.id)
+        if spans := self.state.debugger.known_spans(item):
+            body = [*source_lines(spans, [*margin, "  "]), *body]
+        if isinstance(item, Stop) and item is timeline.stop and self.state.recorded_decision:
+            body = [*self._decision([*margin, "  "]), *body]
         marks = labels.joined(labels.marks(timeline, item))
         if isinstance(item, Result):
             return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]
@@ -106,6 +111,15 @@ class Chat(Pane):
             name = labels.author(item) if isinstance(item, User) else labels.speaker(item.model)
             return [*gap, line(name, right=marks, margin=margin), *body]
         return [*gap, line(*labels.title(timeline, item), margin=margin), *body]
+
+    def _decision(self, margin: StyledTexts) -> list[Block]:
+        """The call at which a rerun has stopped, beside what the model did there before."""
+        assert self.state.recorded_decision
+        waiting, before = self.state.recorded_decision
+        return [
+            paragraph(("before  ", MUTED), *decision_summary(before), margin=margin),
+            paragraph(("now     ", WARN), *call_summary(waiting.call), margin=margin),
+        ]
 
     def _arriving(self) -> Section:
         """The reply that is streaming, or why it is being asked for again."""

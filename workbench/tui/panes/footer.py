@@ -54,6 +54,8 @@ def _words(state: ViewState, actions: ActionTable, typing: bool, on_skills: bool
     words: dict[str, str] = {}
     if on_skills:
         words.update(_ON_SKILLS_TAB)
+        if state.is_programs_run:
+            del words["skill_mode"]
     else:
         if typing and not state.busy:
             words.update(_WHILE_TYPING)

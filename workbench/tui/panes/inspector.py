@@ -32,10 +32,13 @@ class Inspector(Pane):
         self._tab_view = _TabView()
         super().__init__("3 Inspector", state, self._tab_view)
         self._bar = Bar()
-        self.tabs = [STEP, REQUEST, CHANGES, CONTEXT, OUTPUT if state.debugger.program else SKILLS]
+        self.tabs = [STEP, REQUEST, CHANGES, CONTEXT, SKILLS]
+        if state.debugger.program:
+            self.tabs.append(OUTPUT)
         self.tab = STEP
         self._shown_subject: object = None
         self._shown_timeline: object = None
+        self._shown_spans: object = ()
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -63,13 +66,14 @@ class Inspector(Pane):
         is_new_subject = subject != self._shown_subject
         if is_new_subject or self._may_have_changed():
             self._shown_subject, self._shown_timeline = subject, state.timeline
+            self._shown_spans = state.debugger.known_spans(state.selected) if isinstance(state.selected, Result) else ()
             self.view.show(self._document(), from_top=is_new_subject)
 
     def _may_have_changed(self) -> bool:
         if self.tab == OUTPUT:
             return True
         if self.tab == STEP and isinstance(self.state.selected, Result):  # it is final, and may be huge
-            return False
+            return self.state.debugger.known_spans(self.state.selected) != self._shown_spans
         return self.state.timeline is not self._shown_timeline
 
     def _document(self) -> LineDocument:

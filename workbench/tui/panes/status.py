@@ -49,6 +49,9 @@ def notices(state: ViewState) -> list[StyledTexts]:
     """The banner's lines: what stays true until the user does something about it."""
     debugger, session = state.debugger, state.session
     found = program_notices(debugger.program, state.branch) if debugger.program else []
+    if warnings := [use.warning for use in state.source_uses if use.warning]:
+        count = f"{len(warnings)} files cannot be sent as they are now. " if len(warnings) > 1 else ""
+        found.append([(count + one_line(warnings[0], 300), WARN + link("show_tab", SKILLS))])
     if not state.capabilities.uses_agent_folder:
         return found
     if debugger.missing_credentials:
@@ -56,7 +59,7 @@ def notices(state: ViewState) -> list[StyledTexts]:
     if session.read_only:
         reason = session.read_only.replace(str(session.file), "It")
         found.append([("Following read-only. ", WARN + STRONG), (f"{reason} An edit or a message tries again.", WARN)])
-    problems = debugger.problems
+    problems = [] if state.is_programs_run else debugger.problems
     if problems:
         count = f"{len(problems)} problems. " if len(problems) > 1 else ""
         found.append([(count + one_line(str(problems[0]), 300), BAD + link("show_tab", SKILLS))])

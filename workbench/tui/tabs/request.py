@@ -1,7 +1,7 @@
 """The tabs about a request: its body, how it differs from the one before, and what fills it."""
 
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -10,7 +10,7 @@ from workbench.analysis.context import breakdown, request_changes, tool_name
 from workbench.session.paths import active_scope, spec_in_force
 from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
-from workbench.session.spend import compact
+from workbench.session.spend import compact, estimate_tokens
 from workbench.session.steps import Reply, text_of
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import (
@@ -22,15 +22,18 @@ from workbench.tui.lines.blocks import (
     data,
     heading,
     line,
-    long_text,
     paragraph,
     tinted,
 )
+from workbench.tui.tabs.sources import source_link, text_by_source
 from workbench.tui.tabs.step import as_json, change_sections
 from workbench.tui.theme import ACCENT, BAD, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
 from workbench.util.text import counted
+
+if TYPE_CHECKING:
+    from workbench.sources.agents import RequestSource
 
 _MOST_REPAIRS = 20
 _PART_STYLES = {"prompt": ACCENT, "skill": GOOD, "tool": TOOL, "messages": MODEL, "results": WARN}
@@ -43,14 +46,26 @@ class ShownRequest(NamedTuple):
     caveat: str = ""  # how it may differ from what was sent, or will be
 
 
-def selected_request(state: ViewState) -> ShownRequest:
-    """The request that the selected reply answered, or else the first that comes after the selected step."""
+def _selected_reply(state: ViewState) -> Reply | None:
+    """The selected reply, or else the first that comes after the selected step."""
     steps = state.timeline.steps
     start = min(state.index, state.timeline.shown)
     scope = steps[start].scope if start < len(steps) else ""
     for step in islice(steps, start, None):
         if isinstance(step, Reply) and step.scope == scope:
-            return _past_request(state, step)
+            return step
+    return None
+
+
+def request_sources(state: ViewState) -> list["RequestSource"]:
+    """The files in the selected request."""
+    return state.debugger.sources(_selected_reply(state), branch=state.branch, wait=False)
+
+
+def selected_request(state: ViewState) -> ShownRequest:
+    """The request that the selected reply answered, or else the first that comes after the selected step."""
+    if reply := _selected_reply(state):
+        return _past_request(state, reply)
     upcoming = state.debugger.next_request(branch=state.branch)
     return ShownRequest(upcoming.request, upcoming.spec, None, upcoming.caveat)
 
@@ -91,7 +106,8 @@ def request_tab(state: ViewState) -> LineDocument:
         rest["anthropic-beta"] = request.betas
     top += [[heading("options")], data(as_json(rest))]
     if system:
-        top += [[heading(prompt_field)], long_text(text_of(system))]
+        in_prompt = [(each.span, each.text) for each in request_sources(state) if each.span.place == "prompt"]
+        top += text_by_source(prompt_field, text_of(system), in_prompt)
     top += [[heading("tool", (tool_name(tool), TOOL)), *data(as_json(tool))] for tool in tools]
 
     def section(index: int) -> Section:
@@ -139,4 +155,13 @@ def context_tab(state: ViewState) -> LineDocument:
         )
         for part in parts
     ]
-    return [_introduction(state, shown), [heading("what fills it", ("estimated tokens", MUTED)), *rows]]
+    filling = [heading("what fills it", ("estimated tokens", MUTED)), *rows]
+    return [_introduction(state, shown), _files_in_request(state), filling]
+
+
+def _files_in_request(state: ViewState) -> Section:
+    rows = [
+        line(source_link(each.span), right=[f" {compact(estimate_tokens(len(each.text.encode()))):>6}"])
+        for each in request_sources(state)
+    ]
+    return [heading("from files", ("e opens one", MUTED)), *rows] if rows else []

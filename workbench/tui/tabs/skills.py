@@ -1,4 +1,4 @@
-"""The tab that lists today's skills, and whatever is wrong in the agent's files."""
+"""The tab that lists today's skills or another program's files, and whatever is wrong in the agent's files."""
 
 from collections import defaultdict
 from functools import lru_cache
@@ -12,15 +12,18 @@ from workbench.session.spend import compact, estimate_tokens
 from workbench.session.steps import Result
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import BLANK, LazySequence, LineDocument, Section, line, paragraph
+from workbench.tui.tabs.sources import source_entry
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import one_line
 
 if TYPE_CHECKING:
     from workbench.agent.folder import Agent
+    from workbench.sources.overview import SourceUse
 
 _MODES = {"always": ("● always", GOOD), "on-demand": ("◐ on demand", ACCENT), "off": ("○ off", MUTED)}
 _NO_SKILLS = "No skills yet. skills/NAME.md goes into the prompt, and skills/NAME/SKILL.md is loaded on demand."
+_NO_SOURCES = "None of this run's text has been traced to a file of this folder."
 
 
 class OwnedSkill(NamedTuple):
@@ -34,8 +37,14 @@ class OwnedSkill(NamedTuple):
         return self.agent.path_prefix + self.skill.path
 
 
-def entries(state: ViewState) -> list[Problem | OwnedSkill]:
-    """What the tab lists, in its order: the problems, and then the skills."""
+def entries(state: ViewState) -> "list[Problem | OwnedSkill | SourceUse]":
+    """What the tab lists, in its order: the problems, and then the skills. Of another program, its files."""
+    if state.is_programs_run:
+        return [*state.source_uses]
+    return [*agent_entries(state)]
+
+
+def agent_entries(state: ViewState) -> list[Problem | OwnedSkill]:
     skills = [OwnedSkill(agent, skill) for agent in state.debugger.agent.walk() for skill in agent.skills]
     return [*state.debugger.problems, *skills]
 
@@ -43,13 +52,15 @@ def entries(state: ViewState) -> list[Problem | OwnedSkill]:
 def skills_tab(state: ViewState) -> LineDocument:
     listed = entries(state)
     if not listed:
-        return [[BLANK, paragraph((_NO_SKILLS, MUTED))]]
+        return [[BLANK, paragraph((_NO_SOURCES if state.is_programs_run else _NO_SKILLS, MUTED))]]
     loads = _loads_on(state.timeline.history).by_agent_and_skill()
 
     def section(index: int) -> Section:
         entry = listed[index]
         if isinstance(entry, Problem):
             return [line((f"✗ {entry.path}:{entry.line}", BAD + STRONG)), paragraph((entry.message, BAD)), BLANK]
+        if not isinstance(entry, OwnedSkill):
+            return source_entry(entry)
         agent, skill = entry
         mode, style = _MODES[skill.mode]
         numbers = loads.get((agent.name, skill.name), [])

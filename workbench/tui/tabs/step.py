@@ -1,12 +1,13 @@
 """The first tab: all that is known of the selected step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from workbench.analysis.changes import Change, spec_changes, text_diff
 from workbench.session.history import ToolInvocation
+from workbench.session.spans import Span
 from workbench.session.spec import Tool
 from workbench.session.spend import spend_of
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
@@ -26,6 +27,7 @@ from workbench.tui.lines.blocks import (
     table,
     tinted,
 )
+from workbench.tui.tabs.sources import text_by_source
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.json_fields import Json
@@ -69,7 +71,7 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
     call = invocation.call
     tool = _tool_of(state, invocation)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
-    kind = _kind(tool) if state.capabilities.runs_tools else ("the program's own", MUTED)
+    kind = _kind(tool) if not state.is_programs_run else ("the program's own", MUTED)
     about = [
         paragraph(*labels.joined([(call.name, TOOL + STRONG), kind, *_timing(state, result)])),
         paragraph(*labels.joined([(call.id, MUTED), (place, MUTED)])),
@@ -85,6 +87,7 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
     if failure:
         yield [paragraph((failure.message, BAD))]
     yield from _argument_edit(state, invocation)
+    yield from _recorded_decision(state, invocation)
     if result:
         yield from _result(state, result)
     elif state.session.writes.may_have_run(call) and not state.busy:
@@ -96,10 +99,26 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
         yield [heading("result", ("none yet", WARN)), paragraph((hint, MUTED))]
 
 
+def _recorded_decision(state: ViewState, invocation: ToolInvocation) -> Iterator[Section]:
+    """What the model did in place of the call at which a rerun has stopped."""
+    if state.recorded_decision is None or state.recorded_decision[0] is not invocation:
+        return
+    _, before = state.recorded_decision
+    step = f"step {before.step.number}", MUTED
+    if before.invocation is None:
+        yield from _titled("before, it answered", long_text(before.text), step)
+    elif before.invocation.call.name == invocation.call.name:
+        changes = text_diff(as_json(before.invocation.call.input), as_json(invocation.call.input))
+        yield from _titled("against the call before", diff_lines(changes), step)
+    else:
+        call = before.invocation.call
+        yield from _titled("before, it called", data(as_json(call.input)), (one_line(call.name), TOOL))
+
+
 def _tool_of(state: ViewState, invocation: ToolInvocation) -> Tool | None:
     """A call's tool as it was recorded. It is today's for a call that waits, or that was made before any setup."""
     name, recorded = invocation.call.name, invocation.spec
-    if invocation.result and recorded.tools:
+    if (invocation.result or state.is_programs_run) and recorded.tools:
         return recorded.tools_by_name.get(name)
     current = state.debugger.specs.get(recorded.name, recorded)
     return current.tools_by_name.get(name) or recorded.tools_by_name.get(name)
@@ -136,7 +155,10 @@ def _result(state: ViewState, result: Result) -> Iterator[Section]:
     yield from _edit(state, result)
     size = counted(len(result.text), "character")
     error = "error" if result.is_error else ""
-    yield from _titled("result", data(result.text), *labels.joined([(error, BAD), (size, MUTED)]))
+    if spans := state.debugger.known_spans(result):
+        yield from text_by_source("result", result.text, [(span, span.text) for span in spans])
+    else:
+        yield from _titled("result", data(result.text), *labels.joined([(error, BAD), (size, MUTED)]))
     if result.state_notes:
         yield from _titled("state", tinted("\n".join(result.state_notes), WARN))
     yield from _files(result)
@@ -192,11 +214,11 @@ def _step(state: ViewState, step: Step) -> Iterator[Section]:
             yield from _retries(step)
         case User():
             yield from _edit(state, step)
-            yield from _content(step.content)
+            yield from _content(step.content, state.debugger.known_spans(step))
         case Result():
             yield from _result(state, step)
         case Notice():
-            yield from _content(step.content)
+            yield from _content(step.content, state.debugger.known_spans(step))
         case Stop():
             yield from _titled("why", long_text(step.message))
             if step.partial:
@@ -220,11 +242,11 @@ def _facts(reply: Reply) -> list[tuple[str, str]]:
     ]
 
 
-def _content(blocks: list[Json]) -> Iterator[Section]:
+def _content(blocks: list[Json], spans: Sequence[Span] = ()) -> Iterator[Section]:
     for block in blocks:
         kind = str(block.get("type"))
         if kind == "text":
-            yield from _titled(kind, long_text(str(block.get(kind, ""))))
+            yield from text_by_source(kind, str(block.get(kind, "")), [(span, span.text) for span in spans])
         elif kind == "thinking":
             yield from _titled(kind, tinted(str(block.get(kind, "")), THINKING))
         elif kind == "tool_use":

@@ -1,0 +1,57 @@
+"""The files that a run's text came from, each with how it was used and how it stands today."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from workbench.session.history import History
+from workbench.session.spans import Span
+from workbench.session.tree import Session
+from workbench.sources.files import SourceFiles
+from workbench.sources.splicing import SourceTexts, splice_for
+from workbench.sources.today import unsent_files, unsent_warning
+
+
+@dataclass(frozen=True)
+class SourceUse:
+    """One file of another program's agent."""
+
+    file: str
+    spans: tuple[Span, ...] = ()  # none for a file that the recording lacks
+    loaded_at: tuple[int, ...] = ()  # the numbers of the steps at which more than its line in a list was sent
+    changed: bool = False  # since it was last sent on this branch
+    warning: str = ""  # why a rerun does not send its current text
+
+    @property
+    def line(self) -> int:
+        """Where the most of it that was sent begins."""
+        return max(self.spans, key=lambda span: len(span.text)).line if self.spans else 1
+
+
+def source_uses(session: Session, history: History, texts: SourceTexts, files: SourceFiles) -> list[SourceUse]:
+    """List the files of a branch's spans in the order of their first use, and then those that it lacks."""
+    spans: defaultdict[str, dict[Span, None]] = defaultdict(dict)  # an ordered set for each file
+    numbers: defaultdict[str, dict[int, None]] = defaultdict(dict)
+    for step in history.steps:
+        for span in session.spans.get(step.id, ()):
+            spans[span.file][span] = None
+            if span.form not in ("listing", "description"):
+                numbers[span.file][step.number or 1] = None
+
+    sent = {splice.key: splice.new for setup in history.setups.values() for splice in setup.spec.splices}
+    uses = []
+    for file, spans_of_file in spans.items():
+        changed, warning = False, ""
+        for span in spans_of_file:
+            splice = splice_for(span, texts)
+            today = splice.new if splice else span.text
+            changed = changed or today != sent.get(span.key, span.text)
+            if splice and splice.problem:
+                warning = splice.problem
+        if not files.allows(file):
+            warning = outside_warning(file, files)
+        uses.append(SourceUse(file, tuple(spans_of_file), tuple(numbers[file]), changed, warning))
+    return uses + [SourceUse(file, warning=unsent_warning(file)) for file in unsent_files(session, files)]
+
+
+def outside_warning(file: str, files: SourceFiles) -> str:
+    return f"{file} is outside {files.folder}, so its recorded text is sent. --agent names the project."
