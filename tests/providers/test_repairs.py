@@ -65,6 +65,17 @@ async def test_an_expired_container_is_let_go_and_a_missing_call_is_no_answer(ap
     assert [body.get("container") for body in api.requests] == [None, "box", None, None]
 
 
+async def test_a_lasting_500_is_tried_without_the_container_which_is_kept_if_that_fails_too(api, shop):
+    rig = await shop({"workbench.toml": "api_retries = 0"})
+    message = {"content": [text("Ran.")], "stop_reason": "end_turn", "usage": {}, "container": {"id": "box"}}
+    api.say(Raw(b"".join(map(sse, events_of(message))), content_type="text/event-stream"))
+    api.say(*[error(500, "api_error", "Internal server error")] * 3)
+    await rig.ask()
+    assert (await rig.ask()).code == "api_error"
+    assert await rig.run() is None
+    assert [body.get("container") for body in api.requests] == [None, "box", None, "box", None]
+
+
 async def test_an_image_that_is_too_tall_becomes_a_note_and_shortening_takes_the_others(api, shop):
     rig = await shop()
     api.say(call("get_order_status", order_id="A"))

@@ -153,6 +153,8 @@ class ModelClient:
                 return self._reply_to(request, endpoint, message, time.monotonic() - began, failures)
             except ModelError as error:
                 error.args = (Masker(self._environment).text(str(error)),)  # a server may quote the key back
+                if error.status == 500 and len(failures) >= self._retries and "container" in request.data:
+                    error.reason = "container_expired"  # for one that is gone, the API may give only a bare 500
                 wait = self._wait_before_retry(error, len(failures))
                 failures.append(f"{error} Retry {len(failures) + 1} of {self._retries} after {wait:.1f}s.")
             if on_retry:

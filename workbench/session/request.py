@@ -211,11 +211,17 @@ def default_options(model: str) -> Json:
 
 
 def _last_container(steps: Steps) -> str:
-    """Return the code execution container that the last reply used, if any."""
+    """Return the code execution container that the last reply used, unless it seems to be gone.
+
+    If a request has failed without it too, it may not have been the cause, so it is named again.
+    """
+    has_failed_since = False
     for step in reversed(steps):
         if isinstance(step, Reply):
             return step.container
-        if isinstance(step, Stop) and step.reason == "container_expired":
+        if isinstance(step, Stop) and step.reason == "api_error":
+            has_failed_since = True
+        if isinstance(step, Stop) and step.reason == "container_expired" and not has_failed_since:
             break
     return ""
 
