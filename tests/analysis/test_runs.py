@@ -10,9 +10,16 @@ from tests.support.run_logs import bookings, record, saved
 from workbench import Debugger, read_runs
 from workbench.analysis.differences import find_differences
 from workbench.analysis.query import Query
+from workbench.analysis.run_query import clauses_of
 from workbench.analysis.stats import collect
+from workbench.cli.narration import narrate
+from workbench.debugger.runs import search_runs
 from workbench.errors import InputError
+from workbench.exporters import export
 from workbench.importers.reading import read_session
+from workbench.session.cassette import Cassette
+from workbench.tui import labels
+from workbench.tui.timeline import Timeline
 
 LONG_PROMPT = "Be brief. " * 400  # makes a file large enough to be read record by record
 
@@ -169,3 +176,20 @@ def test_a_slash_command_counts_as_loading_its_skill(tmp_path):
     table = read_runs(saved(tmp_path / "log.json", records), failed="meta.reward:0")
     assert len(table.matching("skill:refunds")) == 10
     assert table.differences().found[0].query == "skill:refunds"
+
+
+def test_a_search_finds_and_marks_the_errors_that_the_table_infers_but_a_breakpoint_does_not(log):
+    session = read_session(log)
+    query = Query.parse("is:error")
+    found = [step for match in search_runs(session, query) for step in match.steps]
+    assert len(found) == sum(row.inferred_errors for row in read_runs(log).rows) > 0
+    assert all("~✗" in narrate(session, step) and "inferred" in narrate(session, step) for step in found)
+    assert export(session, "html", raw=True).count("inferred error") == len(found)
+
+    branch = session.branch_of(found[0].id)
+    timeline = Timeline(session, None, {}, branch)
+    assert labels.title(timeline, found[0])[0][0] == "~✗"
+    assert [text for text, _ in labels.marks(timeline, found[0])] == ["inferred error"]
+    assert not query.stops_after(timeline.invocation(found[0]), Cassette(session, branch.history))
+    assert not clauses_of(query)[0].matches(session, branch.history)
+    assert labels.branch_name(session, session.branches[0]) == "#1 first run"

@@ -114,7 +114,8 @@ def find_differences(failed: Sequence[RunRow], others: Sequence[RunRow], named: 
 def traits_of(row: RunRow) -> set[Trait]:
     """Return a run's tools, errors, repeats, skills, and the short values of its arguments and fields."""
     traits = {Trait(f"meta.{name}", text) for name, text in _short_values(row.meta)}
-    for step, invocation, _ in row.index.distinct:
+    for subject in row.index.distinct:
+        step, invocation = subject.step, subject.invocation
         is_error = (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
         if is_error:
             traits.add(Trait("is", "error"))

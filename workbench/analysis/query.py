@@ -32,6 +32,7 @@ class QuerySubject(NamedTuple):
     step: Step | None
     invocation: ToolInvocation | None
     cassette: Cassette
+    infers_errors: bool = False  # a search does. A breakpoint or a verdict goes by the flag alone
 
 
 class QueryTerm(NamedTuple):
@@ -107,7 +108,10 @@ class Query:
         return [each for each in history.invocations if self.holds(QuerySubject(each.result, each, cassette))]
 
     def search(self, session: Session, history: History) -> list[Step]:
-        """Return the steps that match. A call is found at its result or, while it has none, at its reply."""
+        """Return the steps that match. A call is found at its result or, while it has none, at its reply.
+
+        Here `is:error` also holds for an error that is inferred from a result's text.
+        """
         cassette = Cassette(session, history)
         waiting: defaultdict[int, list[ToolInvocation]] = defaultdict(list)
         for invocation in history.invocations:
@@ -117,7 +121,8 @@ class Query:
         for step in history.steps:
             if type(step) is Result:
                 invocations = history.by_step.get(step.id)
-                matches = self.holds(QuerySubject(step, invocations[0] if invocations else None, cassette))
+                answered = invocations[0] if invocations else None
+                matches = self.holds(QuerySubject(step, answered, cassette, True))
             elif type(step) in _SEARCHED_STEPS:
                 matches = self.holds(QuerySubject(step, None, cassette))
                 if not matches and step.id in waiting:
@@ -249,6 +254,8 @@ def _skills(subject: QuerySubject) -> list[str]:
 
 def _is_error(subject: QuerySubject) -> bool:
     step = subject.step
+    if subject.infers_errors and subject.invocation and subject.invocation.has_inferred_error:
+        return True
     return (isinstance(step, Result) and step.is_error) or (isinstance(step, Stop) and step.failed)
 
 

@@ -4,7 +4,6 @@ A run is one conversation from its first message to its end, however many turns 
 branch of a session. An experiment's samples are not runs, and neither is a fork that has not been run since its edit.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -15,18 +14,13 @@ from workbench.analysis.query import meta_of
 from workbench.analysis.run_index import RunIndex
 from workbench.session.history import History
 from workbench.session.paths import pending_calls, status_of
-from workbench.session.spec import AgentSpec
-from workbench.session.steps import Reply, Result, Setup, Stop
+from workbench.session.steps import Reply, Setup, Stop
 from workbench.session.tree import Branch, Session
 
 # "ended" is another program's run whose log stops after a message or a result. The last two are a test's verdicts.
 RunOutcome = Literal["done", "ended", "paused", "failed", "passed", "inconclusive"]
 VERDICT_FIELD = "test_outcome"  # among the fields that a suite saves with a run
 _VERDICTS: dict[object, RunOutcome] = {"passed": "passed", "failed": "failed", "inconclusive": "inconclusive"}
-
-_ERROR_TEXT = re.compile(
-    r'\s*(error\b(?![-.]\w)|traceback \(most recent call last\)|\{\s*"error"\s*:\s*["{]\W*\w)', re.I
-)
 
 
 class RunRow(Struct, kw_only=True, eq=False, gc=False):
@@ -82,11 +76,6 @@ def _is_run(branch: Branch) -> bool:
     return any(step.numbered for step in branch.steps)
 
 
-def is_inferred_error(result: Result, spec: AgentSpec) -> bool:
-    """Whether a result that is not flagged as an error reads as one. Most programs' logs have no such flag."""
-    return spec.external and not result.is_error and _ERROR_TEXT.match(result.text) is not None
-
-
 def row_of(session: Session, branch: Branch, file: Path | None, number: int, load: Callable[[], Session]) -> RunRow:
     """Summarise a branch. The row keeps no reference to the session, unless `load` does."""
     history = History(branch.path())  # not the branch's own, which it would keep
@@ -96,7 +85,7 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
         result = invocation.result
         if result and result.is_error:
             flagged += 1
-        elif result and is_inferred_error(result, invocation.spec):
+        elif result and invocation.has_inferred_error:
             inferred.add(result.id)
     # A fork that was made here has the record's first steps, but not its reward.
     is_own_record = not session.file or branch.fork is None or branch.fork.parent == 0 or _is_test(branch)

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from msgspec import Struct, field, structs
 
-from workbench.analysis.runs import is_inferred_error, runs_in
+from workbench.analysis.runs import runs_in
+from workbench.session.inferred_errors import is_inferred_error
 from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec
 from workbench.session.spend import Spend

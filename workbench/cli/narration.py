@@ -30,7 +30,11 @@ def narrate(session: Session, step: Step, *, whole: bool = False) -> str | None:
             line = " ".join(part for part in parts if part)
         case Result():
             call = session.call_of(step)
-            line = f"{'✗' if step.is_error else '✓'} {call.name if call else '?'}: {text(step.text)}"
+            name = call.name if call else "?"
+            if session.has_inferred_error(step):
+                line = f"~✗ {name} (inferred error): {text(step.text)}"
+            else:
+                line = f"{'✗' if step.is_error else '✓'} {name}: {text(step.text)}"
         case Notice():
             kind, name = describe_notice(step)
             line = f"{kind}: {text(name)}"

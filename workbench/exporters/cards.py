@@ -87,7 +87,7 @@ def _step_card(session: Session, step: Step) -> StepCard:
         case Reply():
             return _reply_card(step)
         case Result():
-            return _result_card(step, _tool_name(session, step))
+            return _result_card(session, step)
         case Start():
             heading = f"Write started: {_tool_name(session, step)}"
             return StepCard(step, "note", heading, [f"allowed by {step.consent}"], [])
@@ -143,10 +143,13 @@ def _block_part(block: Json) -> StepCardPart:
     return StepCardPart("code", pretty(fields), str(block.get("type")), collapsed=True)
 
 
-def _result_card(result: Result, tool_name: str) -> StepCard:
+def _result_card(session: Session, result: Result) -> StepCard:
+    tool_name = _tool_name(session, result)
     details = []
     if result.is_error:
         details.append("error")
+    elif session.has_inferred_error(result):
+        details.append("inferred error")
     if result.outcome != "answered":
         details.append(result.outcome)
     details.append(_duration(result.seconds))

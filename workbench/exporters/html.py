@@ -43,7 +43,7 @@ _PAGE = """<!doctype html>
 
 def render(session: Session) -> str:
     """Render the page. The current branch comes first and whole; the others leave out steps that are shown already."""
-    names = {branch: _branch_name(branch, number) for number, branch in enumerate(session.branches, 1)}
+    names = {branch: _branch_name(session, branch, number) for number, branch in enumerate(session.branches, 1)}
     branches = sorted(session.branches, key=lambda branch: branch is not session.branch)
     current_step_ids = {step.id for step in session.path()}
 
@@ -66,8 +66,8 @@ def _escape(text: str) -> str:
     return html.escape(visible(text))
 
 
-def _branch_name(branch: Branch, number: int) -> str:
-    label = branch.fork.label if branch.fork else "original"
+def _branch_name(session: Session, branch: Branch, number: int) -> str:
+    label = branch.fork.label if branch.fork else session.trunk_label
     return f"Branch {number}: {label}" if label else f"Branch {number}"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
+from workbench.session.inferred_errors import is_inferred_error
 from workbench.session.known_tools import essential_arguments
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.spend import Spend
@@ -56,6 +57,11 @@ class ToolInvocation(Struct, gc=False):
         if self.result is not None and self.result.outcome == "answered":
             return self.result
         return None
+
+    @property
+    def has_inferred_error(self) -> bool:
+        """Whether its result reads as an error, although it is not flagged as one."""
+        return self.result is not None and is_inferred_error(self.result, self.spec)
 
     @property
     def denied_or_interrupted(self) -> bool:

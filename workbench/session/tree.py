@@ -12,6 +12,7 @@ from msgspec import structs
 from workbench.errors import InputError, StorageError
 from workbench.session.file import HeadRecord, SessionFile, SpansRecord, refuse_existing
 from workbench.session.history import History, HistoryCache
+from workbench.session.inferred_errors import is_inferred_error
 from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import LATEST_TIME, Call, Fork, Reply, Result, Setup, Start, Step, User
@@ -229,6 +230,13 @@ class Session:
         return next((headline_of(step) for step in self.steps.values() if isinstance(step, User)), "")
 
     @property
+    def trunk_label(self) -> str:
+        """What to call the first branch. Among the separate runs of a log, it is not the original of the others."""
+        second = self.branches[1].fork if len(self.branches) > 1 else None
+        is_log_of_runs = second is not None and not second.parent and not self.file and self.external
+        return "first run" if is_log_of_runs else "original"
+
+    @property
     def external(self) -> AgentSpec | None:
         """The external program's agent, if the session began as an import or under attach."""
         # A side call may have come before the first request of the conversation, which is the trunk.
@@ -264,6 +272,11 @@ class Session:
             earlier = self.steps.get(earlier.parent)
         calls = earlier.calls if isinstance(earlier, Reply) else []
         return next((call for call in calls if f"{step.scope}/".startswith(f"{call.inner_scope}/")), None)
+
+    def has_inferred_error(self, result: Result) -> bool:
+        """Whether a result reads as an error, although it is not flagged as one."""
+        invocations = self.branch_of(result.id).history.by_step.get(result.id, [])
+        return any(is_inferred_error(result, invocation.spec) for invocation in invocations)
 
     # Changes
 

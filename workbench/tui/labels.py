@@ -7,7 +7,7 @@ from workbench.debugger.target import Effect, TargetStatus
 from workbench.providers.backend import OFFLINE
 from workbench.session.history import ToolInvocation
 from workbench.session.spend import compact, spend_of
-from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
+from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Branch, Session
 from workbench.session.wrappers import as_typed, describe_notice
 from workbench.tui.lines.blocks import StyledText, StyledTexts
@@ -66,18 +66,22 @@ def brief_arguments(arguments: Any) -> str:
     return one_line(" ".join(each[:200] if isinstance(each, str) else canonical(each).decode() for each in values))
 
 
-def sign(result: Result | None) -> StyledText:
+def sign(result: Result | None, *, inferred_error: bool = False) -> StyledText:
     if result is None:
         return "○", WARN
     if result.origin == "edited":
         return "✎", BAD if result.is_error else WARN
+    if inferred_error:
+        return "~✗", BAD
     return ("✗", BAD) if result.is_error else ("✓", GOOD)
 
 
-def call_title(call: Call | None, result: Result | None) -> StyledTexts:
-    if call is None:
+def call_title(invocation: ToolInvocation | None, result: Result | None) -> StyledTexts:
+    if invocation is None:
         return [sign(result), (" result without a call", MUTED)]
-    return [sign(result), " ", (one_line(call.name), TOOL), " ", (brief_arguments(call.input), MUTED)]
+    call = invocation.call
+    mark = sign(result, inferred_error=invocation.has_inferred_error)
+    return [mark, " ", (one_line(call.name), TOOL), " ", (brief_arguments(call.input), MUTED)]
 
 
 def marks(timeline: Timeline, step: Step) -> StyledTexts:
@@ -88,6 +92,9 @@ def marks(timeline: Timeline, step: Step) -> StyledTexts:
     if isinstance(step, Result):
         if step.outcome != "answered":
             found.append((step.outcome, BAD))
+        invocation = timeline.invocation(step)
+        if invocation and invocation.has_inferred_error:
+            found.append(("inferred error", BAD))
         if step.untrusted:
             found.append(("untrusted", WARN))
         if step.id in timeline.history.flagged_expired:
@@ -121,15 +128,14 @@ def figures(step: Step) -> list[str]:
 def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
     match item:
         case ToolInvocation():
-            return call_title(item.call, None)
+            return call_title(item, None)
         case User():
             return [author(item), " ", one_line(as_typed(item))]
         case Reply():
             said = one_line(item.text) or "→ " + one_line(", ".join(call.name for call in item.calls) or "nothing")
             return [speaker(item.model), " ", said]
         case Result():
-            invocation = timeline.invocation(item)
-            return call_title(invocation.call if invocation else None, item)
+            return call_title(timeline.invocation(item), item)
         case Notice():
             kind, name = describe_notice(item)
             return [(f"{kind} ", MUTED + STRONG), (one_line(name), MUTED)]
@@ -147,7 +153,7 @@ def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
 
 def branch_name(session: Session, branch: Branch) -> str:
     if branch.parent is None:
-        label = "original"
+        label = session.trunk_label
     elif branch.fork and branch.fork.label:
         label = one_line(branch.fork.label)
     else:

@@ -135,7 +135,8 @@ def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
     if isinstance(item, Result) and invocation:
         reply = invocation.call.reply
         if _is_only_a_call(reply) and item.number == reply.number + 1:
-            return [labels.sign(item), " ", (one_line(item.text) or "(empty)", MUTED)]
+            mark = labels.sign(item, inferred_error=invocation.has_inferred_error)
+            return [mark, " ", (one_line(item.text) or "(empty)", MUTED)]
     return labels.title(timeline, item)
 
 

@@ -94,7 +94,7 @@ def _half_row(row: DiffRow, entry: DiffEntry | None, other: DiffEntry | None, hi
         return (), [("  —", FAINT)]
     spans: list[StyledText] = []
     if entry.invocation:
-        spans += [sign(entry.result), " "]
+        spans += [sign(entry.result, inferred_error=entry.invocation.has_inferred_error), " "]
 
     title_style = highlight if row.difference in ("tool", "arguments") else _KIND_STYLES[entry.kind]
     spans.append((_title(entry, other or entry), title_style))

@@ -112,7 +112,8 @@ def run_details(row: RunRow) -> Section:
     fields: list[StyledText] = [(row.name, STRONG)]
     fields += [(f"{name} {field_text(name, row)}", MUTED) for name in row.meta]
     calls: list[StyledText] = []
-    for _, invocation, _ in row.index.distinct:
+    for subject in row.index.distinct:
+        invocation = subject.invocation
         if invocation and len(calls) < _CALLS_LISTED:
             failed = invocation.result is not None and invocation.result.is_error
             calls.append((f"✗ {invocation.call.name}", BAD) if failed else (invocation.call.name, TOOL))

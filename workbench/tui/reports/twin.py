@@ -5,7 +5,6 @@ from textual.strip import Strip
 
 from workbench.analysis.diff import DiffEntry, DiffRow
 from workbench.analysis.query import as_text
-from workbench.analysis.runs import is_inferred_error
 from workbench.tui.labels import sign
 from workbench.tui.lines.blocks import (
     Block,
@@ -78,10 +77,9 @@ def _side(entry: DiffEntry | None, other: DiffEntry | None, highlight: Style, wi
         return hanging([(number, MUTED)], [fit([("think ", MODEL), (thought, THINKING)], (), room)])
 
     result = entry.result
-    mark = sign(result)
-    is_error = result is not None and result.is_error
-    if result and is_inferred_error(result, entry.spec):
-        mark, is_error = ("~✗", BAD), True
+    is_inferred = entry.invocation.has_inferred_error
+    mark = sign(result, inferred_error=is_inferred)
+    is_error = is_inferred or (result is not None and result.is_error)
     lines = wrap([mark, " ", *_call_spans(entry, other, highlight)], room)
     if entry.body:
         shown = excerpt(entry.body, other.body if other else entry.body, room - 4)
