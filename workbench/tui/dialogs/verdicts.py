@@ -30,7 +30,6 @@ class _SelectingList(LineView):
 class VerdictsDialog(Findings):
     """Answers with the chosen verdict, with `RERUN_FAILURES` or with `SHOW_RUNS`. Those two are for a live run."""
 
-    DEFAULT_CSS = "VerdictsDialog #details { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("r", "rerun"), Binding("t", "runs")]
 
     def __init__(
@@ -40,6 +39,7 @@ class VerdictsDialog(Findings):
         self._is_live = is_live
         self._list = _SelectingList(self._show_details)
         self._details = LineView(id="details")
+        self._details.styles.max_height = "40vh"  # the rest is for the list
 
     def parts(self) -> Iterable[Widget]:
         return *super().parts(), self._details

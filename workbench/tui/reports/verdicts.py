@@ -14,6 +14,7 @@ from workbench.tui.lines.blocks import (
     heading,
     line,
     paragraph,
+    strip_of,
     table,
     tinted,
 )
@@ -30,6 +31,7 @@ _STATUS_SIGNS = {
 _CHANGE_STYLES = {"broken": BAD, "fixed": GOOD, "flaky": WARN, "not compared": MUTED}
 _SESSIONS_SHOWN = 3
 _CELL_CHARS = 2000
+_WIDEST_LABEL = 44  # a longer one pushes only its own row's text along
 
 
 def tests_report(
@@ -42,10 +44,10 @@ def tests_report(
         change = changes.get((verdict.version, verdict.name), "")
         return [*_CHANGE_STYLES, ""].index(change), verdict.status == "passed", _is_clean_pass(verdict)
 
-    rows = [
-        (verdict, [_verdict_row(verdict, changes.get((verdict.version, verdict.name), ""))])
-        for verdict in sorted(verdicts, key=order)
-    ]
+    ordered = sorted(verdicts, key=order)
+    labels = [_row_label(verdict, changes.get((verdict.version, verdict.name), "")) for verdict in ordered]
+    width = min(max(map(_cells, labels), default=0), _WIDEST_LABEL)
+    rows = [(verdict, [_verdict_row(verdict, label, width)]) for verdict, label in zip(ordered, labels, strict=True)]
     summary = [_totals(verdicts, total), *(paragraph(text) for text in trigger_totals(verdicts))]
     summary += [paragraph((notice, WARN)) for notice in notices]
     if result:
@@ -91,9 +93,18 @@ def _totals(verdicts: list[Verdict], total: int) -> Block:
     return paragraph(*joined(parts))
 
 
-def _verdict_row(verdict: Verdict, change: str) -> Block:
+def _row_label(verdict: Verdict, change: str) -> StyledTexts:
     marks: StyledTexts = [(f" {change}", _CHANGE_STYLES[change] + STRONG)] if change else []
-    return line(_status_label(verdict), " ", (verdict.title, STRONG), *marks, (f"  {_gist(verdict)}", MUTED))
+    return [_status_label(verdict), " ", (verdict.title, STRONG), *marks]
+
+
+def _cells(label: StyledTexts) -> int:
+    return strip_of(label).cell_length
+
+
+def _verdict_row(verdict: Verdict, label: StyledTexts, width: int) -> Block:
+    gap = " " * (max(width - _cells(label), 0) + 2)
+    return line(*label, gap, (_gist(verdict), MUTED))
 
 
 def _gist(verdict: Verdict) -> str:
