@@ -1,9 +1,12 @@
 """What finding spans costs in a project of 50,000 files: `python -m benchmarks.sources`."""
 
+import asyncio
 import json
 import statistics
 import tempfile
 import time
+from collections.abc import Awaitable
+from contextlib import nullcontext
 from pathlib import Path
 
 from workbench import Debugger
@@ -44,29 +47,42 @@ def conversation(folder: Path, rounds: int) -> list[Json]:
     return messages
 
 
-def milliseconds_to_record(folder: Path, *, finds_spans: bool) -> list[float]:
+async def milliseconds_to_record(folder: Path, *, finds_spans: bool) -> list[float]:
     """Record a growing conversation whose prompt has the time in it, so that every request has a new one."""
     session, parser, messages = Session(), RequestParser(FORMATS["messages"]), conversation(folder, 100)
-    if finds_spans:
-        SpanFinder.of(session, SourceFiles(folder))
     recorder = Recorder(session, print)
     times = []
-    for count in range(1, len(messages), 2):
-        body = {"model": "claude-opus-5-6", "system": f"{PROMPT}\nIt is {count}.", "messages": messages[:count]}
-        request = parser.parse(json.dumps(body).encode())
-        assert request
-        began = time.perf_counter()
-        recorder.record_request(request, RequestSecrets({}, "no-such-secret"), {})
-        times.append((time.perf_counter() - began) * 1000)
+    searching = (
+        SpanFinder.of(session, SourceFiles(folder)).in_background(lambda: None) if finds_spans else nullcontext()
+    )
+    async with searching:
+        for count in range(1, len(messages), 2):
+            body = {"model": "claude-opus-5-6", "system": f"{PROMPT}\nIt is {count}.", "messages": messages[:count]}
+            request = parser.parse(json.dumps(body).encode())
+            assert request
+            began = time.perf_counter()
+            await asyncio.sleep(0)  # whatever else the event loop has to do comes first
+            recorder.record_request(request, RequestSecrets({}, "no-such-secret"), {})
+            times.append((time.perf_counter() - began) * 1000)
+            await asyncio.sleep(0.05)  # the model's time
     assert len(session.source_files) == (2 if finds_spans else 0)
     return times
+
+
+async def longest_pause_during(work: Awaitable[None]) -> float:
+    task, longest = asyncio.ensure_future(work), 0.0
+    while not task.done():
+        began = time.perf_counter()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.perf_counter() - began)
+    return longest
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         make_project(folder)
-        without, found = (milliseconds_to_record(folder, finds_spans=each) for each in (False, True))
+        without, found = (asyncio.run(milliseconds_to_record(folder, finds_spans=each)) for each in (False, True))
         added = sorted(after - before for before, after in zip(without[1:], found[1:], strict=True))
         print(f"First request: {found[0] - without[0]:.0f} ms more")
         print(f"Later requests: {statistics.median(added):.2f} ms more, and {added[94]:.2f} at the 95th percentile")
@@ -77,9 +93,10 @@ def main() -> None:
         began = time.perf_counter()
         debugger = Debugger(transcript, agent=folder)
         opened = time.perf_counter()
-        debugger.sources()
+        pause = asyncio.run(longest_pause_during(debugger.find_spans()))
         print(f"Opening 2,000 messages: {(opened - began) * 1000:.0f} ms, which finds no span")
-        print(f"Their spans, when first needed: {(time.perf_counter() - opened) * 1000:.0f} ms")
+        print(f"Their spans, in the background: {(time.perf_counter() - opened) * 1000:.0f} ms")
+        print(f"The event loop's longest pause meanwhile: {pause * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

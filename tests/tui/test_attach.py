@@ -107,7 +107,7 @@ async def test_a_breakpoint_holds_and_the_lab_works_on_the_session(api, program,
         await seat.fill("Search the history", "is:edited", "enter")
         await seat.rest("1 match")
         await seat.press("escape", "s")
-        await seat.fill("samples a side", "2", "enter")
+        await seat.fill("Estimated cost", "2", "enter")
         await seat.see("2/2 → 2/2", "esc close")
         await seat.press("escape", "W")
         await seat.fill("Estimated cost", "12", "enter")

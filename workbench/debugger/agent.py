@@ -76,7 +76,7 @@ class AgentOperations(DebuggerCore):
 
     async def find_spans(self) -> None:
         """Find which files the session's text came from, ahead of need. In a large project that takes seconds."""
-        if self.session.steps:
+        if self.session.steps or self.session.read_only:  # one that is followed may get its first step later
             await self._runtime.span_finder(self.session).catch_up_gently()
 
     def _source_paths(self) -> list[Path]:

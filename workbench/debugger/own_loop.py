@@ -132,7 +132,9 @@ class LoopTarget(RunObserver):
         runner = self.preview(branch)
         request, spec = runner.next_request()
         request = as_sent(request, runner.runtime.model_client.endpoint(request.model))
-        caveat = "" if self._tools_loaded else "Today's tools are not loaded yet, so it has the recorded ones, if any."
+        caveat = ""
+        if not self._tools_loaded and not spec.as_sent:
+            caveat = "Today's tools are not loaded yet, so it has the recorded ones, if any."
         return NextRequest(request, spec, caveat)
 
     def _find_spans(self) -> None:

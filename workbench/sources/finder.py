@@ -44,6 +44,7 @@ class SpanFinder:
         self._unsearched: deque[Step] = deque()  # seen, and still to be searched
         self._searches_later = 0  # how many tasks will get to a new step, so that whoever adds it need not wait
         self._has_new_step = asyncio.Event()
+        self._searching = asyncio.Lock()
         self._by_text: dict[str, list[Span]] = {}  # for prompts and tool descriptions, which every setup repeats
         self._specs: dict[str, AgentSpec] = {}  # the latest of our own agents, by name
         self._program_is_running = False  # whether the latest setup is another program's
@@ -76,27 +77,32 @@ class SpanFinder:
         """`catch_up` that never holds up the event loop, and that knows of files made since the project was read."""
         self._searches_later += 1
         try:
-            index_is_current_to = 0  # a step's id
-            slice_began = time.monotonic()
-            while self._take_new_steps():
-                step = self._unsearched[0]
-                if step.id > index_is_current_to and self._may_hold_new_file(step):
-                    index_is_current_to = self._unsearched[-1].id
-                    await self.index.refresh()
-                elif time.monotonic() - slice_began > _SLICE_SECONDS:
-                    await asyncio.sleep(0)
-                    slice_began = time.monotonic()
-                else:
-                    self._search(self._unsearched.popleft())
+            async with self._searching:
+                await self._search_in_slices()
         finally:
             self._searches_later -= 1
+
+    async def _search_in_slices(self) -> None:
+        index_is_current_to = 0  # a step's id
+        slice_began = time.monotonic()
+        while self._take_new_steps():
+            step = self._unsearched[0]
+            if step.id > index_is_current_to and self._may_hold_new_file(step):
+                index_is_current_to = self._unsearched[-1].id
+                await self.index.refresh()
+            elif time.monotonic() - slice_began > _SLICE_SECONDS:
+                await asyncio.sleep(0)
+                slice_began = time.monotonic()
+            else:
+                self._search(self._unsearched.popleft())
 
     @asynccontextmanager
     async def in_background(self, on_found: Callable[[], None]) -> AsyncIterator[None]:
         """Within the block, new steps are searched by a task, so that a program's request never waits for that."""
 
         async def keep_up() -> None:
-            await self.index.refresh()  # while the program starts
+            async with self._searching:
+                await self.index.refresh()  # while the program starts
             while True:
                 await self._has_new_step.wait()
                 self._has_new_step.clear()
@@ -128,7 +134,8 @@ class SpanFinder:
         is_new = not step.source and step.id not in self._session.spans
         if isinstance(step, Setup):
             return is_new and step.spec.external and not step.folder
-        return is_new and isinstance(step, User) and self._session.external is not None
+        is_first_look = isinstance(step, Notice) and not self.index.has_read
+        return is_new and (isinstance(step, User) or is_first_look) and self._session.external is not None
 
     def _search(self, step: Step) -> None:
         self._follow(step)

@@ -44,6 +44,10 @@ class ContentIndex:
         self._rests_until = 0.0
         self._lock = threading.RLock()
 
+    @property
+    def has_read(self) -> bool:
+        return self._stamps is not None
+
     def read(self) -> None:
         """Read the files that are new or have changed since the last time. A thread may do this."""
         with self._lock:
@@ -56,7 +60,7 @@ class ContentIndex:
                     if stamps.get(file) != stamp and status.st_size <= _MAX_FILE_BYTES:
                         stamps[file] = stamp
                         self._add(file)
-            if self._stamps is not None:
+            if self.has_read:
                 self._rests_until = time.monotonic() + _REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
             self._stamps = stamps
 
@@ -73,7 +77,7 @@ class ContentIndex:
     def files_with_part_of(self, text: str) -> list[str]:
         found: set[str] = set()
         with self._lock:
-            if self._stamps is None:
+            if not self.has_read:
                 self.read()
             for line in text.split("\n"):
                 if line not in self._by_line:

@@ -125,11 +125,12 @@ def in_replay(word: str) -> Callable[[ViewState], str]:
 
 
 def after_rerun(word: str) -> Callable[[ViewState], str]:
-    """A hint that shows on a rerun that has finished."""
+    """A hint that shows on a rerun that has finished, or has got as far as another program's run can."""
 
     def hint(state: ViewState) -> str:
         fork = state.branch.fork
         is_rerun = fork and fork.resend and not fork.sample
-        return word if is_rerun and _has_finished(state) else ""
+        is_at_decision = _at_rest(state) and state.is_programs_run and state.recorded_decision
+        return word if is_rerun and (_has_finished(state) or is_at_decision) else ""
 
     return hint

@@ -100,7 +100,8 @@ class Chat(Pane):
         if spans := self.state.debugger.known_spans(item):
             body = [*source_lines(spans, [*margin, "  "]), *body]
         if isinstance(item, Stop) and item is timeline.stop and self.state.recorded_decision:
-            body = [*self._decision([*margin, "  "]), *body]
+            title = line(("■ a call with no recorded result", WARN), margin=margin)
+            return [Block(BLANK.lines, margin), title, *self._decision([*margin, "  "]), *body]
         marks = labels.joined(labels.marks(timeline, item))
         if isinstance(item, Result):
             return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]

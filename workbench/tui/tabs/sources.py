@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from workbench.analysis.diff import DiffEntry
+from workbench.session.known_tools import essential_arguments
 from workbench.session.spans import Span
 from workbench.session.spend import compact, estimate_tokens
 from workbench.session.steps import Call
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from workbench.sources.overview import SourceUse
 
 _STEPS_NAMED = 3
+_FILES_NAMED = 5
 
 
 def place_of(span: Span) -> str:
@@ -41,7 +43,10 @@ def source_link(span: Span) -> StyledText:
 def source_lines(spans: Sequence[Span], margin: StyledTexts) -> list[Block]:
     """A line for each file in a step."""
     by_place = {place_of(span): span for span in spans}
-    return [line(("↳ ", MUTED), source_link(span), margin=margin) for span in by_place.values()]
+    names = [source_link(span) for span in by_place.values()]
+    if len(names) > _FILES_NAMED:
+        names[_FILES_NAMED - 1 :] = [(f"and {len(names) - _FILES_NAMED + 1} more", MUTED)]
+    return [line(("↳ ", MUTED), name, margin=margin) for name in names]
 
 
 def text_by_source(title: str, text: str, sent: Sequence[tuple[Span, str]]) -> Iterator[Section]:
@@ -105,4 +110,4 @@ def decision_summary(entry: DiffEntry) -> StyledTexts:
 
 
 def call_summary(call: Call) -> StyledTexts:
-    return [(one_line(call.name), TOOL), " ", brief_arguments(call.input)]
+    return [(one_line(call.name), TOOL), " ", brief_arguments(essential_arguments(call.name, call.input, {}))]
