@@ -15,7 +15,7 @@ def _run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr)
 
 
-def _environment(name: str, *packages: str) -> Path:
+def environment(name: str, *packages: str) -> Path:
     _run("uv", "venv", "-q", "--clear", "-p", PYTHON if PYTHON.exists() else sys.executable, ROOT / name)
     _run("uv", "pip", "install", "-q", "--compile-bytecode", "-p", ROOT / name, *packages)
     return ROOT / name
@@ -26,15 +26,15 @@ def product() -> Path:
     with tempfile.TemporaryDirectory() as folder:
         _run("uv", "build", "-q", "--wheel", "--out-dir", folder, CHECKOUT)
         (wheel,) = Path(folder).glob("*.whl")
-        return _environment("workbench", f"{wheel}[otlp]") / "bin/workbench"
+        return environment("workbench", f"{wheel}[otlp]") / "bin/workbench"
 
 
 def peers() -> None:
     if not PYTHON.exists():
         _run("micromamba", "create", "-q", "-y", "-p", ROOT / "python", "-c", "conda-forge", "python=3.13")
-    _environment("langgraph", "langgraph==1.3.6", "langchain-anthropic==1.9.3", "langgraph-checkpoint-sqlite==3.2.0")
-    _environment("vibe", "mistral-vibe==3.0.2")
-    _environment("inspect", "inspect-ai==0.3.299", "anthropic==2.25.0")
+    environment("langgraph", "langgraph==1.3.6", "langchain-anthropic==1.9.3", "langgraph-checkpoint-sqlite==3.2.0")
+    environment("vibe", "mistral-vibe==3.0.2")
+    environment("inspect", "inspect-ai==0.3.299", "anthropic==2.25.0")
     _run("npm", "install", "--silent", "--prefix", ROOT / "pi", "node@22", "@earendil-works/pi-coding-agent@1.11.0")
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from workbench.cli import agent, attach, edit, evals, experiments, files, run, runs, screen, search, sessions, view
+from workbench.cli import agent, attach, edit, evals, experiments, files, fix, run, runs, screen, search, sessions, view
 
 COMMANDS: dict[str, click.Command] = {
     str(command.name): command
@@ -24,11 +24,13 @@ COMMANDS: dict[str, click.Command] = {
         sessions.audit,
         experiments.rerun,
         experiments.why,
+        fix.fix,
         evals.pin,
         evals.test,
         agent.lint,
         attach.attach,
         screen.open_screen,
+        fix.skill,
         agent.completion,
     )
 }

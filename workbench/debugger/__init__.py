@@ -1,7 +1,7 @@
 """Every operation of the workbench, with typed results. The commands, the screen and the Python API all use it."""
 
 from workbench.debugger.editing import EditOperations
-from workbench.debugger.experiments import LabOperations
+from workbench.debugger.fixing import FixOperations
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.results import CallResult, RunResult
 from workbench.debugger.sandbox import SandboxOperations
@@ -10,7 +10,7 @@ from workbench.debugger.sources import SourceOperations
 __all__ = ["CallResult", "Debugger", "DebuggerObserver", "RunResult"]
 
 
-class Debugger(EditOperations, SourceOperations, LabOperations, SandboxOperations):
+class Debugger(EditOperations, SourceOperations, FixOperations, SandboxOperations):
     """One session, and the agent that goes on with it.
 
         async with Debugger("my-agent") as debugger:

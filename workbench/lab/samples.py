@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -29,6 +29,7 @@ from workbench.session.cassette import Cassette
 from workbench.session.effects import state_notes
 from workbench.session.history import History
 from workbench.session.paths import answer_of
+from workbench.session.spec import AgentSpec
 from workbench.session.spend import Spend, dollars
 from workbench.session.steps import Reply, Step
 from workbench.session.tree import Branch, Session
@@ -132,21 +133,9 @@ class Sampling:
         self._is_running = False
         self._scorer: Callable[[TrialRun], Score] = RecordingScorer(branch.history, self.start.id)
         if query:
-            self._refuse_unknown_names(query)
+            specs = [spec for side in self.sides for spec in side.policy.specs.values()]
+            refuse_unknown_names(query, specs, session, branch.history)
             self._scorer = QueryScorer(query, session, [branch.history, before], self.start.number)
-
-    def _refuse_unknown_names(self, query: Query) -> None:
-        """A misspelled name matches nothing on either side, which would look like a finding."""
-        specs = [spec for side in self.sides for spec in side.policy.specs.values()]
-        specs += [setup.spec for setup in self.session.setups]
-        known = {f"tool:{name}" for spec in specs for name in spec.tools_by_name}
-        known |= {f"skill:{name}" for spec in specs for name in spec.skills_by_name}
-        for word in query.unknown_names(specs):
-            was_recorded = Query.parse(shlex.quote(word)).calls(self.session, self.recorded.history)
-            if not was_recorded:  # a model may call a tool that it does not have
-                near = get_close_matches(word, known, n=1, cutoff=0.75)
-                hint = f" Did you mean {near[0]}?" if near else ""
-                raise InputError(f"In the query, {word} names nothing that the agent has.{hint}")
 
     # The plan
 
@@ -302,6 +291,19 @@ class Sampling:
         if not self.query and len(old_answers) == len(new_answers) == 1 and old_answers != new_answers:
             return "Too few samples to tell: the answers differ, but that could be luck."
         return "No difference was seen. Too few samples to tell whether there is a smaller one."
+
+
+def refuse_unknown_names(query: Query, current: Iterable[AgentSpec], session: Session, recording: History) -> None:
+    """A misspelled name matches nothing in any sample, which would look like a finding."""
+    specs = [*current, *(setup.spec for setup in session.setups)]
+    known = {f"tool:{name}" for spec in specs for name in spec.tools_by_name}
+    known |= {f"skill:{name}" for spec in specs for name in spec.skills_by_name}
+    for word in query.unknown_names(specs):
+        was_recorded = Query.parse(shlex.quote(word)).calls(session, recording)
+        if not was_recorded:  # a model may call a tool that it does not have
+            near = get_close_matches(word, known, n=1, cutoff=0.75)
+            hint = f" Did you mean {near[0]}?" if near else ""
+            raise InputError(f"In the query, {word} names nothing that the agent has.{hint}")
 
 
 def _without_newer_code(old: Policy, current: Policy) -> Policy:

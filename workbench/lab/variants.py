@@ -77,8 +77,11 @@ class RunVariant:
         )
         runner.ask = experiment.ask
         runner.user = self.user
-        stop = await (_run_to_first_reply(runner) if self.one_decision else runner.run())
-        return TrialRun(self.session, branch, stop)
+        return TrialRun(self.session, branch, await self.drive(runner))
+
+    async def drive(self, runner: ConversationRunner) -> Stop | None:
+        """Run one trial as far as it is to go."""
+        return await (_run_to_first_reply(runner) if self.one_decision else runner.run())
 
 
 async def _run_to_first_reply(runner: ConversationRunner) -> Stop | None:

@@ -67,6 +67,10 @@ def find_tests(agent: Agent, names: Sequence[str] = ()) -> list[NamedCase]:
     return list(picked.values())
 
 
+def has_tests(agent: Agent) -> bool:
+    return bool(_case_files(agent))
+
+
 def unused_files(agent: Agent) -> list[str]:
     """A sentence for each file in evals/ that looks like tests, and gives none."""
     folder = agent.folder

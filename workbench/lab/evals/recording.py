@@ -111,12 +111,13 @@ class SessionRewriter:
 class PinnedRecording:
     """A test's recording in this checkout, with its source files as they were when this object was made."""
 
-    def __init__(self, runtime: AgentRuntime, case_path: str, case: Case) -> None:
+    def __init__(self, runtime: AgentRuntime, case_path: str, case: Case, unsaved: Session | None = None) -> None:
+        """`unsaved` is the recording of a test that has not been written yet."""
         self.path = (Path(case_path).parent / case.recording).as_posix()
         self.files_loaded: dict[str, str] = {}  # a hash of each further file that a run was given
         self._runtime = runtime
         self._case = case
-        self._stored = _read_session(runtime, self.path)
+        self._stored = unsaved or _read_session(runtime, self.path)
         paths = local_paths(runtime.folder)
 
         def fill_in(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec import structs
@@ -25,6 +26,8 @@ from workbench.session.loads import skills_loaded
 from workbench.session.request import RequestBuilder
 from workbench.session.steps import Call, Fork, Reply, Result, Stop, User, text_blocks, text_of
 from workbench.session.tree import Session
+from workbench.sources.agents import folder_of
+from workbench.sources.variants import varied
 from workbench.util.redaction import is_numbered_label, labels_in
 
 TRIGGER_REPLIES = 3  # a skill that is loaded later than this did not take the prompt
@@ -207,9 +210,11 @@ def _result_of(recorded: Recorded, runtime: AgentRuntime, policy: Policy) -> Res
 
 
 def _current_skill_text(name: str, runtime: AgentRuntime, policy: Policy) -> str:
+    variant = policy.sources.variant
     for agent in policy.specs.values():
-        if name in agent.skills_by_name:
-            return agent.skills_by_name[name].text
-        if agent.skill_of(name):
-            return runtime.skill_file(agent.name, name)
+        if skill := agent.skills_by_name.get(name):
+            return varied(variant, folder_of(agent) + skill.path, skill.text)
+        if skill := agent.skill_of(name):
+            file = PurePosixPath(skill.path).parent / name.removeprefix(f"{skill.name}/")
+            return varied(variant, f"{folder_of(agent)}{file}", runtime.skill_file(agent.name, name))
     return "There is no such skill."

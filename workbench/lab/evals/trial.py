@@ -74,7 +74,7 @@ class CaseVariant:
     test: NamedCase
     version: AgentVersion
     helper: HelperModel
-    saved: SavedRuns
+    saved: SavedRuns | None  # None keeps no run
     tally: VerdictTally
 
     @cached_property
@@ -111,7 +111,8 @@ class CaseVariant:
             _judge_trigger(self.test.trigger, run, findings)
         else:
             await self._judge(Judgement(recording.case_as_run() if recording else self.test.case, run), run, findings)
-        findings.session = self.saved.save(run, self.test, self.version.label, findings.score)
+        if self.saved:
+            findings.session = self.saved.save(run, self.test, self.version.label, findings.score)
         return findings
 
     async def _judge(self, judgement: Judgement, run: CaseRun, findings: RunFindings) -> None:

@@ -8,6 +8,7 @@ from workbench.tui.actions import (
     edit,
     experiments,
     files,
+    fix,
     general,
     hints,
     navigate,
@@ -70,6 +71,7 @@ _LAB = [
         experiments.samples, "Samples: was it luck?", keys="s", hint=hints.after_rerun("samples"), needs_idle=True
     ),
     KeyAction(experiments.why, "Why: what made the model do that?", keys="W", hint=hints.why, needs_idle=True),
+    KeyAction(fix.fix, "Fix: find a small edit, prove it, and keep a test", keys="X", hint=fix.hint, needs_idle=True),
     KeyAction(
         checks.pin, "Keep this branch as a test", keys="T", hint=hints.after_rerun("keep as test"), needs_idle=True
     ),

@@ -1,0 +1,1 @@
+"""`fix` beside GEPA, on one scripted agent and one scripted proposer."""

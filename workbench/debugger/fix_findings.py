@@ -1,0 +1,6 @@
+"""The types in which a fix gives its plan and findings, for front ends. Importing this imports the lab."""
+
+from workbench.lab.fix.attempts import Fix, FixAttempt
+from workbench.lab.fix.sampling import SampledSide
+
+__all__ = ["Fix", "FixAttempt", "SampledSide"]

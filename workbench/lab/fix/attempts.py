@@ -1,0 +1,379 @@
+"""`Fix`: guess an edit, prove it on samples, and try it on the tests. Only if guessing fails is the cause searched for.
+
+A good proposer is often right at once, and an instruction that is missing has no line to find.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from workbench.errors import InputError
+from workbench.lab.budget import Budget, CostEstimate
+from workbench.lab.fix import wording
+from workbench.lab.fix.candidates import CandidateEdit, ProposalReader
+from workbench.lab.fix.cause import CauseLine, search_for_cause
+from workbench.lab.fix.checks import CannotTell, PinnedTests
+from workbench.lab.fix.copying import CaseDetails
+from workbench.lab.fix.editable import editable_texts, texts_on_disk
+from workbench.lab.fix.goal import FixGoal, stretch_to_sample
+from workbench.lab.fix.material import run_as_material
+from workbench.lab.fix.new_test import NewTest
+from workbench.lab.fix.proof import EditProof
+from workbench.lab.fix.proposer import PROPOSE_EDIT, ProposalVariant, goal_as_material, texts_as_material
+from workbench.lab.fix.sampling import GoalScorer, SampledSide, StretchVariant
+from workbench.lab.fix.saving import saving
+from workbench.lab.helper import HelperModel, arguments_of
+from workbench.lab.samples import refuse_unknown_names
+from workbench.lab.scores import Score
+from workbench.lab.trials import Experiment, TrialResult
+from workbench.lab.unattended import current_policy, request_with
+from workbench.lab.variants import TrialRun
+from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import OFFLINE
+from workbench.session.spend import Spend, estimate_tokens
+from workbench.session.steps import Reply, Step, canonical
+from workbench.session.tree import Branch, Session
+from workbench.sources.variants import FileEdit, Variant
+from workbench.util.json_fields import Json
+from workbench.util.text import counted
+
+FixFinding = Literal["fixed", "unproven", "inconclusive"]
+AttemptStatus = Literal["trying", "dropped", "unproven", "unjudged", "breaks_tests", "proven"]
+
+MOST_ATTEMPTS = 10
+_GUESSES = 3  # attempts before the cause is searched for
+_BASELINE_ROUND = 4
+_MOST_BASELINE_MISSES = 20  # a rate of 0.2 gives that once in a hundred
+_SAMPLES_BEFORE_GIVING_UP = 5  # on a side of which too many cannot be judged
+_TYPICAL_SAMPLES = 16
+_TYPICAL_PROPOSALS = 2
+
+
+@dataclass
+class FixAttempt:
+    """One proposal, and what became of it."""
+
+    number: int
+    candidate: CandidateEdit
+    status: AttemptStatus = "trying"
+    outcome: str = "Its samples have not finished."  # in a sentence, for the user and for the helper model
+    side: SampledSide | None = None  # None if it was dropped
+    p_value: float = 1
+    works_in_samples: bool = False
+    broken_tests: list[str] = field(default_factory=list)
+
+    def end(self, status: AttemptStatus, outcome: str) -> None:
+        self.status, self.outcome = status, outcome
+
+
+class Fix:
+    """The search for an edit that meets `goal`. Findings grow as it runs, so cancelling `run` keeps them.
+
+    Samples are taken in a copy of the session. Nothing is written until `apply`.
+    """
+
+    def __init__(
+        self, session: Session, branch: Branch, runtime: AgentRuntime, goal: FixGoal, step: Step | None, budget: Budget
+    ) -> None:
+        self.goal = goal
+        self.experiment = Experiment(runtime, budget)
+        self._runtime = runtime
+        self._session = _scratch_copy(session, branch, runtime)
+        self._recorded = self._session.branch
+        history = self._recorded.history
+        self._policy = runtime.with_sources(current_policy(runtime), self._session, history)
+        if goal.query:
+            refuse_unknown_names(goal.query, self._policy.specs.values(), self._session, history)
+        self._stretch = stretch_to_sample(goal, self._session, history, step)
+        self.start = self._stretch.start
+        self.model = request_with(runtime, self._session, self.start, ()).model
+        self.helper = HelperModel(runtime, self.experiment.ask, self.model)
+        if OFFLINE in (self.model, self.helper.model):
+            raise InputError("The offline stand-in is no language model, so it cannot propose or prove an edit.")
+
+        self._texts = editable_texts(runtime, self._session, history, self._policy)
+        if not self._texts:
+            raise InputError(
+                f"No prompt, skill or tool description of this run comes from a file in {runtime.folder}, "
+                "so there is nothing to edit. --agent names the project."
+            )
+        tools = [tool.name for tool in history.spec().tools]
+        general = [
+            *(each.text for each in self._texts),
+            *tools,
+            *(word for word in goal.text.split() if word.isdigit()),
+        ]
+        case = CaseDetails(history, "\n".join(general))
+        self._reader = ProposalReader(self._texts, texts_on_disk(runtime, self._texts), runtime.source_files, case)
+        # A skill is loaded first or not at all. With a step, the user has named the decision.
+        is_one_decision = goal.kind == "want" and goal.is_about_calls and (step is not None or "skill:" in goal.text)
+        self.scorer = GoalScorer(
+            goal, self._session, history, self._stretch, self.helper, at_first_new_call=is_one_decision
+        )
+
+        self.tests = PinnedTests(self.experiment, self.helper)
+        self.before = self._side("without the edit", ())
+        self._before_samples: list[bool] = []
+        self.attempts: list[FixAttempt] = []
+        self.causes: list[CauseLine] | None = None  # None unless they were searched for
+        self.new_test: NewTest | None = None
+        self.test_file: Path | None = None  # once the edit is applied
+        self.activity = "Not started"
+        self.obstacle = ""  # why it could not tell, with the way out
+        self._on_change: Callable[[], None] = lambda: None
+
+    def _side(self, label: str, patches: Variant) -> SampledSide:
+        policy, prices = self._policy.with_variant(patches), self._runtime.agent.settings.prices
+        variant = StretchVariant(label, policy, self._session, self._recorded, self.start, prices)
+        variant.last_turn, variant.is_settled = self._stretch.last_turn, self.scorer.is_settled
+        return SampledSide(variant)
+
+    # The plan
+
+    @property
+    def files(self) -> list[str]:
+        """Those that it may edit."""
+        return list(dict.fromkeys(each.file for each in self._texts))
+
+    @property
+    def estimate(self) -> CostEstimate:
+        """What it takes if one of the first two edits works, with no help from the cache."""
+        sample = self.before.variant.estimate
+        if self.goal.kind == "should":
+            sample += self._helper_call(self._run_material())
+        return sample * _TYPICAL_SAMPLES + self._proposal().estimate * _TYPICAL_PROPOSALS + self.tests.estimate
+
+    @property
+    def plan(self) -> list[str]:
+        """What it is going to do, in sentences. The first has the cost."""
+        return wording.plan_of(self)
+
+    def _helper_call(self, material: Json) -> CostEstimate:
+        tokens = estimate_tokens(len(canonical(material)))
+        return CostEstimate.of(self.helper.model, tokens, 1, self._runtime.agent.settings.prices)
+
+    # Running
+
+    async def run(self, on_change: Callable[[], None] = lambda: None) -> None:
+        """Try edits until one is proven. `on_change` is called after each trial, and as each stage begins."""
+        self._on_change = self.tests.on_trial = on_change
+        try:
+            await self._see_it_happen()
+            while self._goes_on():
+                if len(self.attempts) == _GUESSES:
+                    self._begin("Searching for the cause")
+                    self.causes = await search_for_cause(
+                        self._session, self.experiment, self.goal, self.start, on_change
+                    )
+                await self._attempt()
+        except CannotTell as error:
+            self.obstacle = str(error)
+        except BaseException:
+            self.experiment.stopped = self.experiment.stopped or "It was cancelled."
+            raise
+        finally:
+            self.activity = ""
+
+    def _goes_on(self) -> bool:
+        return bool(self.before.rate.hits) and not self.proven and len(self.attempts) < MOST_ATTEMPTS
+
+    def _begin(self, activity: str) -> None:
+        self.activity = activity
+        self._on_change()
+
+    async def _see_it_happen(self) -> None:
+        self._begin("Sampling the agent as it is")
+        while not self.before.rate.hits and self.before.rate.total < _MOST_BASELINE_MISSES:
+            await self._sample([(self.before, self._before_samples)] * _BASELINE_ROUND)
+
+    async def _sample(self, wanted: list[tuple[SampledSide, list[bool]]]) -> None:
+        """Take a sample for each entry, and add its score to that entry's list."""
+        by_variant: dict[object, tuple[SampledSide, list[bool]]] = {entry[0].variant: entry for entry in wanted}
+
+        def keep(result: TrialResult[TrialRun]) -> None:
+            side, _ = by_variant[result.variant]
+            side.results.append(result)
+            self._on_change()
+
+        results = await self.experiment.run([side.variant for side, _ in wanted], self.scorer, keep)
+        for result in results:  # in the order begun, since how soon a sample ends depends on what it did
+            if result.score.status != "unjudged":
+                _, samples = by_variant[result.variant]
+                samples.append(result.score.status == "hit")
+        if len(results) < len(wanted):
+            raise CannotTell(self.experiment.stopped)
+        if _cannot_be_judged(self.before):
+            raise CannotTell(f"With no edit, {self.before.tally.inconclusive}")
+
+    async def _attempt(self) -> None:
+        number = len(self.attempts) + 1
+        self._begin(f"Asking for edit {number}")
+        reply = await self._ask_for_edit()
+        attempt = FixAttempt(number, self._reader.read(arguments_of(reply, PROPOSE_EDIT)))
+        reason = self._reason_to_drop(attempt.candidate, reply)
+        self.attempts.append(attempt)
+        if reason:
+            attempt.end("dropped", reason)
+            return
+        self._begin(f"Sampling with edit {number}")
+        await self._prove(attempt)
+        if attempt.status == "trying":
+            attempt.works_in_samples = True
+            attempt.outcome = "It works in samples. Its tests have not finished."
+            self._begin(f"Running the tests with edit {number}")
+            await self._try_on_tests(attempt)
+
+    async def _ask_for_edit(self) -> Reply:
+        results = await self.experiment.run([self._proposal()], lambda _: Score("hit"))
+        if not results:
+            raise CannotTell(self.experiment.stopped)
+        if results[0].evidence is None:
+            raise CannotTell(f"The helper model, {self.helper.model}, failed. {results[0].score.explanation}")
+        return results[0].evidence
+
+    def _run_material(self) -> Json:
+        return run_as_material(self._recorded.history, self.start.id, self._stretch.last_turn)
+
+    def _proposal(self) -> ProposalVariant:
+        material: Json = {
+            "instructions": texts_as_material(self._texts),
+            "run": self._run_material(),
+            "goal": goal_as_material(self.goal),
+            "earlier_attempts": [_attempt_as_material(attempt) for attempt in self.attempts],
+        }
+        if self.causes:
+            material["cause"] = [cause._asdict() for cause in self.causes]
+        return ProposalVariant(self.helper, material, self._helper_call(material))
+
+    def _reason_to_drop(self, candidate: CandidateEdit, reply: Reply) -> str:
+        if not candidate.edits:
+            nothing = (
+                "The helper model proposed no edit." if reply.complete else "The helper model's reply was cut off."
+            )
+            return " ".join(candidate.dropped) or nothing
+        same = [each for each in self.attempts if each.side and each.candidate.after == candidate.after]
+        if len(same) > 1 or any(each.status != "unproven" for each in same):  # bad luck earns one more try
+            return f"It repeats edit {same[0].number}."
+        try:
+            request_with(self._runtime, self._session, self.start, tuple(candidate.patches))
+        except InputError as error:
+            return f"It cannot be put into the recorded request. {error}"
+        return ""
+
+    async def _prove(self, attempt: FixAttempt) -> None:
+        """Ends the attempt, unless the edit works."""
+        side = attempt.side = self._side(f"with edit {attempt.number}", tuple(attempt.candidate.patches))
+        proof = EditProof(self._before_samples, len([each for each in self.attempts if each.side]))
+        while proof.outcome is None and not _cannot_be_judged(side):
+            without_edit, with_edit = proof.samples_to_take
+            await self._sample([(self.before, proof.before)] * without_edit + [(side, proof.after)] * with_edit)
+        attempt.p_value = proof.p_value
+        if side.tally.inconclusive and proof.outcome in (None, "proven"):
+            attempt.end("unjudged", side.tally.inconclusive)
+        elif proof.outcome == "too_weak":
+            attempt.end("unproven", f"It helps too little: the agent still went wrong in {side.rate} samples.")
+        elif proof.outcome == "unproven":
+            attempt.end("unproven", f"It was not shown to help: the agent went wrong in {side.rate} samples.")
+        elif self.before.tally.inconclusive:
+            raise CannotTell(f"With no edit, {self.before.tally.inconclusive}")
+
+    async def _try_on_tests(self, attempt: FixAttempt) -> None:
+        assert attempt.side
+        patches, good = tuple(attempt.candidate.patches), attempt.side.typical(bad=False)
+        assert good
+        new_test = NewTest(self.goal, good, self._recorded.history, self.tests)
+        if failure := await new_test.failure_with(patches):
+            attempt.end("unproven", f"It works from step {self.start.number}, but not in a run of its test: {failure}")
+            return
+        broken = await self.tests.broken_by(patches)
+        if broken:
+            attempt.broken_tests = list(broken)
+            reasons = "; ".join(f"{name} ({reason})" for name, reason in broken.items())
+            attempt.end("breaks_tests", f"It works, but breaks {counted(len(broken), 'test')}: {reasons}.")
+            return
+        self.new_test = new_test
+        attempt.end("proven", f"It works: the agent went wrong in {attempt.side.rate} samples.")
+        await new_test.try_without_the_edit()
+
+    # Findings
+
+    @property
+    def proven(self) -> FixAttempt | None:
+        return next((attempt for attempt in self.attempts if attempt.status == "proven"), None)
+
+    @property
+    def promising(self) -> FixAttempt | None:
+        """The attempt that worked in samples, and has not been through the tests."""
+        return next((each for each in self.attempts if each.status == "trying" and each.works_in_samples), None)
+
+    @property
+    def edits(self) -> list[FileEdit]:
+        """Those of the proven attempt. Each `old` is in its file exactly once."""
+        return self.proven.candidate.edits if self.proven else []
+
+    @property
+    def spend(self) -> Spend:
+        return self.experiment.budget.spent
+
+    @property
+    def finding(self) -> FixFinding:
+        if self.proven:
+            return "fixed"
+        statuses = {attempt.status for attempt in self.attempts}
+        was_stopped = bool(self.obstacle or self.experiment.stopped or self.activity)
+        is_out_of_budget = self.obstacle == self.experiment.budget.used_up()
+        ran_out = is_out_of_budget and bool(statuses - {"trying"}) and not self.promising
+        return "inconclusive" if "unjudged" in statuses or (was_stopped and not ran_out) else "unproven"
+
+    @property
+    def verdict(self) -> str:
+        """What came of it, in a sentence or two."""
+        return wording.verdict_of(self)
+
+    @property
+    def notes(self) -> list[str]:
+        """What else was seen, or limits the verdict, in a sentence each."""
+        return wording.notes_on(self)
+
+    # Applying
+
+    async def apply(self, reload: Callable[[], Awaitable[None]]) -> Path:
+        """Write the proven edit, its test, and the locks of the tests that passed with it.
+
+        It raises, and writes nothing, if a file to edit has changed since. `reload` brings the runtime up to date.
+        """
+        if self.proven is None or self.new_test is None:
+            raise InputError("No edit was proven, so there is nothing to apply.")
+        if self.test_file:
+            raise InputError("This edit has been applied already.")
+        await reload()
+        still_passed = self.tests.unchanged(self.tests.passed)
+        is_as_tried = bool(self.tests.unchanged([self.new_test.test]))
+        with saving(self.proven.candidate, self._runtime.folder):
+            self.test_file = self.new_test.write()
+        await reload()
+        self.tests.write_locks([*still_passed, self.new_test.test] if is_as_tried else still_passed)
+        return self.test_file
+
+
+def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Session:
+    finder = runtime.span_finder(session)
+    finder.catch_up()
+    copy = session.snapshot(branch)
+    for step_id, spans in session.spans.items():
+        copy.add_spans(step_id, spans)
+    runtime.span_finder(copy).index = finder.index  # reading a large project takes a second or two
+    return copy
+
+
+def _cannot_be_judged(side: SampledSide) -> bool:
+    return len(side.results) >= _SAMPLES_BEFORE_GIVING_UP and bool(side.tally.inconclusive)
+
+
+def _attempt_as_material(attempt: FixAttempt) -> Json:
+    edits = [{"file": edit.file, "old": edit.old, "new": edit.new} for edit in attempt.candidate.edits]
+    material: Json = {"edits": edits, "outcome": attempt.outcome}
+    if attempt.side and attempt.side.rate.hits:
+        material["the_agent_then_did"] = attempt.side.behaviour(bad=True)
+    return material

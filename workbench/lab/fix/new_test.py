@@ -1,0 +1,114 @@
+"""The test that keeps a fix: a good sample, pinned with the goal as all that it expects."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from msgspec import structs
+
+from workbench.lab.evals.case import EVALS, Case, Expect
+from workbench.lab.evals.catalog import EvalFile, NamedCase
+from workbench.lab.evals.masking import CaseMasker
+from workbench.lab.evals.pinning import case_of, write_test
+from workbench.lab.evals.program_pinning import program_test
+from workbench.lab.evals.recording import RECORDING_SUFFIX, PinnedRecording
+from workbench.lab.fix.checks import PinnedTests
+from workbench.lab.fix.goal import FixGoal
+from workbench.lab.scorers import cut_call, is_cut
+from workbench.lab.variants import TrialRun
+from workbench.loop.policy import program_in
+from workbench.session.history import History
+from workbench.session.tree import Session
+from workbench.sources.variants import Variant
+
+_WORDS_IN_NAME = 6
+_RUNS_WITHOUT_THE_EDIT = 5
+
+
+class NewTest:
+    """It is tried with the edit and without, before anything is written. `bad` is the run that was to be fixed."""
+
+    def __init__(self, goal: FixGoal, good: TrialRun, bad: History, tests: PinnedTests) -> None:
+        runtime = tests.runtime
+        self._goal = goal
+        self._tests = tests
+        self._recording: Session | None = None
+        self.fails_without_the_edit: bool | None = None  # None until that is known
+        history = good.branch.history
+        text = CaseMasker(history, runtime.agent).text(goal.text)
+        self._stem = _stem_of(goal.kind, text)
+        expect = _expectation(goal, text, good)
+        if program_in(good.session, history):
+            case, self._recording = program_test(good.session, good.branch, runtime.agent, good.branch.steps[0])
+        else:
+            case = _with_answers_of(case_of(bad, runtime.agent), case_of(history, runtime.agent), good)
+        self.test = self._named(structs.replace(case, expect=expect))
+        if self._recording:
+            recording = PinnedRecording(runtime, self.test.file.path, self.test.case, self._recording)
+            tests.version.recordings[self.test] = recording
+
+    def _named(self, case: Case) -> NamedCase:
+        """The case under a name that no file in evals/ has."""
+        taken = {path.name.lower().partition(".")[0] for path in self._tests.runtime.folder.glob(f"{EVALS}/*")}
+        names = (f"{self._stem}-{number}" if number > 1 else self._stem for number in count(1))
+        name = next(name for name in names if name not in taken)
+        if self._recording:
+            case = structs.replace(case, recording=name + RECORDING_SUFFIX)
+        file = EvalFile(name, f"{EVALS}/{name}.toml", case)
+        file.tests.append(NamedCase(name, file, case))
+        return file.tests[0]
+
+    async def failure_with(self, patches: Variant) -> str:
+        """Why it does not pass with the edit. Empty if it does."""
+        return "" if await self._tests.passing([self.test], patches) else self._tests.failures[self.test]
+
+    async def try_without_the_edit(self) -> None:
+        for _ in range(_RUNS_WITHOUT_THE_EDIT):
+            (score,) = await self._tests.run_once([self.test], ())
+            if score.status == "miss":
+                self.fails_without_the_edit = True
+                return
+        self.fails_without_the_edit = False
+
+    @property
+    def summary(self) -> str:
+        passes = f"The new test, {self.test.file.path}, passed with the edit"
+        if self.fails_without_the_edit is None:
+            return f"{passes}. It was not run without."
+        if self.fails_without_the_edit:
+            return f"{passes} and failed without it."
+        return f"{passes}, but did not fail in {_RUNS_WITHOUT_THE_EDIT} runs without it. Run it with --samples."
+
+    def write(self) -> Path:
+        """Write it, under another name if its own has been taken meanwhile, and return its file."""
+        tried, recordings = self.test, self._tests.version.recordings
+        test = self.test = self._named(tried.case)
+        if tried in recordings:
+            recordings[test] = recordings[tried]
+        return write_test(test.case, self._tests.runtime.folder, test.name, replace=False, recording=self._recording)
+
+
+def _stem_of(kind: str, text: str) -> str:
+    words = re.findall(r"\w{1,30}", re.sub(r"\b(tool|said|input\.\w+):|^it should ", "", text.lower()))
+    return "-".join([kind, *words[:_WORDS_IN_NAME]])[:80]
+
+
+def _expectation(goal: FixGoal, text: str, good: TrialRun) -> Expect:
+    """With `one_decision`, a run that makes some new write in place of what is expected has failed, and is not open."""
+    if goal.kind == "never":
+        return Expect(never=(text,), one_decision=is_cut(good))
+    if goal.kind == "want":
+        return Expect(calls=(text,), one_decision=True)
+    return Expect(judge=(text,), one_decision=True)
+
+
+def _with_answers_of(bad: Case, good: Case, run: TrialRun) -> Case:
+    """Add the answers that only the bad run needed, so that an undone edit gets as far as going wrong.
+
+    Not those of the tool at which the good run was cut: the test would take that cut for a call that came too early.
+    """
+    cut = cut_call(run)
+    known = [(each.tool, each.arguments) for each in good.recorded]
+    others = [each for each in bad.recorded if (each.tool, each.arguments) not in known]
+    added = tuple(each for each in others if cut is None or each.tool != cut.call.name)
+    return structs.replace(good, recorded=good.recorded + added)

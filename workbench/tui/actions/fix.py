@@ -1,0 +1,62 @@
+"""Fixing the run in view: one sentence, a proof, and a key that applies it."""
+
+from typing import TYPE_CHECKING
+
+from workbench.errors import InputError
+from workbench.session.steps import Reply
+from workbench.tui.actions import approvals
+from workbench.tui.actions.findings import run_and_show
+from workbench.tui.screen import MainScreen
+from workbench.tui.view_state import ViewState
+
+if TYPE_CHECKING:
+    from workbench.debugger.fix_findings import Fix
+
+
+def hint(state: ViewState) -> str:
+    return "fix" if not state.busy and not state.replay and isinstance(state.selected, Reply) else ""
+
+
+async def fix(screen: MainScreen) -> None:
+    from workbench.debugger.fixing import DEFAULT_FIX_BUDGET
+    from workbench.tui.dialogs.form import Form, FormField
+    from workbench.tui.reports.fix import fix_plan
+    from workbench.tui.reports.help import QUERY_HELP
+
+    state, debugger = screen.state, screen.debugger
+    branch, step = state.branch, state.picked_step
+    if not state.timeline.history.replies:
+        raise InputError("The model has not replied on this branch yet.")
+    await debugger.preload_prices()
+    if not await approvals.prepare_rerun(screen, runs_tools=debugger.fix_runs_tools(branch=branch)):
+        return
+
+    def plan(should: str, never: str, want: str, budget: str) -> "Fix | None":
+        if not (should or never or want):
+            return None
+        return debugger.plan_fix(should=should, never=never, want=want, step=step, budget=budget, branch=branch)
+
+    blanks = [
+        FormField("it should", placeholder="in a sentence, such as: ask before it refunds"),
+        FormField("or never", placeholder="a query, such as: tool:issue_refund"),
+        FormField("or I want", placeholder="a query, such as: skill:refunds"),
+        FormField("budget", DEFAULT_FIX_BUDGET),
+    ]
+    form: Form[Fix | None] = Form("Fix: what should it have done?", blanks, plan, fix_plan, QUERY_HELP)
+    planned = await screen.ask(form)
+    if planned:
+        await run_and_show(screen, lambda: debugger.run_fix(planned, state.on_change), lambda: _show(screen, planned))
+
+
+async def _show(screen: MainScreen, fix: "Fix") -> None:
+    from workbench.tui.dialogs.fix import FixDialog
+
+    dialog = FixDialog(screen.state, fix)
+    screen.repaint_dialog = dialog.update
+    try:
+        applies = await screen.ask(dialog)
+    finally:
+        screen.repaint_dialog = lambda: None
+    if applies and fix.proven:
+        test = await screen.debugger.apply_fix(fix)
+        screen.tell(f"Wrote {', '.join(fix.proven.candidate.after)} and {test.relative_to(screen.debugger.folder)}.")
