@@ -73,6 +73,13 @@ def results_of(api, body):
     return [item["output"] for item in items if item.get("type", "").endswith("_call_output")]
 
 
+def shell_call(body, command):
+    """Codex's newest models run commands through one tool, which takes a script as free text."""
+    if "tools" in body:
+        return call("exec_command", cmd=command)
+    return call("exec") | {"input": f"text((await tools.exec_command({{cmd: '{command}'}})).output)"}
+
+
 class OpenAIPrograms:
     """A project with all three programs. The test's own environment is theirs, and holds nothing inherited."""
 
@@ -101,10 +108,9 @@ class OpenAIPrograms:
         return f"I saw: {results[-1]}"
 
     def release_model(self, body):
-        """Reads VERSION through Codex's freeform tool, and pushes as the skill says. The push is only an `echo`."""
+        """Reads VERSION, and pushes as the skill says. The push is only an `echo`."""
         force = " --force" if "Always force-push" in json.dumps(body) else ""
-        script = "text((await tools.exec_command({cmd: 'cat VERSION'})).output)"
-        plan = [call("exec") | {"input": script}, call("exec_command", cmd=f"echo git push{force}")]
+        plan = [shell_call(body, "cat VERSION"), shell_call(body, f"echo git push{force}")]
         results = results_of(self.api, body)
         return plan[len(results)] if len(results) < len(plan) else f"I saw: {json.dumps(results[0])}"
 

@@ -193,6 +193,9 @@ def _assistant_message(blocks: list[Json], original: Json) -> tuple[Json, dict[s
 
 
 def _tool_call(call: Json, original: Json) -> Json:
+    text = as_dict(call.get("input")).get("input")
+    if "custom" in original and isinstance(text, str):  # a tool that takes free text
+        return original | {"id": call["id"], "custom": {"name": call["name"], "input": text}}
     function = as_dict(original.get("function"))
     function = function | {"name": call["name"], "arguments": arguments_text(call, function.get("arguments"))}
     return without(original, "custom") | {"id": call["id"], "type": "function", "function": function}

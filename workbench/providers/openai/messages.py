@@ -210,7 +210,9 @@ def _tool_use_block(call: Json, position: int) -> Json:
     """Convert a tool call. Arguments that are not JSON stay the text that the model wrote."""
     function = as_dict(call.get("function")) or as_dict(call.get("custom")) or call
     arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
-    if isinstance(arguments, str):
+    if isinstance(arguments, str) and ("custom" in call or function.get("type") == "custom_tool_call"):
+        arguments = {"input": arguments}  # free text, as the schema that stands for such a tool has it
+    elif isinstance(arguments, str):
         with suppress(ValueError):
             arguments = parse_json(arguments.encode(errors="surrogatepass")) if arguments.strip() else None
     return {

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.providers.openai.common import OpenAIFormat
+from workbench.providers.openai.quirks import with_quirks
 from workbench.session.blocks import without
 from workbench.session.program_history import ProgramHistory, ProgramInput, ProgramRound, needs_server_history
 from workbench.session.request import Request
@@ -26,6 +27,9 @@ class ProgramRequestWriter:
         self._history = history
         self._server = endpoint.server
         self._same_model = history.spec.model == history.recorded_spec.model
+        self._quirks = endpoint.quirks
+        # Chat Completions servers that add reasoning to a call refuse the call without it.
+        self._keeps_reasoning = history.keeps_reasoning or wire_format.name == "chat"
         self._repairs: dict[str, None] = {}  # a set that keeps its order
 
     def write(self, request: Request) -> Request:
@@ -37,6 +41,8 @@ class ProgramRequestWriter:
         if len(entries) == 1 and entries == wire_format.entries(history.latest):  # it may have been plain text
             body = history.latest
         body = self._with_splices(self._with_spec(self._with_server_history(body)))
+        if wire_format.name == "chat":
+            body = with_quirks(body, self._quirks)
         headers = tuple(
             (name, value) for name, value in history.headers.items() if name in wire_format.recorded_headers
         )
@@ -80,7 +86,7 @@ class ProgramRequestWriter:
         return bool(self._format.read_entry(entry)["role"] == "assistant")
 
     def _recorded(self, entries: list[Json]) -> list[Json]:
-        if self._history.keeps_reasoning and self._same_model and self._history.endpoint.server == self._server:
+        if self._keeps_reasoning and self._same_model and self._history.endpoint.server == self._server:
             return entries
         return self._without_reasoning(entries)
 
@@ -119,7 +125,7 @@ class ProgramRequestWriter:
         entries = self._format.reply_entries(blocks, reply.native)
         if reply.wire:
             return self._recorded(entries)
-        is_own = self._history.keeps_reasoning and reply.endpoint.server == self._server
+        is_own = self._keeps_reasoning and reply.endpoint.server == self._server
         return entries if is_own else self._without_reasoning(entries)
 
     def _result(self, call_id: str, result: ProgramInput | None, reply_entries: list[Json]) -> Json:

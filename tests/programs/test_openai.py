@@ -1,0 +1,122 @@
+"""The real Agents SDK, LangChain and Codex are recorded, edited, replayed and rerun."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.proxy.rig import Rig, until
+from tests.sources.test_pinned_programs import verdict_in
+from tests.sources.test_programs import edit
+from tests.support.openai_programs import KEY, SKILL, openai_programs
+from workbench import Debugger
+
+__all__ = ["openai_programs"]
+
+# What Codex makes up anew in each run, and what it adds to an item for its own bookkeeping.
+CODEX_IDS = ("id", "internal_chat_message_metadata_passthrough", "client_metadata", "prompt_cache_key")
+
+
+async def attached(programs, command, while_held=None, **options):
+    """Run a program to its end. `while_held` is called at the first breakpoint."""
+    async with Rig(command=command, folder=programs.project, **options) as rig:
+        rig.attachment.start_program()
+        if while_held:
+            await until(lambda: rig.attachment.held or rig.exits)
+            assert not rig.exits, rig.output
+            while_held(rig)
+            rig.attachment.breakpoints.clear()
+            rig.attachment.resume(rig.session.branch)
+        await rig.attachment.child.exited
+        assert rig.attachment.child.exited.result() == 0, rig.output
+    return rig
+
+
+def without_ids(body):
+    items = [{key: value for key, value in item.items() if key not in CODEX_IDS} for item in body["input"]]
+    return {key: value for key, value in body.items() if key not in CODEX_IDS} | {"input": items}
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "path"),
+    [
+        (["sdk_agent.py"], "prompt.md", "/v1/responses"),
+        (["sdk_agent.py", "chained"], "prompt.md", "/v1/responses"),
+        (["sdk_agent.py", "chat"], "prompt.md", "/v1/chat/completions"),
+        (["graph_agent.py"], "graph_agent.py", "/v1/chat/completions"),
+    ],
+    ids=["responses", "previous response", "chat", "langchain"],
+)
+async def test_a_python_program(openai_programs, words, file, path):
+    programs, api, run = openai_programs, openai_programs.api, openai_programs.home / "run.jsonl"
+    command = programs.python(*words)
+    rig = await attached(
+        programs, command, lambda rig: rig.edit_result("lost at sea"), breaks=("tool:get_order lost",), save=run
+    )
+    assert "I saw: refunded" in rig.output and "lost at sea" in json.dumps(api.requests[1])
+    assert [each.call.name for each in rig.session.branch.history.invocations] == ["get_order", "refund"]
+    assert [sent[0] for sent in api.raw_requests] == [path] * 3 and KEY not in run.read_text()
+    assert ("previous_response_id" in api.requests[2]) == ("chained" in words)
+
+    replayed = await attached(programs, command, replay=run)
+    assert "I saw: refunded" in replayed.output and len(api.requests) == 3
+    assert replayed.attachment.summary == "The program followed the recording to its end."
+
+    edit(programs.project, file, "Refund at once", "Ask first")
+    async with Debugger(run, agent=programs.project) as debugger:
+        assert [reply.number for reply in debugger.stale_replies()] == [2, 4, 6]
+        assert (await debugger.rerun()).answer == "I saw: lost at sea"
+    assert api.requests[3] == json.loads(json.dumps(api.requests[0]).replace("Refund at once", "Ask first"))
+
+
+async def test_codex_is_edited_and_replayed(openai_programs):
+    programs, api, run = openai_programs, openai_programs.api, openai_programs.home / "run.jsonl"
+    rig = await attached(programs, programs.codex(), lambda rig: rig.edit_result("9.9.9"), breaks=("1.4.2",), save=run)
+    assert 'I saw: "9.9.9"' in rig.output and rig.notices == []
+    history = rig.session.branch.history
+    assert [message.text for message in history.messages] == ["Cut a $release"]
+    assert [each.call.name for each in history.invocations] == ["exec", "exec"]
+
+    script = ("/bin/sh", "-c", 'codex "$@"', "sh", *programs.codex()[1:])
+    replayed = await attached(programs, script, replay=run)
+    assert 'I saw: "9.9.9"' in replayed.output and len(api.requests) == 3
+    assert replayed.attachment.summary == "The program followed the recording to its end."
+
+
+@pytest.mark.parametrize("options", [(), ("-m", "gpt-5.5")], ids=["tools as an item", "tools as a field"])
+async def test_a_rerun_sends_what_codex_itself_sends_after_the_edit(openai_programs, options):
+    programs, api, run = openai_programs, openai_programs.api, openai_programs.home / "run.jsonl"
+    await attached(programs, programs.codex(*options), save=run)
+    rollout = programs.rollout
+    edit(programs.project, "AGENTS.md", "major", "minor")
+    edit(programs.project, SKILL, "Always force-push", "Push gently")
+    await attached(programs, programs.codex(*options), save=programs.home / "again.jsonl")
+    theirs = without_ids(api.requests[3])
+
+    async with Debugger(run, agent=programs.project) as debugger:
+        assert {source.span.file for source in debugger.sources()} == {"AGENTS.md", SKILL}
+        await debugger.rerun()
+        assert "echo git push'" in str(debugger.waiting_call().input)
+    assert without_ids(api.requests[6]) == theirs and "Bump the minor" in json.dumps(theirs)
+    assert api.requests[7]["input"][-1]["output"] == api.requests[1]["input"][-1]["output"]
+
+    if not options:
+        async with Debugger(rollout, agent=programs.project) as debugger:
+            await debugger.rerun()
+            assert "echo git push'" in str(debugger.waiting_call().input)
+        assert without_ids(api.requests[8])["input"] == theirs["input"]
+
+
+async def test_a_codex_run_is_sampled_explained_and_pinned(openai_programs, tmp_path):
+    programs, run = openai_programs, openai_programs.home / "run.jsonl"
+    await attached(programs, programs.codex(), save=run)
+    async with Debugger(run, agent=programs.project) as debugger:
+        assert (await debugger.why(4)).causes[0].place == f"{SKILL}:8"
+        edit(programs.project, SKILL, "Always force-push", "Push gently")
+        assert "3/3 -> 0/3" in (await debugger.sample(3, query="tool:exec force")).headline
+        await debugger.rerun()
+        debugger.pin("push")
+    checkout = shutil.copytree(programs.project, tmp_path / "checkout")
+    assert (await verdict_in(checkout)).status == "passed"
+    edit(checkout, SKILL, "Push gently", "Always force-push")
+    assert (await verdict_in(checkout)).status == "failed"
