@@ -38,6 +38,19 @@ def test_the_result_is_what_the_tool_would_give_today(layout, new):
     assert patched(LAYOUTS[layout](OLD), OLD, new) == LAYOUTS[layout](new)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_code_with_backslashes_and_quotes_does_not_split_a_line(layout):
+    old = 'Run this first:\nprint("a\\nb",\n      "C:\\new")\nThen stop there.'
+    new = old.replace("C:", "D:") + "\nAnd report it."
+    assert patched(LAYOUTS[layout](old), old, new) == LAYOUTS[layout](new)
+
+
+def test_a_file_is_found_by_its_first_line_where_it_is_cut_in_the_second():
+    old = "Be kind to all.\nPay at once, and close the ticket."
+    cut = json.dumps({"text": old})[:40]
+    assert patched(cut, old, old.replace("kind", "fair")) == cut.replace("kind", "fair")
+
+
 def test_only_what_came_before_a_cut_changes():
     assert patched(OLD[:50], OLD, OLD.replace("Close", "Keep")) == OLD[:50]
     assert patched(OLD[:50], OLD, OLD.replace("Pay at", "Pay up")) == OLD.replace("Pay at", "Pay up")[:50]

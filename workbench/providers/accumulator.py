@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 from workbench.providers.backend import ModelError, OnDelta, stream_error
@@ -47,7 +48,7 @@ class ResponseAccumulator(ABC):
         self._buffer += data
         if not self._is_event_stream or b"\n" not in data:
             return
-        *lines, self._buffer = self._buffer.split(b"\n")
+        *lines, self._buffer = self._buffer.removeprefix(BOM_UTF8).split(b"\n")
         for line in lines:
             if self._error or not line.startswith(b"data:"):
                 continue

@@ -19,6 +19,7 @@ _SEPARATORS = [
     (re.compile(r'(?:\\r)?(?:\\n)?",\s*"'), True),
 ]
 _NUMBER = re.compile(r"( *\d+)(\t|\\t|→|\\u2192|[:.)] ?| *\| ?| {1,2})")
+_ESCAPED_MARK = re.compile(r'\\[\\"]')
 _MIN_ANCHOR_CHARS = 8  # a shorter line, such as "---", says nothing about where a file is
 _MIN_CUT_CHARS = 4
 _WORD = re.compile(r"\s*\S+|\s+")
@@ -84,13 +85,14 @@ def _place(
     pairs = equal_pairs(wanted, pieces)
     anchors = [line for line in pairs if len(wanted[line]) >= _MIN_ANCHOR_CHARS]
     if not anchors:  # the first and the last line may share theirs with a wrapper
-        longest = max(wanted, key=len)
-        offset = text.find(longest)
-        if offset < 0 or len(longest) < _MIN_ANCHOR_CHARS:
+        candidates = (max(wanted, key=len), wanted[0], wanted[-1])
+        anchor = next((line for line in candidates if len(line) >= _MIN_ANCHOR_CHARS and line in text), None)
+        if anchor is None:
             return None
+        offset = text.index(anchor)
         piece = next((position for position, (_, end) in enumerate(bounds) if end > offset), 0)
-        bounds[piece] = offset, offset + len(longest)
-        anchors = [wanted.index(longest)]
+        bounds[piece] = offset, offset + len(anchor)
+        anchors = [wanted.index(anchor)]
         pairs = {anchors[0]: piece}
     kept = {line: piece for line, piece in pairs.items() if anchors[0] <= line <= anchors[-1]}
 
@@ -122,10 +124,16 @@ def _place(
     return PlacedLines(bounds[first : last + 1], positions, separator, escaped, numbered, cut)
 
 
+def _without_escaped_marks(text: str) -> str:
+    """Blank out JSON's escaped backslashes and quotes, which could pass for part of a separator. Offsets stay."""
+    return _ESCAPED_MARK.sub("__", text)
+
+
 def _line_bounds(text: str, separator: re.Pattern[str], *, numbered: bool) -> list[tuple[int, int]]:
     bounds = []
     start = 0
-    for end, following in [*(found.span() for found in separator.finditer(text)), (len(text), 0)]:
+    separators = separator.finditer(_without_escaped_marks(text))
+    for end, following in [*(found.span() for found in separators), (len(text), 0)]:
         number = _NUMBER.match(text, start, end) if numbered else None
         bounds.append((number.end() if number else start, end))
         start = following
@@ -213,7 +221,7 @@ def _apply_hunk(lines: list[str], placed: PlacedLines, old: list[str], removed: 
 
 def _joined(lines: list[str], placed: PlacedLines, text: str) -> str:
     """Join lines as the text did, and number them anew. The first one's number comes before the stretch."""
-    between = placed.separator.search(text, placed.start)
+    between = placed.separator.search(_without_escaped_marks(text), placed.start)
     if between is None:
         return ("\\n" if placed.escaped else "\n").join(lines)
     number = _NUMBER.match(text, between.end()) if placed.numbered else None
