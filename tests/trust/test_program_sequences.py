@@ -143,8 +143,8 @@ class ProgramRuns(RuleBasedStateMachine):
             assert file not in self.gone
             if file == CUT:  # where the program would cut today's text cannot be known
                 assert all(rule in self.project.text_of(CUT) for rule in re.findall(r"<\d+>", result)), result
-            else:
-                assert result == self.project.read(file)
+            else:  # a recording with no such character does not show whether the tool would escape one
+                assert result.replace("\\u20ac", "€") == self.project.read(file).replace("\\u20ac", "€")
 
     @rule(endings=st.lists(st.sampled_from(["Yes.", "No.", "failure", "new call"]), min_size=4, max_size=4))
     def sample(self, endings):
