@@ -137,7 +137,7 @@ def test_items_count_that_the_last_event_leaves_out():
     events = [{"type": "response.output_item.done", "item": item}, {"type": "response.completed", "response": {}}]
     message = fold(FORMATS["responses"], "text/event-stream", stream(*events).body.encode())
     assert message["native"] == [item] and message["content"][0]["input"] == {"input": "ls -l"}
-    assert FORMATS["responses"].write_response(message, {"output": [item]})["output"][0]["input"] == {"input": "ls -l"}
+    assert FORMATS["responses"].write_response(message, {"output": [item]})["output"][0]["input"] == "ls -l"
 
 
 def test_a_search_that_the_server_ran_itself_is_no_call():
