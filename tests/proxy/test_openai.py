@@ -178,6 +178,15 @@ async def test_why_names_the_line_of_the_programs_file(server, tmp_path, style):
     assert all(request["temperature"] == 0.5 for request in server.requests)
 
 
+async def test_a_fork_that_the_program_never_sees_goes_on_with_its_model(server, tmp_path):
+    async with Rig(folder=tmp_path, save=tmp_path / "run.jsonl") as rig:
+        await program(rig, "chat")
+    async with Debugger(tmp_path / "run.jsonl", agent=tmp_path) as debugger:
+        debugger.edit_result(5, "nothing")
+        assert (await debugger.run()).answer == "found 1 and nothing"
+    assert server.requests[-1]["model"] == "gpt-5"
+
+
 async def test_a_rerun_on_another_server_leaves_out_the_reasoning(server, tmp_path, monkeypatch):
     async with Rig(folder=tmp_path, save=tmp_path / "run.jsonl") as rig:
         await program(rig, "responses")

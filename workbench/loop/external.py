@@ -8,7 +8,7 @@ from workbench.agent.settings import Settings
 from workbench.providers.anthropic.messages import spec_from_request
 from workbench.providers.backend import OFFLINE
 from workbench.session.blocks import without
-from workbench.session.spec import AgentSpec, Tool
+from workbench.session.spec import OPENAI_PREFIXES, AgentSpec, Tool
 from workbench.session.tree import Session
 from workbench.util.json_fields import Json
 
@@ -16,12 +16,17 @@ _AVAILABLE_MODEL = re.compile(r"claude-([a-z]+-([5-9]|4-[6-9])|haiku-4-5)\b")  #
 _PORTABLE_OPTIONS = ("stop_sequences", "inference_geo")  # these mean the same to every model
 
 
-def merge_specs(external: AgentSpec, current: AgentSpec, model_settings: Settings | None) -> AgentSpec:
+def merge_specs(
+    external: AgentSpec, current: AgentSpec, model_settings: Settings | None, *, can_ask_openai: bool
+) -> AgentSpec:
     """Fill in what the current agent lacks from the other program's: the prompt, tools and request options.
 
     Given `model_settings`, the other program's model is kept too, if it is still available.
     """
-    if model_settings and current.model != external.model and _AVAILABLE_MODEL.match(external.model):
+    is_available = (
+        can_ask_openai if external.model.startswith(OPENAI_PREFIXES) else _AVAILABLE_MODEL.match(external.model)
+    )
+    if model_settings and current.model != external.model and is_available:
         current = structs.replace(current, model=external.model, options=model_settings.request_options(external.model))
     borrowed = tuple(_without_implementation(tool) for tool in external.tools if tool.name not in current.tools_by_name)
     return structs.replace(

@@ -40,6 +40,7 @@ class Policy:
     settings: Settings = field(default_factory=Settings)
     # The settings with which another program's run keeps its own model. None where the user has chosen a model.
     external_model_settings: Settings | None = None
+    can_ask_openai: bool = False  # there is a key or a server for it
     # Today's hash of each file in a result's `ran_files`, by agent name and path.
     file_hashes: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
@@ -69,7 +70,7 @@ class Policy:
         if external is None and not scope:
             external = session.external
         if external and self.merges_external:
-            return merge_specs(external, current, self.external_model_settings)
+            return merge_specs(external, current, self.external_model_settings, can_ask_openai=self.can_ask_openai)
         return current
 
     def program_spec(self, session: Session, history: History, recorded: AgentSpec) -> AgentSpec:

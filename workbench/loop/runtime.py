@@ -31,12 +31,12 @@ from workbench.agent.trust import (
 from workbench.analysis.query import Query
 from workbench.loop.consent import EVERY_TOOL, Consent
 from workbench.loop.policy import Policy
-from workbench.providers.client import ModelClient
+from workbench.providers.client import ModelClient, missing_credentials
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
 from workbench.session.effects import files_run
 from workbench.session.history import History
-from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
+from workbench.session.spec import DEFAULT_MODEL, RESPONSES_PREFIX, AgentSpec, Tool
 from workbench.session.steps import Stop
 from workbench.session.tree import Session
 from workbench.session.values import storable
@@ -177,6 +177,7 @@ class AgentRuntime:
             chosen_model=self._model,
             settings=settings,
             external_model_settings=None if self._model or settings.model else settings,
+            can_ask_openai=not missing_credentials(RESPONSES_PREFIX, self.agent.environment),
         )
 
     def with_sources(self, policy: Policy, session: Session, history: History) -> Policy:
