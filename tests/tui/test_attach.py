@@ -111,7 +111,7 @@ async def test_a_breakpoint_holds_and_the_lab_works_on_the_session(api, program,
         await seat.see("2/2 → 2/2", "esc close")
         await seat.press("escape", "W")
         await seat.fill("Estimated cost", "12", "enter")
-        await seat.see("description of tool look", "No piece stands out", "esc close")
+        await seat.see("Looks an order up.", "Inconclusive", "esc close")
         await seat.press("escape")
         await seat.rest()
         await seat.press("home", "e")

@@ -38,7 +38,8 @@ class ContentIndex:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         # By a phrase's first three words, and then by the phrase: the files that have it, or once had it.
-        self._phrases: defaultdict[tuple[str, ...], dict[str, set[str]]] = defaultdict(dict)
+        # They are the keys of a dict, which unlike a set the garbage collector need not walk.
+        self._phrases: defaultdict[tuple[str, ...], dict[str, dict[str, None]]] = defaultdict(dict)
         self._by_line: dict[str, set[str]] = {}
         self._stamps: dict[str, tuple[int, int]] | None = None  # of each file that was read; None until the first read
         self._rests_until = 0.0
@@ -72,7 +73,7 @@ class ContentIndex:
     def _add(self, file: str) -> None:
         self._by_line.clear()
         for phrase in self._phrases_in(file):
-            self._phrases[_first_words(phrase)].setdefault(phrase, set()).add(file)
+            self._phrases[_first_words(phrase)].setdefault(phrase, {})[file] = None
 
     def files_with_part_of(self, text: str) -> list[str]:
         found: set[str] = set()
