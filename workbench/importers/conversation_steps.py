@@ -1,7 +1,6 @@
 """Writes the conversations that were found in a file as steps."""
 
 from collections.abc import Iterable
-from itertools import groupby
 
 from msgspec import structs
 
@@ -9,6 +8,7 @@ from workbench.importers.conversations import LoggedConversation, is_assistant_m
 from workbench.importers.details import MessageDetails, details_of
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
+from workbench.providers.content import has_block
 from workbench.session.steps import Endpoint, Reply, Setup, Stop, text_of
 from workbench.session.wire import PROGRAM_PREFIX
 from workbench.util.json_fields import Json, as_time
@@ -40,7 +40,7 @@ def _write_conversation(writer: StepWriter, conversation: LoggedConversation, st
     if not writer.scope:
         writer.add(Setup(spec=writer.agent, at=started, meta=conversation.meta))
         writer.in_force = writer.agent
-    elif not messages or messages[0]["role"] != "user" or _has_block(messages[0], "tool_result"):
+    elif not messages or messages[0]["role"] != "user" or has_block(messages[0]["content"], "tool_result"):
         writer.user([])  # a sub-agent's steps must begin with its task
     for position, message in enumerate(messages):
         if position in specs:
@@ -95,15 +95,14 @@ def _write_subagents(writer: StepWriter, details: MessageDetails) -> None:
 def _move_results_after_calls(messages: list[Json]) -> list[Json]:
     """Put tool results directly after their calls, as the API requires, ahead of what was typed while tools ran."""
     ordered: list[Json] = []
-    follows_calls = False
-    for from_model, group in groupby(messages, is_assistant_message):
-        turn = list(group)
-        if follows_calls:
-            turn.sort(key=lambda message: not _has_block(message, "tool_result"))
-        ordered += turn
-        follows_calls = from_model and _has_block(turn[-1], "tool_use")
+    next_result_at: int | None = None  # while the last reply is one with calls
+    for message in messages:
+        if is_assistant_message(message):
+            ordered.append(message)
+            next_result_at = len(ordered) if has_block(message["content"], "tool_use") else None
+        elif next_result_at is not None and has_block(message["content"], "tool_result"):
+            ordered.insert(next_result_at, message)
+            next_result_at += 1
+        else:
+            ordered.append(message)
     return ordered
-
-
-def _has_block(message: Json, block_type: str) -> bool:
-    return any(block["type"] == block_type for block in message["content"])

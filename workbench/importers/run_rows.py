@@ -4,6 +4,7 @@ A file whose records are each a whole run is read one record at a time, so its f
 stays in memory. Any other file is imported whole. Both ways give the same rows.
 """
 
+import stat
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -64,6 +65,11 @@ def is_worth_reading_by_record(path: Path) -> bool:
     return path.stat().st_size > _SMALL_FILE_BYTES and path.is_file() and not is_session_file(path)
 
 
+def _is_small_file(path: Path) -> bool:
+    status = path.stat()
+    return stat.S_ISREG(status.st_mode) and status.st_size <= _SMALL_FILE_BYTES
+
+
 def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
     """Yield a row for each record. This may raise `NotSeparateRuns` at any point, which makes the earlier rows void."""
     require_readable_size(path)
@@ -85,9 +91,9 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
                 continue
             row = row_of(session, session.branch, path, number + 1, load)
         # In a log of requests, each repeats the messages of the one before.
-        alike = [earlier for earlier in recent if earlier.message == row.message]
-        if any(row.index.may_continue(earlier.index) for earlier in alike):
-            raise NotSeparateRuns
+        for earlier in recent:
+            if earlier.message == row.message and row.index.may_continue(earlier.index):
+                raise NotSeparateRuns
         problems += session.problems
         recent.append(row)
         number += 1
@@ -128,9 +134,10 @@ def _load_record(
 def rows_of_file(path: Path, problems: list[str]) -> list[RunRow]:
     """Import a whole file, and return a row for each of its runs."""
     # A folder may hold thousands of small files with one record each, for which finding out the format costs the most.
-    with suppress(NotSeparateRuns, ValueError, RecursionError):
-        if path.is_file() and path.stat().st_size <= _SMALL_FILE_BYTES:
-            record = msgspec.json.decode(path.read_bytes(), type=dict)
+    with suppress(NotSeparateRuns, ValueError, RecursionError, OSError):
+        if _is_small_file(path):
+            with path.open("rb", buffering=0) as file:
+                record = msgspec.json.decode(file.read(), type=dict)
             session = _import_record(_UncheckedSession(), path, path.name, record, 1)
             row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
             problems += session.problems

@@ -124,16 +124,16 @@ def _add_messages(root: StepWriter, records: list[JsonRecord], name: str) -> Non
     for conversation in conversations:
         for message in conversation.messages:
             for block in message["content"]:
-                if _is_unread_call(block):
+                if block["type"] != "text" and _is_unread_call(block):
                     left_out["tool calls in an unknown form"] += 1
-            if is_assistant_message(message):
-                left_out["tool calls in an unknown form"] += len(as_list(message.get("toolCalls")))
+            if "toolCalls" in message and is_assistant_message(message):
+                left_out["tool calls in an unknown form"] += len(as_list(message["toolCalls"]))
     add_conversations(root, conversations)
     root.session.problems += left_out_messages(name, left_out)
 
 
 def _is_unread_call(block: Json) -> bool:
-    if block["type"] in ("text", "tool_result"):
+    if block["type"] == "tool_result":
         return False
     if block["type"] == "tool_use":
         return bool(block["name"] == "unnamed")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from workbench.importers.injected import split_by_name, typed_flags
+from workbench.importers.injected import is_injected, split_by_name, typed_flags
 from workbench.providers.content import blocks_of, quoted, stop_reason_of, tool_result_content
 from workbench.providers.prices import cost_of
 from workbench.session.spec import AgentSpec
@@ -111,12 +111,12 @@ class StepWriter:
                 other_blocks.append(block)
         if message.get("role") == "user" and not has_results:
             self.user(other_blocks, at)
-        else:
+        elif other_blocks:
             self.notice(other_blocks, at)
 
     def user(self, blocks: list[Json], at: float = 0) -> None:
         """Write a user message. Injected text becomes notices."""
-        if not blocks:
+        if not blocks or (len(blocks) == 1 and not is_injected(blocks[0])):
             self.add(User(content=blocks, at=at))
             return
         flagged = list(zip(blocks, typed_flags(blocks), strict=True))
@@ -142,14 +142,13 @@ class StepWriter:
 
         `fields` are more of the reply's, such as `native`.
         """
-        blocks = list(_repair_call_ids(blocks_of(message.get("content"), "assistant")))
+        blocks = blocks_of(message.get("content"), "assistant")
+        if len(blocks) != 1 or blocks[0]["type"] != "text":
+            blocks = list(_repair_call_ids(blocks))
         model = as_text(message.get("model"))
-        usage = {
-            key: as_count(value) if isinstance(value, int) else value
-            for key, value in as_dict(message.get("usage")).items()
-        }
+        usage = _plausible_usage(message["usage"]) if message.get("usage") else {}
         cost = as_amount(message.get("cost"))
-        if cost is None:
+        if cost is None and usage:
             cost = cost_of(model, usage)
         self.set_up(model, at)
         reply = Reply(
@@ -185,6 +184,10 @@ class StepWriter:
             if not call_id or call.id == call_id:
                 return call
         return None
+
+
+def _plausible_usage(usage: object) -> Json:
+    return {key: as_count(value) if isinstance(value, int) else value for key, value in as_dict(usage).items()}
 
 
 def _repair_call_ids(blocks: list[Json]) -> Iterator[Json]:

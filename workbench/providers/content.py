@@ -31,13 +31,13 @@ def blocks_of(content: object, author: str) -> list[Json]:
 
     Blocks of unknown types are kept. One that is malformed, or not allowed for this author, becomes text.
     """
-    if content is None:
-        return []
+    if isinstance(content, list):
+        if len(content) == 1 and _is_valid_block(content[0], author):  # as most messages are
+            return content.copy()
+        return [block if _is_valid_block(block, author) else quoted(block) for block in content]
     if isinstance(content, str):
         return text_blocks(content) if content else []
-    if not isinstance(content, list):
-        return [quoted(content)]
-    return [block if _is_valid_block(block, author) else quoted(block) for block in content]
+    return [] if content is None else [quoted(content)]
 
 
 def _is_valid_block(block: object, author: str) -> bool:
@@ -52,8 +52,18 @@ def _is_valid_block(block: object, author: str) -> bool:
         return False
     if block_type.endswith("_tool_result"):  # a server tool's result, which is part of the reply
         return author == "assistant" and isinstance(block.get("tool_use_id"), str)
-    required = _REQUIRED_FIELDS.get(block_type, {})
-    return all(isinstance(block.get(key), field_type) for key, field_type in required.items())
+    for key, field_type in _REQUIRED_FIELDS.get(block_type, {}).items():
+        if not isinstance(block.get(key), field_type):
+            return False
+    return True
+
+
+def has_block(blocks: list[Json], block_type: str) -> bool:
+    """Return whether any of these well-formed blocks has this type."""
+    for block in blocks:  # noqa: SIM110 (an import asks this of every message, and `any` triples its time)
+        if block["type"] == block_type:
+            return True
+    return False
 
 
 def signature_of(block: Json) -> str:
@@ -109,7 +119,7 @@ def stop_reason_of(blocks: list[Json], stated: str = "") -> str:
     """Work out why a reply ended. Many formats state no reason, or "end_turn" for a reply that calls tools."""
     if stated not in ("", "end_turn"):
         return stated
-    if any(block["type"] == "tool_use" for block in blocks):
+    if has_block(blocks, "tool_use"):
         return "tool_use"
     if not stated and blocks and blocks[-1]["type"] in _SERVER_CALL_TYPES:
         return "pause_turn"

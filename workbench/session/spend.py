@@ -55,7 +55,7 @@ class Spend(Struct):
 def billed_usages(usage: Json) -> list[Json]:
     """Return a usage, and those of its iterations that are billed on top of it."""
     if "iterations" not in usage:
-        return [usage]
+        return [usage] if usage else []
     return [usage, *(each for each in as_dicts(usage["iterations"]) if each.get("type") in _SEPARATE_ITERATIONS)]
 
 

@@ -85,6 +85,8 @@ def text_of(content: Content) -> str:
     """Return content as readable text, with a placeholder such as "[image]" for each block that is not text."""
     if isinstance(content, str):
         return content
+    if len(content) == 1 and content[0].get("type") == "text":  # as most messages are
+        return str(content[0].get("text", ""))
     parts = []
     for block in content:
         kind = block.get("type")

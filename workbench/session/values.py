@@ -41,10 +41,14 @@ def check_nesting(encoded: bytes, value: object, limit: int = MAX_NESTING) -> No
 def parse_json(data: bytes) -> object:
     """Parse JSON from outside, or raise a ValueError if it is invalid or nested too deep.
 
-    This uses `json`, because msgspec refuses the lone surrogate that JavaScript leaves when it cuts an emoji in two.
+    msgspec is faster, but refuses NaN, a BOM, and the lone surrogate that JavaScript leaves when it cuts an emoji in
+    two. `json` takes those, and says in which line a real error is.
     """
     try:
-        value = json.loads(data)
+        try:
+            value = msgspec.json.decode(data)
+        except ValueError:
+            value = json.loads(data)
         check_nesting(data, value)
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_NESTING} levels deep") from None

@@ -21,7 +21,9 @@ def as_list(value: object) -> list[object]:
 
 def as_dicts(value: object) -> list[Json]:
     """Return the objects in a list, skipping its other items."""
-    return [item for item in as_list(value) if isinstance(item, dict)]
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def as_text(value: object) -> str:
@@ -31,7 +33,7 @@ def as_text(value: object) -> str:
 
 def as_id(value: object) -> str:
     """Return an id, which may be a string or an integer, as a string. Anything else gives ""."""
-    return str(value) if isinstance(value, str | int) else ""
+    return str(value) if isinstance(value, (str, int)) else ""
 
 
 def as_count(value: object) -> int:
@@ -41,11 +43,13 @@ def as_count(value: object) -> int:
 
 def as_amount(value: object) -> float | None:
     """Return `value` if it is a plausible number that is not negative, and otherwise None."""
-    return float(value) if isinstance(value, int | float) and 0 <= value < _LARGEST else None
+    return float(value) if isinstance(value, (int, float)) and 0 <= value < _LARGEST else None
 
 
 def as_time(value: object) -> float:
     """Return Unix time from ISO 8601 (UTC unless it names a zone), seconds or milliseconds. Anything else gives 0."""
+    if value is None:
+        return 0
     if isinstance(value, str):
         try:
             moment = datetime.fromisoformat(value)

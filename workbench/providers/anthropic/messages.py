@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from workbench.providers.content import blocks_of
+from workbench.providers.content import blocks_of, has_block
 from workbench.session.spec import DEFAULT_MODEL, AgentSpec, Tool
 from workbench.session.steps import THINKING_TYPES
 from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_text
@@ -100,4 +100,4 @@ def _may_be_continued(blocks: list[Json]) -> bool:
     """Return whether an assistant message that directly follows these blocks must be part of the same reply."""
     if not blocks:
         return False
-    return blocks[-1]["type"] in THINKING_TYPES or any(block["type"] == "tool_use" for block in blocks)
+    return blocks[-1]["type"] in THINKING_TYPES or has_block(blocks, "tool_use")

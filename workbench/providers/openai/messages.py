@@ -142,15 +142,16 @@ def assistant_blocks(message: Json) -> list[Json]:
     """Return the reasoning, content, refusal and tool calls of an assistant's chat message as blocks."""
     blocks = []
     reasoning = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
-    if not reasoning:
+    if not reasoning and "reasoning_details" in message:
         details = as_dicts(message.get("reasoning_details"))
         reasoning = "".join(as_text(each.get("text") or each.get("summary")) for each in details)
     if reasoning:
         blocks.append(_thinking_block(reasoning))
     blocks += from_content_parts(message.get("content"))
-    blocks += from_content_parts(as_text(message.get("refusal")))
+    if refusal := as_text(message.get("refusal")):
+        blocks += from_content_parts(refusal)
     calls = as_dicts(message.get("tool_calls")) or as_dicts([message.get("function_call")])
-    if calls:  # some libraries repeat each call in the content
+    if calls and blocks:  # some libraries repeat each call in the content
         blocks = [block for block in blocks if block["type"] != "tool_use"]
     return blocks + [_tool_use_block(call, position) for position, call in enumerate(calls)]
 
@@ -209,7 +210,7 @@ def _thinking_block(text: str) -> Json:
 def _tool_use_block(call: Json, position: int) -> Json:
     """Convert a tool call. Arguments that are not JSON stay the text that the model wrote."""
     function = as_dict(call.get("function")) or as_dict(call.get("custom")) or call
-    arguments = next((function[key] for key in ("arguments", "args", "input") if key in function), None)
+    arguments = function.get("arguments", function.get("args", function.get("input")))
     if isinstance(arguments, str) and ("custom" in call or function.get("type") == "custom_tool_call"):
         arguments = {"input": arguments}  # free text, as the schema that stands for such a tool has it
     elif isinstance(arguments, str):
@@ -225,10 +226,11 @@ def _tool_use_block(call: Json, position: int) -> Json:
 
 def _tool_result_block(message: Json) -> Json:
     content = message.get("content")
-    if any(part.get("type") in _TOOL_OUTPUT_PART_TYPES for part in as_dicts(content)):
-        content = from_content_parts(content)
-    elif isinstance(content, list):  # the tool's own data, and not content parts
-        content = json.dumps(content, ensure_ascii=False)
+    if isinstance(content, list):
+        if any(part.get("type") in _TOOL_OUTPUT_PART_TYPES for part in as_dicts(content)):
+            content = from_content_parts(content)
+        else:  # the tool's own data, and not content parts
+            content = json.dumps(content, ensure_ascii=False)
     call_id = message.get("tool_call_id") or next(iter(as_list(message.get("tool_call_ids"))), "")
     is_error = message.get("is_error") is True or message.get("status") == "error"
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error}
