@@ -133,7 +133,16 @@ async def test_the_box_completes_a_path_and_the_chat_shows_a_row(folder):
         await seat.see("attaches my bill.pdf", "no file bil.pdf")
         await seat.press("enter")
         await seat.rest("+ my bill.pdf (PDF, 1 kB)")
-        await seat.press("escape", "home", "e")
+        await seat.press("escape", "home")
+        await seat.see("file my bill.pdf (PDF, 1 kB)", within=seat.main.inspector)
+        await seat.press("e")
         await seat.answer("Edit the message", "!", "ctrl+s")
         await seat.rest("edited", "+ my bill.pdf (PDF, 1 kB)")
         assert "[document]" not in seat.state.branch.history.messages[0].words
+
+
+async def test_a_pdfs_bytes_are_not_counted_as_text(folder):
+    (folder / "scan.pdf").write_bytes(PDF + bytes(1_000_000))
+    async with Debugger(folder, model="offline") as debugger:
+        await debugger.send("Look", files=[folder / "scan.pdf"])
+        assert 10_000 < debugger.request_of(2).tokens < 50_000
