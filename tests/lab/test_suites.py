@@ -110,7 +110,7 @@ async def test_a_check_sees_the_state_of_its_own_run_and_every_run_is_in_the_tab
     assert milk.reasons == ["check: checks:has_item. Failed: the cart holds ['mil']"]
 
     table = read_runs(suite.results_folder)
-    assert sorted((row.meta["test"], row.meta["item"], table.outcome(row)) for row in table.rows) == [
+    assert [(row.meta["test"], row.meta["item"], table.outcome(row)) for row in table.rows] == [
         ("t/1", "tea", "passed"),
         ("t/2", "milk", "failed"),
         ("t/3", "jam", "passed"),

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.agents import SHOP, workbench, workbench_json, write_files
-from tests.support.api import call, results_in
+from tests.support.api import call, error, results_in
 from tests.tui.seat import seated
 from workbench import Debugger
 from workbench.errors import InputError
@@ -85,6 +85,13 @@ async def test_the_screen_compares_and_shows_expected_against_got(changed):
         await seat.see("2 failed", "table of runs")
         await seat.press("t")
         await seat.see("4 runs", "Say black")
+
+
+async def test_a_version_that_could_not_be_judged_fixes_and_breaks_nothing(api, changed):
+    api.model = lambda body: error(403, "permission_error", "No access.") if "red" in say_the_prompt(body) else "green"
+    async with Debugger(changed) as debugger:
+        (change,) = (await debugger.compare_tests(against="HEAD")).changes
+    assert list(change.lists) == ["not compared"] and "No access." in change.conclusion
 
 
 async def test_the_old_tools_run_with_todays_ignored_files(api, tmp_path):

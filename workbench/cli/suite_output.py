@@ -32,6 +32,7 @@ class SuitePrinter:
         for notice in suite.notices:
             warn(notice)
         say(f"{suite.description}. Estimated cost: {dollars(suite.estimate.dollars)}.")
+        self.progress(suite)
 
     def progress(self, suite: Suite) -> None:
         """A line that is rewritten on a terminal, and repeated now and then in a log."""

@@ -52,6 +52,7 @@ class VersionChange(Struct):
     broken: list[str] = []
     flaky: list[str] = []  # its runs disagree within a version, and the versions are not shown to differ on it
     not_compared: list[str] = []  # it neither passed nor failed in one of the versions
+    obstacle: str = ""  # why, for the first of those
     p_value: float = 1
     better: str | None = None  # the version that passes more often, if that is more than luck
 
@@ -65,6 +66,7 @@ class VersionChange(Struct):
                 pairs.append((before.rate, after.rate))
             else:
                 change.not_compared.append(after.name)
+                change.obstacle = change.obstacle or _obstacle(before) or _obstacle(after)
         chance_of_worse, chance_of_better = _tail_chances(pairs)
         change.p_value = min(1, 2 * min(chance_of_worse, chance_of_better))
         if change.p_value <= SIGNIFICANCE:
@@ -87,6 +89,11 @@ class VersionChange(Struct):
 
     @property
     def conclusion(self) -> str:
+        """Whether the difference is more than luck, and what kept any test from being compared."""
+        return f"{self._finding} Not compared: {self.obstacle}" if self.obstacle else self._finding
+
+    @property
+    def _finding(self) -> str:
         p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.2g}"
         if self.better:
             direction = "better" if self.better == self.new else "worse"
@@ -94,7 +101,7 @@ class VersionChange(Struct):
         if self.fixed or self.broken or self.flaky:
             return f"The difference between {self.old} and {self.new} could be luck ({p_value}). More samples may tell."
         if self.not_compared:
-            return f"{self.old} and {self.new} could not be compared on every test. No difference was seen."
+            return f"{self.old} and {self.new} could not be compared on every test."
         return f"No difference was seen between {self.old} and {self.new}."
 
 
@@ -148,6 +155,12 @@ def trigger_totals(verdicts: Iterable[Verdict]) -> list[str]:
 
 def _merged(lists: Iterable[list[str]]) -> list[str]:
     return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def _obstacle(verdict: Verdict) -> str:
+    if verdict.status in ("passed", "failed"):
+        return ""
+    return f"{verdict.name} in {verdict.version}: {[*verdict.errors, *verdict.reasons][0]}"
 
 
 def _is_flaky(verdict: Verdict) -> bool:

@@ -31,16 +31,21 @@ class SavedRuns:
         self._agent_folder = agent_folder
         self._numbers = count(1)
 
-    def save(self, run: TrialRun, test: NamedCase, version: str, score: Score) -> str:
+    def next_number(self) -> int:
+        """Number a run as it starts, so that the table lists the runs in the order of their tests."""
+        return next(self._numbers)
+
+    def save(self, number: int, run: TrialRun, test: NamedCase, version: str, score: Score) -> str:
         """Save a run with its test's name, its row and its outcome, and return its file."""
         steps = dict(run.session.steps)
         setup = next((step for step in run.branch.history.steps if isinstance(step, Setup)), None)
         if setup:
             own = {"test": test.name, "version": version, VERDICT_FIELD: _OUTCOMES[score.status]}
-            steps[setup.id] = storable(msgspec.structs.replace(setup, meta=plain_fields(test.row) | plain_fields(own)))
+            of_row = {name: value for name, value in test.row.items() if name not in own}
+            steps[setup.id] = storable(msgspec.structs.replace(setup, meta=plain_fields(own | of_row)))
         session = Session.of(steps.values(), run.session.spans, run.session.head)
         try:
-            listed = self._next_path()
+            listed = self._path_of(number)
             if score.status == "hit":
                 path = listed
             else:
@@ -53,12 +58,12 @@ class SavedRuns:
         session.close()
         return str(path)
 
-    def _next_path(self) -> Path:
+    def _path_of(self, number: int) -> Path:
         if self.folder is None:
             stamp = new_session_path(self._agent_folder).stem
             self.folder = sessions_folder(self._agent_folder).with_name("results") / stamp
             self.folder.mkdir(mode=0o700, parents=True)
-        return self.folder / f"{next(self._numbers):05}.jsonl"
+        return self.folder / f"{number:05}.jsonl"
 
 
 def _failures_file(agent_folder: Path) -> Path:

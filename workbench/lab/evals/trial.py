@@ -93,7 +93,7 @@ class CaseVariant:
         return version.recording_estimates.get(self.test, of_agent) + of_helper
 
     async def perform(self, experiment: Experiment) -> RunFindings:
-        began = time.monotonic()
+        began, number = time.monotonic(), self.saved.next_number()
         recording = self.version.recordings.get(self.test)
         runner = runner_for(self.test, self.version.runtime, self.version.policy, recording)
         runner.ask = experiment.ask
@@ -112,7 +112,7 @@ class CaseVariant:
         else:
             await self._judge(Judgement(recording.case_as_run() if recording else self.test.case, run), run, findings)
         if self.saved:
-            findings.session = self.saved.save(run, self.test, self.version.label, findings.score)
+            findings.session = self.saved.save(number, run, self.test, self.version.label, findings.score)
         return findings
 
     async def _judge(self, judgement: Judgement, run: CaseRun, findings: RunFindings) -> None:
