@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 from workbench.providers.backend import OnDelta
@@ -71,10 +72,7 @@ class ResponsesFormat(OpenAIFormat):
         return items
 
     def without_reasoning(self, entry: Json) -> list[Json]:
-        """An item that keeps its id is refused without the reasoning that came before it."""
-        if entry.get("type") == "reasoning":
-            return []
-        return [without(entry, "id") if "role" in entry or is_client_call(entry) else entry]
+        return _without_reasoning(entry)
 
     def result_entry(self, call_id: str, reply_entries: list[Json]) -> Json:
         call_type = next((item["type"] for item in reply_entries if item.get("call_id") == call_id), "function_call")
@@ -229,11 +227,26 @@ def _reply_items(blocks: list[Json], originals: list[Json]) -> tuple[list[Json],
     items += [_call_item(call, own) for call, own in pairs if not own]
     while items and items[-1].get("type") == "reasoning":  # it is refused without the item that followed it
         items.pop()
+    if not _reasoning_with_followers(items) <= _reasoning_with_followers(originals):
+        items = [kept for item in items for kept in _without_reasoning(item)]
     return items, ids_as_sent(blocks, pairs)
 
 
+def _reasoning_with_followers(items: list[Json]) -> set[tuple[str, str]]:
+    """The id of each reasoning item, with that of the item after it."""
+    reasoned = [pair for pair in pairwise(items) if pair[0].get("type") == "reasoning"]
+    return {(as_text(item.get("id")), as_text(following.get("id"))) for item, following in reasoned}
+
+
+def _without_reasoning(item: Json) -> list[Json]:
+    """An item that keeps its id is refused without the reasoning that came before it."""
+    if item.get("type") == "reasoning":
+        return []
+    return [without(item, "id") if "role" in item or is_client_call(item) else item]
+
+
 def _with_text(items: list[Json], text: str) -> list[Json]:
-    """The items with `text` as all that they say. New text goes into the first message, or else before the calls."""
+    """The items with `text` as all that they say. New text goes into the first message, or else before every item."""
     messages = [item for item in items if item.get("type") == "message"]
     if text == "".join(said_in(from_content_parts(item.get("content"))) for item in messages):
         return items
@@ -241,8 +254,7 @@ def _with_text(items: list[Json], text: str) -> list[Json]:
     if not text:
         return others
     if not messages:
-        position = next((index for index, item in enumerate(items) if is_client_call(item)), len(items))
-        return [*items[:position], {"type": "message", "role": "assistant", "content": text}, *items[position:]]
+        return [{"type": "message", "role": "assistant", "content": text}, *items]
     others.insert(items.index(messages[0]), messages[0] | {"content": [_output_text(text)]})
     return others
 
