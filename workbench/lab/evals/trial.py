@@ -93,7 +93,8 @@ class CaseVariant:
         return version.recording_estimates.get(self.test, of_agent) + of_helper
 
     async def perform(self, experiment: Experiment) -> RunFindings:
-        began, number = time.monotonic(), self.saved.next_number()
+        began = time.monotonic()
+        number = self.saved.next_number() if self.saved else 0
         recording = self.version.recordings.get(self.test)
         runner = runner_for(self.test, self.version.runtime, self.version.policy, recording)
         runner.ask = experiment.ask
