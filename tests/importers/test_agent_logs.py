@@ -5,10 +5,12 @@ import json
 import pytest
 
 from tests.importers.checks import check_every_branch, continued, of_kind, opened, outline, write_lines
+from workbench import read_runs
 from workbench.analysis.stats import collect
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
 from workbench.session.steps import Reply, Result, Stop
+from workbench.session.wire import request_body
 
 TIME = "2026-01-02T03:04:05Z"
 
@@ -109,3 +111,25 @@ def test_pi_messages_outside_a_session_keep_their_calls(tmp_path):
 def test_a_log_without_messages_is_refused_by_name(tmp_path, rows, name):
     with pytest.raises(InputError, match=f"is {name}, but"):
         read_session(write_lines(tmp_path / "log", rows))
+
+
+def test_a_rollback_leaves_its_turns_on_a_branch_and_out_of_later_requests(tmp_path):
+    rows = ROLLOUT[:5]
+    for text in ("Kept.", "Undone.", "Also undone."):
+        rows += [said("user", text), said("assistant", f"After {text}")]
+    rows += [row("event_msg", type="thread_rolled_back", num_turns=2), said("user", "New."), said("assistant", "Yes.")]
+    session = read_session(write_lines(tmp_path / "log", rows))
+    messages = [[message.text for message in branch.history.messages] for branch in session.branches]
+    assert (messages, session.problems) == ([["Kept.", "Undone.", "Also undone."], ["Kept.", "New."]], [])
+    assert session.branch is session.branches[1]
+    sent = [item["content"][0]["text"] for item in json.loads(request_body(session.steps, session.head))["input"][3:]]
+    assert sent == ["Kept.", "After Kept.", "New."]
+
+
+def test_a_summary_is_paid_for_and_the_calls_that_it_kept_count_once(tmp_path):
+    rows = [*PI_SESSION[:-1], PI_SESSION[-1] | {"usage": {"input": 1000, "cost": {"total": 2}}}]
+    assert "such as a summary's: 1 left out" in read_session(write_lines(tmp_path / "log", rows)).problems[0]
+    file = write_lines(tmp_path / "log", [*rows, entry("7", "6", "assistant", "Done.", model="m", usage=PI_USAGE)])
+    assert read_session(file).branch.history.spend.input_tokens == 1120
+    run = read_runs(file).rows[-1]
+    assert (run.calls, run.errors, run.cost) == (1, 1, 3)

@@ -7,6 +7,8 @@ import pytest
 from tests.importers import test_agent_logs as agents
 from tests.importers import test_inspect as inspect
 from tests.importers.checks import check_every_branch, of_kind, opened, outline, write_lines
+from workbench import read_runs
+from workbench.analysis.stats import collect
 from workbench.errors import InputError
 from workbench.exporters import export
 from workbench.importers.reading import read_session
@@ -148,7 +150,52 @@ LANGFUSE = {
         for span_id, at, fields, error in run(generation(1, LANGCHAIN_REPLY), langfuse_tool, generation(4, "Cold."))
     ],
 }
+
+
+def sdk_attributes(observation):
+    names = {"type": "type", "input": "input", "output": "output", "usageDetails": "usage_details"}
+    fields = {names[key]: value for key, value in observation.items() if key in names}
+    fields["type"] = fields["type"].lower()
+    return {f"langfuse.observation.{k}": v if isinstance(v, str) else json.dumps(v) for k, v in fields.items()}
+
+
+LANGFUSE_SDK = run(
+    sdk_attributes(generation(1, CHAT[1])),
+    lambda call_id: sdk_attributes(langfuse_tool(call_id)) | {"tool.name": "weather"},
+    sdk_attributes(generation(4, "Cold.")),
+)
+
+
+def with_events(events_of):
+    """The run, with the messages of each model call in the events that `events_of` makes of its length."""
+    counts = {key: value for key, value in genai_chat([], {}).items() if not key.endswith("messages")}
+    document = otlp(run(counts, genai_tool, counts))
+    spans = {span["spanId"]: span for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]}
+    for span_id, length in (("m1", 1), ("m2", 4)):
+        spans[span_id]["events"] = [
+            {"name": name, "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in fields.items()]}
+            for name, fields in events_of(length)
+        ]
+    return document
+
+
+def details_event(length):
+    fields = {"gen_ai.input.messages": CHAT[:length], "gen_ai.output.messages": [CHAT[length]]}
+    return [("gen_ai.client.inference.operation.details", {key: json.dumps(value) for key, value in fields.items()})]
+
+
+def message_events(length):
+    calls = [{"toolUse": {"toolUseId": i, "name": "weather", "input": {"city": c}}} for i, c in CITIES.items()]
+    results = [{"toolResult": {"toolUseId": i, "content": [{"text": c}]}} for i, c in CITIES.items()]
+    sent = {"user": [{"text": "Weather?"}], "assistant": calls, "tool": results}
+    events = [(f"gen_ai.{role}.message", {"content": json.dumps(blocks)}) for role, blocks in sent.items()]
+    return [*events[:length], ("gen_ai.choice", {"message": json.dumps(calls) if length == 1 else "Cold."})]
+
+
 FILES = {
+    "an event for each call": [with_events(details_event)],
+    "an event for each message": [with_events(message_events)],
+    "langfuse's sdk": [otlp(LANGFUSE_SDK)],
     "genai": [otlp(GENAI)],
     "only new messages": [otlp(ONLY_NEW_MESSAGES)],
     "openinference": [otlp(OPENINFERENCE)],
@@ -181,6 +228,17 @@ def test_model_calls_that_are_traces_of_their_own_make_one_run(tmp_path):
     records = [otlp([span], trace_id=span[0]) for span in GENAI if span[0].startswith("m")]
     session = read_session(write_lines(tmp_path / "trace", records))
     assert (session.problems, outline(session.steps.values())) == ([], "setup user reply result result reply")
+
+
+def test_turns_that_a_later_trace_repeats_count_once(tmp_path):
+    history = [ASK, CALLS, RESULTS, says("assistant", "Cold."), says("user", "Thanks.")]
+    later = otlp([("m3", 9, genai_chat(history, says("assistant", "Bye.")), "")], trace_id="t2")
+    both = write_lines(tmp_path / "both", [otlp(GENAI), later])
+    assert [(row.calls, row.message) for row in read_runs(both).rows] == [(2, "Weather?"), (0, "Thanks.")]
+    stats = collect([read_session(both)])
+    assert stats.tools["weather"].calls == 2
+    check_every_branch(read_session(both))
+    assert [row.calls for row in read_runs(write_lines(tmp_path / "alone", [later])).rows] == [2]
 
 
 def test_spans_without_content_are_counted_or_refused(tmp_path):

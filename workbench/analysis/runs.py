@@ -76,12 +76,24 @@ def _is_run(branch: Branch) -> bool:
     return any(step.numbered for step in branch.steps)
 
 
+def _repeated_steps(session: Session, history: History) -> set[int]:
+    """The ids of the copies that a compaction kept, and of what a trace repeats from an earlier one."""
+    reused = [step for step in history.steps if step.origin == "recorded"]
+    if not reused:
+        return set()
+    is_import = not session.file and session.external is not None
+    on_path = {step.id for step in history.steps}
+    return {step.id for step in reused if step.source in on_path or (is_import and not step.source)}
+
+
 def row_of(session: Session, branch: Branch, file: Path | None, number: int, load: Callable[[], Session]) -> RunRow:
     """Summarise a branch. The row keeps no reference to the session, unless `load` does."""
     history = History(branch.path())  # not the branch's own, which it would keep
+    repeated = _repeated_steps(session, history)
+    invocations = [each for each in history.invocations if each.call.reply.id not in repeated]
     flagged = 0
     inferred: set[int] = set()
-    for invocation in history.invocations:
+    for invocation in invocations:
         result = invocation.result
         if result and result.is_error:
             flagged += 1
@@ -96,8 +108,8 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
         file=file,
         branch=number,
         outcome=verdict or _outcome(history),
-        message=history.messages[0].headline if history.messages else "",
-        calls=len(history.invocations),
+        message=next((message.headline for message in history.messages if message.id not in repeated), ""),
+        calls=len(invocations),
         errors=flagged + len(inferred),
         inferred_errors=len(inferred),
         cost=None if spend.unpriced and not spend.cost else spend.cost,

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from workbench.importers.codex_requests import RolloutRequests, server_of
 from workbench.importers.conversation_steps import add_conversations
@@ -13,10 +13,10 @@ from workbench.importers.injected import CODEX_PREFIXES
 from workbench.importers.meta import plain_fields
 from workbench.importers.records import JsonRecord, left_out_messages
 from workbench.importers.writer import StepWriter
-from workbench.providers.content import blocks_of, tool_result_content, usage_from_totals
+from workbench.providers.content import blocks_of, has_block, tool_result_content, usage_from_totals
 from workbench.session.spec import RESPONSES_PREFIX
 from workbench.session.steps import text_blocks, text_of
-from workbench.util.json_fields import Json, as_dict, as_dicts, as_id, as_text, as_time
+from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_id, as_text, as_time
 
 # These repeat what other rows say, or hold Codex's own state.
 _IGNORED_TYPES = ("token_usage_record", "world_state", "ghost_snapshot")
@@ -59,6 +59,7 @@ class _Rollout:
         self.last_reply: Json | None = None
         self.reply_is_open = False  # the next item from the model is part of `last_reply`
         self.requests = RolloutRequests()
+        self.turn_starts: list[Callable[[], RolloutRequests]] = []  # of the turns that have not been rolled back
         self.native: list[Json] = []  # the items of `last_reply`
         self.total_usage: object = None
         self.unassigned_usage: Counter[str] = Counter()  # older versions count tokens before they write the reply
@@ -130,6 +131,8 @@ class _Rollout:
             return
         if all(as_text(block.get("text")).lstrip().startswith(CODEX_PREFIXES) for block in blocks):
             role = "system"
+        if role == "user" and not has_block(blocks, "tool_result"):
+            self.turn_starts.append(self.requests.checkpoint())
         self.messages.append({"role": role, "content": blocks, "timestamp": at})
 
     def _add_to_reply(self, blocks: list[Json], at: float) -> None:
@@ -153,11 +156,22 @@ class _Rollout:
                 self.messages.append(failure_message(text, at))
                 self.reply_is_open = False
             case {"type": "thread_rolled_back"}:
-                self.left_out["rollbacks (the turns that they undid are still shown)"] += 1
+                self._roll_back(as_count(event.get("num_turns")), at)
             case {"item": {"id": str(call_id), "status": "failed" | "declined"}}:
                 self.failed_call_ids.add(call_id)
             case {"call_id": str(call_id)} if _is_failure_event(event):
                 self.failed_call_ids.add(call_id)
+
+    def _roll_back(self, turns: int, at: float) -> None:
+        """Undo the last turns. They stay in the session, as a branch that was left."""
+        turns = min(turns, len(self.turn_starts))
+        if not turns:
+            return
+        self.requests = self.turn_starts[-turns]()
+        del self.turn_starts[-turns:]
+        rollback = {"role": "system", "content": [], "timestamp": at}
+        self.messages.append(with_details(rollback, MessageDetails(undone_turns=turns)))
+        self.reply_is_open = False
 
     def _count_tokens(self, counts: Json) -> None:
         total = counts.get("total_token_usage")

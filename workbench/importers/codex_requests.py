@@ -1,6 +1,8 @@
 """The requests of a Codex rollout. It has every item of their history, but none of their options."""
 
+import copy
 import json
+from collections.abc import Callable
 
 from workbench.agent.environment import DEFAULT_BASE_URLS
 from workbench.providers.endpoints import server_id
@@ -27,6 +29,16 @@ class RolloutRequests:
         kinds = as_dict(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
         self._has_prompt = self._has_prompt or kinds == ["model.base_instructions"]
         self._new_items.append(item)
+
+    def checkpoint(self) -> "Callable[[], RolloutRequests]":
+        """Return a function that gives the requests as they stand now, for a rollback."""
+        saved, item_count = copy.copy(self), len(self._new_items)
+
+        def restore() -> RolloutRequests:
+            saved._new_items = saved._new_items[:item_count]
+            return saved
+
+        return restore
 
     def restart(self, items: list[Json]) -> None:
         """Replace the history, as a compaction does."""

@@ -53,7 +53,13 @@ def _write_conversation(writer: StepWriter, conversation: LoggedConversation, st
 
 def _write_with_details(writer: StepWriter, message: Json, details: MessageDetails) -> None:
     at = as_time(message.get("timestamp"))
-    if is_assistant_message(message):
+    if details.is_repeat:
+        writer.is_repeating = True
+        writer.message(message)
+        writer.is_repeating = False
+    elif details.undone_turns:
+        writer.rewind(details.undone_turns, at)
+    elif is_assistant_message(message):
         writer.reply(message, at, details.seconds, **_wire_fields(writer, details))
     elif details.stop:
         writer.add(Stop.from_code(details.stop, message=text_of(message["content"]), failed=True, at=at))

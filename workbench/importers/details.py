@@ -19,6 +19,8 @@ class MessageDetails:
 
     seconds: float = 0  # how long the reply or the tool call took
     restarts: bool = False  # the message is a compaction's summary
+    undone_turns: int = 0  # the message is empty, and stands for a rollback of this many turns
+    is_repeat: bool = False  # the message is history that another run of the file made
     stop: str = ""  # the message is the text of an error that halted the run, and this is the name of its cause
     call_id: str = ""  # the call that `subagents` answer
     subagents: "list[LoggedConversation]" = field(default_factory=list)  # what ran to produce this tool result

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from msgspec import structs
-
 from workbench.importers.dialects import convert_request_setup
 from workbench.importers.meta import plain_fields
 from workbench.importers.pi_messages import from_pi_message
@@ -14,10 +12,10 @@ from workbench.importers.records import JsonRecord, left_out_messages
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
 from workbench.providers.content import blocks_of
-from workbench.session.steps import Notice, Reply, Result, Setup, Stop, User, text_blocks, text_of
+from workbench.session.steps import Notice, Setup, Stop, text_blocks, text_of
 from workbench.util.json_fields import Json, as_amount, as_dict, as_dicts, as_id, as_text, as_time
 
-_IGNORED_TYPES = ("session", "model_change", "thinking_level_change", "custom", "label", "session_info")
+_IGNORED_TYPES = ("session", "model_change", "thinking_level_change", "custom", "label", "session_info", "usage")
 # Compactions repeat the steps that they keep. This bounds the copies, so that memory stays in step with the file.
 _MAX_REPEATS_PER_ENTRY = 10
 
@@ -38,6 +36,9 @@ def add_pi_session(root: StepWriter, records: Iterable[JsonRecord], name: str) -
         # The oldest format has no ids, and names an entry by its index.
         importer.add({"id": index, "firstKeptEntryId": entry.get("firstKeptEntryIndex")} | entry)
     root.session.switch(root.session.branch_of(importer.latest.writer.tip))
+    importer.left_out["tokens and cost of model calls after the last reply, such as a summary's"] += len(
+        importer.side_calls
+    )
     root.session.problems += left_out_messages(name, importer.left_out)
 
 
@@ -65,6 +66,7 @@ class _PiImporter:
         self.positions: dict[str, _PiPosition] = {}
         self.repeats_left = _MAX_REPEATS_PER_ENTRY * len(entries)
         self.left_out: Counter[str] = Counter()
+        self.side_calls: list[Json] = []  # model calls that are no reply, such as a summary's, since the last reply
 
     def add(self, entry: Json) -> None:
         """Write an entry. One whose parent is missing, as in the oldest format, follows the entry before it."""
@@ -73,6 +75,8 @@ class _PiImporter:
             parent = self.start
         position = _PiPosition(copy.copy(parent.writer), parent.sections, parent.tools, parent.writer.tip)
         at = as_time(entry.get("timestamp"))
+        if as_dict(entry.get("usage")):
+            self.side_calls.append(from_pi_message({"role": "assistant", "usage": entry["usage"]}))
         match entry.get("type"):
             case "message":
                 self._add_message(position, as_dict(entry.get("message")), at)
@@ -107,7 +111,7 @@ class _PiImporter:
                 writer.user(blocks_of(converted["content"], "user"), at)
             case "assistant":
                 if converted["content"] or converted["usage"]:
-                    writer.reply(converted, at, seconds)
+                    writer.reply(self._with_side_calls(converted), at, seconds)
                 if message.get("stopReason") == "error":
                     writer.add(
                         Stop(reason="api_error", message=as_text(message.get("errorMessage")), failed=True, at=at)
@@ -122,6 +126,15 @@ class _PiImporter:
                 writer.notice(blocks_of(converted["content"], "user"), at)
             case other:
                 self.left_out[f"messages with the role {as_text(other)!r}"] += 1
+
+    def _with_side_calls(self, reply: Json) -> Json:
+        """Add their tokens and cost to a reply, as the Messages API does for a compaction of its own."""
+        side_calls, self.side_calls = self.side_calls, []
+        if not side_calls:
+            return reply
+        iterations = [call["usage"] | {"type": "compaction"} for call in side_calls]
+        costs = [as_amount(call["cost"]) or 0 for call in [reply, *side_calls]]
+        return reply | {"usage": reply["usage"] | {"iterations": iterations}, "cost": sum(costs) or None}
 
     def _change_agent(self, position: _PiPosition, message: Json) -> None:
         """Apply a system message, which patches the prompt's sections and the tools by name."""
@@ -141,19 +154,19 @@ class _PiImporter:
         position.writer.agent = with_placeholder_tools(convert_request_setup(request), self.called_tools)
 
     def _repeat_kept_steps(self, position: _PiPosition, after_step: int) -> None:
-        """Copy the steps that a compaction kept. The copies are marked as reused, so they are not counted again."""
+        """Copy the steps that a compaction kept, which are those between `after_step` and its summary."""
         steps = position.writer.session.steps
         kept = []
         step_id = position.step_before
         while step_id > after_step:
             step = steps[step_id]
             is_summary = isinstance(step, Notice) and step.restarts
-            if isinstance(step, User | Notice | Reply | Result) and not step.source and not is_summary:
-                kept.append(structs.replace(step, origin="recorded", source=step.id))
+            if not step.source and not is_summary:
+                kept.append(step)
             step_id = step.parent
             self.repeats_left -= 1
             if self.repeats_left < 0:
                 self.left_out["copies of the messages that a compaction kept"] += 1
                 return
         for step in reversed(kept):
-            position.writer.add(structs.replace(step, usage={}, cost=None) if isinstance(step, Reply) else step)
+            position.writer.repeat(step)

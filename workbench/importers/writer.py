@@ -28,6 +28,7 @@ class StepWriter:
         waiting: The last reply's calls that have no result yet.
         default_time: If set, a step without a time takes that of the step before it, and the first step takes this.
         agent: If set, a `Setup` step for it is written before the next reply, unless it is in force already.
+        is_repeating: The steps are history that another run made, so they are marked as reused and not counted.
         model_prefix: What the agent's model has before the name that a reply gives.
         in_force: The agent of the last `Setup` step.
     """
@@ -42,6 +43,7 @@ class StepWriter:
         self.default_time = default_time
         self.agent: AgentSpec | None = None
         self.model_prefix = ""
+        self.is_repeating = False
         self.in_force: AgentSpec | None = None
 
     def add(self, step: S) -> S:
@@ -51,6 +53,8 @@ class StepWriter:
             step = structs.replace(step, at=at)
         if self.scope:
             step = structs.replace(step, scope=self.scope)
+        if self.is_repeating:
+            step = structs.replace(step, origin="recorded")
         step = self.session.add(step, self.tip)
         self.tip = step.id
         if isinstance(step, Reply):
@@ -60,6 +64,27 @@ class StepWriter:
             if self.scope:
                 self.in_force = None  # a sub-agent's setup lasts only until its next message
         return step
+
+    def repeat(self, step: Step) -> None:
+        """Copy a step that a compaction kept. The copy is marked as reused, so it is sent but not counted again."""
+        if step.scope != self.scope or not isinstance(step, User | Notice | Reply | Result):
+            return
+        repeated = structs.replace(step, origin="recorded", source=step.id)
+        if isinstance(repeated, Reply):
+            repeated = structs.replace(repeated, usage={}, cost=None, wire=None)
+        self.add(repeated)
+
+    def rewind(self, turns: int, at: float = 0) -> None:
+        """Go on from before the last `turns` user messages, on a new branch."""
+        step = self.session.steps.get(self.tip)
+        while step and turns:
+            if isinstance(step, User) and not step.scope:
+                self.tip = step.parent
+                turns -= 1
+            step = self.session.steps.get(step.parent)
+        self.waiting = []
+        self.in_force = None  # its setup may have been among those steps
+        self.fork("rollback", at)
 
     def fork(self, label: str, at: float = 0) -> None:
         """Start a new branch at `tip`. Does nothing if no step follows `tip` yet."""

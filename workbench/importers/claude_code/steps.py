@@ -14,7 +14,7 @@ from workbench.importers.records import JsonRecord
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import with_placeholder_tools
 from workbench.session.spec import DEFAULT_MODEL, AgentSpec
-from workbench.session.steps import Call, Notice, Reply, Result, Step, Stop, User, text_of
+from workbench.session.steps import Call, Stop, User, text_of
 from workbench.util.json_fields import as_dict, as_id, as_text
 
 _UNKNOWN_SPEC = AgentSpec(external=True)  # for a transcript that records no system prompt or tools
@@ -100,7 +100,7 @@ class _ThreadImporter:
         for preserved in turn.preserved:
             if preserved.kind != "summary":
                 for step_id in self._step_ids_by_turn.get(preserved, ()):
-                    _repeat_after_summary(writer.session.steps[step_id], writer)
+                    writer.repeat(writer.session.steps[step_id])
 
     def _write_message(self, turn: TranscriptTurn, writer: StepWriter) -> None:
         match turn.kind:
@@ -160,16 +160,6 @@ def _find_branch_turns(turns: list[TranscriptTurn]) -> set[TranscriptTurn]:
         if turn.parent and (turn in branch_turns or turn.kind in ("prompt", "reply", "summary")):
             branch_turns.update((turn, turn.parent))
     return branch_turns
-
-
-def _repeat_after_summary(step: Step, writer: StepWriter) -> None:
-    """Copy a step that compaction preserved. The copy is marked as reused, so it is sent but not counted again."""
-    if step.scope != writer.scope or not isinstance(step, User | Notice | Reply | Result):
-        return
-    repeated = structs.replace(step, origin="recorded", source=step.id)
-    if isinstance(repeated, Reply):
-        repeated = structs.replace(repeated, usage={}, cost=None, wire=None)
-    writer.add(repeated)
 
 
 def _seconds_between(start: float, end: float) -> float:

@@ -10,6 +10,17 @@ from workbench.providers.openai.messages import from_chat_usage
 from workbench.util.json_fields import Json, as_amount, as_count, as_dict, as_dicts, as_id, as_text, as_time
 
 _SPAN_KINDS = {"GENERATION": "LLM", "TOOL": "TOOL"}
+# An observation's fields, with the names that they have after "langfuse.observation." on their way to the server.
+_SDK_ATTRIBUTES = {
+    "type": "type",
+    "level": "level",
+    "statusMessage": "status_message",
+    "model": "model.name",
+    "input": "input",
+    "output": "output",
+    "usageDetails": "usage_details",
+    "costDetails": "cost_details",
+}
 _TRACE_FIELDS = ("name", "userId", "sessionId", "release", "version", "environment")
 
 
@@ -49,8 +60,19 @@ def _from_observation(observation: Json) -> LoggedSpan:
         start=as_time(observation.get("startTime")),
         end=as_time(observation.get("endTime")),
     )
+    _read_observation(span, observation)
+    return span
+
+
+def read_sdk_attributes(span: LoggedSpan, attributes: Json) -> None:
+    """Fill in a span as Langfuse's SDK sends it, with the observation's fields among its attributes."""
+    fields = {field: attributes.get(f"langfuse.observation.{name}") for field, name in _SDK_ATTRIBUTES.items()}
+    _read_observation(span, fields | {"metadata": {"attributes": attributes}})
+
+
+def _read_observation(span: LoggedSpan, observation: Json) -> None:
     if observation.get("level") == "ERROR":
-        span.error = as_text(observation.get("statusMessage")) or "error"
+        span.error = as_text(observation.get("statusMessage")) or span.error or "error"
 
     # An observation that arrived over OpenTelemetry keeps the attributes that it came with.
     attributes = as_dict(decoded(as_dict(decoded(observation.get("metadata"))).get("attributes")))
@@ -68,11 +90,10 @@ def _from_observation(observation: Json) -> LoggedSpan:
             span.arguments = arguments
     if span.reply:
         span.reply["usage"] = span.reply["usage"] or _usage(
-            as_dict(observation.get("usageDetails") or observation.get("usage"))
+            as_dict(decoded(observation.get("usageDetails") or observation.get("usage")))
         )
-        cost = as_dict(observation.get("costDetails")).get("total") or observation.get("calculatedTotalCost")
+        cost = as_dict(decoded(observation.get("costDetails"))).get("total") or observation.get("calculatedTotalCost")
         span.reply["cost"] = as_amount(cost) or span.reply["cost"]
-    return span
 
 
 def _usage(details: Json) -> Json:

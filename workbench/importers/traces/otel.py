@@ -5,12 +5,25 @@ from contextlib import suppress
 
 from workbench.importers.meta import plain_fields
 from workbench.importers.traces.conventions import read_attributes
+from workbench.importers.traces.events import SpanEvent, attributes_from_events
+from workbench.importers.traces.langfuse import read_sdk_attributes
 from workbench.importers.traces.span import LoggedSpan
 from workbench.util.json_fields import Json, as_amount, as_dict, as_dicts, as_id, as_text, as_time
 
 _ERROR_CODES = (2, "STATUS_CODE_ERROR", "ERROR")
 # Attributes under these names are the conventions' own, and say nothing that the steps do not.
-_CONVENTION_PREFIXES = ("gen_ai.", "llm.", "input.", "output.", "openinference.", "workbench.", "otel.", "logfire.")
+_CONVENTION_PREFIXES = (
+    "gen_ai.",
+    "llm.",
+    "input.",
+    "output.",
+    "openinference.",
+    "workbench.",
+    "otel.",
+    "logfire.",
+    "langfuse.observation.",
+    "langfuse.internal.",
+)
 
 
 def is_otel_export(value: object) -> bool:
@@ -53,11 +66,15 @@ def _from_otlp(logged: Json) -> LoggedSpan:
     status = as_dict(logged.get("status"))
     if status.get("code") in _ERROR_CODES:
         span.error = as_text(status.get("message")) or "error"
-    return _with_attributes(span, _from_key_values(logged.get("attributes")))
+    events = [
+        (as_text(event.get("name")), _from_key_values(event.get("attributes")))
+        for event in as_dicts(logged.get("events"))
+    ]
+    return _with_attributes(span, _from_key_values(logged.get("attributes")), events)
 
 
 def _from_jaeger(logged: Json) -> LoggedSpan:
-    tags = {as_text(tag.get("key")): tag.get("value") for tag in as_dicts(logged.get("tags"))}
+    tags = _from_tags(logged.get("tags"))
     parents = [link.get("spanID") for link in as_dicts(logged.get("references")) if link.get("refType") == "CHILD_OF"]
     start = _from_nanoseconds(logged.get("startTime"), scale=1000)
     span = LoggedSpan(
@@ -70,14 +87,24 @@ def _from_jaeger(logged: Json) -> LoggedSpan:
     )
     if tags.get("error") in (True, "true") or tags.get("otel.status_code") in _ERROR_CODES:
         span.error = as_text(tags.get("otel.status_description")) or "error"
-    return _with_attributes(span, tags)
+    logs = [_from_tags(log.get("fields")) for log in as_dicts(logged.get("logs"))]
+    return _with_attributes(span, tags, [(as_text(fields.get("event")), fields) for fields in logs])
 
 
-def _with_attributes(span: LoggedSpan, attributes: Json) -> LoggedSpan:
+def _from_tags(tags: object) -> Json:
+    return {as_text(tag.get("key")): tag.get("value") for tag in as_dicts(tags)}
+
+
+def _with_attributes(span: LoggedSpan, attributes: Json, events: list[SpanEvent]) -> LoggedSpan:
     if not span.parent_id:
         own = {key: value for key, value in attributes.items() if not key.startswith(_CONVENTION_PREFIXES)}
         span.meta = plain_fields(own | {"name": span.name, "error": span.error[:200]})
-    read_attributes(span, attributes)
+    is_tool_call = attributes.get("gen_ai.operation.name") == "execute_tool"
+    attributes = attributes_from_events(events, is_tool_call=is_tool_call) | attributes
+    if "langfuse.observation.type" in attributes:
+        read_sdk_attributes(span, attributes)
+    else:
+        read_attributes(span, attributes)
     return span
 
 

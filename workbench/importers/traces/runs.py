@@ -9,7 +9,7 @@ from msgspec import structs
 
 from workbench.importers.conversation_steps import add_conversations
 from workbench.importers.conversations import LoggedConversation, is_assistant_message
-from workbench.importers.details import MessageDetails, failure_message, with_details
+from workbench.importers.details import MessageDetails, details_of, failure_message, with_details
 from workbench.importers.dialects import convert_request_setup
 from workbench.importers.meta import plain_fields
 from workbench.importers.records import JsonRecord, left_out_messages
@@ -39,8 +39,9 @@ def add_traces(root: StepWriter, records: Iterable[JsonRecord], name: str) -> No
             trace = traces[span.trace_id]
             trace[span.id or f"without id {len(trace)}"] = span  # a span that was sent twice counts once
 
+    replies = {repr(_outline(span.reply)) for trace in traces.values() for span in trace.values() if span.reply}
     for run in _group_into_runs(traces.values()):
-        add_conversations(root, _RunBuilder(run, left_out).build(name))
+        add_conversations(root, _RunBuilder(run, replies, left_out).build(name))
     root.session.problems += left_out_messages(name, left_out)
 
 
@@ -83,7 +84,8 @@ class _Thread:
 class _RunBuilder:
     """Builds the conversations of one trace, or of the traces that share a conversation id."""
 
-    def __init__(self, traces: list[dict[str, LoggedSpan]], left_out: Counter[str]) -> None:
+    def __init__(self, traces: list[dict[str, LoggedSpan]], replies: set[str], left_out: Counter[str]) -> None:
+        self.replies = replies  # the outline of each one that a model call in the file gave
         self.left_out = left_out
         self.first_trace = list(traces[0].values())
         self.unanswered = [message for span in traces[-1].values() if span.kind == "other" for message in span.inputs]
@@ -148,6 +150,7 @@ class _RunBuilder:
             if thread is None:
                 thread = _Thread(LoggedConversation("", span.spec or convert_request_setup({}), []))
                 threads.append(thread)
+                new_messages = self._with_repeats_marked(new_messages)
             self._add_inputs(thread, new_messages, span.start, depth)
             _add_outcome(thread, span)
             calls = [block for block in as_dict(span.reply).get("content", []) if block["type"] == "tool_use"]
@@ -158,6 +161,18 @@ class _RunBuilder:
             self.left_out["tool calls of which only the result could be read"] += missing_calls
         self.left_out["tool calls that no recorded reply asks for"] += len(tools.unclaimed)
         return [thread.conversation for thread in threads]
+
+    def _with_repeats_marked(self, history: list[Json]) -> list[Json]:
+        """Mark the replies that other model calls in the file gave, and what led to them, so that they count once."""
+        marked = []
+        is_repeat = False
+        for message in reversed(history):
+            if is_assistant_message(message):
+                is_repeat = repr(_outline(message)) in self.replies
+            if is_repeat and not details_of(message):
+                message = with_details(message, MessageDetails(is_repeat=True))
+            marked.append(message)
+        return marked[::-1]
 
     def _add_inputs(self, thread: _Thread, messages: list[Json], at: float, depth: int) -> None:
         """Add the results of the waiting calls, and then the other messages that came before a model call."""
