@@ -41,7 +41,8 @@ class NewTest:
         if program_in(good.session, history):
             case, self._recording = program_test(good.session, good.branch, runtime.agent, good.branch.steps[0])
         else:
-            case = _with_answers_of(case_of(bad, runtime.agent), case_of(history, runtime.agent), good)
+            bad_case, good_case = (case_of(each, runtime.agent, good.session.spans) for each in (bad, history))
+            case = _with_answers_of(bad_case, good_case, good)
         self.test = self._named(structs.replace(case, expect=expect))
         if self._recording:
             recording = PinnedRecording(runtime, self.test.file.path, self.test.case, self._recording)
