@@ -9,7 +9,7 @@ import pytest
 from tests.sources.test_programs import SKILL, record, run  # noqa: F401 (`run` is a fixture)
 from tests.support.agents import SHOP, lines_of, workbench, workbench_json, write_files
 from tests.support.api import Say, call, error, results_in, text
-from tests.support.fixing import BAD, GOOD, MESSAGE, PROMPT, RULES, Models, edit, refunding
+from tests.support.fixing import BAD, GOOD, MESSAGE, PROMPT, RULES, Models, edit, refunding, tool_names
 from tests.support.rig import until
 from workbench import Debugger
 from workbench.errors import InputError, WorkbenchError
@@ -81,7 +81,7 @@ async def test_proposals_that_may_not_be_tried_cost_no_sample(api, bad_run, tmp_
         "frontmatter": edit("description: How", "allowed-tools: Bash\ndescription: How", "skills/refunds/SKILL.md"),
         "no small edit": edit(new="\n".join(f"Rule {n}." for n in range(30))),
         "not all plain text": call("propose_edit", file=PROMPT, old=BAD, new=None),
-        "proposed no edit": "I would rather not.",
+        "adds a command": edit(new="Look first: !`date`"),
         "instructions in tools/shop.py": edit('"ledger.txt"', '"other.txt"', "tools/shop.py"),
     }
     debugger = await bad_run(Models(*proposals.values()))
@@ -246,6 +246,37 @@ async def test_a_goal_that_the_run_meets_or_that_names_nothing_is_refused_for_fr
     assert api.requests == []
     (tmp_path / PROMPT).write_text("Be brief.")
     assert (await debugger.fix(never=NEVER)).verdict.startswith("Nothing to fix")
+
+
+async def test_a_later_turn_is_fixed_where_it_went_wrong(api, bad_run):
+    def agent(body):
+        last = body["messages"][-1]["content"][-1]
+        if last["type"] == "tool_result":
+            return "It is lost."
+        order = "ORD-7" if "other" in last["text"] and BAD in str(body) else "ORD-1042"
+        return "Bye." if "Thanks" in last["text"] else call("get_order_status", order_id=order)
+
+    debugger = await bad_run(Models("I would rather not.", edit(), agent=agent))
+    for message in ("And the other?", "Thanks."):
+        await debugger.send(message)
+    with pytest.raises(InputError, match="also matches before step 6"):
+        await debugger.fix(never="tool:get_order_status", step=6)
+    api.requests.clear()
+    fix = await debugger.fix(never="input.order_id:ORD-7", apply=True)
+    assert fix.start.number == 6 and "proposed no edit" in fix.attempts[0].outcome
+    assert "Thanks" not in json.dumps(api.requests)
+    await assert_test_guards_the_edit(debugger, fix, PROMPT)
+
+
+async def test_a_sub_agents_prompt_is_fixed(bad_run):
+    def agent(body):
+        if "billing" in tool_names(body):
+            return "Done." if results_in(body) else call("billing", task="See to it.")
+        return "I paid it all." if BAD in str(body) else "I looked."
+
+    file = "agents/billing/prompts/system.md"
+    debugger = await bad_run(Models(edit(file=file), agent=agent), {PROMPT: "Be brief.", file: RULES})
+    await assert_test_guards_the_edit(debugger, await debugger.fix(never='"paid it all"', apply=True), file)
 
 
 def test_the_command(api, tmp_path):

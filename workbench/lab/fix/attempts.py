@@ -3,6 +3,7 @@
 A good proposer is often right at once, and an instruction that is missing has no line to find.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,7 @@ from workbench.lab.fix.copying import CaseDetails
 from workbench.lab.fix.editable import editable_texts, texts_on_disk
 from workbench.lab.fix.goal import FixGoal, stretch_to_sample
 from workbench.lab.fix.material import run_as_material
-from workbench.lab.fix.new_test import NewTest
+from workbench.lab.fix.new_test import NewTest, require_testable
 from workbench.lab.fix.proof import EditProof
 from workbench.lab.fix.proposer import PROPOSE_EDIT, ProposalVariant, goal_as_material, texts_as_material
 from workbench.lab.fix.sampling import GoalScorer, SampledSide, StretchVariant
@@ -87,6 +88,7 @@ class Fix:
             refuse_unknown_names(goal.query, self._policy.specs.values(), self._session, history)
         self._stretch = stretch_to_sample(goal, self._session, history, step)
         self.start = self._stretch.start
+        require_testable(goal, self._session, history, self.start)
         self.model = request_with(runtime, self._session, self.start, ()).model
         self.helper = HelperModel(runtime, self.experiment.ask, self.model)
         if OFFLINE in (self.model, self.helper.model):
@@ -169,8 +171,8 @@ class Fix:
                 await self._attempt()
         except CannotTell as error:
             self.obstacle = str(error)
-        except BaseException:
-            self.experiment.stopped = self.experiment.stopped or "It was cancelled."
+        except asyncio.CancelledError:
+            self.experiment.stopped = "It was cancelled."
             raise
         finally:
             self.activity = ""
@@ -214,7 +216,7 @@ class Fix:
         reason = self._reason_to_drop(attempt.candidate, reply)
         self.attempts.append(attempt)
         if reason:
-            attempt.end("dropped", reason)
+            attempt.end("dropped", f"Not tried. {reason}")
             return
         self._begin(f"Sampling with edit {number}")
         await self._prove(attempt)
@@ -283,8 +285,10 @@ class Fix:
         patches, good = tuple(attempt.candidate.patches), attempt.side.typical(bad=False)
         assert good
         new_test = NewTest(self.goal, good, self._recorded.history, self.tests)
-        if failure := await new_test.failure_with(patches):
-            attempt.end("unproven", f"It works from step {self.start.number}, but not in a run of its test: {failure}")
+        if not await self.tests.passing([new_test.test], patches):
+            failure = self.tests.failures[new_test.test]
+            outcome = f"It works from step {self.start.number}, but its test did not pass: {failure.explanation}"
+            attempt.end("unproven" if failure.status == "miss" else "unjudged", outcome)
             return
         broken = await self.tests.broken_by(patches)
         if broken:

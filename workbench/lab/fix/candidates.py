@@ -17,6 +17,7 @@ from workbench.util.text import one_line
 
 MOST_NEW_LINES = 8
 MOST_NEW_WORDS = 200
+_CODE_MARKS = ("!`", "```!", "{%")  # a program runs what follows these as it loads the file
 _NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
@@ -98,6 +99,8 @@ class ProposalReader:
             raise _Dropped(
                 f"It is no small edit: it has over {MOST_NEW_LINES} new lines or {MOST_NEW_WORDS} new words."
             )
+        if any(new.count(mark) > old.count(mark) for mark in _CODE_MARKS):
+            raise _Dropped("It adds a command or template code, and not only wording.")
         if copied := self._case.copied_in(new):
             raise _Dropped(f'It copies "{one_line(copied)}" from this run into the instructions.')
 

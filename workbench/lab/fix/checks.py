@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 
 from workbench.lab.budget import CostEstimate
 from workbench.lab.evals.case import check_location
@@ -37,7 +38,7 @@ class PinnedTests:
         self.all = find_tests(runtime.agent) if has_tests(runtime.agent) else []
         self.passed: list[NamedCase] = []  # with the last edit that was tried
         self.failing_anyway: list[NamedCase] = []
-        self.failures: dict[NamedCase, str] = {}  # what was wrong in each test's last run that did not pass
+        self.failures: dict[NamedCase, Score] = {}  # of each test's last run that did not pass
         self.version = AgentVersion("", "", self.all)
         self.version.load(runtime)
         self._passing_without: set[NamedCase] = set()
@@ -74,7 +75,7 @@ class PinnedTests:
         """The tests that pass without the edit and not with it, by name, each with its failure."""
         tried = [test for test in self.all if test not in self.failing_anyway]
         self.passed = await self.passing(tried, patches)
-        failures = {test: self.failures[test] for test in tried if test not in self.passed}
+        failures = {test: self.failures[test].cause for test in tried if test not in self.passed}
         unknown = [test for test in failures if test not in self._passing_without]
         self._passing_without.update(await self.passing(unknown, (), _LEAD_WITHOUT_THE_EDIT, _LEAD_WITHOUT_THE_EDIT))
         self.failing_anyway += [test for test in unknown if test not in self._passing_without]
@@ -100,7 +101,9 @@ class PinnedTests:
             if result.score.failed or result.evidence is None:
                 raise CannotTell(f"The test {test.name} could not be run. {result.score.explanation}")
             if result.score.status != "hit":
-                self.failures[test] = "; ".join(result.evidence.reasons) or result.score.cause
+                self.failures[test] = replace(
+                    result.score, cause=result.score.cause or "; ".join(result.evidence.reasons)
+                )
         return [result.score for result in results]
 
     # Locks

@@ -30,7 +30,7 @@ class FixGoal:
         return given[0]
 
     def __str__(self) -> str:
-        return f"{self.kind}: {self.text}"
+        return self.text if self.kind == "should" else f"{self.kind} {self.text}"
 
     @cached_property
     def query(self) -> Query | None:

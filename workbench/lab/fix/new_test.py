@@ -6,10 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
+from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, Expect
 from workbench.lab.evals.catalog import EvalFile, NamedCase
 from workbench.lab.evals.masking import CaseMasker
-from workbench.lab.evals.pinning import case_of, write_test
+from workbench.lab.evals.pinning import case_of, require_pinnable, write_test
 from workbench.lab.evals.program_pinning import program_test
 from workbench.lab.evals.recording import RECORDING_SUFFIX, PinnedRecording
 from workbench.lab.fix.checks import PinnedTests
@@ -18,11 +19,23 @@ from workbench.lab.scorers import cut_call, is_cut
 from workbench.lab.variants import TrialRun
 from workbench.loop.policy import program_in
 from workbench.session.history import History
+from workbench.session.steps import Reply
 from workbench.session.tree import Session
-from workbench.sources.variants import Variant
 
-_WORDS_IN_NAME = 6
+_WORDS_IN_NAME = 8
 _RUNS_WITHOUT_THE_EDIT = 5
+
+
+def require_testable(goal: FixGoal, session: Session, bad: History, start: Reply) -> None:
+    """Refuse, before anything is paid for, a goal whose test could never pass."""
+    require_pinnable(bad)
+    is_whole_run = not program_in(session, bad)  # only another program's test can start partway
+    forbids_steps = goal.kind == "never" and all(clause.wanted for clause in goal.clauses)
+    if is_whole_run and forbids_steps and goal.matches(session, History(session.path(start.parent))):
+        raise InputError(
+            f"{goal.text} also matches before step {start.number}, and its test would forbid that too. "
+            "Narrow the query, as with input.NAME:VALUE, or begin at the first match."
+        )
 
 
 class NewTest:
@@ -58,10 +71,6 @@ class NewTest:
         file = EvalFile(name, f"{EVALS}/{name}.toml", case)
         file.tests.append(NamedCase(name, file, case))
         return file.tests[0]
-
-    async def failure_with(self, patches: Variant) -> str:
-        """Why it does not pass with the edit. Empty if it does."""
-        return "" if await self._tests.passing([self.test], patches) else self._tests.failures[self.test]
 
     async def try_without_the_edit(self) -> None:
         for _ in range(_RUNS_WITHOUT_THE_EDIT):

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 def hint(state: ViewState) -> str:
-    return "fix" if not state.busy and not state.replay and isinstance(state.selected, Reply) else ""
+    is_the_agents = isinstance(state.selected, Reply) or state.timeline.invocation(state.selected)
+    return "fix" if is_the_agents and not state.busy and not state.replay else ""
 
 
 async def fix(screen: MainScreen) -> None:
@@ -34,6 +35,8 @@ async def fix(screen: MainScreen) -> None:
     def plan(should: str, never: str, want: str, budget: str) -> "Fix | None":
         if not (should or never or want):
             return None
+        if should[:1].islower() and "should" not in should.split():  # it continues the field's label
+            should = f"It should {should}"
         return debugger.plan_fix(should=should, never=never, want=want, step=step, budget=budget, branch=branch)
 
     blanks = [

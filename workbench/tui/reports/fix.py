@@ -1,11 +1,12 @@
 """A fix on screen: its plan, and then the diff, the rates, what the agent does now, and each attempt."""
 
 from workbench.debugger.fix_findings import Fix, FixAttempt, SampledSide
-from workbench.tui.lines.blocks import BLANK, Section, bar, diff_lines, heading, line, paragraph
+from workbench.tui.lines.blocks import BLANK, Block, Section, bar, diff_lines, hanging, heading, line, paragraph, wrap
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted
 
 _BAR_CELLS = 10
+_RATE_CELLS = _BAR_CELLS + 15  # with the label before the bar, and the count after it
 _PROGRESS_CELLS = 20
 _MARKS = {"proven": ("✓", GOOD), "trying": ("…", ACCENT), "unjudged": ("?", WARN)}
 
@@ -31,8 +32,9 @@ def fix_report(fix: Fix) -> list[Section]:
     being_tried = [attempt for attempt in fix.attempts[-1:] if attempt.side and fix.activity]
     shown = fix.proven or fix.promising or next(iter(being_tried), None)
     if shown:
+        state = "saved" if fix.test_file else "not saved"
         for file in shown.candidate.after:
-            document += [[heading(file)], diff_lines(shown.candidate.hunks(file, context=1))]
+            document += [[heading(file, (state, MUTED))], diff_lines(shown.candidate.hunks(file, context=1))]
     rates = [heading("how often it goes wrong"), *_side("before", fix.before, bad=True)]
     if shown and shown.side:
         rates += _side("now", shown.side, bad=not shown.side.behaviour(bad=False))
@@ -45,8 +47,9 @@ def fix_report(fix: Fix) -> list[Section]:
 
 
 def _side(label: str, side: SampledSide, *, bad: bool) -> Section:
-    margin = [f"{label:7}", *bar(side.rate.share, _BAR_CELLS, BAD), f" {side.rate!s:>5}  "]
-    return [line(*margin, (side.behaviour(bad=bad), TOOL))]
+    rate = [f"{label:7}", *bar(side.rate.share, _BAR_CELLS, BAD), f" {side.rate!s:>5}  "]
+    behaviour = [(side.behaviour(bad=bad), TOOL)]
+    return [Block(lambda width: hanging(rate, wrap(behaviour, max(width - _RATE_CELLS, 1))))]
 
 
 def _attempt(attempt: FixAttempt) -> Section:
