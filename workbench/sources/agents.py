@@ -85,18 +85,20 @@ def varied_agent(spec: AgentSpec, variant: Variant) -> AgentSpec:
         _varied_skill(skill, varied(variant, folder + skill.path, f"{skill.source}\n")) for skill in spec.skills
     )
     return structs.replace(
-        spec, prompt=prompt, skills=skills, tools=tuple(_varied_tool(tool, variant) for tool in spec.tools)
+        spec, prompt=prompt, skills=skills, tools=tuple(_varied_tool(tool, variant, folder) for tool in spec.tools)
     )
 
 
 def _varied_skill(skill: Skill, text: str) -> Skill:
     if text.strip() != skill.text:
         with suppress(BrokenFile):  # as on disk, the last good version stands in
-            return structs.replace(parse_skill(skill.path, text), mode=skill.mode)
+            return structs.replace(parse_skill(skill.path, text, skill.name), mode=skill.mode)
     return skill
 
 
-def _varied_tool(tool: Tool, variant: Variant) -> Tool:
+def _varied_tool(tool: Tool, variant: Variant, folder: str) -> Tool:
+    if tool.kind == "agent" and any(patch.file.startswith(f"{folder}agents/{tool.name}/") for patch in variant):
+        tool = structs.replace(tool, version=f"{tool.version}+varied")  # so that its recorded answer is not reused
     description = varied(tuple(patch for patch in variant if isinstance(patch, FileEdit)), tool.path, tool.description)
     if description == tool.description:
         return tool
