@@ -10,6 +10,7 @@ from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit
 from tests.support.openai_programs import KEY, SKILL, openai_programs
 from workbench import Debugger
+from workbench.analysis.query import Query
 
 __all__ = ["openai_programs"]
 
@@ -77,10 +78,15 @@ async def test_codex_is_edited_and_replayed(openai_programs):
     assert [message.text for message in history.messages] == ["Cut a $release"]
     assert [each.call.name for each in history.invocations] == ["exec", "exec"]
 
+    assert len(Query.parse("skill:release").search(rig.session, history)) == 1
+    rollout = programs.rollout
+
     script = ("/bin/sh", "-c", 'codex "$@"', "sh", *programs.codex()[1:])
     replayed = await attached(programs, script, replay=run)
     assert 'I saw: "9.9.9"' in replayed.output and len(api.requests) == 3
     assert replayed.attachment.summary == "The program followed the recording to its end."
+    from_rollout = await attached(programs, programs.codex(), replay=rollout)
+    assert 'I saw: "9.9.9"' in from_rollout.output and len(api.requests) == 3
 
 
 @pytest.mark.parametrize("options", [(), ("-m", "gpt-5.5")], ids=["tools as an item", "tools as a field"])

@@ -18,7 +18,7 @@ from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, Stop, User, canonical
 from workbench.session.tree import Session
-from workbench.session.wrappers import command_name
+from workbench.session.wrappers import codex_skill_name, command_name
 
 KEYS = "tool: input.NAME: meta.NAME: skill: said: repeat: cost: time: is:write is:diverged is:error is:edited"
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "=": operator.eq}
@@ -247,6 +247,9 @@ def _skills(subject: QuerySubject) -> list[str]:
     if isinstance(subject.step, User):  # in Claude Code, the user can load one with a slash command
         command = command_name(subject.step.text)
         return [command] if command else []
+    if isinstance(subject.step, Notice):  # Codex adds one that the user names
+        skill = codex_skill_name(subject.step.text)
+        return [skill] if skill else []
     invocation = subject.invocation
     result = subject.step if isinstance(subject.step, Result) else None
     return skills_loaded(invocation.call, result, invocation.spec) if invocation else []

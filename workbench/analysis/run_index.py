@@ -14,7 +14,7 @@ from workbench.session.loads import skills_loaded
 from workbench.session.spec import AgentSpec, Skill, Tool
 from workbench.session.steps import Call, Notice, Origin, Reply, Result, Stop, User
 from workbench.session.tree import Session
-from workbench.session.wrappers import command_name
+from workbench.session.wrappers import codex_skill_name, command_name
 
 _SEPARATOR = b"\xff"  # in no UTF-8 text, so no match reaches across it
 _NO_RECORDING = Cassette(Session(), History())
@@ -41,7 +41,8 @@ class RunIndex:
             if type(step) is Reply:
                 texts.append(_folded(step.text))
                 self.subjects.append(_plain_subject(Reply, step.origin, step.seconds))
-            elif type(step) is User and command_name(step.text):  # its text shows which skill it loaded
+            elif isinstance(step, User | Notice) and (command_name(step.text) or codex_skill_name(step.text)):
+                # Its text shows which skill it loaded.
                 texts.append(_folded(step.text))
                 self.subjects.append(QuerySubject(step, None, _NO_RECORDING))
             elif type(step) is User or type(step) is Notice:

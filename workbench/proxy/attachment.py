@@ -63,7 +63,8 @@ class Attachment:
         self._codex = CodexSetup.read(options.command, os.environ)
         if self._codex.problem and is_codex(options.command):
             raise InputError(self._codex.problem)
-        self._routes = Routes(self._choose_upstream(), self._codex, os.environ, Path.cwd())
+        self.upstream = self._choose_upstream()  # the server for the Messages API
+        self._routes = Routes(self.upstream, self._codex, os.environ, Path.cwd())
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)

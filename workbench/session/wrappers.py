@@ -66,11 +66,15 @@ def finished_calls(text: str) -> list[str]:
 
 def skill_name(text: str) -> str:
     """Return the name of the folder of the skill whose body this text is. Empty for any other text."""
-    if found := _CODEX_SKILL.match(text):
-        return found[1]
     if not text.startswith(SKILL_OPENING):
-        return ""
+        return codex_skill_name(text)
     return PurePosixPath(text.removeprefix(SKILL_OPENING).partition("\n")[0]).name
+
+
+def codex_skill_name(text: str) -> str:
+    """Return the name of the skill that Codex adds in this text, after `$name`. Empty for any other text."""
+    found = _CODEX_SKILL.match(text)
+    return found[1] if found else ""
 
 
 def skill_asked_for(call: Call) -> str:
