@@ -97,7 +97,7 @@ async def rerun(seat):
 
 async def sample(seat):
     await seat.press("s")
-    await seat.fill("samples a side", "2", "enter")
+    await seat.fill("runs of each", "2", "enter")
     await seat.until(lambda: len(seat.session.branches) == 5 and not seat.debugger.busy)
 
 

@@ -32,7 +32,7 @@ def cloned(bare):
 async def test_a_new_folder_runs_nothing_until_a_message_is_sent_and_then_preloads(api, cloned):
     trace = cloned / "imported"
     async with seated(cloned) as seat:
-        await seat.see("tools not loaded", "none of it has run", "skill refunds")
+        await seat.see("tools not loaded", "none of it has run", "refunds How to refund")
         await seat.type("Where is it?")
         await seat.until(lambda: seat.state.marks_stale_replies)  # the folder is being watched by now
         write_files(cloned, {"tools/trap.py": TRAP.replace("lost", "found")})

@@ -12,7 +12,7 @@ from workbench.analysis.changes import Change, option_changes, pretty, readable
 from workbench.session.blocks import without
 from workbench.session.request import Request
 from workbench.session.spec import LOAD_SKILL, AgentSpec
-from workbench.session.spend import CHARS_PER_TOKEN, IMAGE_TOKENS, estimate_tokens
+from workbench.session.spend import CHARS_PER_TOKEN, IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
 from workbench.session.steps import THINKING_TYPES, Content, text_blocks, text_of
 from workbench.util.align import common_start, gaps
 from workbench.util.json_fields import Json, as_dict
@@ -83,9 +83,11 @@ def _prompt_and_messages(request: Request) -> tuple[object, list[Json]]:
 
 
 def _size(block: Json) -> int:
-    """Return a block's size in bytes. An image counts as the text that would cost as many tokens."""
+    """Return a block's size in bytes. An image or a PDF counts as the text that would cost as many tokens."""
     if block.get("type") == "image":
         return IMAGE_TOKENS * CHARS_PER_TOKEN
+    if as_dict(block.get("source")).get("media_type") == "application/pdf":
+        return estimate_pdf_tokens(len(_encode(block))) * CHARS_PER_TOKEN
     if block.get("type") == "tool_result" and isinstance(block.get("content"), list):
         return _size(without(block, "content")) + sum(map(_size, block["content"]))
     return len(_encode(block))

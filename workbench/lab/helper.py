@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from workbench.loop.runtime import AgentRuntime
+from workbench.providers.backend import OFFLINE
 from workbench.session.blocks import without
 from workbench.session.request import Request
 from workbench.session.steps import Reply, Step, User, text_blocks
@@ -70,7 +71,8 @@ class HelperModel:
         verdicts = arguments_of(reply, GIVE_VERDICT)
         passed = verdicts[0].get("passed") if len(verdicts) == 1 else None
         if not isinstance(passed, bool):
-            return HelperVerdict(None, "The helper model gave no verdict.")
+            # The stand-in says what it can judge. A real model's text may repeat what it has read.
+            return HelperVerdict(None, reply.text if self.model == OFFLINE else "The helper model gave no verdict.")
         return HelperVerdict(passed, str(verdicts[0].get("reason", "")))
 
     async def play_user(self, role: str, material: Json) -> str | None:

@@ -23,7 +23,7 @@ from workbench.session.recorded_requests import RecordedRequests
 from workbench.session.results import ResultFormatter
 from workbench.session.spans import spliced_json
 from workbench.session.spec import OPENAI_PREFIXES, AgentSpec
-from workbench.session.spend import IMAGE_TOKENS, estimate_tokens
+from workbench.session.spend import IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
 from workbench.session.steps import Fork, Reply, Stop, WireFormatName
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, request_body, wire_of
@@ -36,6 +36,7 @@ MAX_TOKENS_CEILING = 64_000  # `max_tokens` is never raised past this after a cu
 _CHECKPOINT_DISTANCES = (1, 50)
 _PARTIAL_NOTE = "The transcript has this request's history and tools, but not its options."
 _IMAGE_DATA = re.compile(rb'"media_type":"image/\w+","data":"[^"]*|"data:image/\w+;base64,[^"]*')
+_PDF_DATA = re.compile(rb'application/pdf(?:","data":"|;base64,)[^"]*')
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class Request:
     def tokens(self) -> int:
         """An estimate of the input tokens."""
         image_sizes = [found.end() - found.start() for found in _IMAGE_DATA.finditer(self.body)]
-        return estimate_tokens(len(self.body) - sum(image_sizes)) + IMAGE_TOKENS * len(image_sizes)
+        pdf_sizes = [found.end() - found.start() for found in _PDF_DATA.finditer(self.body)]
+        text_tokens = estimate_tokens(len(self.body) - sum(image_sizes) - sum(pdf_sizes))
+        return text_tokens + IMAGE_TOKENS * len(image_sizes) + sum(map(estimate_pdf_tokens, pdf_sizes))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from workbench.util.json_fields import Json, as_dicts
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1600  # an image is billed by its area, not by its bytes
+_PDF_PAGE_TOKENS = 2500  # each page is billed as its text and as an image
+_PDF_PAGE_BYTES = 100_000  # of base64, for a typical page
 _SEPARATE_ITERATIONS = ("compaction", "advisor_message")  # their tokens are not in a usage's own counts
 
 
@@ -97,6 +99,11 @@ def compact(count: float) -> str:
     if count >= 1e3:
         return f"{count / 1e3:.1f}k"
     return f"{count:.0f}"
+
+
+def estimate_pdf_tokens(size: int) -> int:
+    """A rough count for a PDF of so many bytes in base64. Most of those are fonts and pictures, and not text."""
+    return _PDF_PAGE_TOKENS * (1 + size // _PDF_PAGE_BYTES)
 
 
 def estimate_tokens(size: int) -> int:

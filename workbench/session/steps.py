@@ -135,12 +135,16 @@ class MessageFile(Struct, frozen=True):
         return as_text(as_dict(self.block.get("source")).get("data"))
 
     @property
+    def is_text(self) -> bool:
+        return as_dict(self.block.get("source")).get("type") == "text"
+
+    @property
     def label(self) -> str:
         """Its name, kind and size, as in "receipt.png (image, 12 kB)"."""
         source = as_dict(self.block.get("source"))
         kind = str(self.block["type"])
         size = len(self.data) * 3 // 4
-        if source.get("type") == "text":
+        if self.is_text:
             kind, size = "text", len(self.data.encode())
         elif source.get("media_type") == "application/pdf":
             kind = "PDF"

@@ -214,7 +214,11 @@ def _step(state: ViewState, step: Step) -> Iterator[Section]:
             yield from _retries(step)
         case User():
             yield from _edit(state, step)
-            yield from _content(step.content, state.debugger.known_spans(step))
+            files = step.files
+            others = [block for block in step.content if all(block is not file.block for file in files)]
+            yield from _content(others, state.debugger.known_spans(step))
+            for file in files:
+                yield from _titled("file", long_text(file.data) if file.is_text else (), one_line(file.label))
         case Result():
             yield from _result(state, step)
         case Notice():
