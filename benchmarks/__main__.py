@@ -9,6 +9,7 @@ import click
 from benchmarks import install, keys, proxy, races, runs, suites, wide
 from benchmarks.report import machine
 from benchmarks.rig import Rig, fake_api
+from benchmarks.why import tables as why
 
 PARTS = {
     "races": races.measure,
@@ -16,6 +17,8 @@ PARTS = {
     "proxy": proxy.measure,
     "runs": runs.measure,
     "suites": suites.measure,
+    "why": why.race,
+    "why-search": why.simulation,
     "wide": wide.measure,
 }
 
@@ -24,7 +27,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--setup", is_flag=True, help="Install the peers first. Needs uv, micromamba and npm.")
 @click.option("--rounds", default=3, type=click.IntRange(1), help="How often each race is run.", show_default=True)
-@click.option("--only", default="", metavar="TEXT", help="Of the wide pass, run the cases with this in their name.")
+@click.option("--only", default="", metavar="TEXT", help="Of wide and why, run the cases with this in their name.")
 @click.option(
     "--workbench",
     type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
@@ -37,6 +40,8 @@ def main(parts: tuple[str, ...], setup: bool, rounds: int, only: str, workbench:
         install.peers()
     if "races" in parts and not install.has_peers():
         raise click.UsageError("The races need the peers. Add --setup, or name other parts.")
+    if "why" in parts and not (install.ROOT / "runtape").is_dir():
+        raise click.UsageError("The race of why needs runtape. Add --setup, or name other parts.")
     if "suites" in parts and not suites.INSPECT_PYTHON.exists():
         raise click.UsageError("The suites need Inspect. Add --setup, or name other parts.")
     missed = False

@@ -26,7 +26,7 @@ _STREAM = re.compile(rb'"stream":\s*true')
 _arrivals: list[float] = []
 
 
-def _message(blocks: list[Json], number: int) -> Json:
+def message_of(blocks: list[Json], number: int) -> Json:
     return {
         "id": f"msg_{number:06d}",
         "type": "message",
@@ -39,7 +39,7 @@ def _message(blocks: list[Json], number: int) -> Json:
     }
 
 
-def _events(message: Json, piece: int) -> list[bytes]:
+def events_of(message: Json, piece: int) -> list[bytes]:
     events: list[Json] = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
     for index, block in enumerate(message["content"]):
         if text := block.get("text"):
@@ -58,17 +58,17 @@ def _events(message: Json, piece: int) -> list[bytes]:
 
 @cache
 def _long_answer(kind: str, deltas: int) -> list[bytes]:
-    return _events(_message([{"type": "text", "text": answer(kind, 4 * deltas)}], 0), 4)
+    return events_of(message_of([{"type": "text", "text": answer(kind, 4 * deltas)}], 0), 4)
 
 
 def _next_in_loop(done: int, wanted: int) -> Json:
     if done >= wanted:
-        return _message([{"type": "text", "text": "ok"}], done)
+        return message_of([{"type": "text", "text": "ok"}], done)
     call = {"type": "tool_use", "id": f"toolu_{done:06d}", "name": "probe", "input": {"n": done}}
-    return _message([{"type": "text", "text": f"Checking item {done}."}, call], done)
+    return message_of([{"type": "text", "text": f"Checking item {done}."}, call], done)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class ApiHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -94,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(int(rate) / 1000)
         message = _next_in_loop(body.count(b'"tool_use_id"'), int(count))
         if _STREAM.search(body):
-            self._send_stream(_events(message, 64), 0)
+            self._send_stream(events_of(message, 64), 0)
         else:
             self._send_json(message)
 
@@ -115,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(chunk)
 
 
-class _Server(ThreadingHTTPServer):
+class ApiServer(ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -124,7 +124,7 @@ class _Server(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
-    server = _Server(("127.0.0.1", 0), _Handler)
+    server = ApiServer(("127.0.0.1", 0), ApiHandler)
     _long_answer("markdown", 5000)
     print(server.server_port, flush=True)
     server.serve_forever()

@@ -2,11 +2,13 @@
 
 from workbench.debugger.findings import Piece, Why, why_wording
 from workbench.tui.dialogs.findings import FindingsReport
-from workbench.tui.lines.blocks import Block, Section, heading, line, paragraph
+from workbench.tui.lines.blocks import Block, Section, hanging, heading, line, paragraph, wrap
 from workbench.tui.theme import ACCENT, BAD, INVERTED, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
 _LINE_CHARS = 400
+_MARGIN_CELLS = 13
+_WORTH_SCROLLING_TO = 0.05  # a line's probability
 # From which probability on a line gets which mark and style. The marks tell them apart without colour too.
 _SHADES = [
     (0.6, "█", WARN + INVERTED),
@@ -54,7 +56,7 @@ def why_report(why: Why, *, finished: bool) -> FindingsReport[Piece]:
         row_of[number] = len(rows)
         rows.append((piece, [_row(piece, probabilities.get(number, 0), is_cause=number in blamed)]))
     likeliest = min(blamed) if blamed else max(probabilities, key=lambda n: probabilities[n], default=0)
-    is_worth_showing = bool(blamed) or probabilities.get(likeliest, 0) >= _SHADES[2][0]
+    is_worth_showing = bool(blamed) or probabilities.get(likeliest, 0) >= _WORTH_SCROLLING_TO
 
     done, expected = spent.model_calls, why.expected_calls
     progress = (done, expected, f"{done} of about {expected} model calls")
@@ -72,9 +74,9 @@ def _heading(piece: Piece) -> str:
 def _row(piece: Piece, probability: float, *, is_cause: bool) -> Block:
     mark, style = next((mark, style) for least, mark, style in _SHADES if probability >= least)
     share = f"{min(probability, 1):.0%}" if probability >= 0.005 else ""
-    number = str(piece.line) if piece.file else ""
+    number = str(piece.line) if piece.title == piece.file else ""  # a tool's exact line is looked up when it is opened
     margin = [("▶" if is_cause else " ", BAD), (f"{share:>4} ", STRONG), (mark, WARN), (f"{number:>4}  ", MUTED)]
     text = one_line(piece.text, _LINE_CHARS)
     if is_cause:
-        return paragraph((text, BAD + INVERTED), margin=margin)
+        return Block(lambda width: hanging(margin, wrap([(text, BAD + INVERTED)], width - _MARGIN_CELLS)))
     return line((text, style), margin=margin)
