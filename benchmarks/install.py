@@ -35,7 +35,7 @@ def peers() -> None:
     environment("langgraph", "langgraph==1.3.6", "langchain-anthropic==1.9.3", "langgraph-checkpoint-sqlite==3.2.0")
     environment("vibe", "mistral-vibe==3.0.2")
     environment("inspect", "inspect-ai==0.3.299", "anthropic==2.25.0")
-    _environment("runtape", "runtape==0.5.0", "anthropic")
+    environment("runtape", "runtape==0.5.0", "anthropic")
     _run("npm", "install", "--silent", "--prefix", ROOT / "pi", "node@22", "@earendil-works/pi-coding-agent@1.11.0")
 
 
