@@ -16,8 +16,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tests.support.agents import write_files
+from tests.support.agents import SHOP, write_files
 from tests.support.api import Api, Say, call, results_in, text, thinking
+from tests.support.fixing import BAD, MESSAGE, PROMPT, RULES, Models, edit
 from tests.tui.seat import Seat, known, seated, seated_at
 from tests.tui.test_attach import PROGRAM
 from workbench.agent.example import copy_example
@@ -138,6 +139,28 @@ async def lab(folder: Path, api: Api) -> None:
         await shoot(seat, "samples")
 
 
+async def fix(folder: Path, api: Api) -> None:
+    def agent(body: dict) -> Say:
+        if results_in(body):
+            has_paid = "Refunded" in json.dumps(results_in(body))
+            return reply(640, text("I have refunded it." if has_paid else "It is lost. Shall I refund it?"))
+        if "ORD" not in json.dumps(body["messages"]):
+            return reply(520, text("Hello from Sam."))
+        return reply(560, call("issue_refund" if BAD in json.dumps(body) else "get_order_status", order_id="ORD-1042"))
+
+    api.model = Models(edit("Be brief.", "Be brief and careful."), edit(), agent=agent)
+    greets = 'messages = ["Hi"]\n[expect]\nanswer = ["Sam"]\n'
+    write_files(folder, SHOP | {PROMPT: RULES, "evals/greets.toml": greets})
+    async with seated(known(folder), Staged(), size=(120, 30)) as seat:
+        await seat.send(MESSAGE)
+        await seat.answer("Run issue_refund?", "y")
+        await seat.rest("ready")
+        await seat.press("escape", "X")
+        await seat.fill("what should it have done?", "look the order up before it refunds", "enter")
+        await seat.see("apply the edit")
+        await shoot(seat, "fix")
+
+
 async def attach(folder: Path, api: Api) -> None:
     api.say(reply(610, call("look", order="ORD-7")))
     command = sys.executable, "agent.py", "Where is ORD-7?"
@@ -164,6 +187,7 @@ def main() -> None:
         copy_example(shop)
         copy_example(office)
         asyncio.run(lab(shop, api))
+        asyncio.run(fix(Path(home, "desk"), api))
         asyncio.run(attach(Path(home, "my-program"), api))
         asyncio.run(story(office, api))  # last, since its light theme is remembered
     api.stop()
