@@ -29,3 +29,18 @@ async def test_the_test_passes_elsewhere_and_fails_when_the_bug_returns(claude_c
         edit(checkout, SKILL, "Never force-push", "Always force-push")
         assert (await verdict_in(checkout, offline=True)).reasons == [f"{SKILL} changed"]
         assert (await verdict_in(checkout)).status == "failed"
+
+
+async def test_a_whole_run_of_the_agent_sdk_is_pinned_with_its_prompt(claude_code, tmp_path):
+    prompt, attached = "You release software, and you are careful.\n", claude_code.home / "run.jsonl"
+    claude_code.write({"prompt.txt": prompt, SKILL: RELEASE_PROJECT[SKILL].replace(*EDITS["body"][1:])})
+    claude_code.attach(claude_code.sdk_command("Cut a release", system_prompt=prompt), "--save", attached)
+    async with Debugger(attached, agent=claude_code.project) as debugger:
+        debugger.pin("release")
+    claude_code.project = checkout = shutil.move(claude_code.project, tmp_path / "checkout")
+    assert (await verdict_in(checkout)).status == "passed"
+    edit(checkout, "prompt.txt", "careful", "quick")
+    edit(checkout, SKILL, "Never force-push", "Always force-push")
+    assert (await verdict_in(checkout, offline=True)).reasons == [f"{SKILL} changed", "prompt.txt changed"]
+    assert (await verdict_in(checkout)).status == "failed"
+    assert "you are quick" in json.dumps(claude_code.api.requests[-1]["system"])
