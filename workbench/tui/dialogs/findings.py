@@ -86,6 +86,8 @@ class Findings(Dialog[Any]):
         self._list.show([section for _, section in rows])
         if focus is not None and (focus, self._working) != self._focus:
             self._focus = focus, self._working
+            if not self._working:
+                self._list.cursor = focus  # at once, since enter may come before the next frame
             self.call_after_refresh(self._bring_into_view, focus)  # the summary's new height decides the list's
         self.show_hints()
 
