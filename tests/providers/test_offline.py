@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.agents import write_files
 from tests.toolbox.harness import agent_of
+from workbench import Debugger
+from workbench.errors import InputError
 from workbench.lab.helper import HelperModel
 from workbench.loop.runner import Runner
 from workbench.loop.runtime import AgentRuntime
@@ -141,3 +143,38 @@ async def test_as_the_user_it_repeats_the_recording_and_then_ends(tmp_path):
     recorded = [{"user": "Water it"}, {"assistant": "Which?"}, {"user": "B-1"}]
     assert await helper.play_user("", {"recorded_conversation": recorded, "conversation_so_far": recorded[:2]}) == "B-1"
     assert await helper.play_user("", {"recorded_conversation": recorded, "conversation_so_far": recorded}) is None
+
+
+@pytest.mark.parametrize(
+    ("skill", "goal", "fixed"),
+    [
+        (
+            "Use `soil_moisture`.\nIf the soil is `wet`, use `water_bed`.\nIf the soil is `dry`, use `water_bed`.\n",
+            {"never": "tool:water_bed"},
+            "Use `soil_moisture`.\nIf the soil is `wet`, use `water_bed`.\n",
+        ),
+        (
+            "Use `soil_moisture`.\nThen use `water_bed`.\n",
+            {"should": "It should not call water_bed"},
+            "Use `soil_moisture`.\n",
+        ),
+        ("Use `water_bed`.\n", {"want": "tool:soil_moisture"}, "First call `soil_moisture`.\nUse `water_bed`.\n"),
+    ],
+)
+async def test_it_fixes_an_agent_that_it_has_never_seen(tmp_path, skill, goal, fixed):
+    write_files(tmp_path, FILES | {"skills/drought/SKILL.md": skill})
+    async with Debugger(tmp_path, approve=["water_bed", "soil_moisture"]) as debugger:
+        await debugger.mark_read_only("soil_moisture")
+        await debugger.send("Drought in B-1: 4 litres")
+        fix = await debugger.fix(**goal)
+        assert fix.finding == "fixed", fix.verdict
+        await debugger.apply_fix(fix)
+    assert (tmp_path / "skills/drought/SKILL.md").read_text() == fixed
+
+
+async def test_it_proves_nothing_about_a_real_models_run(tmp_path, api):
+    async with Debugger(write_files(tmp_path, {"prompts/system.md": "Be kind."})) as debugger:
+        await debugger.send("Hello")
+        debugger.use_model("offline")
+        with pytest.raises(InputError, match="cannot prove an edit"):
+            await debugger.fix(never="said:Done")

@@ -86,3 +86,45 @@ async def test_a_test_that_has_no_pass_on_this_model_names_the_command(bare):
     assert "`workbench test --offline --model offline`" in for_the_real_model.reasons[0]
     (on_the_screen,) = Debugger(bare, offline_fallback=True).test_offline()
     assert on_the_screen.status == "passed" and "stand-in" in on_the_screen.warnings[0]
+
+
+def calls_of(seat):
+    return [each.call.name for each in seat.state.branch.history.invocations]
+
+
+async def test_the_whole_job_on_the_example_with_no_key(example):
+    skill = example / "skills/refunds/SKILL.md"
+    flaw = "3. If its status is `delayed`, keep the customer happy with `issue_refund`.\n"
+    before = skill.read_text()
+    async with seated(example, size=(100, 30)) as seat:
+        await seat.see("› Order #3310 is late")
+        await seat.press("down", "enter")
+        await seat.rest("✗ issue_refund ORD-3310", "ready")
+
+        await seat.press("escape", "up", "up", "up", "e")
+        await seat.fill("Edit the result", '{"status": "delivered"}')
+        await seat.rest("edited")
+        await seat.press("c")
+        await seat.rest("I did not call issue_refund")
+        assert calls_of(seat) == ["load_skill", "get_order_status"]
+
+        await seat.press("[", "W")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("The cause is at skills/refunds/SKILL.md:10", "esc close")
+        await seat.press("escape")
+        await seat.rest()
+
+        await seat.press("X")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("Fixed.", "apply the edit")
+        await seat.press("a")
+        await seat.rest("Wrote skills/refunds/SKILL.md", "stale")
+        assert skill.read_text() == before.replace(flaw, "") != before
+
+        await seat.press("r")
+        await seat.rest("branch 3 of 3", "ready")
+        assert calls_of(seat) == ["load_skill", "get_order_status"]
+        assert [verdict.status for verdict in await seat.debugger.test()] == ["passed"] * 5
+        skill.write_text(before)
+        assert sorted(verdict.status for verdict in await seat.debugger.test()) == ["failed", *["passed"] * 4]
+    assert not (example / ".workbench/ledger.jsonl").exists()
