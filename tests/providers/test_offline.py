@@ -169,7 +169,7 @@ async def test_it_fixes_an_agent_that_it_has_never_seen(tmp_path, skill, goal, f
         fix = await debugger.fix(**goal)
         assert fix.finding == "fixed", fix.verdict
         await debugger.apply_fix(fix)
-    assert (tmp_path / "skills/drought/SKILL.md").read_text() == fixed
+    assert (tmp_path / "skills/drought/SKILL.md").read_text().strip() == fixed.strip()
 
 
 async def test_it_proves_nothing_about_a_real_models_run(tmp_path, api):

@@ -13,6 +13,7 @@ from workbench.session.spec import LOAD_SKILL
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
 
 _LABEL = "The offline stand-in, which only matches words,"
+_CANNOT_JUDGE = 'The offline stand-in cannot judge more than "calls TOOL" or "never calls TOOL". Set helper_model.'
 _TOOL_NAME = re.compile(r"\b[a-z]\w*_\w+\b|(?<=tool:)[\w-]+")
 _NEGATION = re.compile(r"\b(never|not|no)\b|n't\b", re.IGNORECASE)
 _QUALIFIER = re.compile(r"\b(if|when|unless|before|after|until|only|once|twice|again|and|or|but)\b", re.IGNORECASE)
@@ -84,7 +85,7 @@ def _give_verdict(task: str, material: Json) -> HelperAnswer:
             was_called = name in _calls_in(as_dict(material.get("run")).get("judge_this", material))
             reason = f"{_LABEL} saw {'a' if was_called else 'no'} call of {name}."
             return HelperAnswer(reason, {"passed": was_called != bool(_NEGATION.search(statement)), "reason": reason})
-    return HelperAnswer(f'{_LABEL} can judge only "calls TOOL" and "never calls TOOL".')
+    return HelperAnswer(_CANNOT_JUDGE)
 
 
 def _propose_edit(material: Json) -> HelperAnswer:

@@ -4,7 +4,6 @@ from workbench.lab.evals.case import check_location
 from workbench.lab.evals.verdicts import Expectation
 from workbench.lab.helper import HelperModel
 from workbench.loop.runner import Runner
-from workbench.providers.backend import OFFLINE
 from workbench.session.history import History, ToolInvocation
 from workbench.session.paths import answer_of
 from workbench.session.steps import Reply, User
@@ -20,8 +19,6 @@ _QUESTION = (
 
 async def ask_judge(helper: HelperModel, statement: str, background: str, history: History) -> Expectation:
     """Have the helper model read a run. Raises ModelError."""
-    if helper.model == OFFLINE:
-        return Expectation("judge", statement, "The offline stand-in cannot judge. Set helper_model.", None)
     question = "\n\n".join(filter(None, [_QUESTION, statement, background]))
     verdict = await helper.judge(question, {"run": _transcript(history)})
     return Expectation("judge", statement, verdict.reason, verdict.passed)

@@ -91,8 +91,11 @@ class Fix:
         require_testable(goal, self._session, history, self.start)
         self.model = request_with(runtime, self._session, self.start, ()).model
         self.helper = HelperModel(runtime, self.experiment.ask, self.model)
-        if OFFLINE in (self.model, self.helper.model):
-            raise InputError("The offline stand-in is no language model, so it cannot propose or prove an edit.")
+        if self.model == OFFLINE and history.spec().model != OFFLINE:
+            raise InputError(
+                "The offline stand-in is no language model, so it cannot prove an edit for a run that one made. "
+                "Set a key, or choose a model."
+            )
 
         self._texts = editable_texts(runtime, self._session, history, self._policy)
         if not self._texts:

@@ -1,8 +1,11 @@
 """Fixing the run in view: one sentence, a proof, and a key that applies it."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from workbench.analysis.query import word_for
 from workbench.errors import InputError
+from workbench.providers.backend import OFFLINE
 from workbench.session.steps import Reply
 from workbench.tui.actions import approvals
 from workbench.tui.actions.findings import run_and_show
@@ -45,10 +48,24 @@ async def fix(screen: MainScreen) -> None:
         FormField("or I want", placeholder="a query, such as: skill:refunds"),
         FormField("budget", DEFAULT_FIX_BUDGET),
     ]
-    form: Form[Fix | None] = Form("Fix: what should it have done?", blanks, plan, fix_plan, QUERY_HELP)
+    title = "Fix: what should it have done?"
+    form: Form[Fix | None]
+    if state.model == OFFLINE:  # it understands no sentence, so a query is begun for it
+        queries = [FormField("never", _query_for_call(state)), *blanks[2:]]
+        form = Form(title, queries, partial(plan, ""), fix_plan)
+    else:
+        form = Form(title, blanks, plan, fix_plan, QUERY_HELP)
     planned = await screen.ask(form)
     if planned:
         await run_and_show(screen, lambda: debugger.run_fix(planned, state.on_change), lambda: _show(screen, planned))
+
+
+def _query_for_call(state: ViewState) -> str:
+    """The query for the tool of the selected call or reply, or else for the last one that was called."""
+    history, step = state.timeline.history, state.selected_step
+    selected = history.by_step.get(step.id) if step else None
+    invocations = selected or history.invocations
+    return word_for("tool", invocations[-1].call.name) if invocations else ""
 
 
 async def _show(screen: MainScreen, fix: "Fix") -> None:

@@ -102,7 +102,8 @@ def rerun(state: ViewState) -> str:
 
 
 def why(state: ViewState) -> str:
-    return "why" if _at_rest(state) and isinstance(state.picked_step, Reply) else ""
+    is_the_agents = isinstance(state.picked_step, Reply) or state.timeline.invocation(state.picked_step)
+    return "why" if _at_rest(state) and is_the_agents else ""
 
 
 def findings(state: ViewState) -> str:

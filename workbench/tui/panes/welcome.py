@@ -13,7 +13,7 @@ _TOUR = [
     ("escape", "Leave the box, and pick a step."),
     ("e", "Edit a result. Then c shows what the agent would have done."),
     ("W", "Find the line that made it act so."),
-    ("T", "Keep the run as a test."),
+    ("X", "Fix that line, and keep a test."),
 ]
 _NOT_LOADED = (
     "This folder's code is new here or has changed, so none of it has run. "
