@@ -12,6 +12,7 @@ _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validat
 _WITHOUT = "without "  # and the name of a field that the server refuses
 
 _REFUSED_FIELD = re.compile(r"unsupported|not supported|not permitted|not allowed|unknown|unrecogni[sz]ed|extra_forb")
+_MISSING_FIELD = re.compile(r"must be passed back|is missing a")  # a gateway may call that an "unknown_error"
 _ESSENTIAL_FIELDS = {"role", "content", "tool_calls", "tool_call_id"}
 
 
@@ -19,10 +20,10 @@ def quirk_shown_by(refusal: str, body: Json) -> str | None:
     """The quirk that would answer a server's refusal of this request, if there is one."""
     if "max_tokens" in body and _NEW_LIMIT_NAME in refusal and _REFUSED_FIELD.search(refusal.lower()):
         return _NEW_LIMIT_NAME
-    if _REFUSED_FIELD.search(refusal.lower()):
+    if _REFUSED_FIELD.search(refusal.lower()) and not _MISSING_FIELD.search(refusal):
         optional = {name for message in body["messages"] for name in message} - _ESSENTIAL_FIELDS
         for name in ["stream_options", *sorted(optional)]:
-            if re.search(rf"['\"`.]{re.escape(name)}\b|: {re.escape(name)}\b", refusal):
+            if re.search(rf"['\"`./]{re.escape(name)}\b|: {re.escape(name)}\b", refusal):
                 return _WITHOUT + name
         return None
     return next((name for name in (_REASONING_REQUIRED, _SIGNATURE_REQUIRED) if name in refusal), None)
