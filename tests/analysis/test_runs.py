@@ -13,7 +13,7 @@ from workbench.analysis.query import Query
 from workbench.analysis.run_query import clauses_of
 from workbench.analysis.stats import collect
 from workbench.cli.narration import narrate
-from workbench.debugger.runs import search_runs
+from workbench.debugger.runs import holds_runs, search_runs
 from workbench.errors import InputError
 from workbench.exporters import export
 from workbench.importers.reading import read_session
@@ -193,3 +193,13 @@ def test_a_search_finds_and_marks_the_errors_that_the_table_infers_but_a_breakpo
     assert not query.stops_after(timeline.invocation(found[0]), Cassette(session, branch.history))
     assert not clauses_of(query)[0].matches(session, branch.history)
     assert labels.branch_name(session, session.branches[0]) == "#1 first run"
+
+
+def test_a_folder_of_only_folders_stands_for_the_logs_in_them(tmp_path):
+    for day in ("2026/01/02", "2026/02/01"):
+        (tmp_path / day).mkdir(parents=True)
+        saved(tmp_path / day / "log.jsonl", bookings("Be brief.")[:1])
+    assert [row.file.parent.name for row in read_runs(tmp_path).rows] == ["02", "01"]
+    assert holds_runs(tmp_path)
+    (tmp_path / "main.py").touch()  # a project, whose JSON files are not logs
+    assert read_runs(tmp_path).rows == []

@@ -40,7 +40,7 @@ def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
             if not FolderScan(path).has_agent:  # a folder of logs, in which an experiment has saved a session
                 found += _files_in(path)
         elif path.is_dir():
-            found += _files_in(path)
+            found += _files_in(path) or _files_below(path)
         else:
             found.append(path)
     return found
@@ -49,6 +49,19 @@ def session_files(agent_folder: Path, named: Sequence[Path] = ()) -> list[Path]:
 def _files_in(folder: Path) -> list[Path]:
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (there may be ten thousand)
     return [folder / name for name in sorted(names) if ".json" in name.lower() or name.endswith(".eval")]
+
+
+def _files_below(folder: Path) -> list[Path]:
+    """The files in the subfolders of a folder that has no file of its own. Codex keeps its logs by date in that way."""
+    with os.scandir(folder) as entries:
+        shown = [entry for entry in entries if not entry.name.startswith(".")]
+    if not all(entry.is_dir(follow_symlinks=False) for entry in shown) or FolderScan(folder).has_agent:
+        return []
+    found: list[Path] = []
+    for subfolder in sorted(folder / entry.name for entry in shown):
+        if os.access(subfolder, os.R_OK | os.X_OK):
+            found += _files_in(subfolder) or _files_below(subfolder)
+    return found
 
 
 def read_sessions(

@@ -14,6 +14,7 @@ from workbench.debugger.library import session_files
 from workbench.errors import InputError
 from workbench.importers import run_rows
 from workbench.session.steps import Step
+from workbench.session.store import sessions_folder
 from workbench.session.tree import Session
 from workbench.util.collector import exempt_live_objects
 
@@ -83,11 +84,12 @@ def table_of(session: Session, file: Path) -> RunTable:
 
 
 def holds_runs(path: Path) -> bool:
-    """Whether a quick look shows that a file is a list of runs, or that a folder has logs or sessions at its top."""
+    """Whether a quick look shows that a file is a list of runs, or that a folder holds logs or sessions."""
     if not path.is_dir():
         return path.is_file() and run_rows.begins_with_separate_runs(path)
-    at_top = (file for file in session_files(path, [path]) if file.parent == path)
-    for file in islice(at_top, _FILES_LOOKED_INTO):
+    saved = sessions_folder(path)
+    logs = (file for file in session_files(path, [path]) if file.parent != saved)
+    for file in islice(logs, _FILES_LOOKED_INTO):
         with suppress(InputError):
             if holds_runs(file) or run_rows.rows_of_file(file, []):
                 return True
