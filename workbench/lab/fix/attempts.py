@@ -5,7 +5,6 @@ A good proposer is often right at once, and an instruction that is missing has n
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -17,55 +16,33 @@ from workbench.lab.fix.cause import CauseLine, search_for_cause
 from workbench.lab.fix.checks import CannotTell, PinnedTests
 from workbench.lab.fix.copying import CaseDetails
 from workbench.lab.fix.editable import editable_texts, texts_on_disk
-from workbench.lab.fix.goal import FixGoal, stretch_to_sample
+from workbench.lab.fix.goal import FixGoal, part_to_sample
 from workbench.lab.fix.material import run_as_material
 from workbench.lab.fix.new_test import NewTest, require_testable
-from workbench.lab.fix.proof import EditProof
 from workbench.lab.fix.proposer import PROPOSE_EDIT, ProposalVariant, goal_as_material, texts_as_material
-from workbench.lab.fix.sampling import GoalScorer, SampledSide, StretchVariant
+from workbench.lab.fix.proving import EditProver, FixAttempt
+from workbench.lab.fix.sampling import GoalScorer, PartVariant
 from workbench.lab.fix.saving import saving
 from workbench.lab.helper import HelperModel, arguments_of
 from workbench.lab.samples import refuse_unknown_names
 from workbench.lab.scores import Score
-from workbench.lab.trials import Experiment, TrialResult
+from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy, request_with
-from workbench.lab.variants import TrialRun
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
 from workbench.session.spend import Spend, estimate_tokens
 from workbench.session.steps import Reply, Step, canonical
 from workbench.session.tree import Branch, Session
-from workbench.sources.variants import FileEdit, Variant
+from workbench.sources.variants import FileEdit
 from workbench.util.json_fields import Json
 from workbench.util.text import counted
 
 FixFinding = Literal["fixed", "unproven", "inconclusive"]
-AttemptStatus = Literal["trying", "dropped", "unproven", "unjudged", "breaks_tests", "proven"]
 
 MOST_ATTEMPTS = 10
 _GUESSES = 3  # attempts before the cause is searched for
-_BASELINE_ROUND = 4
-_MOST_BASELINE_MISSES = 20  # a rate of 0.2 gives that once in a hundred
-_SAMPLES_BEFORE_GIVING_UP = 5  # on a side of which too many cannot be judged
 _TYPICAL_SAMPLES = 16
 _TYPICAL_PROPOSALS = 2
-
-
-@dataclass
-class FixAttempt:
-    """One proposal, and what became of it."""
-
-    number: int
-    candidate: CandidateEdit
-    status: AttemptStatus = "trying"
-    outcome: str = "Its samples have not finished."  # in a sentence, for the user and for the helper model
-    side: SampledSide | None = None  # None if it was dropped
-    p_value: float = 1
-    works_in_samples: bool = False
-    broken_tests: list[str] = field(default_factory=list)
-
-    def end(self, status: AttemptStatus, outcome: str) -> None:
-        self.status, self.outcome = status, outcome
 
 
 class Fix:
@@ -86,8 +63,8 @@ class Fix:
         self._policy = runtime.with_sources(current_policy(runtime), self._session, history)
         if goal.query:
             refuse_unknown_names(goal.query, self._policy.specs.values(), self._session, history)
-        self._stretch = stretch_to_sample(goal, self._session, history, step)
-        self.start = self._stretch.start
+        self._part = part_to_sample(goal, self._session, history, step)
+        self.start = self._part.start
         require_testable(goal, self._session, history, self.start)
         self.model = request_with(runtime, self._session, self.start, ()).model
         self.helper = HelperModel(runtime, self.experiment.ask, self.model)
@@ -114,12 +91,15 @@ class Fix:
         # A skill is loaded first or not at all. With a step, the user has named the decision.
         is_one_decision = goal.kind == "want" and goal.is_about_calls and (step is not None or "skill:" in goal.text)
         self.scorer = GoalScorer(
-            goal, self._session, history, self._stretch, self.helper, at_first_new_call=is_one_decision
+            goal, self._session, history, self._part, self.helper, at_first_new_call=is_one_decision
         )
 
         self.tests = PinnedTests(self.experiment, self.helper)
-        self.before = self._side("without the edit", ())
-        self._before_samples: list[bool] = []
+        prices = runtime.agent.settings.prices
+        unedited = PartVariant("fix", self._policy, self._session, self._recorded, self.start, prices)
+        unedited.last_turn, unedited.is_settled = self._part.last_turn, self.scorer.is_settled
+        self._prover = EditProver(self.experiment, unedited, self.scorer)
+        self.before = self._prover.before
         self.attempts: list[FixAttempt] = []
         self.causes: list[CauseLine] | None = None  # None unless they were searched for
         self.new_test: NewTest | None = None
@@ -127,12 +107,6 @@ class Fix:
         self.activity = "Not started"
         self.obstacle = ""  # why it could not tell, with the way out
         self._on_change: Callable[[], None] = lambda: None
-
-    def _side(self, label: str, patches: Variant) -> SampledSide:
-        policy, prices = self._policy.with_variant(patches), self._runtime.agent.settings.prices
-        variant = StretchVariant(label, policy, self._session, self._recorded, self.start, prices)
-        variant.last_turn, variant.is_settled = self._stretch.last_turn, self.scorer.is_settled
-        return SampledSide(variant)
 
     # The plan
 
@@ -162,9 +136,10 @@ class Fix:
 
     async def run(self, on_change: Callable[[], None] = lambda: None) -> None:
         """Try edits until one is proven. `on_change` is called after each trial, and as each stage begins."""
-        self._on_change = self.tests.on_trial = on_change
+        self._on_change = self.tests.on_trial = self._prover.on_trial = on_change
         try:
-            await self._see_it_happen()
+            self._begin("Sampling the agent as it is")
+            await self._prover.see_it_happen()
             while self._goes_on():
                 if len(self.attempts) == _GUESSES:
                     self._begin("Searching for the cause")
@@ -187,30 +162,6 @@ class Fix:
         self.activity = activity
         self._on_change()
 
-    async def _see_it_happen(self) -> None:
-        self._begin("Sampling the agent as it is")
-        while not self.before.rate.hits and self.before.rate.total < _MOST_BASELINE_MISSES:
-            await self._sample([(self.before, self._before_samples)] * _BASELINE_ROUND)
-
-    async def _sample(self, wanted: list[tuple[SampledSide, list[bool]]]) -> None:
-        """Take a sample for each entry, and add its score to that entry's list."""
-        by_variant: dict[object, tuple[SampledSide, list[bool]]] = {entry[0].variant: entry for entry in wanted}
-
-        def keep(result: TrialResult[TrialRun]) -> None:
-            side, _ = by_variant[result.variant]
-            side.results.append(result)
-            self._on_change()
-
-        results = await self.experiment.run([side.variant for side, _ in wanted], self.scorer, keep)
-        for result in results:  # in the order begun, since how soon a sample ends depends on what it did
-            if result.score.status != "unjudged":
-                _, samples = by_variant[result.variant]
-                samples.append(result.score.status == "hit")
-        if len(results) < len(wanted):
-            raise CannotTell(self.experiment.stopped)
-        if _cannot_be_judged(self.before):
-            raise CannotTell(f"With no edit, {self.before.tally.inconclusive}")
-
     async def _attempt(self) -> None:
         number = len(self.attempts) + 1
         self._begin(f"Asking for edit {number}")
@@ -222,7 +173,7 @@ class Fix:
             attempt.end("dropped", f"Not tried. {reason}")
             return
         self._begin(f"Sampling with edit {number}")
-        await self._prove(attempt)
+        await self._prover.prove(attempt)
         if attempt.status == "trying":
             attempt.works_in_samples = True
             attempt.outcome = "It works in samples. Its tests have not finished."
@@ -238,7 +189,7 @@ class Fix:
         return results[0].evidence
 
     def _run_material(self) -> Json:
-        return run_as_material(self._recorded.history, self.start.id, self._stretch.last_turn)
+        return run_as_material(self._recorded.history, self.start.id, self._part.last_turn)
 
     def _proposal(self) -> ProposalVariant:
         material: Json = {
@@ -265,23 +216,6 @@ class Fix:
         except InputError as error:
             return f"It cannot be put into the recorded request. {error}"
         return ""
-
-    async def _prove(self, attempt: FixAttempt) -> None:
-        """Ends the attempt, unless the edit works."""
-        side = attempt.side = self._side(f"with edit {attempt.number}", tuple(attempt.candidate.patches))
-        proof = EditProof(self._before_samples, len([each for each in self.attempts if each.side]))
-        while proof.outcome is None and not _cannot_be_judged(side):
-            without_edit, with_edit = proof.samples_to_take
-            await self._sample([(self.before, proof.before)] * without_edit + [(side, proof.after)] * with_edit)
-        attempt.p_value = proof.p_value
-        if side.tally.inconclusive and proof.outcome in (None, "proven"):
-            attempt.end("unjudged", side.tally.inconclusive)
-        elif proof.outcome == "too_weak":
-            attempt.end("unproven", f"It helps too little: the agent still went wrong in {side.rate} samples.")
-        elif proof.outcome == "unproven":
-            attempt.end("unproven", f"It was not shown to help: the agent went wrong in {side.rate} samples.")
-        elif self.before.tally.inconclusive:
-            raise CannotTell(f"With no edit, {self.before.tally.inconclusive}")
 
     async def _try_on_tests(self, attempt: FixAttempt) -> None:
         assert attempt.side
@@ -372,10 +306,6 @@ def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Se
         copy.add_spans(step_id, spans)
     runtime.span_finder(copy).index = finder.index  # reading a large project takes a second or two
     return copy
-
-
-def _cannot_be_judged(side: SampledSide) -> bool:
-    return len(side.results) >= _SAMPLES_BEFORE_GIVING_UP and bool(side.tally.inconclusive)
 
 
 def _attempt_as_material(attempt: FixAttempt) -> Json:

@@ -51,14 +51,14 @@ class FixGoal:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class SampledPart:
     """The part of a recording that each sample does again: from a reply to the end of some turn."""
 
     start: Reply
     last_turn: int  # counts the user's messages, from 1
 
 
-def stretch_to_sample(goal: FixGoal, session: Session, history: History, step: Step | None) -> Stretch:
+def part_to_sample(goal: FixGoal, session: Session, history: History, step: Step | None) -> SampledPart:
     """Begin at `step`, or where the recording did what it never should, or else at the first reply.
 
     Raises `InputError` if the recording meets the goal already.
@@ -77,13 +77,13 @@ def stretch_to_sample(goal: FixGoal, session: Session, history: History, step: S
     if goal.kind == "never" and all(clause.wanted for clause in goal.clauses):
         shown_at = [_first_reply_with(clause, session, history, after) for clause in goal.clauses]
         shown_at.sort(key=lambda reply: reply.id)
-        return Stretch(start or shown_at[0], _turn_of(shown_at[-1], history))
+        return SampledPart(start or shown_at[0], _turn_of(shown_at[-1], history))
     if start:
-        return Stretch(start, _turn_of(start, history))
+        return SampledPart(start, _turn_of(start, history))
     last_turn = _turn_of(replies[-1], history)
     if len(replies) > _MOST_REPLIES_FOR_A_WHOLE_RUN:
         replies = [reply for reply in replies if _turn_of(reply, history) == last_turn]
-    return Stretch(replies[0], last_turn)
+    return SampledPart(replies[0], last_turn)
 
 
 def _reply_for(step: Step, session: Session, replies: list[Reply]) -> Reply:

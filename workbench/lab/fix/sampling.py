@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from workbench.lab.evals.assessing import ask_judge
 from workbench.lab.evals.verdicts import Expectation
-from workbench.lab.fix.goal import FixGoal, Stretch
+from workbench.lab.fix.goal import FixGoal, SampledPart
 from workbench.lab.fix.material import run_as_material
 from workbench.lab.helper import HelperModel
 from workbench.lab.outcomes import outcome_of
@@ -40,7 +40,7 @@ class GoalScorer:
         goal: FixGoal,
         session: Session,
         recording: History,
-        stretch: Stretch,
+        part: SampledPart,
         helper: HelperModel,
         *,
         at_first_new_call: bool,
@@ -48,7 +48,7 @@ class GoalScorer:
         self.at_first_new_call = at_first_new_call
         self._goal = goal
         self._helper = helper
-        self._query = QueryScorer(goal.query, session, [recording], stretch.start.number) if goal.query else None
+        self._query = QueryScorer(goal.query, session, [recording], part.start.number) if goal.query else None
         self._verdicts: dict[str, Expectation] = {}  # by what the run did, so that equal runs cost one call
         self._judging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -85,7 +85,7 @@ class GoalScorer:
 
 
 @dataclass(eq=False)
-class StretchVariant(RunVariant):
+class PartVariant(RunVariant):
     """A rerun that ends with the turn `last_turn`, or as soon as `is_settled`."""
 
     last_turn: int = 1
@@ -109,7 +109,7 @@ class StretchVariant(RunVariant):
 class SampledSide:
     """The agent with one edit, or with none, and its samples so far."""
 
-    variant: StretchVariant
+    variant: PartVariant
     results: list[TrialResult[TrialRun]] = field(default_factory=list)
 
     @property
