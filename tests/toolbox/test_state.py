@@ -225,3 +225,13 @@ async def test_a_write_from_before_a_resume_is_named_though_an_equal_one_has_run
     await cart.ask()
     assert json.loads(cart.results[-1].text) == ["tea"]
     assert 'add {"item":"tea"}' in cart.results[-1].state_notes[0]
+
+
+async def test_writes_that_a_rerun_reuses_in_another_order_are_named(cart, api):
+    api.say(call("add", item="tea"), call("add", item="jam"), call("items"), "Added.")
+    await cart.ask()
+    api.say(call("add", item="jam"), call("add", item="tea"), call("items"), call("items"))
+    await rerun(cart)
+    for read in cart.results[-2:]:  # the recorded one, and a live one
+        assert json.loads(read.text) == ["tea", "jam"]
+        assert read.state_notes[0].startswith('add {"item":"tea"} really ran before')

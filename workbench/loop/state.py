@@ -7,11 +7,12 @@ from workbench.session.cassette import Cassette
 from workbench.session.effects import answered_calls, notes_on
 from workbench.session.history import History, ToolInvocation
 from workbench.session.spec import AgentSpec, Tool
-from workbench.session.steps import Call, Reply, Result
+from workbench.session.steps import Call, Reply, Result, Step
 from workbench.session.tree import Session
 
 _Specs = Mapping[str, AgentSpec]
 _OF_ANOTHER_RUN = "{} ran on another branch or in the recording, and not here, so a result may show its effect."
+_OUT_OF_ORDER = "{} really ran before a write that comes earlier here, so a result may show them in that order."
 
 
 def notes_on_other_writes(cassette: Cassette, specs: _Specs) -> tuple[str, ...]:
@@ -28,7 +29,7 @@ def notes_on_other_writes(cassette: Cassette, specs: _Specs) -> tuple[str, ...]:
         unstarted = (each for each in _real_writes(recording, specs) if not _is_a_copy(each))
         calls += [each.call for each in unstarted if each.answer and each.answer.origin != "edited"]
     distinct = {call.place: call for call in calls}
-    return notes_on(_beyond(distinct.values(), _real_writes(cassette.history, specs)), _OF_ANOTHER_RUN)
+    return _notes_against(distinct.values(), cassette, specs)
 
 
 def outlives_writes(recorded: Result, tool: Tool, cassette: Cassette, specs: _Specs) -> bool:
@@ -39,7 +40,7 @@ def outlives_writes(recorded: Result, tool: Tool, cassette: Cassette, specs: _Sp
     recording = _recording_of(recorded, cassette)
     if recording is None:
         return True
-    ours = [each.call for each in _real_writes(cassette.history, specs) if _really_ran(each, cassette.session)]
+    ours = [each.call for each in _real_writes(cassette.history, specs) if _original_answer(each, cassette.session)]
     if ours and _beyond(ours, _before(recorded, _real_writes(recording, specs))):
         return False
     if not tool.sandbox and tool.kind != "agent":
@@ -57,7 +58,20 @@ def notes_on_dropped_writes(recorded: Result, cassette: Cassette, specs: _Specs)
     if recording is None:
         return ()
     theirs = [each.call for each in _before(recorded, _real_writes(recording, specs))]
-    return notes_on(_beyond(theirs, _real_writes(cassette.history, specs)), _OF_ANOTHER_RUN)
+    return _notes_against(theirs, cassette, specs)
+
+
+def _notes_against(done: Iterable[Call], cassette: Cassette, specs: _Specs) -> tuple[str, ...]:
+    """Name the writes among `done` that this branch has not made, and those that it has reused in another order."""
+    ours = _real_writes(cassette.history, specs)
+    out_of_order = []
+    latest = 0
+    for write in sorted(ours, key=lambda each: each.answer.id if each.answer else 0):
+        if original := _original_answer(write, cassette.session):
+            if original.id < latest:
+                out_of_order.append(write.call)
+            latest = max(latest, original.id)
+    return notes_on(_beyond(done, ours), _OF_ANOTHER_RUN) + notes_on(out_of_order, _OUT_OF_ORDER)
 
 
 def _recording_of(recorded: Result, cassette: Cassette) -> History | None:
@@ -104,9 +118,9 @@ def _is_a_copy(write: ToolInvocation) -> bool:
     return bool(write.answer and write.answer.source)
 
 
-def _really_ran(write: ToolInvocation, session: Session) -> bool:
-    """Whether its answer is the tool's own, or a copy or an edit of one. A test's answers are neither."""
+def _original_answer(write: ToolInvocation, session: Session) -> Step | None:
+    """The tool's own answer, of which this one may be a copy or an edit. None if it never ran, as in a test."""
     step = session.steps.get(write.answer.id) if write.answer else None
     while step and 0 < step.source < step.id:
         step = session.steps.get(step.source)
-    return step is not None and step.origin == "live"
+    return step if step and step.origin == "live" else None
