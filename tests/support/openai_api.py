@@ -45,7 +45,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers["content-length"]))
+        length = int(self.headers["content-length"])
+        raw = self.rfile.read(length)
+        if len(raw) < length:
+            raise ConnectionResetError
         answer = self.server.answer(self.path, self.headers, raw)
         data = answer.body if isinstance(answer.body, bytes) else answer.body.encode()
         self.send_response(answer.status)

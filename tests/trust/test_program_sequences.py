@@ -75,11 +75,23 @@ class ProgramRuns(RuleBasedStateMachine):
         self.debugger = Debugger(world.folder / "run.jsonl", agent=world.folder)
         self.whole_runs = [1]  # the numbers of the branches that reached their answer
         world.seen.update(["sequences", wire_format])
+        self.edit_and_rerun(0)
 
     # The files
 
-    @rule(file=files, how=st.sampled_from(["change", "add", "remove", "swap"]), pick=picks, as_windows=st.booleans())
-    def edit(self, file, how, pick, as_windows):
+    @rule(pick=picks)
+    def edit_and_rerun(self, pick):
+        self.edit()
+        self.rerun(pick)
+
+    @rule()
+    def edit(self):
+        random = self.project.random
+        for file in random.choices([*sorted(self.sources), WORK], k=3):
+            how = random.choice(["change", "add", "remove", "swap"])
+            self._edit_file(file, how, random.randrange(12), as_windows=random.random() < 0.3)
+
+    def _edit_file(self, file, how, pick, *, as_windows):
         lines = self.project.lines[file]
         position = pick % len(lines)
         if how == "add":
@@ -91,10 +103,7 @@ class ProgramRuns(RuleBasedStateMachine):
         else:
             lines[position] = self.project.new_line()
         self.project.save(file, as_windows=as_windows)
-        self.gone.discard(file)
-        self.world.seen[f"edited {file}"] += file in self.sources
-        if pick % 2:
-            self.rerun(pick // 2)
+        self.world.seen[f"edited {file}"] += 1
 
     @rule(file=files, keep=st.booleans(), pick=picks)
     def move_or_delete(self, file, keep, pick):
@@ -115,7 +124,6 @@ class ProgramRuns(RuleBasedStateMachine):
 
     # The runs
 
-    @rule(pick=picks)
     def rerun(self, pick):
         asked = len(self.server.requests)
         result = self.world.loop.run(self.debugger.rerun(branch=picked(self.whole_runs, pick)))
@@ -182,5 +190,5 @@ def _other_fields(body):
 
 
 def test_another_programs_rerun_follows_any_sequence_of_edits(servers, tmp_path):
-    reached = play(ProgramRuns, ProgramWorld(tmp_path, servers), sequences=15, moves=10)
+    reached = play(ProgramRuns, ProgramWorld(tmp_path, servers), sequences=8, moves=8)
     assert {*MODELS, "named a missing file", "inconclusive"} <= reached

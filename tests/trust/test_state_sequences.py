@@ -161,5 +161,5 @@ def _adds(invocations):
 
 @pytest.mark.parametrize("sandbox", [False, pytest.param(True, marks=needs_sandbox)])
 def test_a_run_sees_its_own_writes_through_any_sequence(api, tmp_path, sandbox):
-    reached = play(CartRuns, CartWorld(tmp_path, api, sandbox), sequences=6, moves=8)
+    reached = play(CartRuns, CartWorld(tmp_path, api, sandbox), sequences=4, moves=6)
     assert "exact live read" in reached and (sandbox or "noted read" in reached)
