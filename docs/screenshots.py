@@ -81,7 +81,7 @@ async def story(folder: Path, api: Api) -> None:
     session = Staged()
     session.save_to(folder / "refund.jsonl")
     async with seated(known(folder), session, size=(150, 38)) as seat:
-        await seat.see("issue_refund")
+        await seat.until(lambda: seat.debugger.tools_loaded)
         await seat.send("My order ORD-1042 never came. Can I get a refund?")
         await seat.answer("Run issue_refund?")
         await shoot(seat, "approval")
