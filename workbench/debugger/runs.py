@@ -61,6 +61,9 @@ def fill_table(table: RunTable, paths: Sequence[Path], is_wanted: Callable[[], b
 
 
 def _add_file(table: RunTable, file: Path, is_wanted: Callable[[], bool]) -> None:
+    if only_row := run_rows.row_of_small_file(file, table.problems):
+        table.rows.append(only_row)
+        return
     if run_rows.is_worth_reading_by_record(file):
         rows_before, problems_before = len(table.rows), len(table.problems)
         try:

@@ -31,7 +31,7 @@ class RolloutRequests:
         self._new_items.append(item)
 
     def checkpoint(self) -> "Callable[[], RolloutRequests]":
-        """Return a function that gives the requests as they stand now, for a rollback."""
+        """Return a function that gives the requests as they stand now. Copying the items waits for a rollback."""
         saved, item_count = copy.copy(self), len(self._new_items)
 
         def restore() -> RolloutRequests:

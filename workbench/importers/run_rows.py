@@ -4,7 +4,7 @@ A file whose records are each a whole run is read one record at a time, so its f
 stays in memory. Any other file is imported whole. Both ways give the same rows.
 """
 
-import stat
+import os
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -63,11 +63,6 @@ def begins_with_separate_runs(path: Path) -> bool:
 
 def is_worth_reading_by_record(path: Path) -> bool:
     return path.stat().st_size > _SMALL_FILE_BYTES and path.is_file() and not is_session_file(path)
-
-
-def _is_small_file(path: Path) -> bool:
-    status = path.stat()
-    return stat.S_ISREG(status.st_mode) and status.st_size <= _SMALL_FILE_BYTES
 
 
 def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
@@ -131,17 +126,29 @@ def _load_record(
         raise InputError(f"Cannot read {location}: {error}.") from error
 
 
+def row_of_small_file(path: Path, problems: list[str]) -> RunRow | None:
+    """Return the row of a small file that is one record with one run, or None for any other file.
+
+    A folder may hold thousands of those, for which finding out the size and the format would cost the most.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hold up the listing
+        try:
+            data = os.read(descriptor, _SMALL_FILE_BYTES)
+        finally:
+            os.close(descriptor)
+        if len(data) == _SMALL_FILE_BYTES:
+            return None
+        session = _import_record(_UncheckedSession(), path, path.name, msgspec.json.decode(data, type=dict), 1)
+        row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
+    except (NotSeparateRuns, ValueError, RecursionError, OSError):
+        return None
+    problems += session.problems
+    return row
+
+
 def rows_of_file(path: Path, problems: list[str]) -> list[RunRow]:
     """Import a whole file, and return a row for each of its runs."""
-    # A folder may hold thousands of small files with one record each, for which finding out the format costs the most.
-    with suppress(NotSeparateRuns, ValueError, RecursionError, OSError):
-        if _is_small_file(path):
-            with path.open("rb", buffering=0) as file:
-                record = msgspec.json.decode(file.read(), type=dict)
-            session = _import_record(_UncheckedSession(), path, path.name, record, 1)
-            row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
-            problems += session.problems
-            return [row]
     try:
         session = read_session(path, into=_UncheckedSession())
         rows = rows_of_session(session, path)
