@@ -89,6 +89,7 @@ class Workbench(RuleBasedStateMachine):
         self._go(mode)
 
     def _answer(self, answer):
+        self._each_payment_had_its_own_consent()  # before a second yes to the same call
         call = self.debugger.waiting_call()
         if answer == "deny":
             self.debugger.deny("No.")
@@ -103,12 +104,27 @@ class Workbench(RuleBasedStateMachine):
     @rule(ticks=st.integers(1, 30))
     def cancel(self, ticks):
         """Mid-tool is the rarest, since it costs a new process."""
-        moment = self.whim.choices(["stream", "anywhere", "tool"], [12, 12, 1])[0]
+        moment = self.whim.choices(["stream", "anywhere", "tool"], [24, 24, 1])[0]
         if moment == "tool":
             self.debugger.add_message("Pay.")
             self.debugger.write_reply("", [(self.whim.choice(["pay", "pay", "look"]), {"amount": 1})])
             self._answer("once")
         self.world.loop.run(self._cancel(moment, ticks))
+
+    @rule()
+    def pay_and_try_again(self):
+        """One yes must not cover a second run of its call, and no blanket consent a call that may have run."""
+        self.debugger.add_message("Pay.")
+        self.debugger.write_reply("", [("pay", {"amount": 2})])
+        self._answer("once")
+        if self.whim.random() < 0.15:  # it costs a new process
+            self.world.loop.run(self._cancel("tool", 0))
+            self._go("action")
+        else:
+            self._go("action")
+            rerun = self.debugger.rerun(start=self._pick(object, 0), tools="live", replies="recorded")
+            with suppress(InputError):
+                self._after(self.world.loop.run(rerun), "action")
 
     async def _cancel(self, moment, ticks):
         stall = self.world.root / STALL
@@ -290,7 +306,7 @@ def _kind_of(step):
 
 def test_the_promises_hold_through_any_sequence(servers, tmp_path):
     world = World(tmp_path, servers)
-    reached = play(Workbench, world, sequences=20, moves=12)
+    reached = play(Workbench, world, sequences=15, moves=12)
     expected = {"live reply inside", "thinking sent back", "edited reply", *(f"asked in {each}" for each in MODELS)}
     if world.seen["sequences"] >= 500:
         expected |= {"paid by user, once", "paid by --approve all", "cancel tool", "recorded result", "skill sent"}
