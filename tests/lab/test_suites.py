@@ -1,6 +1,8 @@
 """A simulated user, a judge, a check of the end state, and skill-creator's files."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,7 @@ from tests.support.agents import REFUND_SKILL, write_files
 from tests.support.api import call, error, results_in
 from workbench.debugger.runs import read_runs
 from workbench.errors import InputError
+from workbench.lab.evals import results
 from workbench.lab.evals.comparison import trigger_totals
 from workbench.lab.evals.suite import Suite, check_locks, run_tests
 from workbench.toolbox.bubblewrap import sandbox_obstacle
@@ -36,6 +39,7 @@ def says_no(run):
 def crashes(run):
     return run.row["nothing"]
 """
+SKILL_EVALS = json.dumps({"evals": [{"prompt": "Go", "expected_output": "swordfish", "files": ["named.txt"]}]})
 CHECKED = 'dataset = "t.csv"\nmessages = ["{{item}}"]\n[expect]\ncheck = "checks:has_item"'
 
 
@@ -171,3 +175,53 @@ async def test_a_skills_own_evals_are_judged_and_locked(api, shop):
     assert [each.met for each in plotted.expectations] == [True, False]
     assert "Sum it\n\nInput files: skills/refunds/evals/files/a.csv" in map(first_message, api.requests)
     assert [verdict.status for verdict in check_locks(rig.runtime)] == ["passed", "stale"]
+
+
+async def test_the_agent_finds_its_inputs_and_no_answer_while_the_check_has_both(api, shop):
+    if sandbox_obstacle():
+        pytest.skip("there is no sandbox here")
+    command = "grep -rl -e swordfis[h] -e an.input . | sort; echo changed > evals/files/in.txt"
+    api.model = lambda body: results_in(body)[0]["content"] if results_in(body) else call("bash", command=command)
+    check = """
+from evals.secret import WORD
+
+def saw_only_inputs(run):
+    assert open("evals/t.csv").read().split()[1] == WORD and open("evals/files/in.txt").read() == "changed\\n"
+    assert run.answer.split() == ["./evals/files/in.txt", "./skills/refunds/evals/named.txt"], run.answer
+"""
+    files = {
+        "workbench.toml": 'builtin_tools = ["bash"]',
+        "evals/t.toml": 'dataset = "t.csv"\nmessages = ["Look"]\n[expect]\ncheck = "checks:saw_only_inputs"',
+        "evals/t.csv": "word\n" + "swordfish\n" * 4,  # more runs than cores, so that a sandbox is used again
+        "evals/checks.py": check,
+        "evals/secret.py": "WORD = 'swordfish'",
+        "evals/files/in.txt": "an input",
+        "skills/refunds/evals/evals.json": SKILL_EVALS,
+        "skills/refunds/evals/named.txt": "an input",
+    }
+    verdicts = await run_tests((await shop(files)).runtime, ["t"])
+    assert [(verdict.status, verdict.reasons) for verdict in verdicts] == [("passed", [])] * 4
+
+
+async def test_a_skill_neither_lists_nor_gives_its_own_tests(api, shop):
+    names = ["evals/evals.json", "x/../evals/evals.json", "evals/named.txt"]
+    api.say([call("load_skill", name="refunds"), *(call("load_skill", name="refunds", file=name) for name in names)])
+    files = {"skills/refunds/evals/evals.json": SKILL_EVALS, "skills/refunds/evals/named.txt": "an input"}
+    await (await shop(files)).ask()
+    listing, *refused, named = results_in(api.requests[-1])
+    assert "evals" not in listing["content"] and named["content"] == "an input"
+    assert all(each["is_error"] and "swordfish" not in each["content"] for each in refused)
+
+
+async def test_old_results_are_deleted_unless_they_were_changed_and_a_failed_run_stays(api, shop, monkeypatch):
+    monkeypatch.setattr(results, "SUITES_KEPT", 1)
+    test = 'dataset = "t.csv"\nmessages = ["Hi"]\n[expect]\nanswer = ["{{id}}"]'
+    rig = await shop({"evals/t.toml": test, "evals/t.csv": "id\nDone\nnever\n"})
+    changed, untouched, newest = (Suite(rig.runtime) for _ in range(3))
+    await changed.run()
+    later = changed.results_folder.stat().st_mtime + 1
+    os.utime(changed.results_folder / "00001.jsonl", (later, later))
+    _, failed = await untouched.run()
+    await newest.run()
+    assert set(newest.results_folder.parent.iterdir()) == {changed.results_folder, newest.results_folder}
+    assert Path(failed.sessions[0]).is_file() and len(read_runs(newest.results_folder).rows) == 2

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import venv
 from xml.etree import ElementTree
 
 import pytest
@@ -104,6 +105,18 @@ async def test_the_old_tools_run_with_todays_ignored_files(api, tmp_path):
         assert (await debugger.compare_tests(against="HEAD")).broken == ["t"]
         with pytest.raises(InputError, match="has no commit nope"):
             await debugger.compare_tests(against="nope")
+
+
+async def test_the_old_tools_run_on_todays_python(api, tmp_path):
+    tool = 'import sys\nfrom workbench import tool\n@tool(read_only=True)\ndef look():\n  "Look."\n  return sys.prefix'
+    commit(tmp_path / "bot", {"tools/t.py": tool, "workbench.toml": 'python = "../gone"'})
+    venv.create(tmp_path / "today", symlinks=True)
+    test = f'messages = ["Look"]\n[expect]\nanswer = ["{tmp_path / "today"}"]'
+    folder = write_files(tmp_path / "bot", {"workbench.toml": 'python = "../today"', "evals/t.toml": test})
+    api.model = lambda body: results_in(body)[0]["content"] if results_in(body) else call("look")
+    async with Debugger(folder) as debugger:
+        old, today = (await debugger.compare_tests(against="HEAD")).versions
+    assert (old.tests[0].status, today.tests[0].status) == ("passed", "passed")
 
 
 async def test_the_old_version_has_the_folders_trust_and_no_more(api, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from workbench.agent.eval_folders import EVALS_GLOB, answer_paths
 from workbench.agent.files import SETTINGS_FILE, BrokenFile, read_text
 from workbench.agent.frontmatter import blank_lines_before, split_document
 from workbench.errors import InputError
@@ -72,9 +73,9 @@ def other_files(folder: Path, skill: Skill) -> list[str]:
         return []
     main = folder / skill.path
     skill_folder = main.parent.resolve()
-    not_listed = {main.name}
-    if "/" not in skill.path:  # the agent's own files lie beside the skill's, and its tests hold the answers
-        not_listed.update((SETTINGS_FILE, "evals"))
+    not_listed = {main.name, *(evals.name for evals in skill_folder.glob(EVALS_GLOB))}
+    if "/" not in skill.path:  # the agent's own files lie beside the skill's
+        not_listed.add(SETTINGS_FILE)
     files = (path for path in _files_under(skill_folder, not_listed) if path.is_file())
     readable = (path.relative_to(skill_folder).as_posix() for path in files if _is_readable(path, skill_folder))
     return sorted(islice(readable, MAX_LISTED_FILES))
@@ -89,13 +90,17 @@ def _files_under(folder: Path, skipped: set[str]) -> Iterator[Path]:
 
 
 def read_other_file(folder: Path, skill: Skill, name: str) -> str:
-    """The text of a file in a skill's folder. A name that leads out of it, by `..` or a link, is refused."""
+    """The text of a file in a skill's folder. A name that leads out of it, by `..` or a link, is refused.
+
+    So are the skill's tests, which hold their answers.
+    """
     skill_folder = (folder / skill.path).parent.resolve()
     try:
         target = skill_folder / name
         if not has_own_folder(skill.path) or not _is_readable(target, skill_folder):
             raise InputError(f"{name} is not one of the files of the skill {skill.name}.")
-        if not target.is_file():
+        is_answer = any(target.resolve().is_relative_to(path) for path in answer_paths(skill_folder))
+        if is_answer or not target.is_file():
             raise InputError(f"The skill {skill.name} has no file {name}.")
         return read_text(skill_folder, name)
     except BrokenFile as error:

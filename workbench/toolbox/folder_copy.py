@@ -1,5 +1,6 @@
 """The copy of an agent folder that a sandbox starts with: an archive in a file that has no name."""
 
+import base64
 import io
 import os
 import stat
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from workbench.agent.environment import MODEL_CREDENTIALS
+from workbench.agent.eval_folders import EVALS_GLOB, answer_paths, input_paths
 from workbench.agent.folder import Agent
+from workbench.agent.skills import has_own_folder
 from workbench.errors import InputError
 
 Entries = list[tuple[str, os.stat_result]]
@@ -29,9 +32,9 @@ _LEFT_OUT = (
 
 
 def fingerprint(entries: Entries) -> object:
-    """A value that changes when a file does. The locks that a suite writes as it goes do not count."""
+    """A value that changes when a file does."""
     files = (entry for entry in entries if not stat.S_ISDIR(entry[1].st_mode))
-    return [(name, status.st_ctime_ns) for name, status in files if not fnmatchcase(name, "evals/*.lock")]
+    return [(name, status.st_ctime_ns) for name, status in files]
 
 
 def model_keys(agent: Agent) -> set[bytes]:
@@ -75,9 +78,35 @@ def pack(agent: Agent, entries: Entries) -> IO[bytes]:
     return file
 
 
+def pack_tests(agent: Agent) -> str:
+    """Archive what the copy lacks of evals/, in base64. A check needs it, and gets it once the run is over."""
+    entries: Entries = []
+    for evals in agent.folder.glob(EVALS_GLOB):
+        if evals.resolve().is_relative_to(agent.folder):
+            left_out = input_paths(evals) | _env_files(agent)
+            entries += _walk(agent.folder, f"{evals.name}/", left_out, set())
+    with pack(agent, entries) as archive:
+        return base64.b64encode(archive.read()).decode()
+
+
+def _env_files(agent: Agent) -> set[Path]:
+    return {(each.folder / each.scan.env).resolve() for each in agent.walk() if each.scan.env}
+
+
+def _answers(agent: Agent) -> set[Path]:
+    """The tests of the agent, of its sub-agents and of their skills."""
+    owners = set()
+    for each in agent.walk():
+        owners.add(each.folder)
+        owners.update((each.folder / skill.path).parent for skill in each.skills if has_own_folder(skill.path))
+    return {path for owner in owners for path in answer_paths(owner)}
+
+
 def list_copy(agent: Agent, mounted: set[Path]) -> Entries:
-    """List the folder, without its secrets and the `mounted` paths. At the limit it stops, and raises InputError."""
-    env_files = {(each.folder / each.scan.env).resolve() for each in agent.walk() if each.scan.env}
+    """List the folder, without its secrets, its tests' answers and the `mounted` paths.
+
+    At the limit it stops, and raises InputError.
+    """
     # The agent's own links are followed, once the user has allowed them. Any other stays a link, to nowhere.
     read = [each.path_prefix.removeprefix(agent.path_prefix) + path for each in agent.walk() for path in each.parsed]
     followed = {link for link in agent.scan.links if any(f"{path}/".startswith(f"{link}/") for path in read)}
@@ -85,7 +114,7 @@ def list_copy(agent: Agent, mounted: set[Path]) -> Entries:
     sizes: Counter[str] = Counter()  # by the top-level name
     counts: Counter[str] = Counter()
     total = 0
-    for name, status in _walk(agent.folder, "", mounted | env_files, followed):
+    for name, status in _walk(agent.folder, "", mounted | _env_files(agent) | _answers(agent), followed):
         entries.append((name, status))
         top = name.partition("/")[0]
         sizes[top] += status.st_size

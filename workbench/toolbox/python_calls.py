@@ -1,5 +1,6 @@
 """Running the calls of one version of the Python tools, each in a process of the run that makes it."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -15,6 +16,7 @@ from workbench.session.effects import answered_calls, notes_on
 from workbench.session.history import ToolInvocation
 from workbench.session.spec import Tool
 from workbench.session.steps import Call, SandboxFile, call_key
+from workbench.toolbox.folder_copy import pack_tests
 from workbench.toolbox.outputs import NOT_DONE_HERE, STATE_LOST, ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
 from workbench.toolbox.provider import CallContext
@@ -62,16 +64,16 @@ class PythonCalls:
 
     async def call_function(self, path: str, name: str, argument: Json, context: CallContext) -> ToolOutput:
         """Call a function of a file in the folder, in the process that holds the run's state."""
-        exchange = partial(
-            self._ask,
-            kind="function",
-            fields={"path": path, "name": name, "argument": argument},
-            name=name,
-            seconds=FUNCTION_SECONDS,
-        )
-        if any(tool.sandbox for tool in context.spec.tools):
-            return await self._confined(name, exchange, context, None)
-        return await self._unconfined(name, exchange, context, None)
+        fields = {"path": path, "name": name, "argument": argument}
+        exchange = partial(self._ask, kind="function", fields=fields, name=name, seconds=FUNCTION_SECONDS)
+        if not any(tool.sandbox for tool in context.spec.tools):
+            return await self._unconfined(name, exchange, context, None)
+
+        async def add_tests_and_exchange(worker: WorkerProcess) -> ToolOutput:
+            await worker.ask("add_files", FUNCTION_SECONDS, archive=await asyncio.to_thread(pack_tests, self.agent))
+            return await exchange(worker)
+
+        return await self._confined(name, add_tests_and_exchange, context, None)
 
     async def _unconfined(
         self, name: str, exchange: _Exchange, context: CallContext, write: bytes | None

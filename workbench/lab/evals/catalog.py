@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.agent.eval_folders import EVALS_GLOB
 from workbench.agent.files import BrokenFile, line_of, read_text
 from workbench.agent.folder import Agent
 from workbench.agent.skills import has_own_folder
@@ -93,7 +94,7 @@ def unused_files(agent: Agent) -> list[str]:
 
 
 def _files_in_evals(folder: Path, inside: str) -> Iterator[str]:
-    for file in sorted((folder / inside).glob("[eE][vV][aA][lL][sS]/**/*.*")):
+    for file in sorted((folder / inside).glob(f"{EVALS_GLOB}/**/*.*")):
         if not any(part.startswith(".") for part in file.relative_to(folder / inside).parts):
             yield file.relative_to(folder).as_posix()
 

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from workbench.agent.eval_folders import EVALS_GLOB
 from workbench.agent.files import FolderScan
 from workbench.agent.folder import Agent
 from workbench.agent.interpreter import find_interpreters
@@ -101,7 +102,7 @@ def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
             _carry_over(today.folder / path, folder / path, root, commit.root)
 
     replaced = [*_env_files(FolderScan(folder)), *_env_files(today.scan)]
-    replaced += [path.name for each in (folder, today.folder) for path in each.glob("[eE][vV][aA][lL][sS]")]
+    replaced += [path.name for each in (folder, today.folder) for path in each.glob(EVALS_GLOB)]
     replaced += [f"{Path(skill.path).parent}/evals" for skill in today.skills]
     for path in dict.fromkeys(replaced):
         _carry_over(today.folder / path, folder / path, root, commit.root, may_link=False)

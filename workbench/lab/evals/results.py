@@ -1,6 +1,7 @@
 """What a suite leaves under .workbench: its runs, for the table of runs, and the names of the tests that failed."""
 
 import json
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -20,6 +21,8 @@ from workbench.session.store import new_session_path, sessions_folder
 from workbench.session.tree import Session
 from workbench.session.values import storable
 
+SUITES_KEPT = 20
+_LAST_SAVE = ".last-save"  # an empty file. What is newer than it was changed by the user
 _OUTCOMES = {"hit": "passed", "miss": "failed", "unjudged": "inconclusive"}
 
 
@@ -56,6 +59,8 @@ class SavedRuns:
         session.save_to(path)
         session.flush()
         session.close()
+        with suppress(OSError):  # the folder is then only kept for longer
+            listed.with_name(_LAST_SAVE).touch()
         return str(path)
 
     def _path_of(self, number: int) -> Path:
@@ -63,7 +68,17 @@ class SavedRuns:
             stamp = new_session_path(self._agent_folder).stem
             self.folder = sessions_folder(self._agent_folder).with_name("results") / stamp
             self.folder.mkdir(mode=0o700, parents=True)
+            _delete_old_results(self.folder.parent)
         return self.folder / f"{number:05}.jsonl"
+
+
+def _delete_old_results(results: Path) -> None:
+    """Make room for one more suite. A folder in which the user has changed or added a file is kept."""
+    with suppress(OSError):  # another suite may be deleting them too
+        saves = [(mark.stat().st_mtime_ns, mark.parent) for mark in results.glob(f"*/{_LAST_SAVE}")]
+        for last_save, folder in sorted(saves, reverse=True)[SUITES_KEPT - 1 :]:
+            if not folder.is_symlink() and all(path.lstat().st_mtime_ns <= last_save for path in folder.iterdir()):
+                shutil.rmtree(folder)
 
 
 def _failures_file(agent_folder: Path) -> Path:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from workbench.agent.eval_folders import find_input
 from workbench.agent.files import BrokenFile, line_of, read_text
 from workbench.analysis.query import word_for
 from workbench.lab.evals.case import Case, Expect
@@ -122,11 +123,10 @@ def _statement(expectation: str | Json) -> str:
 
 
 def _input_file(name: str, folder: Path, path: str) -> str:
-    """An input's path in the agent folder. It is given from the skill's folder, or else from the file's own."""
-    for base in (_skill_folder(path), posixpath.dirname(path)):
-        found = posixpath.normpath(posixpath.join(base, name))
-        if not found.startswith(("/", "../")) and (folder / found).exists():
-            return found
+    """An input's path in the agent folder."""
+    found = find_input(name, folder / _skill_folder(path), folder / path)
+    if found.is_relative_to(folder) and found.exists():
+        return found.relative_to(folder).as_posix()
     raise ValueError(f"its input file {name} is not in the skill's folder")
 
 

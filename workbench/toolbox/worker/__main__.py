@@ -39,6 +39,12 @@ class Worker:
         assert self._workspace
         return {"can_fork": self._workspace.is_untouched() and self._watch.can_fork()}
 
+    def add_files(self, archive: str) -> Message:
+        """In a sandbox, add files to the working directory. The archive is in base64."""
+        assert self._workspace
+        self._workspace.add_files(archive)
+        return {}
+
     def reset(self) -> Message:
         """In such a fork, put the sandbox back as it began."""
         assert self._workspace
@@ -96,6 +102,7 @@ def _serve(worker: Worker, channel: int) -> bool:
         for method in (
             worker.unpack,
             worker.settle,
+            worker.add_files,
             worker.reset,
             worker.preload,
             worker.load,

@@ -5,6 +5,7 @@ The files are read here, inside the sandbox, so a link that a tool makes can lea
 
 import base64
 import difflib
+import io
 import os
 import signal
 import stat
@@ -37,6 +38,13 @@ class Workspace:
         self._archive.extractall(self._root)
         self._stamps = self._scan()
         self._texts: dict[str, str | None] = {}  # of the files that no longer are as in the archive
+
+    def add_files(self, encoded_archive: str) -> None:
+        """Unpack more files, which do not count as a change."""
+        with tarfile.TarFile(fileobj=io.BytesIO(base64.b64decode(encoded_archive))) as archive:
+            archive.extraction_filter = self._archive.extraction_filter
+            archive.extractall(self._root)
+        self._stamps = self._scan()
 
     def is_untouched(self) -> bool:
         """Whether no file has changed since the copy was unpacked."""
