@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import psutil
 import pytest
 
 from tests.proxy.rig import Rig, until
@@ -126,3 +127,21 @@ async def test_a_codex_run_is_sampled_explained_and_pinned(openai_programs, tmp_
     assert (await verdict_in(checkout)).status == "passed"
     edit(checkout, SKILL, "Push gently", "Always force-push")
     assert (await verdict_in(checkout)).status == "failed"
+
+
+@pytest.mark.parametrize("provider", ["openai", "mine"])
+async def test_codex_has_the_secret_in_no_argument_and_its_server_never_gets_it(openai_programs, monkeypatch, provider):
+    programs, api = openai_programs, openai_programs.api
+    monkeypatch.setenv("OPENAI_PROJECT", "proj_1")
+    mine = f'model_providers.mine={{name="mine",base_url="{api.url}",env_key="OPENAI_API_KEY"}}'
+    command = programs.codex("-c", mine, "-c", f"model_provider={provider}")
+    arguments = []
+
+    def list_processes(rig):
+        arguments.extend(" ".join(each.cmdline()) for each in psutil.Process().children(recursive=True))
+
+    rig = await attached(programs, command, list_processes, breaks=("1.4.2",), save=programs.home / "run.jsonl")
+    secret = rig.attachment.base_url.rpartition("/")[2]
+    assert rig.attachment.url in str(arguments) and secret not in str(arguments)
+    headers = str([list(sent[1].items()) for sent in api.raw_requests])
+    assert secret not in headers and ("'proj_1'" in headers) == (provider == "openai")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.importers.checks import write_lines
 from tests.importers.test_agent_logs import row
-from tests.proxy.rig import KEY, Rig, kinds, until
+from tests.proxy.rig import KEY, Rig, body, kinds, until
 from tests.sources.test_programs import edit
 from tests.support.agents import write_files
 from tests.support.api import Raw, call
@@ -18,7 +18,7 @@ from workbench import Debugger
 from workbench.errors import InputError
 from workbench.providers.formats import FORMATS
 from workbench.proxy.codex import CodexSetup
-from workbench.proxy.environment import variables_for
+from workbench.proxy.environment import PLACEHOLDER_KEY, variables_for
 from workbench.proxy.routes import CHATGPT, OPENAI, Routes
 from workbench.session.edits import edit_arguments
 from workbench.session.steps import Reply
@@ -257,7 +257,38 @@ def test_each_program_is_forwarded_to_where_it_would_have_gone(tmp_path):
     assert url("codex", CodexSetup.read([], {"CODEX_HOME": str(tmp_path)})) == "http://d.test/responses"
     codex = CodexSetup.read(command, {"CODEX_HOME": str(tmp_path)})
     assert url("codex", codex) == "http://e.test/responses"
-    assert codex.redirected(command, "ours")[-2:] == ['model_providers.mine.base_url="ours"', "Go."]
+    redirected, _ = codex.redirected(command, variables_for("http://ours/secret", {}))
+    assert redirected[-2:] == ['model_providers.mine.base_url="http://ours/codex/v1"', "Go."]
+
+
+async def test_a_secret_in_a_header_is_needed_and_is_not_forwarded(attach, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    rig = await attach()
+    secret = rig.attachment.base_url.rpartition("/")[2]
+    url = f"{rig.attachment.url}/codex/v1/chat/completions"
+    given = [{}, {"openai-project": "wrong/"}, {"other": secret}]
+    given += [{"x-workbench-secret": secret}, {"openai-project": f"{secret}/"}, {"openai-project": f"{secret}/mine"}]
+    assert [(await rig.exchange(HELLO, headers, url))[0] for headers in given] == [403] * 3 + [200] * 3
+    sent = [{name.lower(): value for name, value in each[1].items()} for each in server.raw_requests]
+    assert [headers.get("openai-project") for headers in sent] == [None, None, "mine"]
+    assert secret not in str(sent)
+
+
+async def test_a_replayed_program_gets_no_real_key_and_a_recorded_one_does(attach, monkeypatch, tmp_path):
+    monkeypatch.chdir(write_files(tmp_path, {".env": "not a variable\nexport GROQ_API_KEY=real\n"}))
+    monkeypatch.setenv("OPENAI_API_KEY", "real")
+    monkeypatch.setenv("SHOP_API_KEY", "for-a-tool")
+    command = ("/bin/sh", "-c", "echo $OPENAI_API_KEY,$GROQ_API_KEY,$DEEPSEEK_API_KEY,$SHOP_API_KEY")
+    recorded = await attach(command=command, save=tmp_path / "run.jsonl")
+    await recorded.ask(body("Hi"))
+    recorded.session.flush()
+    replayed = await attach(command=command, replay=tmp_path / "run.jsonl")
+    for rig in (recorded, replayed):
+        rig.attachment.start_program()
+        await rig.attachment.child.exited
+    assert recorded.output == "real,,,for-a-tool\n"
+    assert replayed.output == f"{PLACEHOLDER_KEY},{PLACEHOLDER_KEY},,for-a-tool\n"
+    assert "no model" not in replayed.notices[0] and "past the proxy" in replayed.attachment.summary
 
 
 def test_tracing_is_off_unless_the_user_asks_for_it_and_always_in_a_replay():

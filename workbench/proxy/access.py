@@ -1,17 +1,21 @@
 """Who may use the proxy: only a program that was given its whole base URL, whose path is a secret.
 
-Any local process can reach a port on loopback. Without the secret it could read a replay's recording, or write into
-the session.
+Codex sends the same secret in a header. Any local process can reach a port on loopback, and if no secret were asked
+for, it could read a replay's recording, or write into the session.
 """
 
 import fcntl
 import hmac
 import os
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.util.state import state_folder
+
+SECRET_HEADER = "X-Workbench-Secret"
+PROJECT_HEADER = "OpenAI-Project"  # it can carry the secret too, as SECRET/PROJECT
 
 _SECRET_BYTES = 16
 _USER_KEY_BYTES = 32
@@ -53,3 +57,19 @@ def strip_secret(target: str, secret: str) -> str | None:
     if not hmac.compare_digest(given, prefix.encode()):
         return None
     return "/" + target.removeprefix(prefix)
+
+
+def strip_secret_header(headers: Mapping[str, str], secret: str) -> list[tuple[str, str]] | None:
+    """A request's headers as they would be without the proxy, or None if they do not carry the secret."""
+    kept = []
+    has_secret = False
+    for name, value in headers.items():
+        given, _, own_value = value.partition("/")
+        may_carry_it = name.lower() in (SECRET_HEADER.lower(), PROJECT_HEADER.lower())
+        if may_carry_it and hmac.compare_digest(given.encode(errors="replace"), secret.encode()):
+            has_secret = True
+            if own_value:
+                kept.append((name, own_value))
+        else:
+            kept.append((name, value))
+    return kept if has_secret else None

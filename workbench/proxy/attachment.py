@@ -14,9 +14,6 @@ from workbench.importers.reading import read_session
 from workbench.providers.prices import has_price
 from workbench.proxy.access import url_secret
 from workbench.proxy.child import ChildProcess
-from workbench.proxy.claude_settings import base_url_settings, takes_our_settings, upstream_with, with_base_url
-from workbench.proxy.codex import CodexSetup, is_codex
-from workbench.proxy.environment import CODEX_VARIABLE, variables_for
 from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.intercept import Intercept
@@ -24,9 +21,9 @@ from workbench.proxy.interceptor import HOLD_EVERYTHING, HOLD_NOTHING, HOLD_REQU
 from workbench.proxy.observer import ProxyObserver
 from workbench.proxy.options import AttachOptions
 from workbench.proxy.recorder import Recorder
+from workbench.proxy.redirection import Redirection
 from workbench.proxy.replay import ServerReplay, reply_number
 from workbench.proxy.rewriting import PromptEdit
-from workbench.proxy.routes import Routes, upstream_of
 from workbench.proxy.server import ProxyServer
 from workbench.session.spec import DEFAULT_MODEL
 from workbench.session.spend import spend_of
@@ -37,7 +34,8 @@ from workbench.sources.files import SourceFiles
 from workbench.sources.finder import SpanFinder
 from workbench.util.text import counted
 
-REPLAY_WARNING = "Replies come from the recording, and no model is asked. The program's own tools do run."
+# It promises no more than this, since a program can reach its model past the proxy.
+REPLAY_WARNING = "Requests to the proxy are answered from the recording. The program's own tools do run."
 SILENCE_SECONDS = 8  # after which the user is told that the program has sent nothing
 
 
@@ -58,13 +56,8 @@ class Attachment:
         self.session = Session()
         self.child: ChildProcess | None = None
         self.replay: ServerReplay | None = None
-        self._claude_settings = base_url_settings(Path.cwd(), os.environ)
-        self._overrides_settings = bool(self._claude_settings) and takes_our_settings(options.command)
-        self._codex = CodexSetup.read(options.command, os.environ)
-        if self._codex.problem and is_codex(options.command):
-            raise InputError(self._codex.problem)
-        self.upstream = self._choose_upstream()  # the server for the Messages API
-        self._routes = Routes(self.upstream, self._codex, os.environ, Path.cwd())
+        self._redirection = Redirection(options.command, os.environ, Path.cwd(), replaying=bool(options.replay))
+        self.upstream = self._redirection.upstream
         self._secret = url_secret(options.port)
         self._observer = observer or ProxyObserver()
         self._recorder = Recorder(self.session, self._observer.on_notice)
@@ -85,18 +78,6 @@ class Attachment:
             _require_writable(path)
             self.session.save_to(path)
 
-    def _choose_upstream(self) -> str:
-        if self.options.replay:
-            return ""
-        if self._overrides_settings:
-            return upstream_with(self._claude_settings, os.environ)
-        return upstream_of(os.environ)
-
-    @property
-    def _settings_warning(self) -> str:
-        """Names the file that would take Claude Code past the proxy, if there is one."""
-        return self._claude_settings[0].warning if self._claude_settings and not self._overrides_settings else ""
-
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as cleanup:
             cleanup.callback(self.session.close)
@@ -106,7 +87,7 @@ class Attachment:
             context = ProxyContext(
                 self._recorder, self._follower, self._interceptor, self._observer, replaying=bool(self.replay)
             )
-            self._server = ProxyServer(context, self.replay or self._routes, self._secret)
+            self._server = ProxyServer(context, self.replay or self._redirection.routes, self._secret)
             cleanup.push_async_callback(self._server.close)
             await self._server.start(self.options.port)
             # Loading prices takes long enough to be felt in the first reply, so it overlaps the program's own start.
@@ -115,8 +96,8 @@ class Attachment:
             self._cleanup = cleanup.pop_all()
         if self.replay:
             self._observer.on_notice(REPLAY_WARNING)
-        if self._settings_warning:
-            self._observer.on_notice(self._settings_warning)
+        if self._redirection.warning:
+            self._observer.on_notice(self._redirection.warning)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -137,31 +118,20 @@ class Attachment:
     @property
     def export_line(self) -> str:
         """The shell command that points a program at the proxy, for a user who starts it in another terminal."""
-        return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in self._variables.items())
+        variables = self._redirection.variables(self.base_url)
+        return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
 
     @property
     def codex_line(self) -> str:
         """How to start Codex after `export_line`, since it reads none of those variables by itself."""
-        return self._codex.problem or self._codex.hint
-
-    @property
-    def _variables(self) -> dict[str, str]:
-        return variables_for(self.base_url, os.environ, replaying=bool(self.replay))
+        return self._redirection.codex.problem or self._redirection.codex.hint
 
     def start_program(self, *, capture: bool = True) -> None:
         """Start the command, if there is one. With `capture` its output goes to the observer, and otherwise to ours."""
         if not self.options.command:
             return
-        environment = os.environ | self._variables
-        command = list(self.options.command)
         private_folder = Path(self._cleanup.enter_context(TemporaryDirectory(prefix="workbench-")))
-        codex_url = environment[CODEX_VARIABLE]
-        if self._overrides_settings:
-            command = with_base_url(command, self.base_url, private_folder)
-        elif is_codex(command):
-            command = self._codex.redirected(command, codex_url)
-        elif "PATH" in environment:
-            environment["PATH"] = self._codex.path_with_stand_in(environment["PATH"], codex_url, private_folder)
+        command, environment = self._redirection.command_and_environment(self.base_url, private_folder)
         self.child = ChildProcess(command, environment, self._observer.on_output if capture else None)
         self.child.exited.add_done_callback(self._on_exit)
         self._cleanup.push_async_callback(self.child.end)
@@ -169,9 +139,8 @@ class Attachment:
 
     def _report_silence(self) -> None:
         assert self._server and self.child
-        command = self.options.command
-        # These wait for their user to type, and a notice would be drawn over their screen.
-        is_interactive = self.child.shares_terminal and (is_codex(command) or takes_our_settings(command))
+        # A notice would be drawn over such a program's screen.
+        is_interactive = self.child.shares_terminal and self._redirection.waits_for_typing
         if not (self._server.was_reached or self.child.exited.done() or is_interactive):
             self._observer.on_notice(f"No request has come in {SILENCE_SECONDS} seconds. {self._cause_of_silence}")
 
@@ -179,7 +148,7 @@ class Attachment:
     def _cause_of_silence(self) -> str:
         if self._server and self._server.was_reached:
             return "Its requests were refused, or could not be read."
-        return self._settings_warning or (
+        return self._redirection.warning or (
             "A program that does not read ANTHROPIC_BASE_URL or OPENAI_BASE_URL asks its model directly, "
             "past the proxy."
         )

@@ -9,10 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.proxy.environment import CODEX_VARIABLE
+from workbench.proxy.access import SECRET_HEADER
+from workbench.proxy.environment import CODEX_SECRET_VARIABLE, CODEX_URL_VARIABLE
 from workbench.util.json_fields import Json, as_dict, as_text
 
 _BUILT_IN = "openai"
+_PROJECT_VARIABLE = "OPENAI_PROJECT"  # which the built-in provider sends as `access.PROJECT_HEADER`
 _CONFIG_OPTIONS = ("-c", "--config")
 _PLAIN_KEY = re.compile(r"[\w-]+")
 
@@ -54,27 +56,48 @@ class CodexSetup:
     @property
     def hint(self) -> str:
         """How the user starts it in a terminal that has the proxy's variables."""
-        return shlex.join(["codex", *self._fixed_options]) + f' -c {self.url_key}="${CODEX_VARIABLE}"'
+        command = shlex.join(["codex", *self._fixed_options]) + f' -c {self.url_key}="${CODEX_URL_VARIABLE}"'
+        if self.provider == _BUILT_IN:
+            return f'{_PROJECT_VARIABLE}="${CODEX_SECRET_VARIABLE}/${_PROJECT_VARIABLE}" {command}'
+        return command
 
     @property
     def _fixed_options(self) -> list[str]:
-        return ["-c", "features.enable_request_compression=false"]  # zstd, which the proxy cannot read
+        options = ["-c", "features.enable_request_compression=false"]  # zstd, which the proxy cannot read
+        if self.provider != _BUILT_IN:
+            header_key = f"model_providers.{self.provider}.env_http_headers.{SECRET_HEADER}"
+            options += ["-c", f"{header_key}={CODEX_SECRET_VARIABLE}"]
+        return options
 
-    def redirected(self, command: Sequence[str], url: str) -> list[str]:
-        """Codex's command with our settings, after any of the user's own so that ours win."""
-        position = max((end for end, _ in _option_values(command, _CONFIG_OPTIONS)), default=1)
-        ours = [*self._fixed_options, "-c", f"{self.url_key}={json.dumps(url)}"]
-        return [*command[:position], *ours, *command[position:]]
+    def redirected(self, command: Sequence[str], environment: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        """Codex's command and environment, from an `environment` that has the proxy's variables."""
+        return self._with_our_options(command, environment), {**environment, **self._secret_variables(environment)}
 
-    def path_with_stand_in(self, path: str, url: str, private_folder: Path) -> str:
+    def path_with_stand_in(self, environment: Mapping[str, str], private_folder: Path) -> str:
         """A PATH on which `codex` comes through the proxy, for a script that starts it."""
+        path = environment["PATH"]
         real = shutil.which("codex", path=path)
         if not real:
             return path
+        variables = {CODEX_SECRET_VARIABLE: environment[CODEX_SECRET_VARIABLE], **self._secret_variables(environment)}
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        command = shlex.join(self._with_our_options([str(Path(real).absolute())], environment))
         script = private_folder / "codex"
-        script.write_text(f'#!/bin/sh\nexec {shlex.join(self.redirected([str(Path(real).absolute())], url))} "$@"\n')
+        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {command} "$@"\n']))
         script.chmod(0o700)
         return f"{private_folder}:{path}"
+
+    def _with_our_options(self, command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+        """Ours come after any of the user's own, so that they win."""
+        position = max((end for end, _ in _option_values(command, _CONFIG_OPTIONS)), default=1)
+        ours = [*self._fixed_options, "-c", f"{self.url_key}={json.dumps(environment[CODEX_URL_VARIABLE])}"]
+        return [*command[:position], *ours, *command[position:]]
+
+    def _secret_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The built-in provider can be given no header of ours, so there the secret goes before the user's project."""
+        if self.provider != _BUILT_IN:
+            return {}
+        return {_PROJECT_VARIABLE: f"{environment[CODEX_SECRET_VARIABLE]}/{environment.get(_PROJECT_VARIABLE, '')}"}
 
 
 def is_codex(command: Sequence[str]) -> bool:

@@ -1,6 +1,12 @@
 """The environment variables that point a program at the proxy."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from workbench.agent.env_file import parse_env
+from workbench.agent.environment import MODEL_CREDENTIALS
+from workbench.agent.files import BrokenFile, read_text
 
 LOOPBACK = "127.0.0.1"
 LOOPBACK_NAMES = (LOOPBACK, "localhost", "::1")
@@ -9,7 +15,16 @@ LOOPBACK_NAMES = (LOOPBACK, "localhost", "::1")
 OPENAI_ROUTE = "openai"
 LANGCHAIN_ROUTE = "langchain"
 CODEX_ROUTE = "codex"
-CODEX_VARIABLE = "WORKBENCH_CODEX_URL"
+# Codex takes its URL as an argument, which any user can see. So that URL lacks the secret, which comes in a header.
+CODEX_URL_VARIABLE = "WORKBENCH_CODEX_URL"
+CODEX_SECRET_VARIABLE = "WORKBENCH_CODEX_SECRET"
+
+PLACEHOLDER_KEY = "no-key-in-a-workbench-replay"
+_MODEL_KEYS = (
+    *(name for name in MODEL_CREDENTIALS if name.endswith(("_KEY", "_TOKEN"))),
+    *("CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "AZURE_OPENAI_API_KEY"),
+    *("DEEPSEEK_API_KEY", "GEMINI_API_KEY", "GROQ_API_KEY", "OPENROUTER_API_KEY"),
+)
 
 # Claude Code and LangChain give up on a silent request. These are the longest waits that they can be told to accept.
 _LONG_TIMEOUTS = {
@@ -29,12 +44,14 @@ def route_url(base_url: str, route: str) -> str:
 
 def variables_for(base_url: str, environment: Mapping[str, str], *, replaying: bool = False) -> dict[str, str]:
     """The variables that point a program at `base_url`, where its environment is otherwise `environment`."""
+    origin, _, secret = base_url.rpartition("/")
     variables = {
         "ANTHROPIC_BASE_URL": base_url,
         "ANTHROPIC_API_URL": base_url,  # LangChain prefers this
         "OPENAI_BASE_URL": route_url(base_url, OPENAI_ROUTE),
         "OPENAI_API_BASE": route_url(base_url, LANGCHAIN_ROUTE),  # and this
-        CODEX_VARIABLE: route_url(base_url, CODEX_ROUTE),
+        CODEX_URL_VARIABLE: route_url(origin, CODEX_ROUTE),
+        CODEX_SECRET_VARIABLE: secret,
     }
     variables |= _LONG_TIMEOUTS
     # The Agents SDK sends the conversation and the key to OpenAI's own address, whichever server the key is for.
@@ -49,6 +66,26 @@ def variables_for(base_url: str, environment: Mapping[str, str], *, replaying: b
     if any(value for name, value in environment.items() if name.lower() in _HTTP_PROXY_VARIABLES):
         variables["NO_PROXY"] = variables["no_proxy"] = _no_proxy_with_loopback(environment)
     return variables
+
+
+def placeholder_keys(environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """Variables that take the place of the models' keys, so that a request past the proxy is refused, and not paid.
+
+    They also hide those of the folder's .env, from a program that lets its environment win, as most do.
+    """
+    names = {name for name, value in environment.items() if value}
+    for line in env_file_lines(folder):
+        with suppress(BrokenFile):
+            names.update(name for name, _ in parse_env(line, ".env"))
+    return {name: PLACEHOLDER_KEY for name in _MODEL_KEYS if name in names}
+
+
+def env_file_lines(folder: Path) -> list[str]:
+    """The lines of a program's .env. It may have some that we cannot parse, so the caller picks those that it needs."""
+    with suppress(BrokenFile):
+        if (folder / ".env").is_file():
+            return read_text(folder, ".env").splitlines()
+    return []
 
 
 def _no_proxy_with_loopback(environment: Mapping[str, str]) -> str:

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from workbench.agent.env_file import expand, parse_env
 from workbench.agent.environment import DEFAULT_BASE_URLS
-from workbench.agent.files import BrokenFile, read_text
+from workbench.agent.files import BrokenFile
 from workbench.errors import InputError
 from workbench.providers.formats import format_for_path
 from workbench.proxy.codex import CodexSetup
-from workbench.proxy.environment import CODEX_ROUTE, LANGCHAIN_ROUTE, OPENAI_ROUTE
+from workbench.proxy.environment import CODEX_ROUTE, LANGCHAIN_ROUTE, OPENAI_ROUTE, env_file_lines
 from workbench.proxy.requests import keys_in
 from workbench.util.text import one_line
 
@@ -46,7 +46,7 @@ class Routes:
         self._codex = codex
         self._environment = dict(environment)
         self._env_file = folder / ".env"
-        self._from_env_file = _variables_in(self._env_file)
+        self._from_env_file = _urls_in_env_file(folder)
 
     @property
     def named_urls(self) -> dict[str, str]:
@@ -161,11 +161,9 @@ def _server_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] if _is_base_url(url) else "another server"
 
 
-def _variables_in(file: Path) -> dict[str, str]:
-    if file.is_file():
-        with suppress(BrokenFile):
-            lines = [
-                line for line in read_text(file.parent, file.name).splitlines() if "_BASE" in line or "_URL" in line
-            ]
-            return {name: value.expanded for name, value in expand(parse_env("\n".join(lines), file.name)).items()}
-    return {}
+def _urls_in_env_file(folder: Path) -> dict[str, str]:
+    lines = [line for line in env_file_lines(folder) if "_BASE" in line or "_URL" in line]
+    variables: dict[str, str] = {}
+    with suppress(BrokenFile):
+        variables = {name: value.expanded for name, value in expand(parse_env("\n".join(lines), ".env")).items()}
+    return variables

@@ -14,7 +14,7 @@ from workbench.errors import InputError
 from workbench.providers.endpoints import server_id
 from workbench.providers.formats import FORMATS, format_for_path
 from workbench.providers.wire_format import WireFormat
-from workbench.proxy.access import strip_secret
+from workbench.proxy.access import strip_secret, strip_secret_header
 from workbench.proxy.claude_code import Sender
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
 from workbench.proxy.flow import Flow, ProxyContext
@@ -38,7 +38,7 @@ _USE_WHOLE_URL = (
 class ProxyServer:
     """Starts a flow for each request to a model, and forwards other requests unrecorded.
 
-    It serves only requests whose path begins with `secret`.
+    It serves only requests that carry `secret`, at the start of their path or in a header.
     """
 
     def __init__(self, context: ProxyContext, source: Routes | ServerReplay, secret: str) -> None:
@@ -104,7 +104,11 @@ class ProxyServer:
             return error_response(403, "permission_error", "web pages may not use the proxy.").stream()
         target = strip_secret(request.raw_path, self._secret)
         if target is None:
-            return self._refuse_without_secret(request)
+            headers = strip_secret_header(request.headers, self._secret)
+            if headers is None:
+                return self._refuse_without_secret(request)
+            target = request.raw_path
+            request = request.clone(headers=headers)
         if request.headers.get("upgrade", "").lower() == "websocket":
             return self._refuse_websocket(request)
         wire_format = format_for_path(request.path) if request.method == "POST" else None

@@ -16,7 +16,7 @@ def program_welcome(program: "ProgramTarget") -> LineDocument:
         return [[BLANK, paragraph(("Waiting for a program.", STRONG))], *_how_to_connect(program)]
     headline = "Press c to start the program." if program.waits_to_start else "No request has come from the program."
     if program.is_replay:
-        note = "Replies come from the recording, and no model is asked. The program's own tools do run."
+        note = "Requests to the proxy are answered from the recording. The program's own tools do run."
     else:
         note = "Its traffic shows here, on its way to its model."
     return [[BLANK, paragraph((headline, STRONG)), BLANK, paragraph((note, MUTED))]]
@@ -30,7 +30,7 @@ def program_notices(program: "ProgramTarget", branch: "Branch") -> list[StyledTe
     if program.divergence:
         found.append([("Diverged. ", BAD + STRONG), ("O shows where.", BAD + link("output"))])
     if program.is_replay:
-        found.append([("Replay: no model is asked. ", WARN), ("The program's own tools do run.", WARN + STRONG)])
+        found.append([("Replay: recorded replies. ", WARN), ("The program's own tools do run.", WARN + STRONG)])
     return found
 
 
