@@ -152,5 +152,27 @@ async def test_a_background_sub_agents_old_answer_is_not_sent_silently(claude_co
             assert "<result>It is fine" not in sent
             if stop:  # a transcript has the sub-agent inside its call, where it may be run again
                 assert f"{CHECKER} has changed since a background sub-agent" in stop.message
-                assert (await debugger.run()).status == "done"
+                start = len(claude_code.api.requests)
+                assert (await debugger.run()).stop.message == stop.message
+                assert len(claude_code.api.requests) == start
             assert stop or recording != attached
+
+
+async def test_a_skill_that_runs_as_a_sub_agent_is_run_again(claude_code):
+    def model(body):
+        if "Check the tags" in json.dumps(body["messages"][0]):
+            return "Two tags." if "twice" in json.dumps(body["messages"][0]) else "One tag."
+        return "Done." if calls_in(body) or not body.get("tools") else call("Skill", skill="tags")
+
+    file, skill = ".claude/skills/tags/SKILL.md", "---\ndescription: Tags.\ncontext: fork\n---\nCheck the tags once.\n"
+    claude_code.write({file: skill})
+    claude_code.api.model = model
+    attached = claude_code.home / "run.jsonl"
+    claude_code.attach(claude_code.command("Go"), "--save", attached)
+    claude_code.write({file: skill.replace("once", "twice")})
+    for recording in (attached, claude_code.transcript):
+        async with Debugger(recording, agent=claude_code.project) as debugger:
+            start = len(claude_code.api.requests)
+            assert (await debugger.rerun()).answer == "Done."
+        sent = json.dumps(claude_code.api.requests[start:])
+        assert "Two tags." in sent and "One tag." not in sent and "tags once" not in sent

@@ -12,6 +12,7 @@ from workbench.providers.prices import cost_of
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, User, text_blocks
 from workbench.session.tree import Session
+from workbench.session.wrappers import SKILL_OPENING
 from workbench.util.json_fields import Json, as_amount, as_count, as_dict, as_id, as_text, as_time
 
 S = TypeVar("S", bound=Step)
@@ -144,7 +145,10 @@ class StepWriter:
         if not blocks or (len(blocks) == 1 and not is_injected(blocks[0])):
             self.add(User(content=blocks, at=at))
             return
-        flagged = list(zip(blocks, typed_flags(blocks), strict=True))
+        flags = typed_flags(blocks)
+        if self.scope and not any(flags):  # the task of a skill with `context: fork` is that skill's text
+            flags[-1] = as_text(blocks[-1].get("text")).startswith(SKILL_OPENING)
+        flagged = list(zip(blocks, flags, strict=True))
         if self.scope:  # a sub-agent begins with its task, so that comes before its context
             flagged.sort(key=lambda pair: not pair[1])
         for is_typed, group in groupby(flagged, lambda pair: pair[1]):

@@ -20,8 +20,6 @@ from workbench.sources.agents import sources_of_request, varied_agent
 from workbench.sources.splicing import SourceTexts, splice_for, splices_for
 from workbench.sources.variants import Variant
 
-_OLD_ANSWER = "old_answer"  # the code of a stop
-
 
 @dataclass(frozen=True)
 class Policy:
@@ -116,12 +114,12 @@ class Policy:
             message = unreachable_model(session, spec.model)
             return Stop.from_code("unreachable_model", scope=scope, message=message, failed=True)
         answer = outdated_background_answer(session, history, self.sources) if spec.as_sent and not scope else None
-        if answer and not any(stop.code == _OLD_ANSWER for stop in history.stops):
+        if answer:
             message = (
                 f"{answer.file} has changed since a background sub-agent saw it, and only the program can run that one "
-                "again. Record the run again, or continue to send its old answer."
+                "again. Its old answer was not sent. Record the run again."
             )
-            return Stop.from_code(_OLD_ANSWER, message=message, failed=True)
+            return Stop.from_code("old_answer", message=message, failed=True)
         problems = {splice.key: splice.problem for splice in spec.splices if splice.problem}
         if not problems:
             return None

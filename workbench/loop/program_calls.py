@@ -11,6 +11,7 @@ from workbench.session.steps import Call, Notice, Reply, Result, Step, User, tex
 from workbench.session.tree import Session
 from workbench.session.wrappers import SKILL_OPENING, finished_calls
 from workbench.sources.forms import read_range, render
+from workbench.sources.frontmatter import runs_as_sub_agent
 from workbench.sources.splicing import SourceTexts, splice_for
 from workbench.util.json_fields import as_dict, as_text
 
@@ -40,10 +41,10 @@ def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:
     name = as_text(arguments.get("skill")).removeprefix("/")
     file = texts.skills.get(name, "")
     source = texts.files.get(file)
-    if source is None or "!`" in source:  # only the program can run a skill's commands
+    if source is None or "!`" in source or runs_as_sub_agent(source):  # only the program can start either
         return None
     folder = dirname(join(texts.folder, file))
-    text = render("skill", source, (folder, as_text(arguments.get("args"))))
+    text = render("skill", source, (folder, as_text(arguments.get("args")), texts.folder))
     if file.endswith("/SKILL.md"):
         text = f"{SKILL_OPENING}{folder}\n\n{text}"
     result = Result(scope=call.scope, index=call.index, content=f"Launching skill: {name}")
@@ -86,4 +87,6 @@ def enter_changed_sub_agent(
     if cassette.mode.model == "recorded" or not any(splice_for(span, texts) for span in spans):
         return None
     opening = list(takewhile(lambda step: not isinstance(step, Reply), inner_steps))
-    return AddStep(opening[-1], f"enter {call.name}", before=tuple(opening[:-1])) if opening else None
+    if not any(isinstance(step, User) for step in opening):  # with no task it would never count as started
+        return None
+    return AddStep(opening[-1], f"enter {call.name}", before=tuple(opening[:-1]))

@@ -9,6 +9,7 @@ from workbench.providers.content import blocks_of
 from workbench.proxy.conversations import HistoryNode
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
+from workbench.session.wrappers import skill_asked_for, skill_name
 from workbench.util.json_fields import as_dict, as_text
 
 
@@ -32,16 +33,21 @@ class SubagentCalls:
         calls = [
             SubagentCall(each.call, subagent_name(each.call, each.spec.name), node)
             for each in invocations
-            if each.call.name in SUBAGENT_TOOLS and each.call.reply.depth < MAX_AGENT_DEPTH
+            if each.call.name in (*SUBAGENT_TOOLS, "Skill") and each.call.reply.depth < MAX_AGENT_DEPTH
         ]
         self._waiting[:0] = calls  # the newest reply's come first, since a call that was refused stays here
 
     def find(self, first_message: bytes) -> SubagentCall | None:
-        """The call whose prompt is in a sub-agent's first message."""
+        """The call whose prompt is in a sub-agent's first message, or whose skill is: one with `context: fork`."""
         blocks = blocks_of(as_dict(json.loads(first_message)).get("content"), "user")
         texts = {as_text(block.get("text")).strip() for block in blocks}
         for waiting in self._waiting:
-            if as_text(as_dict(waiting.call.input).get("prompt")).strip() in texts:
+            is_agent_call = waiting.call.name in SUBAGENT_TOOLS
+            if is_agent_call and as_text(as_dict(waiting.call.input).get("prompt")).strip() in texts:
+                return waiting
+        skills = {skill_name(text) for text in texts} - {""}
+        for waiting in self._waiting:
+            if skill_asked_for(waiting.call).rpartition(":")[2] in skills:  # a plugin's name comes before the colon
                 return waiting
         return None
 

@@ -4,7 +4,9 @@ import hashlib
 import re
 import shlex
 from functools import lru_cache
+from itertools import zip_longest
 from textwrap import dedent
+from typing import Any
 
 from workbench.agent.files import BrokenFile
 from workbench.agent.frontmatter import split_document
@@ -17,9 +19,11 @@ ARGUMENTS_HEADING = "\n\nARGUMENTS: "  # follows a skill that has no variable fo
 
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?:\n\s*|\Z)", re.DOTALL)
 _FENCE_OR_COMMENT = re.compile(
-    r"(^(```|~~~).*?^\2)|^ {0,3}<!--(?:(?!-->).)*-->[ \t]*(?:\n+|\Z)", re.DOTALL | re.MULTILINE
+    r"(^(```|~~~).*?^\2)|^ {0,3}<!--(?:(?!-->).)*-->(?:[ \t]*(?:\n+|\Z))?", re.DOTALL | re.MULTILINE
 )
-_ARGUMENT = re.compile(r"\$ARGUMENTS\[(\d+)\]|\$(\d+)(?!\w)|\$ARGUMENTS")
+_ARGUMENT = re.compile(r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d+)\]|(?P<name>ARGUMENTS|\w+))")
+_LINE_BREAK = re.compile(r"\s*\n\s*")
+_MAX_LISTING_CHARS = 1536
 _IMPORT = re.compile(r"(?<!\S)@([\w./~-]*[\w])")
 
 
@@ -52,9 +56,9 @@ def render(form: SpanForm, source: str, arguments: tuple[str, ...] = ()) -> str:
         case "instructions":
             return _FENCE_OR_COMMENT.sub(lambda found: found[1] or "", body_of(source)).strip()
         case "skill":
-            return _expanded_skill(body_of(source), *arguments[:2])
+            return _expanded_skill(source, *arguments[:3])
         case "description":
-            return field_of(source, "description")
+            return field_of(source, "description").replace("\\n", "\n").strip()
         case "listing":
             return _listing(source)
         case "numbered":
@@ -72,12 +76,18 @@ def _constant(source: str, *, dedented: bool) -> str:
     return f"{first}\n{dedent(rest)}".strip()  # it begins on the line of its quotes, as a docstring does
 
 
-def field_of(source: str, name: str) -> str:
-    """A text field of a file's frontmatter, or "" if it has none."""
+@lru_cache(maxsize=1024)
+def fields_of(source: str) -> dict[str, Any]:
+    """A file's frontmatter, by names in lower case. Raises `CannotPatch` if it is broken."""
     try:
-        value = split_document(source, "").fields.get(name)
+        return split_document(source, "").fields
     except BrokenFile as error:
         raise CannotPatch(f"cannot be used: {error.problem.message}") from None
+
+
+def field_of(source: str, name: str) -> str:
+    """A text field of a file's frontmatter, or "" if it has none."""
+    value = fields_of(source).get(name)
     return value.strip() if isinstance(value, str) else ""
 
 
@@ -85,25 +95,45 @@ def _listing(source: str) -> str:
     """What Claude Code lists after a skill's name."""
     description = field_of(source, "description") or body_of(source).strip().partition("\n")[0].lstrip("# ")
     when = field_of(source, "when_to_use")
-    return f"{description} - {when}" if when else description
+    line = _LINE_BREAK.sub(" ", f"{description} - {when}" if when else description)
+    if len(line) > _MAX_LISTING_CHARS:
+        line = line[: _MAX_LISTING_CHARS - 1] + "…"
+    return line.replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _expanded_skill(body: str, folder: str = "", given: str = "") -> str:
+def _expanded_skill(source: str, folder: str = "", given: str = "", project: str = "") -> str:
+    """A skill's body with the arguments that it was `given` in place of their variables."""
     try:
         words = shlex.split(given)
     except ValueError:
         words = given.split()
 
-    def value(found: re.Match[str]) -> str:
-        position = found[1] or found[2]
-        if position is None:
-            return given
-        return words[int(position)] if int(position) < len(words) else found[0]
+    values = dict(zip_longest(_argument_names(source), words, fillvalue=""))
+    values |= {str(position): word for position, word in enumerate(words)}
+    values["ARGUMENTS"] = given
+    used = []
 
-    expanded = _ARGUMENT.sub(value, body)
-    if given and expanded == body:
+    def value(found: re.Match[str]) -> str:
+        name = found["index"] or found["name"]
+        if found["escape"]:
+            return found[0][1:] if name in values or name.isdigit() else found[0]
+        if name not in values:
+            return found[0]
+        used.append(name)
+        return values[name]
+
+    expanded = _ARGUMENT.sub(value, body_of(source))
+    if given and not used:
         expanded += ARGUMENTS_HEADING + given
+    if project:
+        expanded = expanded.replace("${CLAUDE_PROJECT_DIR}", project)
     return expanded.replace("${CLAUDE_SKILL_DIR}", folder)
+
+
+def _argument_names(source: str) -> list[str]:
+    if "\narguments:" not in header_of(source):  # a skill with broken frontmatter still has a body
+        return []
+    return re.findall(r"\w+", str(fields_of(source).get("arguments", "")))
 
 
 def read_range(call: Call) -> tuple[str, str] | None:

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from workbench.session.spans import Span, Splice
 from workbench.sources.constants import successor
-from workbench.sources.forms import imports_of, render
+from workbench.sources.forms import ARGUMENTS_HEADING, imports_of, render
+from workbench.sources.frontmatter import require_same_settings
 from workbench.sources.patch import patched
 from workbench.sources.templates import CannotPatch
 from workbench.sources.variants import Variant, with_edits, without_lines
@@ -81,6 +82,7 @@ def _new_text(span: Span, source: str) -> str:
     if span.inferred and not span.source and span.text:
         raise CannotPatch("was changed before this run was opened, and its old text cannot be told from the rest")
     old, new = render(span.form, span.source, span.arguments), render(span.form, source, span.arguments)
+    require_same_settings(span, source)
     if old == new:
         return span.text
     if span.form == "output":
@@ -90,11 +92,34 @@ def _new_text(span: Span, source: str) -> str:
         raise CannotPatch(f"has gained or lost the import of {path}, and only the program can follow that")
     if span.form == "listing" and span.text.endswith("…") and old != span.text:  # the program cut it short
         return new if len(new) <= len(span.text) else new[: len(span.text) - 1] + "…"
-    if span.form == "skill" and "!`" in new and "!`" not in span.source:
-        raise CannotPatch("has a !`command` whose output cannot be told from the recording")
-    if span.form in ("skill", "numbered") and old.strip() == span.text.strip():
-        return span.text if old.strip() == new.strip() else new
+    if span.form == "skill":
+        _require_recorded_values(span, new)
+        if span.inferred:  # its source is the text as sent, in which a `$1` is no variable any more
+            return span.text if span.text.strip() == new.strip() else _replaced_whole(span.text, old, new)
+    if span.form in ("skill", "numbered") and old.strip() == span.text.replace("\r\n", "\n").strip():
+        return span.text if old.strip() == new.strip() else _replaced_whole(span.text, old, new)
     return patched(span.text, old, new, escaped="escaped" in span.arguments)
+
+
+def _require_recorded_values(span: Span, skill: str) -> None:
+    """Raise `CannotPatch` if a skill has something for Claude Code to fill in that it did not have when recorded."""
+    if "!`" in skill and "!`" not in span.source:
+        raise CannotPatch("has a !`command` whose output cannot be told from the recording")
+    for variable in ("${CLAUDE_SESSION_ID}", "${CLAUDE_EFFORT}"):
+        if variable in skill and variable not in span.source:
+            raise CannotPatch(f"has {variable}, whose value cannot be told from the recording")
+
+
+def _replaced_whole(text: str, old: str, new: str) -> str:
+    """Return `new` with the line ends that `old` has in `text`, and with the blank lines that follow it there."""
+    if "\r\n" in text:
+        old, new = _with_crlf(old), _with_crlf(new)
+    return new + text.removeprefix(old) if text.startswith(old) else new
+
+
+def _with_crlf(skill: str) -> str:
+    body, heading, arguments = skill.partition(ARGUMENTS_HEADING)  # the program adds these, with its own line ends
+    return body.replace("\n", "\r\n") + heading + arguments
 
 
 def splices_for(spans: Iterable[Span], texts: SourceTexts) -> tuple[Splice, ...]:

@@ -12,6 +12,7 @@ from workbench.session.spans import Span, SpanForm, SpanPlace
 from workbench.session.wrappers import INSTRUCTIONS_HEADING, SKILL_OPENING
 from workbench.sources.files import SourceFiles
 from workbench.sources.forms import ARGUMENTS_HEADING, field_of, header_of, lines_of, render
+from workbench.sources.frontmatter import declares_other_tools, is_unlisted
 from workbench.sources.templates import CannotPatch, find_filled
 
 _SKILL = re.compile(rf"^{SKILL_OPENING}([^\n]+)\n\n", re.MULTILINE)
@@ -21,9 +22,12 @@ _END_OF_REPEATED_SKILL = re.compile(
 )
 _SKILL_LIST = re.compile(r"skills are available[^\n]*\n\n(?=- )")
 _AGENT_LIST = re.compile(r"Available agent types[^\n]*\n(?=- )")
-_ENTRY = re.compile(
-    r"(- ([\w.:-]+)(?: \([^)\n]*\))?: )(.*?)(?=\n- [\w.:-]+(?: \([^)\n]*\))?(?::|\n)|\n\n|\n</|\Z)", re.DOTALL
+# An entry of either list. A skill's is one line, and may have no description; a sub-agent's may have paragraphs.
+_SKILL_ENTRY = re.compile(r"(?P<head>- (?P<name>[^\s(]+?)(?: \([^)\n]*\))?: )(?P<text>.*)\n?|- .*\n?")
+_AGENT_ENTRY = re.compile(
+    r"(?P<head>- (?P<name>[^\n]+?): )(?P<text>.*?) \(Tools: (?P<tools>[^\n]*)\)(?:\n|\Z)", re.DOTALL
 )
+_COMMENT_AT_LINE_START = re.compile(r"^[ \t]*<!--.*?-->", re.DOTALL | re.MULTILINE)
 _END_OF_SUB_AGENT = re.compile(r"\n\n(Messages from the agent that|Notes:\n- )")
 
 
@@ -39,8 +43,9 @@ def named_span(
     """Make the span of a stretch whose file is known. If the file no longer gives it, its old text is inferred."""
     file = files.name_of(path)
     today = files.read(file) or ""
-    inferred = not _gives(today, form, arguments, text)
-    source = _inferred_source(today, form, arguments, text) if inferred else today
+    plain_text = text.replace("\r\n", "\n")  # as `today` is
+    inferred = not _gives(today, form, arguments, plain_text)
+    source = _inferred_source(today, form, arguments, plain_text) if inferred else today
     line, last_line = lines_of(form, source)
     return Span(
         file=file,
@@ -61,8 +66,14 @@ def _gives(source: str, form: SpanForm, arguments: tuple[str, ...], text: str) -
         rendered = render(form, source, arguments)
     except CannotPatch:
         return False
+    if form == "listing" and is_unlisted(source):
+        return False
+    if form == "description" and arguments and declares_other_tools(source, listed=arguments[0]):
+        return False
     if rendered.strip() == text.strip():
         return True
+    if form == "instructions":  # which of these comments are dropped depends on the markdown around them
+        return _COMMENT_AT_LINE_START.sub("", rendered).split() == _COMMENT_AT_LINE_START.sub("", text).split()
     if form == "listing":
         return text.endswith("…") and rendered.startswith(text[:-1])
     filled = find_filled(text, rendered) if form == "skill" else None
@@ -74,7 +85,10 @@ def _gives(source: str, form: SpanForm, arguments: tuple[str, ...], text: str) -
 def _inferred_source(today: str, form: SpanForm, arguments: tuple[str, ...], text: str) -> str:
     if form in ("listing", "description"):
         blank_lines = "\n" * max(0, lines_of(form, today)[0] - 2)
-        return f"---\n{blank_lines}description: {json.dumps(text, ensure_ascii=False)}\n---\n"
+        tools = ""
+        if arguments and declares_other_tools(today, listed=arguments[0]):
+            tools = f"tools: {json.dumps(arguments[0])}\n"
+        return f"---\n{blank_lines}description: {json.dumps(text, ensure_ascii=False)}\n{tools}---\n"
     if form == "numbered":
         return "\n" * (int(arguments[0]) - 1) + re.sub(r"^ *\d+[\t→]", "", text, flags=re.MULTILINE)
     if form == "skill" and arguments[1]:
@@ -103,13 +117,15 @@ def wrapped_spans(
         end = _END_OF_REPEATED_SKILL.search(text, heading.end()) if heading.start() else None
         body = text[heading.end() : end.start() if end else len(text)]
         given = skill_arguments.get(heading[1].rpartition("/")[2], "")
-        yield named_span(files, f"{heading[1]}/SKILL.md", place, "skill", heading[0], body, (heading[1], given))
-    for head, name, description in _entries(_SKILL_LIST, text):
-        if file := files.skill_named(name):
-            yield named_span(files, file, place, "listing", head, description)
-    for head, name, description in _entries(_AGENT_LIST, text):
-        if file := _sub_agent_named(files, name):
-            yield named_span(files, file, place, "description", head, description.rpartition(" (Tools: ")[0])
+        arguments = (heading[1], given, str(files.folder))
+        yield named_span(files, f"{heading[1]}/SKILL.md", place, "skill", heading[0], body, arguments)
+    for entry in _entries(_SKILL_LIST, _SKILL_ENTRY, text):
+        if file := files.skill_named(entry["name"]):
+            yield named_span(files, file, place, "listing", entry["head"], entry["text"].rstrip())
+    for entry in _entries(_AGENT_LIST, _AGENT_ENTRY, text):
+        if file := _sub_agent_named(files, entry["name"]):
+            description = entry["text"].rstrip()
+            yield named_span(files, file, place, "description", entry["head"], description, (entry["tools"],))
 
 
 def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Iterator[Span]:
@@ -121,12 +137,14 @@ def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Itera
         yield named_span(files, heading[1], place, "instructions", heading[0] + indent, body.strip())
 
 
-def _entries(heading: re.Pattern[str], text: str) -> Iterator[tuple[str, str, str]]:
-    """Yield the start, the name and the description of each entry of a list."""
+def _entries(heading: re.Pattern[str], entry_pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Yield the entries that have a description, of each list with this heading."""
     for found in heading.finditer(text):
-        end = text.find("\n\n", found.end())
-        for entry in _ENTRY.finditer(text, found.end(), len(text) if end < 0 else end):
-            yield entry[1], entry[2], entry[3].rstrip()
+        position = found.end()
+        while entry := entry_pattern.match(text, position):
+            position = entry.end()
+            if entry["name"]:
+                yield entry
 
 
 def _sub_agent_named(files: SourceFiles, name: str) -> str | None:
@@ -145,8 +163,12 @@ def sub_agent_span(files: SourceFiles, text: str, name: str) -> Span | None:
     body = text[: end.start()]
     file = _sub_agent_named(files, name) if name else None
     if file is None:
-        file = next((each for each in files.sub_agent_files() if render("body", files.read(each) or "") == body), None)
+        file = next((each for each in files.sub_agent_files() if _has_body(files, each, body)), None)
     return named_span(files, file, "prompt", "body", "", body) if file else None
+
+
+def _has_body(files: SourceFiles, file: str, body: str) -> bool:
+    return render("body", files.read(file) or "") == body.replace("\r\n", "\n")
 
 
 def command_span(files: SourceFiles, text: str, name: str, given: str) -> Span | None:
@@ -154,4 +176,4 @@ def command_span(files: SourceFiles, text: str, name: str, given: str) -> Span |
     file = files.skill_named(name)
     if file is None or file.endswith("/SKILL.md") or text.startswith("<"):
         return None
-    return named_span(files, file, "message", "skill", "", text, ("", given))
+    return named_span(files, file, "message", "skill", "", text, ("", given, str(files.folder)))

@@ -1,0 +1,66 @@
+"""The frontmatter fields that Claude Code acts on. No splice can stand in for a change of one of them."""
+
+import re
+from typing import Any
+
+from workbench.session.spans import Span, SpanForm
+from workbench.sources.forms import fields_of
+from workbench.sources.templates import CannotPatch
+
+# By form: the fields that decide whether that text is sent, under which name, to which model or with which tools.
+_SETTINGS: dict[SpanForm, tuple[str, ...]] = {
+    "listing": ("name", "disable-model-invocation", "paths"),
+    "skill": ("context", "agent", "model", "effort"),
+    "description": ("name", "tools", "disallowedtools"),
+    "body": ("model", "effort", "skills"),
+    "instructions": ("paths",),
+}
+_NAME = re.compile(r"[\w.*/-]+")
+
+
+def require_same_settings(span: Span, source: str) -> None:
+    """Raise `CannotPatch` if `source`, a version of the span's file, has other settings than the span's own."""
+    if span.form not in _SETTINGS or ".claude/" not in span.file or span.skill:
+        return
+    if span.form == "body" and ".claude/agents/" not in span.file:
+        return
+    old, new = _fields(span.source), _fields(source)
+    names = _SETTINGS[span.form]
+    if span.inferred and span.form == "listing":  # all that is known is that it was listed
+        names = ("disable-model-invocation",)
+    elif span.inferred and span.form == "description":
+        names = ("tools",) if "tools" in old else ()
+    for name in names:
+        if _words(old.get(name)) != _words(new.get(name)):
+            raise CannotPatch(f"has changed `{name}` in its frontmatter, and only the program can apply that")
+
+
+def is_unlisted(source: str) -> bool:
+    """Whether a skill's file keeps it out of the list that the model gets."""
+    return _words(_fields(source).get("disable-model-invocation")) == {"true"}
+
+
+def runs_as_sub_agent(source: str) -> bool:
+    """Whether a skill's body is the task of a sub-agent, so that the caller gets only its answer."""
+    return _fields(source).get("context") == "fork"
+
+
+def declares_other_tools(source: str, listed: str) -> bool:
+    """Whether a sub-agent's file names other tools than its line in the list. False where that cannot be told."""
+    fields = _fields(source)
+    declared = _words(fields.get("tools"))
+    if not declared or "*" in declared or fields.keys() & {"disallowedtools", "memory"}:
+        return False
+    return declared != _words(listed)
+
+
+def _fields(source: str) -> dict[str, Any]:
+    try:
+        return fields_of(source)
+    except CannotPatch:  # whatever needs a field of broken frontmatter says so
+        return {}
+
+
+def _words(value: object) -> set[str]:
+    """A field's value, the same whether it is written as a list or with commas. "false" is the same as none."""
+    return set(_NAME.findall(str(value or "").lower())) - {"false"}
