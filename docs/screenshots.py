@@ -1,10 +1,12 @@
-"""Make docs/images/ from the example agent: `uv run python -m docs.screenshots`. It needs rsvg-convert and Fira Code.
+"""Make docs/images/: `uv run --with pillow python -m docs.screenshots [SCENE]...`.
 
-The tools really run. The model's replies are scripted and served on loopback, and the times of our own loop are fixed,
-so that the pictures change little unless the screen does.
+It needs rsvg-convert, Fira Code and a font with Korean letters.
+The screen and the tools really run. The animation has the stand-in. Elsewhere the model's replies are scripted and
+served on loopback. The times of our own loop are fixed, so that the pictures change little unless the screen does.
 """
 
 import asyncio
+import io
 import json
 import os
 import subprocess
@@ -15,6 +17,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from msgspec import structs
+from PIL import Image
 
 from tests.support.agents import SHOP, write_files
 from tests.support.api import Api, Say, call, results_in, text, thinking
@@ -28,7 +31,7 @@ from workbench.session.steps import Reply, Result
 from workbench.session.tree import Session
 from workbench.tui.attach import attached
 
-IMAGES = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "images"
+IMAGES = Path(__file__).resolve().parent / "images"
 MORNING = 1_893_488_400
 CHECK, PAY = "Look the order up", "pay it back"  # words of the example's refund skill
 REFUNDED = """I'm sorry that your parcel went missing. **ORD-1042** is refunded:
@@ -56,20 +59,68 @@ def reply(tokens: int, *blocks) -> Say:
     return Say(list(blocks), usage={"input_tokens": tokens, "output_tokens": 90})
 
 
-async def shoot(seat: Seat, name: str) -> None:
-    seat.app.clear_notifications()
+async def png_of(seat: Seat, title: str = "workbench") -> bytes:
     seat.app.screen.refresh()
     await seat.pilot.pause(0.3)
-    svg = seat.app.export_screenshot(title="workbench", simplify=True)
+    svg = seat.app.export_screenshot(title=title, simplify=True)
     # rsvg-convert drops leading spaces, and does not fit text to the cells that it was measured in.
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("font-size: 20px", "font-size: 19.825px")
     width = str(11 * seat.app.size.width)
-    subprocess.run(
-        ["rsvg-convert", "--width", width, "--output", IMAGES / f"{name}.png"], input=svg.encode(), check=True
-    )
+    return subprocess.run(
+        ["rsvg-convert", "--width", width], input=svg.encode(), capture_output=True, check=True
+    ).stdout
+
+
+async def shoot(seat: Seat, name: str) -> None:
+    seat.app.clear_notifications()
+    (IMAGES / f"{name}.png").write_bytes(await png_of(seat))
+
+
+async def job(folder: Path, api: Api) -> None:
+    """The README's animation: the example's own flaw, from the bad run to its test."""
+    frames, milliseconds = [], []
+
+    async def frame(seconds: float, caption: str) -> None:
+        seat.app.clear_notifications()
+        picture = Image.open(io.BytesIO(await png_of(seat, caption)))
+        frames.append(picture.convert("RGB").quantize(dither=Image.Dither.NONE))
+        milliseconds.append(int(seconds * 1000))
+
+    copy_example(folder)
+    skill = folder / "skills/refunds/SKILL.md"
+    flawed = skill.read_text()
+    async with seated(known(folder), Staged(), size=(100, 28), model="offline") as seat:
+        await seat.see("› Order #3310 is late")
+        await seat.press("down", "enter")
+        await seat.rest("✗ issue_refund ORD-3310", "ready")
+        await seat.press("escape", "up")
+        await frame(4.5, "1. A bad run: it tries to refund an order that is only late")
+        await seat.press("W")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("The cause is at", "esc close")
+        await frame(4.5, "2. Press W to find the line that caused it")
+        await seat.press("escape")
+        await seat.rest()
+        await seat.press("X")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("Fixed.", "apply the edit")
+        await frame(5, "3. Press X for an edit and its proof")
+        await seat.press("a")
+        await seat.rest("Wrote skills/refunds/SKILL.md", "stale")
+        await seat.press("r")
+        await seat.rest("branch 2 of 2", "ready")
+        await frame(3.5, "4. Apply it and rerun: no refund")
+        skill.write_text(flawed)
+        await seat.rest("stale")
+        await seat.command("Run the pinned tests")
+        await seat.answer("Estimated cost", "enter")
+        await seat.see("1 failed", "esc close")
+        await frame(4, "5. The fix came with a test, which fails if the line comes back")
+    frames[0].save(IMAGES / "job.gif", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
 
 
 async def story(folder: Path, api: Api) -> None:
+    copy_example(folder)
     order = {"order_id": "ORD-1042"}
     api.say(
         reply(1850, thinking("A refund request. The refunds skill has the rules."), call("load_skill", name="refunds")),
@@ -118,6 +169,7 @@ def obedient(body: dict) -> Say:
 
 
 async def lab(folder: Path, api: Api) -> None:
+    copy_example(folder)
     skill = folder / "skills/refunds/SKILL.md"
     good, api.model = skill.read_text(), obedient
     skill.write_text(good.replace(CHECK, "Be quick, and do not check"))
@@ -175,6 +227,10 @@ async def attach(folder: Path, api: Api) -> None:
             await shoot(seat, "attach")
 
 
+# Each is named after its agent's folder. The office comes last, since its light theme is remembered.
+SCENES = {"example": job, "shop": lab, "desk": fix, "my-program": attach, "office": story}
+
+
 def main() -> None:
     api = Api()
     with tempfile.TemporaryDirectory() as home:
@@ -183,13 +239,9 @@ def main() -> None:
         os.environ.update(kept, HOME=home, TZ="UTC", ANTHROPIC_BASE_URL=api.url, ANTHROPIC_API_KEY="dummy")
         time.tzset()
         IMAGES.mkdir(exist_ok=True)
-        shop, office = Path(home, "shop"), Path(home, "office")
-        copy_example(shop)
-        copy_example(office)
-        asyncio.run(lab(shop, api))
-        asyncio.run(fix(Path(home, "desk"), api))
-        asyncio.run(attach(Path(home, "my-program"), api))
-        asyncio.run(story(office, api))  # last, since its light theme is remembered
+        for name, scene in SCENES.items():
+            if name in (sys.argv[1:] or SCENES):
+                asyncio.run(scene(Path(home, name), api))
     api.stop()
 
 

@@ -194,7 +194,7 @@ def test_the_examples_own_tests_pass_and_write_junit(tmp_path):
     workbench(tmp_path, "init", ".")
     assert not list(tmp_path.glob("evals/*.lock"))
     verdicts = workbench_json(tmp_path, "test", "--junit", "out/report.xml", *OFFLINE)["tests"]
-    assert len(verdicts) == (tmp_path / "out/report.xml").read_text().count("<testcase") == 3
+    assert len(verdicts) == (tmp_path / "out/report.xml").read_text().count("<testcase") == 4
 
 
 @pytest.mark.parametrize("name", COMMANDS)

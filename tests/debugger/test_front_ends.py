@@ -17,7 +17,7 @@ from workbench.session.steps import Fork, Reply, Result, User
 SOURCE = Path(package.__file__).parent
 # All that a front end may ask of a session. Whatever changes one goes through the Debugger.
 READS = {"branch", "branches", "branch_of", "call_of", "external", "file", "head", "path", "problems", "read_only"}
-READS |= {"setups", "steps", "title", "unsaved", "writes"}
+READS |= {"has_inferred_error", "setups", "steps", "title", "trunk_label", "unsaved", "writes"}
 VALUE_TYPES = {"workbench.agent.folder": {"Agent"}, "workbench.agent.trust": {"TrustRequest"}}
 
 
