@@ -1,0 +1,1 @@
+"""`why` and `fix` on planted faults, against a real model."""
