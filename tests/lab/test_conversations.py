@@ -50,6 +50,12 @@ def said(result):
     return [(message.text, message.origin) for message in result.branch.history.messages[1:]]
 
 
+async def test_the_estimate_of_samples_counts_the_helpers_calls(debugger):
+    with_helper = debugger.plan_samples(count=3, user="model").estimate(3)
+    without = debugger.plan_samples(count=3, user="recorded").estimate(3)
+    assert with_helper.calls == without.calls + 6 and with_helper.dollars > without.dollars
+
+
 async def test_a_rerun_pauses_where_the_answer_no_longer_fits_and_has_three_ways_on(debugger):
     paused = await debugger.rerun(branch=1)
     assert paused.stop.reason == "answer_mismatch" and "It asks why" in paused.stop.message and said(paused) == []

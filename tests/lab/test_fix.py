@@ -101,6 +101,12 @@ async def test_an_edit_that_breaks_a_test_is_no_fix_but_a_test_that_failed_anywa
     assert [each.status for each in debugger.test_offline("greets", "old")] == ["passed", "stale"]
 
 
+async def test_a_helper_that_only_talks_is_named_with_the_way_out(bad_run):
+    debugger = await bad_run(Models(*["Just delete that line."] * 10))
+    fix = await debugger.fix(never="tool:issue_refund", budget="7")
+    assert "Set helper_model" in fix.verdict and 'It said: "Just delete that line."' in fix.attempts[0].outcome
+
+
 async def test_a_test_sees_the_edit_in_a_skill_that_its_recorded_result_holds(bad_run):
     def agent(body):
         if "Hi" not in json.dumps(body["messages"][0]):

@@ -54,7 +54,7 @@ def checking(old, new):
 async def test_samples_compare_the_old_setup_with_the_new(rig, api):
     api.model, in_view = checking(2, 9), rig.session.branch
     sampling = sampling_of(rig, 10, "tool:get_order_status")
-    assert sampling.estimated_cost() > 0
+    assert sampling.estimate(1).dollars > 0
     await sampling.run()
     assert "2/10 -> 9/10" in sampling.headline and "not luck" in sampling.verdict
     assert [(len(old), len(new)) for _, old, new in sampling.outcomes()] == [(2, 9), (8, 1)]

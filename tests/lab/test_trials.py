@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -90,6 +91,15 @@ async def test_tests_read_their_shared_prompt_from_the_cache(shop, api):
     assert {verdict.status for verdict in await suite.run()} == {"passed"}
     spent = suite.experiment.budget.spent
     assert spent.cached_tokens > 39 * 9000 and spent.cost < 0.15
+    estimate = suite.estimate
+    assert spent.cost < estimate.least_dollars < estimate.dollars / 3
+    assert re.fullmatch(r"\$0\.\d+ to \$0\.\d+", str(estimate))
+
+
+async def test_an_estimate_counts_on_no_cache_where_that_is_off(shop):
+    rig = await shop(cases(40) | {"prompts/system.md": "Be kind. " * 4000, "workbench.toml": "prompt_cache = false"})
+    estimate = Suite(rig.runtime).estimate
+    assert estimate.least_dollars == estimate.dollars
 
 
 async def test_ctrl_c_reports_the_tests_that_finished(api, tmp_path):

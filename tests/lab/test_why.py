@@ -224,6 +224,11 @@ async def test_the_budget_holds(rig, api):
     assert len(api.requests) == 10 and why.finding == "inconclusive" and "budget" in why.verdict
 
 
+async def test_no_line_is_called_likely_before_a_sample_has_shown_the_behaviour(rig, api):
+    await (why := why_of(rig, calls=1)).run()
+    assert why.verdict.endswith("is used up.")
+
+
 async def test_a_decision_that_does_not_repeat_is_not_explained(rig, api):
     await (why := why_of(rig)).run()
     assert why.finding == "inconclusive" and "only 0/2" in why.verdict and len(api.requests) <= 32

@@ -13,6 +13,7 @@ from workbench.debugger import Debugger
 from workbench.debugger.findings import Budget, Sampling, SamplingSide
 from workbench.debugger.running import WatchRound
 from workbench.util.json_fields import Json
+from workbench.util.text import counted
 
 
 async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) -> int:
@@ -46,7 +47,9 @@ async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) 
         show(sampling.verdict)
     for side in sampling.sides:
         if side.errors:
-            say(f"{len(side.errors)} {side.label} samples met an API error and are not counted: {side.errors[0].error}")
+            error = side.errors[0].error
+            cause = "." if error in sampling.verdict else f": {error}"
+            say(f"Not counted: {counted(len(side.errors), f'{side.label} sample')} that met an API error{cause}")
     say(f"{sampling.spend.model_calls} model calls · cost {sampling.spend.dollars} · {debugger.file}", dim=True)
     return 1 if sampling.inconclusive else 0
 

@@ -9,7 +9,6 @@ import click
 
 from workbench.cli.output import say, show, show_table, warn
 from workbench.debugger.findings import Suite, SuiteResult, Verdict, trigger_totals
-from workbench.session.spend import dollars
 from workbench.util.json_fields import Json
 from workbench.util.text import one_line
 
@@ -31,7 +30,7 @@ class SuitePrinter:
     def plan(self, suite: Suite) -> None:
         for notice in suite.notices:
             warn(notice)
-        say(f"{suite.description}. Estimated cost: {dollars(suite.estimate.dollars)}.")
+        say(f"{suite.description}. Estimated cost: {suite.estimate}.")
         self.progress(suite)
 
     def progress(self, suite: Suite) -> None:

@@ -1,15 +1,19 @@
 """How much an experiment may spend."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workbench.agent.settings import Price
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
 from workbench.providers.prices import cost_of
+from workbench.session.cache_marks import SHORTEST_CACHED_TOKENS, is_cached
+from workbench.session.request import Request
 from workbench.session.spec import model_name
 from workbench.session.spend import Spend, dollars
+from workbench.session.steps import Reply
+from workbench.util.json_fields import as_count
 
 TYPICAL_OUTPUT_TOKENS = 300
 Prices = Mapping[str, Price]  # the user's own, from the settings
@@ -17,23 +21,69 @@ Prices = Mapping[str, Price]  # the user's own, from the settings
 
 @dataclass(frozen=True)
 class CostEstimate:
-    """What some trials are expected to take."""
+    """What some trials are expected to take. Whether a cache is hit cannot be known ahead, so its text is a range."""
 
     calls: int = 0
-    dollars: float | None = 0.0  # None if a model has no known price
+    dollars: float | None = 0.0  # with no help from the prompt cache. None if a model has no known price
+    saving: float = 0.0  # dollars, if every call reads from the cache all that it shares with others
+    first_saving: float = 0.0  # the part of that which is lost, since one call has to fill the cache
 
     @classmethod
-    def of(cls, model: str, input_tokens: int, calls: int, prices: Prices) -> "CostEstimate":
+    def of(
+        cls, model: str, input_tokens: int, prices: Prices, *, shared_tokens: int = 0, like: Sequence[Reply] = ()
+    ) -> "CostEstimate":
+        """One call. `shared_tokens` of its input can be cached, and it writes as much as the replies `like` did."""
+        if model == OFFLINE:
+            return cls(1)
         price = prices.get(model) or prices.get(model_name(model))
-        return cls(calls, estimate_cost(model, input_tokens, calls, price))
+        usage = {"input_tokens": input_tokens, "output_tokens": _output_tokens(like)}
+        whole = cost_of(model, usage, price)
+        if whole is None or shared_tokens < SHORTEST_CACHED_TOKENS:
+            return cls(1, whole)
+        usage |= {"input_tokens": input_tokens - shared_tokens, "cache_read_input_tokens": shared_tokens}
+        saving = max(0.0, whole - (cost_of(model, usage, price) or 0))
+        return cls(1, whole, saving, saving)
+
+    @classmethod
+    def of_request(
+        cls, request: Request, prices: Prices, model: str = "", like: Sequence[Reply] = ()
+    ) -> "CostEstimate":
+        """One call of a request that is sent many times, to `model` if that is not its own."""
+        shared_tokens = request.tokens if is_cached(request) else 0
+        return cls.of(model or request.model, request.tokens, prices, shared_tokens=shared_tokens, like=like)
+
+    @property
+    def least_dollars(self) -> float | None:
+        """The cost with all the help that the cache can give."""
+        return None if self.dollars is None else self.dollars - self.saving + self.first_saving
+
+    def __str__(self) -> str:
+        least, most = dollars(self.least_dollars), dollars(self.dollars)
+        return most if least == most else f"{least} to {most}"
 
     def __add__(self, other: "CostEstimate") -> "CostEstimate":
         if self.dollars is None or other.dollars is None:
             return CostEstimate(self.calls + other.calls, None)
-        return CostEstimate(self.calls + other.calls, self.dollars + other.dollars)
+        return CostEstimate(
+            self.calls + other.calls,
+            self.dollars + other.dollars,
+            self.saving + other.saving,
+            max(self.first_saving, other.first_saving),
+        )
 
     def __mul__(self, times: int) -> "CostEstimate":
-        return CostEstimate(self.calls * times, None if self.dollars is None else self.dollars * times)
+        if not times:
+            return CostEstimate()
+        if self.dollars is None:
+            return CostEstimate(self.calls * times, None)
+        return CostEstimate(self.calls * times, self.dollars * times, self.saving * times, self.first_saving)
+
+
+def _output_tokens(replies: Sequence[Reply]) -> int:
+    """The mean of these replies, or a typical count if none of them has one."""
+    counts = [as_count(reply.usage.get("output_tokens")) for reply in replies]
+    known = [count for count in counts if count]
+    return sum(known) // len(known) if known else TYPICAL_OUTPUT_TOKENS
 
 
 @dataclass
@@ -77,11 +127,3 @@ class Budget:
         if self.dollars is not None and self.spent.cost >= self.dollars:
             return f"The budget of {self} is used up."
         return None
-
-
-def estimate_cost(model: str, input_tokens: int, calls: int, price: Price | None = None) -> float | None:
-    """The cost in dollars of `calls` model calls without prompt caching. None if the model has no known price."""
-    if model == OFFLINE:
-        return 0.0
-    cost = cost_of(model, {"input_tokens": input_tokens, "output_tokens": TYPICAL_OUTPUT_TOKENS}, price)
-    return None if cost is None else cost * calls

@@ -5,15 +5,18 @@ from typing import Literal
 
 from msgspec import structs
 
+from workbench.lab.budget import CostEstimate
 from workbench.lab.helper import HelperModel, HelperVerdict, dialogue
 from workbench.loop.actions import AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.runner import Runner, StepMode
 from workbench.providers.backend import OFFLINE, ModelError
 from workbench.session.cassette import Cassette
+from workbench.session.history import History
 from workbench.session.paths import answer_of
 from workbench.session.request import Request
 from workbench.session.spend import Spend
-from workbench.session.steps import MessageFile, Reply, Stop, User
+from workbench.session.steps import MessageFile, Reply, Step, Stop, User
+from workbench.session.tree import Session
 from workbench.util.text import one_line
 
 # What happens where a recorded answer no longer fits: the run pauses, it is sent anyway, or a model plays the user.
@@ -149,6 +152,13 @@ class ConversationRunner(Runner):
         if self.user != "model" or self._pause_requested or not self._is_simulating:
             return False
         return isinstance(self.peek(), Wait)
+
+
+def estimate_of_helper(helper: HelperModel, session: Session, recording: History, start: Step) -> CostEstimate:
+    """What a rerun from `start` spends on the helper: a call for each later message that answers a question."""
+    later = [message for message in recording.messages if message.id > start.id]
+    answers = [message for message in later if _asks(answer_of(session.path(message.parent)))]
+    return helper.estimate({"conversation": dialogue(recording.steps)}) * len(answers)
 
 
 def _asks(text: str) -> bool:

@@ -13,8 +13,9 @@ from workbench.analysis.query import Query
 from workbench.errors import InputError
 from workbench.lab.answers import telling_words
 from workbench.lab.betting import MOST_PAIRS, BettingTest
-from workbench.lab.budget import Budget
-from workbench.lab.conversation import UserSource
+from workbench.lab.budget import Budget, CostEstimate
+from workbench.lab.conversation import UserSource, estimate_of_helper
+from workbench.lab.helper import HelperModel
 from workbench.lab.outcomes import outcome_in_words, outcome_of, shortened
 from workbench.lab.rates import SIGNIFICANCE, Rate, fisher_p_value
 from workbench.lab.rerun import stale_replies, starting_step
@@ -129,6 +130,10 @@ class Sampling:
         prices = runtime.agent.settings.prices
         self.old = SamplingSide(RunVariant("old", old_policy, session, branch, self.start, prices, user))
         self.new = SamplingSide(RunVariant("new", current, session, branch, self.start, prices, user))
+        helper = HelperModel(runtime, self.experiment.ask, self.new.model)
+        self._helper_estimate = CostEstimate()  # for a pair of samples
+        if user != "recorded":
+            self._helper_estimate = estimate_of_helper(helper, session, branch.history, self.start) * 2
         self._bets = BettingTest()
         self._is_running = False
         self._scorer: Callable[[TrialRun], Score] = RecordingScorer(branch.history, self.start.id)
@@ -162,17 +167,17 @@ class Sampling:
         """What makes a sample a hit, in words."""
         return self.query.text if self.query else "did as the recording did"
 
-    def estimated_cost(self, pairs: int | None = None) -> float | None:
-        """The cost in dollars if each sample makes as many model calls as the recording. None with no price."""
-        pair = self.old.variant.estimate + self.new.variant.estimate
-        return (pair * (pairs or self.count or _TYPICAL_PAIRS)).dollars
+    def estimate(self, pairs: int) -> CostEstimate:
+        """What so many samples a side take, if each makes as many model calls as the recording."""
+        return (self.old.variant.estimate + self.new.variant.estimate + self._helper_estimate) * pairs
 
     @property
     def cost_in_words(self) -> str:
-        if self.count or not self.estimated_cost():
-            return dollars(self.estimated_cost())
-        highest = dollars(self.estimated_cost(MOST_PAIRS))
-        return f"{dollars(self.estimated_cost())} for a clear difference, and up to {highest}"
+        typical = self.estimate(self.count or _TYPICAL_PAIRS)
+        if self.count or not typical.dollars:
+            return str(typical)
+        highest = dollars(self.estimate(MOST_PAIRS).dollars)
+        return f"{typical} for a clear difference, and up to {highest}"
 
     # Running
 
@@ -265,6 +270,8 @@ class Sampling:
         """Whether the two sides differ by more than chance, in a sentence or two."""
         if self._is_running and self.inconclusive:
             return "Nothing can be told yet."
+        if self.experiment.stopped and len(self.old.errors + self.new.errors) == self.finished:
+            return f"Inconclusive. No sample could be judged. Stopped early. {self.experiment.stopped}"
         sentences = [f"Inconclusive. {self.inconclusive}"] if self.inconclusive else [self._comparison()]
         if self.experiment.stopped and self.finished < 2 * self.most:
             sentences.append(f"Stopped early. {self.experiment.stopped}")

@@ -26,7 +26,7 @@ class RequestVariant:
 
     @property
     def estimate(self) -> CostEstimate:
-        return CostEstimate.of(self.request.model, self.request.tokens, 1, self.prices)
+        return CostEstimate.of_request(self.request, self.prices)
 
     async def perform(self, experiment: Experiment) -> Reply:
         return await experiment.ask(self.request)
@@ -65,9 +65,9 @@ class RunVariant:
         self._requests = RequestBuilder(self.session)  # shared, so that the common history is encoded once
         self._numbers = count(1)
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
-        tokens = RequestBuilder(self.session).build(history.steps).tokens
-        calls = 1 if self.one_decision else max(1, len(replies))
-        self.estimate = CostEstimate.of(self.model, tokens, calls, self.prices)
+        request = RequestBuilder(self.session).build(history.steps)
+        call = CostEstimate.of_request(request, self.prices, self.model, replies)
+        self.estimate = call if self.one_decision else call * max(1, len(replies))
 
     async def perform(self, experiment: Experiment) -> TrialRun:
         label = f"{self.label} sample {next(self._numbers)}"

@@ -26,9 +26,13 @@ def with_cache_mark(preamble: Json) -> Json:
     return preamble | {last_part: [*blocks, last | {"cache_control": {"type": "ephemeral"}}]}
 
 
+def is_cached(request: "Request") -> bool:
+    """Whether a request asks for the prompt cache, and is long enough to get it."""
+    return b'"cache_control":' in request.body and estimate_tokens(len(request.body)) >= SHORTEST_CACHED_TOKENS
+
+
 def shared_prefixes(request: "Request") -> list[int]:
     """Hashes of what other requests may share with this one: all before its messages, and the whole if it is cached."""
     preamble, _, _ = request.body.partition(b',"messages":[')
-    is_cached = b'"cache_control":' in request.body and estimate_tokens(len(request.body)) >= SHORTEST_CACHED_TOKENS
-    prefixes = [preamble, request.body] if is_cached else [preamble]
+    prefixes = [preamble, request.body] if is_cached(request) else [preamble]
     return list(dict.fromkeys(map(hash, prefixes)))

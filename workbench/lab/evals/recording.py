@@ -166,8 +166,8 @@ class PinnedRecording:
 
     def estimate(self, prices: Prices) -> CostEstimate:
         replies = [step for step in self.history.steps if isinstance(step, Reply) and step.id >= self.start.id]
-        tokens = RequestBuilder(self._session).sent_for(replies[-1]).tokens
-        return CostEstimate.of(self.model, tokens, len(replies), prices)
+        request = RequestBuilder(self._session).sent_for(replies[-1])
+        return CostEstimate.of_request(request, prices, self.model, replies) * len(replies)
 
     def new_session(self) -> Session:
         """Return a copy for one run."""

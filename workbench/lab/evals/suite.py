@@ -146,7 +146,7 @@ class Suite:
 
     @property
     def estimate(self) -> CostEstimate:
-        """What it takes if each run makes the calls that its test records or expects, with no help from the cache."""
+        """What it takes if each run makes the calls that its test records or expects."""
         return sum((variant.estimate for variant in self._variants), CostEstimate()) * self.samples
 
     @property

@@ -38,7 +38,7 @@ class AgentVersion:
         self.is_old = is_old
         self._chosen_model = chosen_model
         self._recorded_tests = [test for test in tests if test.case.recording]
-        self._call_estimates: dict[tuple[str, int], CostEstimate] = {}
+        self._call_estimates: dict[tuple[str, int, int], CostEstimate] = {}
 
     def load(self, runtime: AgentRuntime) -> None:
         """Take the agent as it is now, with this version's model. The runtime keeps its own."""
@@ -58,12 +58,16 @@ class AgentVersion:
         self.model = spec.model
         self.prompt_tokens = estimate_tokens(len(canonical([spec.system, [tool.definition for tool in spec.tools]])))
 
-    def estimate(self, model: str, tokens: int, calls: int) -> CostEstimate:
+    def estimate(self, model: str, tokens: int, calls: int, shared_tokens: int = 0) -> CostEstimate:
         if not calls:
             return CostEstimate()
-        key = model, math.ceil(tokens / _TOKEN_STEP) * _TOKEN_STEP
+        settings = self.runtime.agent.settings
+        tokens = math.ceil(tokens / _TOKEN_STEP) * _TOKEN_STEP
+        if not settings.prompt_cache:
+            shared_tokens = 0
+        key = model, tokens, shared_tokens
         if key not in self._call_estimates:
-            self._call_estimates[key] = CostEstimate.of(*key, 1, self.runtime.agent.settings.prices)
+            self._call_estimates[key] = CostEstimate.of(model, tokens, settings.prices, shared_tokens=shared_tokens)
         return self._call_estimates[key] * calls
 
 
@@ -79,14 +83,14 @@ class CaseVariant:
 
     @cached_property
     def estimate(self) -> CostEstimate:
-        """What a run takes if it makes the calls that its test records or expects, with no help from the cache."""
+        """What a run takes if it makes the calls that its test records or expects."""
         case, version = self.test.case, self.version
         played = max(0, min(case.max_turns - len(case.messages), _TYPICAL_TURNS)) if case.user else 0
         calls = len(case.messages) + played
         if not is_trigger_test(case.expect):
             calls += max(len(case.recorded), len(case.expect.calls))
         own_tokens = estimate_tokens(len(canonical([case.messages, case.recorded, case.user])))
-        of_agent = version.estimate(version.model, version.prompt_tokens + own_tokens, calls)
+        of_agent = version.estimate(version.model, version.prompt_tokens + own_tokens, calls, version.prompt_tokens)
 
         helper_tokens = _HELPER_PROMPT_TOKENS + own_tokens + calls * TYPICAL_OUTPUT_TOKENS
         of_helper = version.estimate(self.helper.model, helper_tokens, len(case.expect.judge) + played)

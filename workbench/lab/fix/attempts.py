@@ -30,12 +30,12 @@ from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy, request_with
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
-from workbench.session.spend import Spend, estimate_tokens
-from workbench.session.steps import Reply, Step, canonical
+from workbench.session.spend import Spend
+from workbench.session.steps import Reply, Step
 from workbench.session.tree import Branch, Session
 from workbench.sources.variants import FileEdit
 from workbench.util.json_fields import Json
-from workbench.util.text import counted
+from workbench.util.text import counted, one_line
 
 FixFinding = Literal["fixed", "unproven", "inconclusive"]
 
@@ -43,6 +43,7 @@ MOST_ATTEMPTS = 10
 _GUESSES = 3  # attempts before the cause is searched for
 _TYPICAL_SAMPLES = 16
 _TYPICAL_PROPOSALS = 2
+_SHOWN_CHARS = 160
 
 
 class Fix:
@@ -117,20 +118,16 @@ class Fix:
 
     @property
     def estimate(self) -> CostEstimate:
-        """What it takes if one of the first two edits works, with no help from the cache."""
+        """What it takes if one of the first two edits works."""
         sample = self.before.variant.estimate
         if self.goal.kind == "should":
-            sample += self._helper_call(self._run_material())
+            sample += self.helper.estimate(self._run_material())
         return sample * _TYPICAL_SAMPLES + self._proposal().estimate * _TYPICAL_PROPOSALS + self.tests.estimate
 
     @property
     def plan(self) -> list[str]:
         """What it is going to do, in sentences. The first has the cost."""
         return wording.plan_of(self)
-
-    def _helper_call(self, material: Json) -> CostEstimate:
-        tokens = estimate_tokens(len(canonical(material)))
-        return CostEstimate.of(self.helper.model, tokens, 1, self._runtime.agent.settings.prices)
 
     # Running
 
@@ -200,14 +197,11 @@ class Fix:
         }
         if self.causes:
             material["cause"] = [cause._asdict() for cause in self.causes]
-        return ProposalVariant(self.helper, material, self._helper_call(material))
+        return ProposalVariant(self.helper, material, self.helper.estimate(material))
 
     def _reason_to_drop(self, candidate: CandidateEdit, reply: Reply) -> str:
         if not candidate.edits:
-            nothing = (
-                "The helper model proposed no edit." if reply.complete else "The helper model's reply was cut off."
-            )
-            return " ".join(candidate.dropped) or nothing
+            return " ".join(candidate.dropped) or _why_no_edit(reply)
         same = [each for each in self.attempts if each.side and each.candidate.after == candidate.after]
         if len(same) > 1 or any(each.status != "unproven" for each in same):  # bad luck earns one more try
             return f"It repeats edit {same[0].number}."
@@ -296,6 +290,14 @@ class Fix:
         await reload()
         self.tests.write_locks([*still_passed, self.new_test.test] if is_as_tried else still_passed)
         return self.test_file
+
+
+def _why_no_edit(reply: Reply) -> str:
+    """The helper reads this at its next attempt, so it names the tool."""
+    if not reply.complete:
+        return "The helper model's reply was cut off."
+    said = f' It said: "{one_line(reply.text, _SHOWN_CHARS)}"' if reply.text.strip() else ""
+    return f"The helper model proposed no edit: it did not call propose_edit.{said}"
 
 
 def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Session:

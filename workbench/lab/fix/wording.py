@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from workbench.session.effects import state_notes
-from workbench.session.spend import dollars
 from workbench.util.text import counted
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ def plan_of(fix: "Fix") -> list[str]:
     estimate, budget = fix.estimate, fix.experiment.budget
     files = ", ".join(fix.files) if len(fix.files) <= _FILES_NAMED else counted(len(fix.files), "file")
     sentences = [
-        f"Estimated cost: {dollars(estimate.dollars)}, for about {estimate.calls} model calls. Budget: {budget}.",
+        f"Estimated cost: {estimate}, for about {estimate.calls} model calls. Budget: {budget}.",
         f"It may edit {files}. Each edit is sampled from step {fix.start.number}, on {fix.model}.",
     ]
     if fix.tests.all:
@@ -38,7 +37,13 @@ def verdict_of(fix: "Fix") -> str:
         return f"Inconclusive. {stopped or next(unjudged, 'It has not finished.')}"
     if not fix.before.rate.hits:
         return f"Nothing to fix: with today's files, the agent went wrong in {fix.before.rate} samples."
-    return f"No edit was proven in {counted(len(fix.attempts), 'attempt')}. {stopped}".strip()
+    sentences = [f"No edit was proven in {counted(len(fix.attempts), 'attempt')}.", stopped]
+    if all(attempt.status == "dropped" for attempt in fix.attempts):
+        sentences.append(
+            f"The helper model, {fix.helper.model}, proposed nothing that could be tried. "
+            "Set helper_model in workbench.toml to a stronger one."
+        )
+    return " ".join(filter(None, sentences))
 
 
 def notes_on(fix: "Fix") -> list[str]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from workbench.analysis.query import Query
 from workbench.errors import InputError
-from workbench.lab.budget import Budget
+from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.rates import Rate
 from workbench.lab.scores import Score, ScoreTally
 from workbench.lab.trials import Experiment, TrialResult
@@ -17,7 +17,7 @@ from workbench.lab.why.hints import prior_weights
 from workbench.lab.why.pieces import Piece, RequestPieces
 from workbench.lab.why.posterior import Removal
 from workbench.lab.why.recorded import RecordedRequest
-from workbench.lab.why.search import NOTHING, ROUND_SIZE, Probe, Search, Suspect
+from workbench.lab.why.search import ROUND_SIZE, Probe, Search, Suspect
 from workbench.lab.why.wording import verdict_of
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.steps import Reply, Step
@@ -98,11 +98,11 @@ class Why:
     def expected_calls(self) -> int:
         """About how many model calls the search will have made in the end, within the budget."""
         calls = max(TYPICAL_CALLS, self.budget.spent.model_calls + 2 * ROUND_SIZE)
-        return min(calls, self.budget.calls or calls)
+        return calls if self.budget.calls is None else min(calls, self.budget.calls)
 
-    def estimated_cost(self, calls: int | None = None) -> float | None:
-        """The cost in dollars of `calls`, or else of `expected_calls`. None if the model has no known price."""
-        return (self._variant(Probe(NOTHING)).estimate * (calls or self.expected_calls)).dollars
+    def estimate(self, calls: int) -> CostEstimate:
+        """What so many calls are expected to cost."""
+        return CostEstimate.of_request(self._editable.request, self._prices, like=[self.reply]) * calls
 
     # Running
 

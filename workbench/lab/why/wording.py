@@ -19,11 +19,11 @@ _MOST_NAMED = 4
 
 def cost_in_words(why: "Why") -> str:
     """The estimate, for before the search."""
-    typical, most = why.estimated_cost(), why.budget.calls
-    if not typical or (most and most <= why.expected_calls):
-        return dollars(typical)
-    highest = dollars(why.estimated_cost(most)) if most else str(why.budget)
-    return f"{dollars(typical)} for one clear cause, and up to {highest}"
+    typical, most = why.estimate(why.expected_calls), why.budget.calls
+    if not typical.dollars or (most is not None and most <= why.expected_calls):
+        return str(typical)
+    highest = dollars(why.estimate(most).dollars) if most else str(why.budget)
+    return f"{typical} for one clear cause, and up to {highest}"
 
 
 def verdict_of(why: "Why") -> str:
@@ -40,7 +40,7 @@ def verdict_of(why: "Why") -> str:
     stopped = why.experiment.stopped or "It has not finished."
     if len(why.samples) >= _SAMPLES_FOR_NO_SINGLE_PLACE and why.budget.used_up():
         stopped = f"The search found no single place: the cause may be spread over many lines, or be weak. {stopped}"
-    if named:
+    if named and any(sample.score.status == "hit" for sample in why.samples):  # until then they are only the prior
         return f"Inconclusive. {stopped} Likeliest so far, but not proven: {_joined(named)}."
     return f"Inconclusive. {stopped}"
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from workbench.agent.files import Problem
 from workbench.errors import InputError
-from workbench.session.spend import dollars
 from workbench.tui.actions import agent, approvals, runs, sessions
 from workbench.tui.actions.findings import run_and_show, show_findings
 from workbench.tui.labels import joined, model_cost
@@ -99,7 +98,7 @@ async def _ask_and_run(screen: MainScreen, earlier: "Suite | None") -> None:
 
     def describe(suite: "Suite") -> Section:
         return [
-            paragraph((f"Estimated cost: {dollars(suite.estimate.dollars)}", WARN + STRONG)),
+            paragraph((f"Estimated cost: {suite.estimate}", WARN + STRONG)),
             paragraph(f"{suite.description}, on {', '.join(suite.models) or debugger.model}"),
             paragraph(("Recorded results are reused, and no write runs outside a sandbox.", MUTED)),
         ]
