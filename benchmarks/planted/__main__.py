@@ -65,10 +65,19 @@ def _fix_cell(result: Json) -> str:
 @click.option("--key", default="dummy", envvar="BENCHMARK_API_KEY", show_envvar=True, help="The key for URL.")
 @click.option("--only", multiple=True, type=click.Choice([fault.name for fault in FAULTS]))
 @click.option("--runs", default=4, show_default=True, help="Plain runs that show each fault's rate.")
-@click.option("--budget", default="200", show_default=True, help="For each `why` and each `fix`.")
+@click.option("--why-calls", default=200, show_default=True, help="The budget of each `why`.")
+@click.option("--fix-calls", default=200, show_default=True, help="The budget of each `fix`. 0 leaves it out.")
 @click.option("--concurrency", default=1, show_default=True)
 def main(
-    url: str, model: str, folder: Path, key: str, only: tuple[str, ...], runs: int, budget: str, concurrency: int
+    url: str,
+    model: str,
+    folder: Path,
+    key: str,
+    only: tuple[str, ...],
+    runs: int,
+    why_calls: int,
+    fix_calls: int,
+    concurrency: int,
 ) -> None:
     """URL serves the Messages API, or Chat Completions if MODEL begins with openai:."""
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder / "home")}
@@ -82,12 +91,14 @@ def main(
         if not commands.folder.exists():
             fault.write(commands.folder, model, concurrency)
         bad = commands.bad_runs(fault, runs)
-        cells = ["not run", "", "not run", ""]
+        why_cells = fix_cells = ("not run", "")
         if bad:
-            why = commands.result_of("why", "why", bad[0], "--query", fault.query, "--budget", budget)
-            fix = commands.result_of("fix", "fix", bad[0], "--never", fault.query, "--budget", budget)
-            cells = [_why_cell(fault, why), str(why["model_calls"]), _fix_cell(fix), str(fix["model_calls"])]
-        table.add(fault.name, f"{len(bad)} of {runs}", *cells)
+            why = commands.result_of("why", "why", bad[0], "--query", fault.query, "--budget", str(why_calls))
+            why_cells = _why_cell(fault, why), str(why["model_calls"])
+        if bad and fix_calls:
+            fix = commands.result_of("fix", "fix", bad[0], "--never", fault.query, "--budget", str(fix_calls))
+            fix_cells = _fix_cell(fix), str(fix["model_calls"])
+        table.add(fault.name, f"{len(bad)} of {runs}", *why_cells, *fix_cells)
     click.echo(table)
 
 
