@@ -24,6 +24,8 @@ class PlantedFault:
         (folder / "prompts/system.md").write_text("\n".join(self.prompt) + "\n")
         settings = f"model = {json.dumps(model)}\nmax_tokens = 48\nconcurrency = {concurrency}\n"
         (folder / "workbench.toml").write_text(settings)
+        if not self.tools:
+            return
         code = "from workbench import tool\n"
         for signature, description in self.tools.items():
             code += f'\n\n@tool\ndef {signature} -> str:\n    """{description}"""\n    return "Done."\n'

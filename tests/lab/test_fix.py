@@ -89,6 +89,8 @@ async def test_proposals_that_may_not_be_tried_cost_no_sample(api, bad_run, tmp_
     assert [each.status for each in fix.attempts] == ["dropped"] * 10
     assert [reason for reason, each in zip(proposals, fix.attempts, strict=True) if reason not in each.outcome] == []
     assert fix.finding == "unproven" and fix.edits == [] and len(api.requests) == 4 + 10
+    assert api.model.asked[2]["earlier_attempts"][1]["edits"] == [{"file": PROMPT, "old": "Never refund.", "new": GOOD}]
+    assert "No search pointed" in fix.notes[-1]
     assert (tmp_path / PROMPT).read_text() == RULES and not (tmp_path / "evals").exists()
 
 
@@ -99,6 +101,17 @@ async def test_an_edit_that_breaks_a_test_is_no_fix_but_a_test_that_failed_anywa
     assert [(each.status, each.broken_tests) for each in fix.attempts] == [("breaks_tests", ["greets"]), ("proven", [])]
     assert "1 test did not pass without it either: old." in fix.notes
     assert [each.status for each in debugger.test_offline("greets", "old")] == ["passed", "stale"]
+
+
+async def test_a_proposal_with_no_old_text_adds_a_line_at_the_end(bad_run, tmp_path):
+    def agent(body):
+        tool = "get_order_status" if GOOD in json.dumps(body) else "issue_refund"
+        return "Found." if results_in(body) else call(tool, order_id="ORD-1042")
+
+    debugger = await bad_run(Models(edit("", GOOD, "tools/shop.py"), edit("", GOOD), agent=agent))
+    fix = await debugger.fix(never=NEVER, apply=True)
+    assert [each.status for each in fix.attempts] == ["dropped", "proven"]
+    assert (tmp_path / PROMPT).read_text() == f"{RULES}{GOOD}\n"
 
 
 async def test_a_helper_that_only_talks_is_named_with_the_way_out(bad_run):

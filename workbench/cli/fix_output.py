@@ -125,5 +125,6 @@ def _attempt_json(attempt: FixAttempt) -> Json:
         "status": attempt.status,
         "outcome": attempt.outcome,
         "edits": _edits_json(attempt),
+        "proposed": attempt.candidate.proposed,
         "broken_tests": attempt.broken_tests,
     }

@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.fix import wording
 from workbench.lab.fix.candidates import CandidateEdit, ProposalReader
-from workbench.lab.fix.cause import CauseLine, search_for_cause
+from workbench.lab.fix.cause import GUESSES, CauseLine, pays_for_a_search, search_for_cause
 from workbench.lab.fix.checks import CannotTell, PinnedTests
 from workbench.lab.fix.copying import CaseDetails
 from workbench.lab.fix.editable import editable_texts, texts_on_disk
@@ -40,7 +40,6 @@ from workbench.util.text import counted, one_line
 FixFinding = Literal["fixed", "unproven", "inconclusive"]
 
 MOST_ATTEMPTS = 10
-_GUESSES = 3  # attempts before the cause is searched for
 _TYPICAL_SAMPLES = 16
 _TYPICAL_PROPOSALS = 2
 _SHOWN_CHARS = 160
@@ -138,7 +137,7 @@ class Fix:
             self._begin("Sampling the agent as it is")
             await self._prover.see_it_happen()
             while self._goes_on():
-                if len(self.attempts) == _GUESSES:
+                if len(self.attempts) == GUESSES and pays_for_a_search(self.experiment.budget):
                     self._begin("Searching for the cause")
                     self.causes = await search_for_cause(
                         self._session, self.experiment, self.goal, self.start, on_change
@@ -311,8 +310,7 @@ def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Se
 
 
 def _attempt_as_material(attempt: FixAttempt) -> Json:
-    edits = [{"file": edit.file, "old": edit.old, "new": edit.new} for edit in attempt.candidate.edits]
-    material: Json = {"edits": edits, "outcome": attempt.outcome}
+    material: Json = {"edits": attempt.candidate.proposed, "outcome": attempt.outcome}
     if attempt.side and attempt.side.rate.hits:
         material["the_agent_then_did"] = attempt.side.behaviour(bad=True)
     return material

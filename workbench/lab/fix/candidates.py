@@ -33,6 +33,7 @@ class CandidateEdit:
     after: dict[str, str] = field(default_factory=dict)
     edits: list[FileEdit] = field(default_factory=list)  # of the files as they are written, in order
     patches: list[FileEdit] = field(default_factory=list)  # the same, as a variant needs them
+    proposed: list[Json] = field(default_factory=list)  # the arguments of each call, as the helper gave them
     dropped: list[str] = field(default_factory=list)  # why each other edit of the proposal was left out
 
     def hunks(self, file: str, context: int = 2) -> list[str]:
@@ -58,7 +59,7 @@ class ProposalReader:
 
     def read(self, calls: list[Json]) -> CandidateEdit:
         """`calls` has the arguments of each `propose_edit`. The result has no edits if all were dropped."""
-        candidate = CandidateEdit()
+        candidate = CandidateEdit(proposed=calls)
         for arguments in calls:
             try:
                 self._add(candidate, _edit_from(arguments))
@@ -68,6 +69,8 @@ class ProposalReader:
 
     def _add(self, candidate: CandidateEdit, proposed: FileEdit) -> None:
         file, old, new = self._files.name_of(proposed.file), proposed.old, proposed.new
+        if not old.strip():
+            old, new = self._addition_to(file, new)
         source = self._text_holding(file, old)
         self._refuse_new_text(old, new)
         before = candidate.after.get(file, self._on_disk[file])
@@ -82,11 +85,23 @@ class ProposalReader:
             as_written if source.kind == "constant" else FileEdit(source.patched_as or file, old, new)
         )
 
-    def _text_holding(self, file: str, old: str) -> EditableText:
+    def _addition_to(self, file: str, text: str) -> tuple[str, str]:
+        """The old and new text that put `text` on a line after a file's last. Models ask for that with no old text."""
+        kinds = {each.kind for each in self._texts_in(file)}
+        before = self._on_disk[file].rstrip()
+        if kinds != {"file"} or not before:
+            raise _Dropped("Its old text is empty. To add a line, quote the line before it in both old and new.")
+        edit = _edit_between(file, before, f"{before}\n{text.strip()}")
+        return edit.old, edit.new
+
+    def _texts_in(self, file: str) -> list[EditableText]:
         texts = [each for each in self._texts if each.file == file]
         if not texts or file not in self._on_disk:
             raise _Dropped(f"{one_line(file)} is not one of the agent's prompts, skills or tool descriptions.")
-        holding = [each for each in texts if old in each.text]
+        return texts
+
+    def _text_holding(self, file: str, old: str) -> EditableText:
+        holding = [each for each in self._texts_in(file) if old in each.text]
         if not holding:
             raise _Dropped(f'The instructions in {file} do not have the text "{one_line(old)}".')
         if len(holding) > 1 or holding[0].text.count(old) > 1:
@@ -111,8 +126,6 @@ def _edit_from(arguments: Json) -> FileEdit:
     if len(texts) < len(values) or _NOT_TEXT.search("".join(texts)):
         raise _Dropped("Its file, old and new are not all plain text.")
     file, old, new = texts
-    if not old.strip():
-        raise _Dropped("Its old text is empty. To add a line, quote the line before it in both old and new.")
     if old.strip() == new.strip():
         raise _Dropped("It changes nothing.")
     return FileEdit(file, old, new)

@@ -13,6 +13,7 @@ from workbench.session.history import History
 from workbench.session.steps import Reply
 from workbench.session.tree import Session
 
+GUESSES = 3  # attempts before the cause is searched for
 _SHARE_OF_THE_BUDGET = 0.5  # of what is left. The rest is for the attempts that follow
 _FEWEST_CALLS = 20  # no search ends in fewer
 _MOST_CALLS = 100
@@ -28,8 +29,7 @@ async def search_for_cause(
 ) -> list[CauseLine] | None:
     """The lines without which the model does not do what it did at `reply`. None if that could not be told."""
     budget = _part_of(experiment.budget)
-    if budget is None:
-        return None
+    assert budget, "ask pays_for_a_search first"
     try:
         why = Why(session, experiment.runtime, reply, budget, _query_to_explain(goal, reply, session))
     except InputError:
@@ -39,6 +39,10 @@ async def search_for_cause(
     if why.finding == "inconclusive":
         return None
     return [CauseLine(piece.place or piece.title, piece.text) for piece in why.causes]
+
+
+def pays_for_a_search(budget: Budget) -> bool:
+    return _part_of(budget) is not None
 
 
 def _query_to_explain(goal: FixGoal, reply: Reply, session: Session) -> Query | None:

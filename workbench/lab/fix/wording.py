@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from workbench.lab.fix.cause import GUESSES
 from workbench.session.effects import state_notes
 from workbench.util.text import counted
 
@@ -56,6 +57,8 @@ def notes_on(fix: "Fix") -> list[str]:
     if fix.scorer.at_first_new_call:
         notes.append("A sample counts as wrong if it first makes another call that has no recorded answer.")
     notes += [f"The search found a cause at {cause.place}: {cause.text}" for cause in fix.causes or ()]
+    if fix.causes is None and not proven and len(fix.attempts) > GUESSES:
+        notes.append("No search pointed the attempts at a line: it was inconclusive, or the budget was too small.")
     if fix.causes == []:
         notes.append("The search found no line that causes it.")
     return notes
