@@ -67,7 +67,7 @@ async def test_the_wait_before_a_retry_can_be_cancelled(api, shop):
     running.cancel()
     await asyncio.wait([running])
     assert status_of(rig.history.steps)[1].reason == "cancelled"
-    assert await rig.run() is None
+    assert await asyncio.wait_for(rig.run(), 30) is None  # and not after the rest of the 50 seconds
 
 
 async def test_text_and_thinking_stream_before_the_reply_is_done(api, shop):

@@ -125,6 +125,10 @@ class ModelClient:
         self._idle.clear()
         try:
             return await self._ask_with_retries(request, on_delta, on_retry)
+        except asyncio.CancelledError:
+            if self._active_calls == 1:  # the user gave up waiting, so their next call must not wait on in silence
+                self.limiter.release_hold()
+            raise
         finally:
             self._active_calls -= 1
             if self._active_calls == 0:

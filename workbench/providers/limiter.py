@@ -53,6 +53,10 @@ class RateLimiter:
             self._running -= 1
             self._slot_freed.set()
 
+    def release_hold(self) -> None:
+        """Forget the last `retry-after`. If the API is still busy, it says so again."""
+        self._held_until = 0.0
+
     async def _wait_for_turn(self) -> None:
         while True:
             held_for = self._held_until - time.monotonic()
