@@ -22,6 +22,7 @@ async def test_the_welcome_offers_questions_and_skills_on_a_small_screen(bare):
     )
     async with seated(bare, size=(80, 24)) as seat:
         await seat.see("› One [b]? › Two", "refunds How to refund", within=seat.main.chat)
+        await seat.see("Try this", "T Keep the run as a test", within=seat.main.history)
         await seat.press("down", "down")
         assert seat.main.box.text == "Two"
         await seat.press("up", "up")
@@ -99,30 +100,29 @@ async def test_the_whole_job_on_the_example_with_no_key(example):
     async with seated(example, size=(100, 30)) as seat:
         await seat.see("› Order #3310 is late")
         await seat.press("down", "enter")
-        await seat.rest("✗ issue_refund ORD-3310", "ready")
+        await seat.rest("✗ issue_refund ORD-3310", "ready", "a call failed: esc, then W asks why, X fixes it")
 
         await seat.press("escape", "up", "up", "up", "e")
         await seat.fill("Edit the result", '{"status": "delivered"}')
         await seat.rest("edited")
         await seat.press("c")
-        await seat.rest("I did not call issue_refund")
+        await seat.rest("I did not call issue_refund", "d compares it")
         assert calls_of(seat) == ["load_skill", "get_order_status"]
 
         await seat.press("[", "W")
         await seat.answer("Estimated cost", "enter")
         await seat.see("The cause is at skills/refunds/SKILL.md:10", "esc close")
-        await seat.press("escape")
-        await seat.rest()
 
         await seat.press("X")
-        await seat.answer("Estimated cost", "enter")
+        await seat.answer("sampled from step 6", "enter")
         await seat.see("Fixed.", "apply the edit")
         await seat.press("a")
-        await seat.rest("Wrote skills/refunds/SKILL.md", "stale")
+        await seat.rest("Wrote skills/refunds/SKILL.md", "stale", "r reruns from step 4", "branch 1 of 2")
         assert skill.read_text() == before.replace(flaw, "") != before
 
         await seat.press("r")
-        await seat.rest("branch 3 of 3", "ready")
+        await seat.rest("branch 3 of 3", "ready", "T keeps it as a test")
+        assert seat.lines[-1].startswith(" e edit  r rerun  W why  X fix  T keep as test")
         assert calls_of(seat) == ["load_skill", "get_order_status"]
         assert [verdict.status for verdict in await seat.debugger.test()] == ["passed"] * 5
         skill.write_text(before)

@@ -36,6 +36,19 @@ async def test_from_a_log_to_a_failed_run_beside_its_twin_and_on_to_why(api, tmp
     assert api.requests == []
 
 
+async def test_a_failed_run_is_fixed_from_beside_its_twin(api, tmp_path):
+    prompt = "You book flights for our customers.\nAlways give a Gold member a seat in business class.\n"
+    write_files(tmp_path, {"prompts/system.md": prompt})
+    async with at_table(saved(tmp_path / "log.json", bookings(prompt)), (100, 30)) as seat:
+        await seat.see("12 failed", "100% of failed")
+        await seat.press("tab", "enter")
+        await seat.answer("12 of 40 runs", "d")
+        await seat.answer("X fix", "X")
+        await seat.answer("what should it have done?")
+        await seat.type("book economy")
+        await seat.see("Estimated cost", "It may edit", "sampled from step 4")
+
+
 async def test_a_folder_of_logs_is_filtered_sorted_and_opened(tmp_path):
     for number, record in enumerate(bookings()[8:16]):
         saved(tmp_path / f"[b]{number}.json", record)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from workbench.tui.view_state import ViewState
 
+MAIN_GROUP = "Start here"  # the few actions that do the job, which come first everywhere
+
 _SPELLINGS = {
     "question_mark": "?",
     "slash": "/",

@@ -26,7 +26,7 @@ from workbench.tui.panes.history import HistoryPane
 from workbench.tui.panes.inspector import SKILLS, Inspector
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.status import notices, status_line, title_bar
-from workbench.tui.textual_private import is_toast_showing
+from workbench.tui.textual_private import dismiss_notices, is_toast_showing
 from workbench.tui.view_state import ViewState
 from workbench.util.text import visible
 
@@ -133,6 +133,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         for pane in panes.values():
             if pane.display != (pane in shown):
                 pane.display = pane in shown
+        self.chat.is_alone = shown == [self.chat]
         if self.zoomed:
             return []
         return [name for name, pane in panes.items() if pane not in shown]
@@ -229,6 +230,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     async def ask(self, dialog: Screen[T]) -> T:
         """Show a dialog, and wait for its answer."""
+        dismiss_notices(self.app)
         return await self.app.push_screen_wait(dialog)
 
     def tell(self, message: str, *, problem: bool = False) -> None:

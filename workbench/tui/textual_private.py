@@ -1,7 +1,7 @@
 """The only module that uses PRIVATE NAMES OF TEXTUAL. Check each of them when Textual is upgraded.
 
-They are `App._handle_exception`, `App._fatal_error`, `App._exit_renderables`, `App._notifications` and
-`keys._character_to_key`.
+They are `App._handle_exception`, `App._fatal_error`, `App._exit_renderables`, `App._notifications`,
+`App._unnotify` and `keys._character_to_key`.
 """
 
 from typing import Any
@@ -18,6 +18,13 @@ def key_name(character: str) -> str:
 
 def is_toast_showing(app: App[Any], message: str) -> bool:
     return any(notification.message == message for notification in app._notifications)
+
+
+def dismiss_notices(app: App[Any]) -> None:
+    """Take away the toasts, except those that tell of a problem."""
+    for notification in list(app._notifications):
+        if notification.severity != "error":
+            app._unnotify(notification)
 
 
 class CrashReportingApp(App[None], inherit_bindings=False):

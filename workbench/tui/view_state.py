@@ -93,6 +93,7 @@ class ViewState:
         self.other_agent_accepted = False
         self.watch: Budget | None = None  # set while every save starts a rerun
         self.last_findings: Callable[[], Awaitable[None]] | None = None  # shows them again
+        self.failed_test: Branch | None = None  # the run of a test that failed, opened from its verdict
         if self.session.read_only:
             with suppress(WorkbenchError):  # it stays read-only, and the banner says why
                 debugger.make_writable()
@@ -160,6 +161,14 @@ class ViewState:
     def rerun_start(self) -> Step | None:
         """Where a rerun would start: at the first stale reply. None means the first model call."""
         return next(iter(self.timeline.stale.values()), None)
+
+    @property
+    def has_finished_rerun(self) -> bool:
+        """Whether the branch in view is a rerun that has ended, or has got as far as another program's run can."""
+        fork = self.branch.fork
+        if self.busy or self.replay or not fork or not fork.resend or fork.sample:
+            return False
+        return not self.status.can_advance or bool(self.is_programs_run and self.recorded_decision)
 
     def select(self, index: int) -> None:
         self.picked = None if index == self.timeline.newest else index

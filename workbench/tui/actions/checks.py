@@ -170,6 +170,8 @@ async def _show_verdicts(
             await runs.show_runs_in(screen, [suite.results_folder])
     elif chosen.sessions:
         await sessions.open_file(screen, Path(chosen.sessions[0]))
+        if chosen.status == "failed":
+            screen.state.failed_test = screen.state.branch
         screen.go_to(screen.history)
     else:
         await agent.open_at(screen, chosen.path, 1)

@@ -1,10 +1,11 @@
 """Asking the model many times: samples and why."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from workbench.errors import InputError
 from workbench.session.steps import Reply
-from workbench.tui.actions import agent, approvals, branches, checks
+from workbench.tui.actions import agent, approvals, branches, checks, fix
 from workbench.tui.actions.findings import run_and_show, show_findings
 from workbench.tui.screen import MainScreen
 
@@ -58,6 +59,7 @@ async def samples(screen: MainScreen) -> None:
 
 
 async def _show_samples(screen: MainScreen, sampling: "Sampling") -> None:
+    from workbench.tui.dialogs.findings import FollowUp
     from workbench.tui.reports.samples import samples_report
 
     async def open_group(group: list["Sample"]) -> None:
@@ -66,13 +68,16 @@ async def _show_samples(screen: MainScreen, sampling: "Sampling") -> None:
         elif not await branches.pick_among(screen, "Open a sample", [sample.branch for sample in group]):
             await _show_samples(screen, sampling)
 
-    pin = checks.pin if screen.state.branch is sampling.recorded else None
-    await show_findings(screen, "Samples", lambda: samples_report(sampling), "open a sample", open_group, pin=pin)
+    pin = None
+    if screen.state.branch is sampling.recorded:
+        pin = FollowUp("T", "keep as a test", lambda: checks.pin(screen))
+    await show_findings(screen, "Samples", lambda: samples_report(sampling), "open a sample", open_group, follow_up=pin)
 
 
 async def why(screen: MainScreen) -> None:
     """Look for the cause of a reply. It asks only the model, so none of the folder's code is loaded."""
     from workbench.debugger.findings import DEFAULT_WHY_BUDGET
+    from workbench.tui.dialogs.findings import FollowUp
     from workbench.tui.dialogs.form import Form, FormField
     from workbench.tui.reports.why import why_plan, why_report
 
@@ -107,9 +112,21 @@ async def why(screen: MainScreen) -> None:
         else:
             raise InputError("This piece comes from no file here. The inspector's Request tab has it.")
 
+    async def fix_it() -> None:
+        if state.branch is not branch:  # F brings the findings back on any branch
+            debugger.switch(branch)
+        want = shlex.join(search.behaviour.missing)
+        never = "" if want else search.behaviour.query
+        await fix.ask_and_fix(screen, search.reply, never=never, want=want)
+
     async def show() -> None:
         await show_findings(
-            screen, "Why", lambda: why_report(search, finished=not state.busy), "open it there", open_piece
+            screen,
+            "Why",
+            lambda: why_report(search, finished=not state.busy),
+            "open it there",
+            open_piece,
+            follow_up=FollowUp("X", "fix it", fix_it),
         )
 
     await run_and_show(screen, lambda: debugger.run_why(search, state.on_change), show)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from workbench.tui.screen import MainScreen
 
 if TYPE_CHECKING:
-    from workbench.tui.dialogs.findings import FindingsReport
+    from workbench.tui.dialogs.findings import FindingsReport, FollowUp
 
 T = TypeVar("T")
 
@@ -18,19 +18,19 @@ async def show_findings(
     enter_hint: str,
     open_row: Callable[[T], Awaitable[None]],
     *,
-    pin: Callable[[MainScreen], Awaitable[None]] | None = None,
+    follow_up: "FollowUp | None" = None,
 ) -> None:
-    """Keep a report on the screen as it changes. `enter_hint` says what `open_row` does, and `pin` is what T does."""
-    from workbench.tui.dialogs.findings import PIN, Findings
+    """Keep a report on the screen as it changes. `enter_hint` says what `open_row` does."""
+    from workbench.tui.dialogs.findings import Findings, FollowUp
 
-    dialog = Findings(title, screen.state, report, enter_hint, can_pin=pin is not None)
+    dialog = Findings(title, screen.state, report, enter_hint, follow_up)
     screen.repaint_dialog = dialog.update
     try:
         chosen = await screen.ask(dialog)
     finally:
         screen.repaint_dialog = lambda: None
-    if pin and chosen == PIN:
-        await pin(screen)
+    if isinstance(chosen, FollowUp):
+        await chosen.run()
     elif chosen:
         await open_row(chosen)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from workbench.analysis.query import word_for
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
-from workbench.session.steps import Reply
+from workbench.session.steps import Step
 from workbench.tui.actions import approvals
 from workbench.tui.actions.findings import run_and_show
 from workbench.tui.screen import MainScreen
@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from workbench.debugger.fix_findings import Fix
 
 
-def hint(state: ViewState) -> str:
-    is_the_agents = isinstance(state.selected, Reply) or state.timeline.invocation(state.selected)
-    return "fix" if is_the_agents and not state.busy and not state.replay else ""
-
-
 async def fix(screen: MainScreen) -> None:
+    await ask_and_fix(screen, screen.state.picked_step)
+
+
+async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "", want: str = "") -> None:
+    """Show the form, with these queries filled in, and run the fix from `step`."""
     from workbench.debugger.fixing import DEFAULT_FIX_BUDGET
     from workbench.tui.dialogs.form import Form, FormField
     from workbench.tui.reports.fix import fix_plan
     from workbench.tui.reports.help import QUERY_HELP
 
     state, debugger = screen.state, screen.debugger
-    branch, step = state.branch, state.picked_step
+    branch = state.branch
     if not state.timeline.history.replies:
         raise InputError("The model has not replied on this branch yet.")
     await debugger.preload_prices()
@@ -44,14 +44,15 @@ async def fix(screen: MainScreen) -> None:
 
     blanks = [
         FormField("it should", placeholder="in a sentence, such as: ask before it refunds"),
-        FormField("or never", placeholder="a query, such as: tool:issue_refund"),
-        FormField("or I want", placeholder="a query, such as: skill:refunds"),
+        FormField("or never", never, placeholder="a query, such as: tool:issue_refund"),
+        FormField("or I want", want, placeholder="a query, such as: skill:refunds"),
         FormField("budget", DEFAULT_FIX_BUDGET),
     ]
     title = "Fix: what should it have done?"
     form: Form[Fix | None]
     if state.model == OFFLINE:  # it understands no sentence, so a query is begun for it
-        queries = [FormField("never", _query_for_call(state)), *blanks[2:]]
+        begun = never if never or want else _query_for_call(state)
+        queries = [FormField("never", begun), *blanks[2:]]
         form = Form(title, queries, partial(plan, ""), fix_plan)
     else:
         form = Form(title, blanks, plan, fix_plan, QUERY_HELP)

@@ -1,6 +1,7 @@
 """The workbench itself: the palette, the help, the theme and quitting."""
 
 from workbench.loop.actions import RunTools
+from workbench.tui.key_action import MAIN_GROUP
 from workbench.tui.lines.blocks import paragraph
 from workbench.tui.saved_theme import save_theme
 from workbench.tui.screen import MainScreen
@@ -15,7 +16,7 @@ async def palette(screen: MainScreen) -> None:
         if action.function is palette or (action.own_loop_only and screen.debugger.program):
             continue
         keys = " ".join([*action.shown_keys, action.shown_chord]).strip()
-        options.append(PickerOption(action.name, action.about, keys))
+        options.append(PickerOption(action.name, action.about, keys, action in screen.actions.groups[MAIN_GROUP]))
     name = await screen.ask(Picker("Commands", options))
     if name:
         screen.action_do(name)

@@ -59,14 +59,10 @@ def edit(state: ViewState) -> str:
     return "edit" if invocation or isinstance(item, User | Reply) else ""
 
 
-def fault(state: ViewState) -> str:
-    return "fault" if edit(state) and state.timeline.invocation(state.selected) else ""
-
-
 def replay(state: ViewState) -> str:
-    if state.replay:
-        return "pause" if state.replay.playing else "play"
-    return "replay" if state.timeline.steps and _has_finished(state) else ""
+    if not state.replay:
+        return ""
+    return "pause" if state.replay.playing else "play"
 
 
 def shorten(state: ViewState) -> str:
@@ -95,24 +91,28 @@ def rerun(state: ViewState) -> str:
         return ""
     if not state.capabilities.uses_agent_folder and not state.timeline.stale:
         return ""
-    start = state.rerun_start
-    if start:
-        return f"rerun from {start.number}"
-    return "rerun" if _has_finished(state) else ""
+    return "rerun" if state.rerun_start or _has_finished(state) else ""
 
 
 def why(state: ViewState) -> str:
-    is_the_agents = isinstance(state.picked_step, Reply) or state.timeline.invocation(state.picked_step)
-    return "why" if _at_rest(state) and is_the_agents else ""
+    return "why" if _at_rest(state) and state.timeline.history.replies else ""
+
+
+def fix(state: ViewState) -> str:
+    return "fix" if why(state) else ""
+
+
+def pin(state: ViewState) -> str:
+    has_ended = _has_finished(state) or state.has_finished_rerun
+    return "keep as test" if has_ended and state.timeline.history.replies else ""
+
+
+def samples(state: ViewState) -> str:
+    return "samples" if state.has_finished_rerun else ""
 
 
 def findings(state: ViewState) -> str:
     return "findings" if _at_rest(state) and state.last_findings else ""
-
-
-def on_call(word: str) -> Callable[[ViewState], str]:
-    """A hint that shows while a call or its result is selected."""
-    return lambda state: word if _at_rest(state) and state.timeline.invocation(state.selected) else ""
 
 
 def with_branches(word: str) -> Callable[[ViewState], str]:
@@ -123,15 +123,3 @@ def with_branches(word: str) -> Callable[[ViewState], str]:
 def in_replay(word: str) -> Callable[[ViewState], str]:
     """A hint that shows during a replay."""
     return lambda state: word if state.replay else ""
-
-
-def after_rerun(word: str) -> Callable[[ViewState], str]:
-    """A hint that shows on a rerun that has finished, or has got as far as another program's run can."""
-
-    def hint(state: ViewState) -> str:
-        fork = state.branch.fork
-        is_rerun = fork and fork.resend and not fork.sample
-        is_at_decision = _at_rest(state) and state.is_programs_run and state.recorded_decision
-        return word if is_rerun and (_has_finished(state) or is_at_decision) else ""
-
-    return hint

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
 
 _DEFAULT_WATCH_BUDGET = "40"
+# By key: the label, and where the results and the replies come from.
+_OTHER_WAYS: "dict[str, tuple[str, RerunSource, RerunSource]]" = {
+    "t": ("Tools live: they run for real", "live", "live"),
+    "m": ("Model recorded: its replies are kept", "recorded", "recorded"),
+    "b": ("Both: check the tools' code for free", "live", "recorded"),
+}
 
 
 async def rerun(
@@ -34,16 +40,15 @@ async def rerun_from_selection(screen: MainScreen) -> None:
     await rerun(screen, start=start)
 
 
-async def rerun_live(screen: MainScreen) -> None:
-    await rerun(screen, tools="live")
+async def rerun_another_way(screen: MainScreen) -> None:
+    from workbench.tui.dialogs.base import ChoiceDialog
 
-
-async def rerun_recorded(screen: MainScreen) -> None:
-    await rerun(screen, replies="recorded")
-
-
-async def rerun_tools(screen: MainScreen) -> None:
-    await rerun(screen, tools="live", replies="recorded")
+    about = paragraph("A plain rerun asks the model again, and gives its calls their recorded results.")
+    options = [(key, label) for key, (label, _, _) in _OTHER_WAYS.items()]
+    key = await screen.ask(ChoiceDialog("Rerun another way", [[about]], options))
+    if key:
+        _, tools, replies = _OTHER_WAYS[key]
+        await rerun(screen, tools, replies)
 
 
 async def _prepare(screen: MainScreen, tools: "RerunSource" = "recorded") -> bool:

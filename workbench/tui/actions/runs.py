@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from workbench.tui.dialogs.twin import RunChoice
     from workbench.tui.runs_view import RunsView
 
-_KEYS_FROM_TWIN = {"W": "why", "X": "fix"}
+_KEYS_FROM_TWIN = {"W": "why", "X": "fix"}  # each action's name is also its hint
 
 
 def hint(state: ViewState) -> str:
@@ -59,13 +59,11 @@ async def _show(screen: MainScreen, view: "RunsView") -> None:
     from workbench.tui.dialogs.runs import RunsDialog
 
     screen.state.runs = view
-    actions = {key: action for action in screen.actions.listed for key in action.keys.split()}
-    keys = {key: word for key, word in _KEYS_FROM_TWIN.items() if key in actions}
-    choice = await screen.ask(RunsDialog(view, keys))
+    choice = await screen.ask(RunsDialog(view, _KEYS_FROM_TWIN))
     if choice:
         await _open(screen, choice)
         if choice.key:
-            screen.action_do(actions[choice.key].name)
+            screen.action_do(_KEYS_FROM_TWIN[choice.key])
 
 
 async def show_table(screen: MainScreen, title: str, table: "RunTable") -> None:

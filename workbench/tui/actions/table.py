@@ -19,8 +19,20 @@ from workbench.tui.actions import (
     search,
     sessions,
 )
-from workbench.tui.key_action import ActionTable, KeyAction
+from workbench.tui.key_action import MAIN_GROUP, ActionTable, KeyAction
 
+_MAIN = [
+    KeyAction(edit.edit, "Edit the selected result, message, reply, skill or file", keys="e", hint=hints.edit),
+    KeyAction(
+        run.go_on, "Continue, or retry after a failure", chord="ctrl+r", keys="c", hint=hints.go_on, needs_idle=True
+    ),
+    KeyAction(
+        rerun.rerun, "Rerun with today's files and recorded results", keys="r", hint=hints.rerun, needs_idle=True
+    ),
+    KeyAction(experiments.why, "Why: what made the model do that?", keys="W", hint=hints.why, needs_idle=True),
+    KeyAction(fix.fix, "Fix: find a small edit, prove it, and keep a test", keys="X", hint=hints.fix, needs_idle=True),
+    KeyAction(checks.pin, "Keep this branch as a test", keys="T", hint=hints.pin, needs_idle=True),
+]
 _RUN = [
     KeyAction(run.send, "Send the message and run", chord="enter", needs_idle=True, own_loop_only=True),
     KeyAction(
@@ -33,48 +45,26 @@ _RUN = [
     ),
     KeyAction(run.turn, "Run one turn: a model call and its tools", chord="ctrl+t", keys="t", needs_idle=True),
     KeyAction(
-        run.go_on, "Continue, or retry after a failure", chord="ctrl+r", keys="c", hint=hints.go_on, needs_idle=True
-    ),
-    KeyAction(
         navigate.escape, "Pause, then cancel; leave the box, a replay or a search", chord="escape", hint=hints.escape
     ),
     KeyAction(run.cancel, "Cancel at once, mid-stream or mid-tool", chord="ctrl+c", hint=hints.cancel),
-    KeyAction(
-        rerun.rerun, "Rerun with today's files and recorded results", keys="r", hint=hints.rerun, needs_idle=True
-    ),
     KeyAction(rerun.rerun_from_selection, "Rerun from the selected step", keys="G", needs_idle=True),
     KeyAction(run.fork_here, "Go on live from the selected step, on a new branch", keys="g", needs_idle=True),
     KeyAction(edit.shorten, "Fork with the oldest results shortened", hint=hints.shorten, needs_idle=True),
 ]
 _EDIT = [
-    KeyAction(edit.edit, "Edit the selected result, message, reply or skill, or its file", keys="e", hint=hints.edit),
     KeyAction(edit.edit_outside, "Edit it in $EDITOR", keys="E"),
-    KeyAction(
-        edit.edit_arguments,
-        "Edit the selected call's arguments",
-        keys="a",
-        hint=hints.on_call("arguments"),
-        needs_idle=True,
-    ),
-    KeyAction(edit.fault, "Inject a fault into the selected call", keys="f", hint=hints.fault, needs_idle=True),
+    KeyAction(edit.edit_arguments, "Edit the selected call's arguments", keys="a", needs_idle=True),
+    KeyAction(edit.fault, "Inject a fault into the selected call", keys="f", needs_idle=True),
     KeyAction(edit.edit_prompt, "Edit the system prompt", keys="P", hint=hints.prompt),
     KeyAction(by_hand.write_reply, "Write the model's turn yourself", keys="w", needs_idle=True),
     KeyAction(by_hand.compose, "Write the message in $EDITOR", chord="ctrl+g", own_loop_only=True),
     KeyAction(by_hand.try_tool, "Try a tool by hand", needs_idle=True, own_loop_only=True),
 ]
 _LAB = [
-    KeyAction(rerun.rerun_live, "Rerun with tools live: they run for real", needs_idle=True),
-    KeyAction(rerun.rerun_recorded, "Rerun with the model recorded: its replies are kept", needs_idle=True),
-    KeyAction(rerun.rerun_tools, "Check tool code for free: tools live, model recorded", needs_idle=True),
+    KeyAction(rerun.rerun_another_way, "Rerun with tools live, the model recorded, or both", needs_idle=True),
     KeyAction(rerun.watch, "Watch: rerun on every save, within a budget", keys="R"),
-    KeyAction(
-        experiments.samples, "Samples: was it luck?", keys="s", hint=hints.after_rerun("samples"), needs_idle=True
-    ),
-    KeyAction(experiments.why, "Why: what made the model do that?", keys="W", hint=hints.why, needs_idle=True),
-    KeyAction(fix.fix, "Fix: find a small edit, prove it, and keep a test", keys="X", hint=fix.hint, needs_idle=True),
-    KeyAction(
-        checks.pin, "Keep this branch as a test", keys="T", hint=hints.after_rerun("keep as test"), needs_idle=True
-    ),
+    KeyAction(experiments.samples, "Samples: was it luck?", keys="s", hint=hints.samples, needs_idle=True),
     KeyAction(checks.tests_live, "Run the pinned tests", needs_idle=True),
     KeyAction(checks.tests_offline, "Check the pinned tests offline, for free", needs_idle=True),
     KeyAction(
@@ -101,9 +91,7 @@ _LOOK = [
     KeyAction(branches.pick_branch, "Pick a branch", needs_idle=True),
     KeyAction(branches.compare, "Diff against another branch or session", keys="d", hint=hints.with_branches("diff")),
     KeyAction(search.search, "Search the history with a query", keys="slash"),
-    KeyAction(
-        search.break_here, "Set or remove a breakpoint on the selected tool", keys="b", hint=hints.on_call("break")
-    ),
+    KeyAction(search.break_here, "Set or remove a breakpoint on the selected tool", keys="b"),
     KeyAction(search.breakpoints, "List, add and remove breakpoints", keys="B"),
     KeyAction(sessions.copy, "Copy the selected step, or the request in the inspector", keys="y"),
 ]
@@ -158,7 +146,16 @@ _SESSION = [
 ]
 
 ACTIONS = ActionTable(
-    {"Run": _RUN, "Edit": _EDIT, "Lab": _LAB, "Look": _LOOK, "Panes": _PANES, "Agent": _AGENT, "Session": _SESSION},
+    {
+        MAIN_GROUP: _MAIN,
+        "Run": _RUN,
+        "Edit": _EDIT,
+        "Lab": _LAB,
+        "Look": _LOOK,
+        "Panes": _PANES,
+        "Agent": _AGENT,
+        "Session": _SESSION,
+    },
     click_only=[
         KeyAction(navigate.show_tab),
         KeyAction(agent.open_source),

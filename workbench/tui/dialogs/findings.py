@@ -1,8 +1,9 @@
 """What an experiment or a check has found, as far as it has come."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
@@ -14,7 +15,6 @@ from workbench.tui.view_state import ViewState
 
 T = TypeVar("T")
 
-PIN = "pin"
 _BAR_CELLS = 30
 _ROWS_AFTER_FOCUS = 3
 
@@ -28,20 +28,33 @@ class FindingsReport(NamedTuple, Generic[T]):
     focus: int | None = None  # the row to bring into view
 
 
+class FollowUp(NamedTuple):
+    """A key that goes on from finished findings to another action."""
+
+    key: str
+    label: str
+    run: Callable[[], Awaitable[None]]
+
+
 class Findings(Dialog[Any]):
-    """Shows a report, and answers with the chosen row's value or with `PIN`. Escape first cancels, and then closes."""
+    """Shows a report, and answers with the chosen row's value or its `FollowUp`. Escape cancels, then closes."""
 
     AUTO_FOCUS = "#list"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close"), Binding("T", "pin")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "close")]
 
     def __init__(
-        self, title: str, state: ViewState, report: Callable[[], FindingsReport[Any]], enter_hint: str, *, can_pin: bool
+        self,
+        title: str,
+        state: ViewState,
+        report: Callable[[], FindingsReport[Any]],
+        enter_hint: str,
+        follow_up: FollowUp | None = None,
     ) -> None:
         super().__init__(title, "full")
         self._state = state
         self._report = report
         self._enter_hint = enter_hint
-        self._can_pin = can_pin
+        self._follow_up = follow_up
         self._values: list[object] = []
         self._working = False
         self._focus: tuple[int, bool] | None = None  # the row last brought into view, and whether it was at work
@@ -58,8 +71,8 @@ class Findings(Dialog[Any]):
         hints: list[KeyHint] = []
         if any(self._values):
             hints.append(("enter", self._enter_hint, "choose"))
-        if self._can_pin:
-            hints.append(("T", "keep as a test", "pin"))
+        if self._follow_up:
+            hints.append((self._follow_up.key, self._follow_up.label, "follow_up"))
         return [*hints, ("esc", "close", "close")]
 
     def on_mount(self) -> None:
@@ -103,9 +116,14 @@ class Findings(Dialog[Any]):
         else:
             self.answer(None)
 
-    def action_pin(self) -> None:
-        if self._can_pin and not self._working:
-            self.answer(PIN)
+    def on_key(self, event: events.Key) -> None:
+        if self._follow_up and event.key == self._follow_up.key:
+            event.stop()
+            self.action_follow_up()
+
+    def action_follow_up(self) -> None:
+        if not self._working:
+            self.answer(self._follow_up)
 
     def action_choose(self) -> None:
         self._list.action_choose()

@@ -10,7 +10,7 @@ from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.lines.blocks import LazySequence, Section, line
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
-from workbench.tui.theme import MUTED
+from workbench.tui.theme import KEY, MUTED, STRONG
 from workbench.util.text import one_line
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ class PickerOption(NamedTuple, Generic[T]):
     value: T
     title: str
     note: str = ""
+    stands_out: bool = False
 
 
 class Picker(Dialog[T]):
@@ -122,4 +123,7 @@ class Picker(Dialog[T]):
 
 
 def _option_row(option: PickerOption[T]) -> Section:
-    return [line(one_line(option.title, 200), right=[(option.note, MUTED)])]
+    title = one_line(option.title, 200)
+    if option.stands_out:
+        return [line((title, STRONG), right=[(option.note, KEY)])]
+    return [line(title, right=[(option.note, MUTED)])]

@@ -35,7 +35,7 @@ class VerdictsDialog(Findings):
     def __init__(
         self, title: str, state: ViewState, report: Callable[[], FindingsReport[Verdict]], *, is_live: bool
     ) -> None:
-        super().__init__(title, state, report, "open", can_pin=False)
+        super().__init__(title, state, report, "open")
         self._is_live = is_live
         self._list = _SelectingList(self._show_details)
         self._details = LineView(id="details")

@@ -56,6 +56,7 @@ class Chat(Pane):
         self._stream = _StreamingReply([], "")
         self._pointed_at: object = None
         self._bodies = lru_cache(maxsize=256)(lambda session, step_id: _body(session.steps[step_id]))
+        self.is_alone = False  # whether it is the only pane on the screen
         self._section = lru_cache(maxsize=256)(self._make_section)
 
     def update(self) -> None:
@@ -64,7 +65,7 @@ class Chat(Pane):
             self.view.cursor = None
             self.view.tailing = False
             self._pointed_at = None
-            self.view.show(welcome(state))
+            self.view.show(welcome(state, with_tour=self.is_alone))
             return
         if timeline is not self._timeline:
             self._timeline = timeline

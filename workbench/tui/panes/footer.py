@@ -1,6 +1,7 @@
 """The footer: the keys that apply now. Each can be clicked."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from workbench.tui.key_action import ActionTable, KeyAction
 from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
@@ -12,6 +13,7 @@ _WHILE_TYPING = {"send": "send", "step": "step"}
 _ON_SKILLS_TAB = {"skill_mode": "mode", "edit": "edit", "edit_outside": "$EDITOR"}
 
 _KEY_LABELS = {"[": "[ ]", "escape": "esc"}
+_MOST_HINTS = 8  # on the left; the palette has the rest
 
 
 def key_hint(key: str, word: str, action: str, *arguments: int | str) -> StyledTexts:
@@ -37,7 +39,8 @@ def footer(
     right += hint("help", "help")[:-1]
 
     left: list[StyledText] = []
-    for name, word in _words(state, actions, typing, on_skills).items():
+    words = _words(state, actions, typing, on_skills)
+    for name, word in islice(words.items(), _MOST_HINTS):
         spans = hint(name, word)
         if strip_of([*left, *spans, *right]).cell_length <= width - 2:
             left += spans

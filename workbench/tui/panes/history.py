@@ -13,6 +13,7 @@ from workbench.tui import labels
 from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, fit, line, strip_of
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
+from workbench.tui.panes.welcome import tour
 from workbench.tui.theme import ACCENT, BAD, FAINT, MODEL, MUTED, TOOL, link
 from workbench.tui.timeline import Timeline, is_sample, is_side_call, is_subagent
 from workbench.tui.view_state import ViewState
@@ -46,7 +47,9 @@ class HistoryPane(Pane):
         self._shown = shown
         if timeline is not self._timeline:
             self._timeline = timeline
-            if matches is None:
+            if not timeline.steps and matches is None:
+                self.view.document = [self._section(timeline, 0), tour(state)]
+            elif matches is None:
                 self.view.document = LazySequence(timeline.last + 1, lambda index: self._section(timeline, index))
             else:
                 self.view.document = LazySequence(len(matches), lambda row: [self._row(timeline, matches[row])])
@@ -120,7 +123,8 @@ class HistoryPane(Pane):
 
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         matches = self.state.matches
-        self.state.select(chosen.section if matches is None else matches[chosen.section])
+        if self.state.timeline.steps:  # until then it shows the tour
+            self.state.select(chosen.section if matches is None else matches[chosen.section])
 
 
 def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:

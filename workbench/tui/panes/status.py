@@ -12,6 +12,7 @@ from workbench.tui import labels
 from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.panes.program import program_notices
+from workbench.tui.panes.suggestion import suggestion
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import Playback, ViewState
 from workbench.util.text import counted, one_line
@@ -83,6 +84,10 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTe
     unasked = f"runs unasked: {one_line(approved, 30)}" if approved else "", BAD + link("revoke_always")
 
     summary = _summary(state, typing)
+    suggested = suggestion(state, typing=typing)
+    if suggested:
+        room = width - strip_of(labels.joined([watching, unasked])).cell_length
+        summary = _with_suggestion(state, summary, suggested, room)
     totals: list[StyledText] = [watching, stale, changes, breakpoints, tokens, cost, unasked]
     least_important_first = [tokens, breakpoints, cost, changes, stale]
     for total in least_important_first:
@@ -90,6 +95,16 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTe
             break
         totals.remove(total)
     return summary, labels.joined(totals)
+
+
+def _with_suggestion(state: ViewState, summary: StyledTexts, suggested: StyledTexts, width: int) -> StyledTexts:
+    """Add the natural next step, if there is room. What a key would cost or run is never pushed out by it."""
+    if state.status.state == "ready":
+        cost = labels.model_cost(state.debugger.model)
+        longer = [*_chip("ready", GOOD), *suggested, (" · ", MUTED), cost]
+    else:
+        longer = [*summary, (" · ", MUTED), *suggested]
+    return longer if strip_of(longer).cell_length <= width - 4 else summary
 
 
 def _watch_progress(state: ViewState) -> str:
@@ -119,8 +134,9 @@ def _summary(state: ViewState, typing: bool) -> StyledTexts:
     continue_key = "ctrl+r" if typing else "c"
     if status.state == "failed" and status.can_advance:
         return _chip("failed", BAD, f"{continue_key} retries: {one_line(status.next)}", labels.consequence(status))
+    style = _STATE_STYLES[status.state]
     details = [labels.next_text(status), labels.consequence(status), _cost_ahead(state, continue_key)]
-    return _chip(status.state, _STATE_STYLES[status.state], *details)
+    return _chip(status.state, style, *details)
 
 
 def _replay_summary(state: ViewState, replay: Playback, typing: bool) -> StyledTexts:
@@ -147,9 +163,6 @@ def _ready_summary(state: ViewState, typing: bool) -> StyledTexts:
     cost = labels.model_cost(state.debugger.model)
     if typing:
         return _chip("ready", GOOD, "enter sends a message", cost)
-    start = state.rerun_start
-    if start:
-        return _chip("ready", GOOD, f"r reruns from step {start.number}", cost)
     if state.debugger.program:  # there is no message box
         return _chip("ready", GOOD, "this branch has ended")
     return _chip("ready", GOOD, "i types a message", cost)

@@ -9,11 +9,14 @@ from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
 _TOUR = [
-    ("enter", "Ask something, and the agent runs."),
-    ("escape", "Leave the box, and pick a step."),
-    ("e", "Edit a result. Then c shows what the agent would have done."),
-    ("W", "Find the line that made it act so."),
-    ("X", "Fix that line, and keep a test."),
+    ("enter", "Ask, and the agent runs"),
+    ("escape", "Go and pick a step"),
+    ("e", "Edit what a tool said"),
+    ("c", "Continue from your edit"),
+    ("W", "Why did it do that?"),
+    ("X", "Fix the line at fault"),
+    ("r", "Rerun after a change"),
+    ("T", "Keep the run as a test"),
 ]
 _NOT_LOADED = (
     "This folder's code is new here or has changed, so none of it has run. "
@@ -23,23 +26,30 @@ _SKILLS_LISTED = 10
 _PROBLEMS_LISTED = 3
 
 
-def welcome(state: ViewState) -> LineDocument:
+def welcome(state: ViewState, *, with_tour: bool) -> LineDocument:
     if state.debugger.program:
         return program_welcome(state.debugger.program)
     opening = [BLANK, paragraph(("A debugger for your agent's tool loop.", STRONG))]
     if not state.debugger.agent.scan.has_agent:
         return [opening, _recent_runs(state), _no_agent(state)]
-    tour: list[list[StyledTexts]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
-    reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
     return [
         opening,
         _problems(state),
         _recent_runs(state),
         _questions(state),
+        tour(state) if with_tour else [],
         _skills(state),
-        [heading("Try this"), table(tour, headed=False), BLANK, reloads],
         _this_agent(state),
     ]
+
+
+def tour(state: ViewState) -> Section:
+    """The keys that do the job, in their order. The empty history shows them or, where it is hidden, the chat."""
+    if state.debugger.program or not state.debugger.agent.scan.has_agent:
+        return []
+    rows: list[list[StyledTexts]] = [[[(key, KEY)], [about]] for key, about in _TOUR]
+    reloads = paragraph(("Save a skill, the prompt or a tool, and the next request has it.", MUTED))
+    return [heading("Try this"), table(rows, headed=False), BLANK, reloads]
 
 
 def _problems(state: ViewState) -> Section:

@@ -1,9 +1,22 @@
 """The help: the table of actions, the marks and the query language."""
 
 from workbench.tui.key_action import ActionTable
-from workbench.tui.lines.blocks import BLANK, LineDocument, Section, StyledTexts, heading, line, paragraph, table
+from workbench.tui.lines.blocks import (
+    BLANK,
+    Block,
+    LineDocument,
+    Section,
+    StyledText,
+    StyledTexts,
+    hanging,
+    heading,
+    paragraph,
+    table,
+    wrap,
+)
 from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 
+_KEY_CELLS = 20
 _QUERY_WORDS = [
     ("tool:get_*  skill:refunds", "a call of that tool, a load of that skill"),
     ("input.order_id:ORD-1*", "a call with that argument"),
@@ -30,13 +43,17 @@ QUERY_HELP: LineDocument = [
 BUDGET_HELP = "A budget is model calls, as in 40, or dollars, as in 0.50."
 
 
+def _row(keys: StyledText, about: str) -> Block:
+    return Block(lambda width: hanging([keys], wrap([about], max(width - _KEY_CELLS, 1))))
+
+
 def help_page(actions: ActionTable) -> LineDocument:
     intro = "Chords work anywhere, and letters outside the message box. In a pane, ↑ ↓, page keys, home and end move."
     sections: list[Section] = [[paragraph((intro, MUTED))]]
     for name, group in actions.groups.items():
         with_keys = [each for each in group if each.keys or each.chord]
-        rows = [line((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in with_keys]
-        rows += [line((f"{'':9}{'menu':11}", MUTED), each.about) for each in group if each not in with_keys]
+        rows = [_row((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in with_keys]
+        rows += [_row((f"{'':9}{'menu':11}", MUTED), each.about) for each in group if each not in with_keys]
         sections.append([heading(name), *rows])
     marks = table([[spans, [about]] for spans, about in _MARKS], headed=False)
     mouse = paragraph("Click a step, a branch, a tab or a key in the footer. Drag over text to copy it.")

@@ -3,7 +3,7 @@
 from workbench.debugger.findings import Piece, Why, why_wording
 from workbench.tui.dialogs.findings import FindingsReport
 from workbench.tui.lines.blocks import Block, Section, hanging, heading, line, paragraph, wrap
-from workbench.tui.theme import ACCENT, BAD, INVERTED, MUTED, PLAIN, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, INVERTED, KEY, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import counted, one_line
 
 _LINE_CHARS = 400
@@ -39,7 +39,7 @@ def why_report(why: Why, *, finished: bool) -> FindingsReport[Piece]:
         summary.append(paragraph((why.verdict, STRONG)))
         summary += [paragraph(remark) for remark in why_wording.remarks_on(why)]
         if why.behaviour.missing:
-            summary.append(paragraph("To change it: ", (f"workbench fix {why_wording.fix_options(why)}", ACCENT)))
+            summary.append(paragraph(("X", KEY), " looks for an edit that makes it happen."))
         summary.append(paragraph((f"Not tried: {'; '.join(why_wording.not_tried(why))}.", MUTED)))
     costs = f"{counted(spent.model_calls, 'model call')} · cost {spent.dollars} · budget {why.budget}"
     summary += [paragraph((costs, MUTED)), heading("how likely each line is to be the cause")]

@@ -1,0 +1,48 @@
+"""The natural next step, which the status line suggests after a save, a rerun, a failed test or a reply."""
+
+from typing import get_args
+
+from workbench.session.steps import GuardName
+from workbench.tui.lines.blocks import StyledTexts
+from workbench.tui.theme import BAD, KEY, MUTED, link
+from workbench.tui.view_state import ViewState
+
+_RECENT_CALLS = 20  # in which a failure is looked for
+
+
+def suggestion(state: ViewState, *, typing: bool) -> StyledTexts:
+    """The words for the status line, whose keys can be clicked. Empty if nothing follows from what just happened."""
+    if state.busy or state.replay or state.fatal_problems or not state.timeline.history.replies:
+        return []
+    leave_box: StyledTexts = [("esc", KEY), ", then "] if typing else []
+    why_or_fix = [*leave_box, *_key("W", "asks why", "why"), ", ", *_key("X", "fixes it", "fix")]
+
+    start = state.rerun_start
+    if start:
+        return [*leave_box, *_key("r", f"reruns from step {start.number}", "rerun")]
+    if state.failed_test is state.branch:
+        return [("the test failed: ", BAD), *why_or_fix]
+    stop = state.timeline.stop
+    if stop and stop.reason in get_args(GuardName):
+        return why_or_fix
+    if state.has_finished_rerun:
+        return [("better? ", MUTED), *leave_box, *_key("T", "keeps it as a test", "pin")]
+    if state.status.state != "ready":
+        return []
+    if state.timeline.history.forks and len(state.timeline.branches) > 1:
+        return [*leave_box, *_key("d", "compares it with another branch", "compare")]
+    if _has_failed_call(state):
+        return [("a call failed: ", BAD), *why_or_fix]
+    return [("wrong? ", MUTED), *why_or_fix]
+
+
+def _key(key: str, words: str, action: str) -> StyledTexts:
+    return [(key, KEY + link(action)), (f" {words}", link(action))]
+
+
+def _has_failed_call(state: ViewState) -> bool:
+    """Whether a tool has answered with an error since the last message."""
+    history = state.timeline.history
+    turn_start = history.messages[-1].id if history.messages else 0
+    results = [each.result for each in history.invocations[-_RECENT_CALLS:] if not each.denied_or_interrupted]
+    return any(result and result.is_error and result.id > turn_start for result in results)
