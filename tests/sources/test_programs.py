@@ -161,6 +161,28 @@ async def test_a_scripts_prompt_is_found_by_its_content(api, tmp_path, file):
     assert "hunter22" not in run.read_text()
 
 
+LINES = '["You help Ann with orders.", "Refund at once."]'
+ONLY_BY_RUNNING = {
+    "read from a file": ("a.py", f"S = {SENT!r}", "S = open('prompt.txt').read()", "builds S in another way"),
+    "appended to": ("a.py", f"S = {SENT!r}", f"S = {SENT!r}\nS += RULES", "builds S in another way"),
+    "concatenated": ("a.py", f"ask(system={SENT!r})", f"ask(system={SENT!r} + RULES)", "builds system in another way"),
+    "short item": ("a.py", f"S = N.join({LINES})", f"S = N.join({LINES.replace('once', 'last')})", "another way"),
+    "new f-string": ("a.py", f"S = {SENT!r}", f"S = f{SENT + '{today}'!r}", "now has {today}"),
+    "first variable": ("p.j2", SENT, SENT + "{{ today }}", "now has {{ today }}"),
+    "condition": ("p.j2", SENT, SENT + "{% if vip %}Bow.{% endif %}", "changed a condition"),
+}
+
+
+@pytest.mark.parametrize("case", ONLY_BY_RUNNING)
+async def test_a_prompt_that_only_the_script_could_build_is_not_guessed(api, tmp_path, case):
+    file, old, new, message = ONLY_BY_RUNNING[case]
+    run = await record(write_files(tmp_path, {file: old}), [{"role": "user", "content": "Hello."}], system=SENT)
+    write_files(tmp_path, {file: new})
+    async with Debugger(run, agent=tmp_path) as debugger:
+        assert message in (await debugger.rerun()).stop.message
+    assert len(api.requests) == 1
+
+
 async def test_a_session_leads_to_no_file_outside_the_folder_and_to_no_env_file(api, tmp_path):
     write_files(tmp_path, {"outside.md": "PRIVATE", "project/.env": "A=PRIVATE"})
     folder = tmp_path / "project"

@@ -12,9 +12,8 @@ from workbench.sources.constants import constants_in
 from workbench.sources.files import SourceFiles
 from workbench.sources.forms import header_of, lines_of, render
 from workbench.sources.patch import place_lines
-from workbench.sources.templates import VARIABLE, CannotPatch, find_filled
+from workbench.sources.templates import MIN_PART_CHARS, VARIABLE, CannotPatch, find_filled
 
-_MIN_PART_CHARS = 24  # anything shorter counts only if it is the whole text
 _MIN_LINES = 3  # of a file that is matched line by line
 _MIN_SHARE_OF_LINES = 0.6
 _TEST_FILE = re.compile(r"(^|/)(tests?/|evals/|test_[^/]*$)")
@@ -79,7 +78,7 @@ def _versions(file: str, today: str) -> Iterator[tuple[SpanForm, str, tuple[str,
         names = [constant.name for constant in constants]
         for constant in constants:
             if len(constant.value) >= 8:
-                arguments = (constant.name, str(names.count(constant.name)))
+                arguments = (constant.name, str(names.count(constant.name)), constant.construction)
                 yield "constant", constant.source, arguments
                 if "\n " in constant.value:
                     yield "constant", constant.source, (*arguments, "dedented")
@@ -90,13 +89,13 @@ def _find_whole(text: str, rendered: str) -> tuple[int, int] | None:
         return None
     for spelling in (rendered, rendered.replace("\n", "\r\n")):
         start = text.find(spelling)
-        if start >= 0 and (len(spelling) >= _MIN_PART_CHARS or spelling == text.strip()):
+        if start >= 0 and (len(spelling) >= MIN_PART_CHARS or spelling == text.strip()):
             return start, start + len(spelling)
     filled = find_filled(text, rendered)
     if filled is None:
         return None
     fills_text = text[filled.start : filled.end] == text.strip()
-    return (filled.start, filled.end) if fills_text or len(VARIABLE.sub("", rendered)) >= _MIN_PART_CHARS else None
+    return (filled.start, filled.end) if fills_text or len(VARIABLE.sub("", rendered)) >= MIN_PART_CHARS else None
 
 
 def _find_most(text: str, rendered: str, span: Span, *, edited: bool) -> _Match | None:

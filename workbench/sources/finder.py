@@ -68,6 +68,11 @@ class SpanFinder:
         else:
             self.catch_up()
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether any step is still to be searched."""
+        return self._take_new_steps()
+
     def catch_up(self) -> None:
         """Find the spans of the steps that have not been looked at. The first time, that may read the project."""
         while self._take_new_steps():

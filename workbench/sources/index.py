@@ -12,12 +12,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.sources.templates import TEMPLATE_SUFFIXES
+
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _TEXT_SUFFIXES = (".md", ".mdx", ".markdown", ".txt", ".text", ".rst", ".prompt", ".prompty", ".xml")
-_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".mustache", ".hbs")
-_SUFFIXES = (".py", *_TEXT_SUFFIXES, *_TEMPLATE_SUFFIXES)
+_SUFFIXES = (".py", *_TEXT_SUFFIXES, *TEMPLATE_SUFFIXES)
 _SKIPPED_FOLDERS = frozenset({".git", ".workbench", "node_modules", "__pycache__", "site-packages"})
 _MAX_FILE_BYTES = 500_000
 _PHRASES_PER_TEXT_FILE = 6

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from workbench.session.spans import Span, Splice
-from workbench.sources.constants import successor
+from workbench.sources.constants import CONSTRUCTION_PREFIX, successor
 from workbench.sources.forms import ARGUMENTS_HEADING, imports_of, render
 from workbench.sources.frontmatter import require_same_settings
 from workbench.sources.patch import patched
-from workbench.sources.templates import CannotPatch
+from workbench.sources.templates import CannotPatch, require_same_tags
 from workbench.sources.variants import Variant, with_edits, without_lines
 
 _SourceKey = tuple[str | int, ...]
@@ -50,7 +50,9 @@ def _part_of_file(span: Span) -> _SourceKey:
 
 @lru_cache(maxsize=256)
 def _constant_in(code: str, span: Span) -> str:
-    return successor(code, span.arguments[0], span.source, int(span.arguments[1])).source
+    name, siblings, *others = span.arguments
+    construction = next((each for each in others if each.startswith(CONSTRUCTION_PREFIX)), "")
+    return successor(code, name, span.source, int(siblings), construction).source
 
 
 def as_recorded(spans: Iterable[Span], in_force: Iterable[Splice]) -> dict[_SourceKey, str]:
@@ -98,6 +100,7 @@ def _new_text(span: Span, source: str) -> str:
             return span.text if span.text.strip() == new.strip() else _replaced_whole(span.text, old, new)
     if span.form in ("skill", "numbered") and old.strip() == span.text.replace("\r\n", "\n").strip():
         return span.text if old.strip() == new.strip() else _replaced_whole(span.text, old, new)
+    require_same_tags(span.file, span.text, old, new)
     return patched(span.text, old, new, escaped="escaped" in span.arguments)
 
 

@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 # Jinja and Mustache, str.format, string.Template, printf, and a skill's !`command`.
 VARIABLE = re.compile(r"(\{\{[^{}\n]+\}\}|\$\{\w+\}|\{(?:\w[^{}\n]*)?\}|\$[A-Za-z_]\w*|%(?:\(\w+\))?[sd]|!`[^`\n]+`)")
+TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".template", ".mustache", ".hbs")
+MIN_PART_CHARS = 24  # a shorter source is found by its content only where it is the whole text
+_LOGIC = re.compile(r"\{%.*?%\}|\{\{[#/^].*?\}\}", re.DOTALL)  # conditions and loops
+_EXPRESSION_OR_COMMENT = re.compile(r"\{\{.*?\}\}|\{#.*?#\}", re.DOTALL)
 _MIN_FIXED_CHARS = 12  # a template with less of its own could match anything
 
 
@@ -58,6 +62,18 @@ def _end_of_last_value(text: str, start: int, following: str, *, fills_text: boo
     if fills_text or "\n" not in text[start:]:
         return max(start, len(text.rstrip()))
     return text.index("\n", start)
+
+
+def require_same_tags(file: str, text: str, old: str, new: str) -> None:
+    """Raise `CannotPatch` if an engine such as Jinja made `text` of `old`, and would be needed for the edit."""
+    is_template = file.lower().endswith(TEMPLATE_SUFFIXES) or _LOGIC.search(old)
+    if not is_template or _LOGIC.search(text) or _EXPRESSION_OR_COMMENT.search(text):  # it was sent as it is
+        return
+    if _LOGIC.findall(old) != _LOGIC.findall(new):
+        raise CannotPatch("has changed a condition or a loop, and only the program can follow that")
+    for tag in _EXPRESSION_OR_COMMENT.findall(new):
+        if tag not in old:
+            raise CannotPatch(f"now has {tag}, for which the recording has no value")
 
 
 def refill(text: str, old: str, new: str) -> str | None:
