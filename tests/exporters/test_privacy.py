@@ -122,6 +122,14 @@ def test_a_labelled_secret_is_masked_wherever_it_is_repeated():
     assert "Log in with [masked: secret" in report
 
 
+def test_each_of_many_secrets_is_masked_where_it_is_repeated():
+    secrets = [f"hunter{number}zq" for number in range(300)]
+    story = Story("Try these: " + ", ".join(secrets))
+    story.reply(*(call("login", password=secret) for secret in secrets))
+    report = export(story, "markdown", raw=False, variables=())
+    assert "hunter" not in report and "Try these: [masked: secret" in report
+
+
 def test_text_that_keeps_almost_matching_is_read_once():
     for piece in ("a", "a.", "1", "1 ", "a@", "\\n", "key=", "key", "A_KEY=${", "%40", "김@", "1\xa0", "\\u00e9"):
         text = "@" + piece * (30_000 // len(piece))

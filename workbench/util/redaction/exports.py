@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -14,7 +14,7 @@ from workbench.util.redaction.maskers import Masker
 from workbench.util.redaction.named import is_named_secret, replace_named_secrets
 from workbench.util.redaction.personal import is_phone_field, replace_emails, replace_numbers
 
-MAX_TRACED_SECRETS = 100  # each costs a pass over the text
+_FEW_SECRETS = 100  # up to here, a search of the text for each is quicker than one slow pass for all
 _SMALLEST_CARD_NUMBER = 10**13
 
 PrivateKind = Literal["secret", "e-mail", "phone", "card"]
@@ -60,13 +60,11 @@ class ExportMasker(Masker):
         Returns whether any did, in which case the caller has to ask for those texts again.
         """
         # A secret without a digit may be a word, and would take ordinary text with it.
-        secrets = [secret for secret in self.found["secret"] if any(map(str.isdigit, secret))]
+        secrets = {secret for secret in self.found["secret"] if any(map(str.isdigit, secret))}
         before = self._cache.copy()
-        for secret in sorted(secrets[:MAX_TRACED_SECRETS], key=len, reverse=True):
-            pattern, label = re.compile(secret_pattern(secret)), self._label("secret", secret)
-            self._cache |= {
-                text: pattern.sub(label, masked) for text, masked in self._cache.items() if secret in masked
-            }
+        for text, held in zip(before, _secrets_held(before.values(), secrets), strict=True):
+            for secret in sorted(held, key=lambda each: (-len(each), each)):
+                self._cache[text] = re.sub(secret_pattern(secret), self._label("secret", secret), self._cache[text])
         return self._cache != before
 
     def _mask_field(self, name: str, item: Any) -> Any:
@@ -83,6 +81,20 @@ class ExportMasker(Masker):
         numbers = self.found[kind]
         number = numbers.setdefault(value, len(numbers) + 1)
         return label_for(f"{kind} {number}")
+
+
+def _secrets_held(texts: Iterable[str], secrets: set[str]) -> Iterator[set[str]]:
+    """For each text, the secrets that occur in it."""
+    if len(secrets) <= _FEW_SECRETS:
+        for text in texts:
+            yield {secret for secret in secrets if secret in text}
+        return
+    lengths = {len(secret) for secret in secrets}
+    shortest = min(lengths)
+    beginnings = {secret[:shortest] for secret in secrets}
+    for text in texts:
+        starts = (start for start in range(len(text)) if text[start : start + shortest] in beginnings)
+        yield secrets.intersection(text[start : start + length] for start in starts for length in lengths)
 
 
 def secret_pattern(secret: str) -> str:
