@@ -300,11 +300,12 @@ async def test_the_models_key_in_a_file_of_the_folder_is_not_copied(tmp_path, ap
 
 
 @needs_sandbox
-async def test_a_saved_reference_is_read_anew_in_the_same_conversation(tmp_path, api):
-    async with rig_of(tmp_path, SKILL | {"reference.md": "Old."}) as rig:
+@pytest.mark.parametrize("path", ["reference.md", "assets/letter.html"])
+async def test_a_saved_reference_is_read_anew_in_the_same_conversation(tmp_path, api, path):
+    async with rig_of(tmp_path, SKILL | {path: "Old."}) as rig:
         await run(rig, api, "write", path="kept", content="Kept.")
-        await rig.save({"reference.md": "New."})
-        assert (await run(rig, api, "bash", command="cat reference.md kept")).text == "New.Kept."
+        await rig.save({path: "New."})
+        assert (await run(rig, api, "bash", command=f"cat {path} kept")).text == "New.Kept."
 
 
 def test_python_in_a_command_is_the_tools_python_whatever_its_name(tmp_path, monkeypatch):

@@ -11,6 +11,9 @@ from workbench.toolbox.versions import file_hash
 
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".r")
 _TEXT_SUFFIXES = (".md", ".txt")
+# Any file in these is the skill's own. Its other files may be sessions or locks, which change all the time.
+_RESOURCE_FOLDERS = {"assets", "data", "examples", "reference", "references", "scripts", "templates"}
+_SKIPPED_FOLDERS = (".", "__pycache__", "node_modules", "venv")
 
 
 def is_script(path: str) -> bool:
@@ -19,17 +22,19 @@ def is_script(path: str) -> bool:
 
 
 def skill_file_stamps(agent: Agent) -> dict[str, int]:
-    """The time of the last change to each script and text of its skills, by the file's path in the agent folder."""
+    """The time of the last change to each script, text and resource of its skills, by its path in the agent folder."""
     stamps = {}
     for skill in agent.skills:
         if not has_own_folder(skill.path):
             continue
-        for directory, subdirectories, names in os.walk((agent.folder / skill.path).parent):
-            subdirectories[:] = [name for name in subdirectories if not name.startswith((".", "node_modules", "venv"))]
+        top = (agent.folder / skill.path).parent
+        for directory, subdirectories, names in os.walk(top):
+            subdirectories[:] = [name for name in subdirectories if not name.startswith(_SKIPPED_FOLDERS)]
+            holds_resources = not _RESOURCE_FOLDERS.isdisjoint(Path(directory).relative_to(top).parts)
             for name in names:
                 file = Path(directory, name)
                 path = file.relative_to(agent.folder).as_posix()
-                if is_script(path) or name.lower().endswith(_TEXT_SUFFIXES):
+                if holds_resources or is_script(path) or name.lower().endswith(_TEXT_SUFFIXES):
                     with suppress(OSError):
                         stamps[path] = file.stat().st_ctime_ns
     return stamps
