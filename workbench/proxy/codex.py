@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -71,33 +70,15 @@ class CodexSetup:
 
     def redirected(self, command: Sequence[str], environment: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """Codex's command and environment, from an `environment` that has the proxy's variables."""
-        return self._with_our_options(command, environment), {**environment, **self._secret_variables(environment)}
-
-    def path_with_stand_in(self, environment: Mapping[str, str], private_folder: Path) -> str:
-        """A PATH on which `codex` comes through the proxy, for a script that starts it."""
-        path = environment["PATH"]
-        real = shutil.which("codex", path=path)
-        if not real:
-            return path
-        variables = {CODEX_SECRET_VARIABLE: environment[CODEX_SECRET_VARIABLE], **self._secret_variables(environment)}
-        exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
-        command = shlex.join(self._with_our_options([str(Path(real).absolute())], environment))
-        script = private_folder / "codex"
-        script.write_text("\n".join(["#!/bin/sh", *exports, f'exec {command} "$@"\n']))
-        script.chmod(0o700)
-        return f"{private_folder}:{path}"
-
-    def _with_our_options(self, command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
-        """Ours come after any of the user's own, so that they win."""
+        # Our settings come after any of the user's own, so that ours win.
         position = max((end for end, _ in _option_values(command, _CONFIG_OPTIONS)), default=1)
         ours = [*self._fixed_options, "-c", f"{self.url_key}={json.dumps(environment[CODEX_URL_VARIABLE])}"]
-        return [*command[:position], *ours, *command[position:]]
-
-    def _secret_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
-        """The built-in provider can be given no header of ours, so there the secret goes before the user's project."""
-        if self.provider != _BUILT_IN:
-            return {}
-        return {_PROJECT_VARIABLE: f"{environment[CODEX_SECRET_VARIABLE]}/{environment.get(_PROJECT_VARIABLE, '')}"}
+        variables = dict(environment)
+        if self.provider == _BUILT_IN:  # it can be given no header of ours, so the secret goes before the project
+            secret = environment[CODEX_SECRET_VARIABLE]
+            project = environment.get(_PROJECT_VARIABLE, "").removeprefix(f"{secret}/")  # Codex may start Codex
+            variables[_PROJECT_VARIABLE] = f"{secret}/{project}"
+        return [*command[:position], *ours, *command[position:]], variables
 
 
 def is_codex(command: Sequence[str]) -> bool:

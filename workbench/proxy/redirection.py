@@ -6,6 +6,7 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.proxy.claude_settings import base_url_settings, takes_our_settings, upstream_with, with_base_url
 from workbench.proxy.codex import CodexSetup, is_codex
+from workbench.proxy.codex_stand_in import path_with_stand_in
 from workbench.proxy.environment import placeholder_keys, variables_for
 from workbench.proxy.routes import Routes, upstream_of
 
@@ -62,5 +63,5 @@ class Redirection:
         elif is_codex(command):
             command, environment = self.codex.redirected(command, environment)
         elif "PATH" in environment:
-            environment["PATH"] = self.codex.path_with_stand_in(environment, private_folder)
+            environment["PATH"] = path_with_stand_in(self.codex, environment, private_folder)
         return command, environment
