@@ -31,6 +31,7 @@ from tools.cart import ITEMS
 
 def has_item(run):
     assert run.answer == "Done." and run.calls[0]["name"] == "add"
+    assert "item" in run.row and run.row.get("item") and len(run.row) == 1
     assert ITEMS == [run.row["item"]], f"the cart holds {ITEMS}"
 
 def says_no(run):
@@ -107,14 +108,14 @@ async def test_a_check_sees_the_state_of_its_own_run_and_every_run_is_in_the_tab
         pytest.skip("there is no sandbox here")
     api.model = lambda body: "Done." if results_in(body) else call("add", item=first_message(body).replace("k", ""))
     files = {"tools/cart.py": CART, "evals/checks.py": CHECKS, "evals/t.toml": CHECKED}
-    rig = await shop(files | {"workbench.toml": "sandbox = true", "evals/t.csv": "item\ntea\nmilk\njam\n"})
+    rig = await shop(files | {"workbench.toml": "sandbox = true", "evals/t.csv": "Item\ntea\nmilk\njam\n"})
     suite = Suite(rig.runtime)
     tea, milk, jam = await suite.run()
     assert (tea.status, jam.status) == ("passed", "passed")
     assert milk.reasons == ["check: checks:has_item. Failed: the cart holds ['mil']"]
 
     table = read_runs(suite.results_folder)
-    assert [(row.meta["test"], row.meta["item"], table.outcome(row)) for row in table.rows] == [
+    assert [(row.meta["test"], row.meta["Item"], table.outcome(row)) for row in table.rows] == [
         ("t/1", "tea", "passed"),
         ("t/2", "milk", "failed"),
         ("t/3", "jam", "passed"),

@@ -82,7 +82,7 @@ def _details(verdict: Verdict) -> list[str]:
     if verdict.trigger and verdict.trigger.taken_by:
         lines.append(f"{verdict.trigger.takers} took: {one_line(verdict.trigger.prompt)}")
     lines += verdict.reasons
-    lines += [f"judge: {each.expected} Passed: {each.got}" for each in verdict.expectations if each.met]
+    lines += [f"judge: {each.expected.rstrip('.')}. Passed: {each.got}" for each in verdict.expectations if each.met]
     lines += [f"warning: {warning}" for warning in verdict.warnings]
     lines += [f"not counted, {count} times: {error}" for error, count in Counter(verdict.errors).items()]
     lines += [f"workbench {path}" for path in verdict.sessions[:_SESSIONS_SHOWN]]
