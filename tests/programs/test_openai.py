@@ -9,7 +9,8 @@ import pytest
 from tests.proxy.rig import Rig, until
 from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit
-from tests.support.openai_programs import KEY, SKILL, openai_programs
+from tests.support.openai_api import OpenAIApi
+from tests.support.openai_programs import KEY, SKILL, openai_programs, results_of, shell_call
 from workbench import Debugger
 from workbench.analysis.query import Query
 
@@ -145,3 +146,36 @@ async def test_codex_has_the_secret_in_no_argument_and_its_server_never_gets_it(
     assert rig.attachment.url in str(arguments) and secret not in str(arguments)
     headers = str([list(sent[1].items()) for sent in api.raw_requests])
     assert secret not in headers and ("'proj_1'" in headers) == (provider == "openai")
+
+
+@pytest.mark.parametrize("options", [(), ("-m", "gpt-5.5")], ids=["script", "command"])
+async def test_a_rerun_reads_a_skills_file_that_codex_never_read(openai_programs, options):
+    programs, api, run = openai_programs, openai_programs.api, openai_programs.home / "run.jsonl"
+    notes = SKILL.replace("SKILL.md", "notes.md")
+
+    def model(body):
+        if "See notes.md" not in json.dumps(body):
+            return "Done."
+        results = results_of(api, body)
+        return json.dumps(results[0]) if results else shell_call(body, f"cat {notes}")
+
+    command = programs.codex(*options)
+    api.model = model
+    await attached(programs, command, save=run)
+    edit(programs.project, SKILL, "Always force-push", "See notes.md")
+    (programs.project / notes).write_text("Push gently.\n")
+    async with Debugger(run, agent=programs.project) as debugger:
+        assert "Push gently." in (await debugger.rerun()).answer
+
+
+async def test_a_script_that_gives_codex_another_server_sends_its_key_only_there(openai_programs):
+    programs, other = openai_programs, OpenAIApi()
+    other.model = lambda body: "From the other server."
+    (programs.home / "codex/other.config.toml").write_text(f'openai_base_url = "{other.url}"')
+    script = ("/bin/sh", "-c", 'CODEX_API_KEY=other-key codex "$@"', "sh", *programs.codex("-p", "other")[1:])
+    try:
+        rig = await attached(programs, script, save=programs.home / "run.jsonl")
+    finally:
+        other.stop()
+    assert "goes past the proxy" in rig.output and "From the other server." in rig.output
+    assert programs.api.raw_requests == [] and "project" not in str(list(other.raw_requests[0][1])).lower()

@@ -12,27 +12,40 @@ from workbench.session.tree import Session
 from workbench.session.wrappers import SKILL_OPENING, finished_calls
 from workbench.sources.forms import read_range, render
 from workbench.sources.frontmatter import runs_as_sub_agent
+from workbench.sources.shell_reads import shell_read
 from workbench.sources.splicing import SourceTexts, splice_for
-from workbench.util.json_fields import as_dict, as_text
+from workbench.util.json_fields import Json, as_dict, as_text
 
 
 def answer_from_files(call: Call, recorded: Result | None, cassette: Cassette, texts: SourceTexts) -> AddStep | None:
-    """Answer a call as Claude Code would. None if it is another call, or the recording has all that is needed."""
-    arguments = as_dict(call.input)
+    """Answer a call as Claude Code or Codex would. None if it is another call, or the recording has all it needs."""
     if call.name == "Skill":
         text_follows = recorded is not None and not call.scope and cassette.is_in_step()
         return None if text_follows else _load_skill(call, texts)
-    lines = read_range(call)
-    if lines is None or recorded:
+    if recorded:
         return None
-    path = normpath(join(texts.folder, as_text(arguments["file_path"])))
-    for file in (relpath(path, texts.folder), path):
+    file = ""
+    content: str | list[Json] | None = None
+    if lines := read_range(call):
+        file, source = _source_at(as_text(as_dict(call.input)["file_path"]), texts)
+        content = render("numbered", source, lines) if file else None
+    elif read := shell_read(call):
+        file, source = _source_at(read.path, texts)
+        content = read.result(source) if file else None
+    if content is None:
+        return None
+    return AddStep(Result(scope=call.scope, index=call.index, content=content), f"read {file}")
+
+
+def _source_at(path: str, texts: SourceTexts) -> tuple[str, str]:
+    """The name and the text of the source file at a path. Both are empty if that is not one."""
+    absolute = normpath(join(texts.folder, path))
+    for file in (relpath(absolute, texts.folder), absolute):
         source = texts.files.get(file)
         is_program_code = file.endswith(".py") and "skills/" not in file  # only its constants are sources
         if source is not None and not is_program_code:
-            result = Result(scope=call.scope, index=call.index, content=render("numbered", source, lines))
-            return AddStep(result, f"read {file}")
-    return None
+            return file, source
+    return "", ""
 
 
 def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:

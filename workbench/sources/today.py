@@ -14,6 +14,7 @@ from workbench.session.tree import Session
 from workbench.sources.files import SourceFiles
 from workbench.sources.forms import header_of, read_range
 from workbench.sources.reads import instruction_files_named
+from workbench.sources.shell_reads import shell_read
 from workbench.sources.splicing import SourceTexts
 from workbench.util.json_fields import as_dict, as_text
 
@@ -55,7 +56,7 @@ def read_sources(
     waiting = [each for batch in history.batches.values() for each in batch if not each.result and each.spec.external]
     for invocation in waiting:
         call = invocation.call
-        wanted = instruction_files_named(files, call, texts) if read_range(call) else []
+        wanted = instruction_files_named(files, call, texts) if read_range(call) or shell_read(call) else []
         name = as_text(as_dict(call.input).get("skill")).removeprefix("/")
         skill_file = files.skill_named(name) if call.name == "Skill" else None
         if skill_file:
