@@ -4,7 +4,6 @@ A conversation is a list of messages: the records themselves, or a list anywhere
 and responses each request repeats the messages of the one before, so such requests are merged into one conversation.
 """
 
-from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from msgspec import structs
 from workbench.importers.dialects import convert_message, convert_request_setup, convert_response
 from workbench.importers.meta import plain_fields
 from workbench.importers.records import JsonRecord, skipped_message
+from workbench.importers.unread import UnreadOutput
 from workbench.providers.anthropic.messages import merge_split_replies
 from workbench.session.blocks import without
 from workbench.session.spec import AgentSpec
@@ -39,6 +39,7 @@ class LoggedConversation:
     ends_in_response: bool = False  # its last message comes from a logged response
     meta: Json = field(default_factory=dict)  # the plain fields of the record that holds it
     model_prefix: str = ""  # chooses the API of the models that its replies name
+    unread: UnreadOutput = field(default_factory=UnreadOutput)
 
     @property
     def awaits_reply(self) -> bool:
@@ -75,6 +76,7 @@ class LoggedConversation:
                 self.earlier_specs[position] = spec
         self.messages += later.messages[known_messages:]
         self.problems += later.problems
+        self.unread.extend(later.unread)
         self.location = later.location
         self.meta = self.meta | later.meta
         self.spec = later.spec
@@ -105,13 +107,10 @@ def is_assistant_message(message: Json) -> bool:
     return bool(message["role"] == "assistant")
 
 
-def find_conversations(
-    records: list[JsonRecord], location: str, container: Json, left_out: Counter[str] | None = None
-) -> list[LoggedConversation]:
+def find_conversations(records: list[JsonRecord], location: str, container: Json) -> list[LoggedConversation]:
     """Return the records as one conversation if they are messages, or else the conversations inside them.
 
     `container` is the JSON object that holds the records. It may name the model, the system prompt and the tools.
-    The records that hold no messages are counted in `left_out`.
     """
     entries: list[_LogEntry] = []
     has_reply = False
@@ -129,10 +128,9 @@ def find_conversations(
     if has_reply and not any(entry.conversations for entry in entries):
         return [_read_conversation(records, location, container)]
     conversations = _merge_log(entries)
-    if conversations and left_out is not None:
-        left_out["records that hold no messages"] += sum(
-            1 for entry in entries if not entry.conversations and not entry.response
-        )
+    if conversations:
+        empty = [entry for entry in entries if not entry.conversations and not entry.response]
+        conversations[-1].unread.records += len(empty)
     return conversations
 
 
@@ -175,14 +173,26 @@ def _read_log_entry(location: str, value: object, container: Json) -> _LogEntry:
 def _search_value(value: object, location: str, container: Json) -> list[LoggedConversation]:
     """Search a JSON value for conversations.
 
-    If an object has messages under several keys, the longest list is taken for the run, and the rest for parts of it.
+    If an object has messages under several keys, the longest list is taken for the run. What the model wrote in the
+    other fields is noted as unread.
     """
     if isinstance(value, list):
         records = [(f"{location}, item {number}", item) for number, item in enumerate(value, 1)]
         return find_conversations(records, location, container)
     record = as_dict(value)
-    candidates = (_search_value(item, location, record) for item in record.values() if isinstance(item, dict | list))
-    conversations = max(candidates, key=_longest_then_fewest, default=[])
+    found = {
+        key: _search_value(item, location, record) for key, item in record.items() if isinstance(item, dict | list)
+    }
+    if not any(found.values()):
+        return []
+    chosen = max(found, key=lambda key: _longest_then_fewest(found[key]))
+    conversations = found[chosen]
+    unread = conversations[-1].unread
+    for key, item in record.items():
+        if key != chosen:
+            unread.look_at(key, item)
+    for other in conversations[:-1]:
+        unread.forget(other.messages)
     if len(conversations) == 1:
         own_fields = plain_fields(as_dict(record.get("metadata"))) | plain_fields(record)
         conversations[0].meta = own_fields | conversations[0].meta
@@ -190,7 +200,9 @@ def _search_value(value: object, location: str, container: Json) -> list[LoggedC
 
 
 def _longest_then_fewest(conversations: list[LoggedConversation]) -> tuple[int, int]:
-    longest = max((len(conversation.messages) for conversation in conversations), default=0)
+    if not conversations:
+        return -1, 0
+    longest = max(len(conversation.messages) for conversation in conversations)
     return longest, -len(conversations)
 
 

@@ -46,6 +46,12 @@ def is_inspect_log(value: object) -> bool:
     return "task" in as_dict(log.get("eval")) and ("plan" in log or "status" in log)
 
 
+def is_model_event(value: object) -> bool:
+    """Return whether a JSON value is Inspect's event for a model call."""
+    event = as_dict(value)
+    return event.get("event") == "model" and "choices" in as_dict(event.get("output"))
+
+
 def add_json_logs(root: StepWriter, records: Iterable[JsonRecord], name: str) -> None:
     """Add the samples of a log that was saved as JSON."""
     for location, value in records:

@@ -6,7 +6,7 @@ stays in memory. Any other file is imported whole. Both ways give the same rows.
 
 import os
 import zlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -22,7 +22,7 @@ from workbench.errors import InputError
 from workbench.importers.conversations import MAX_INTERLEAVED
 from workbench.importers.dialects import convert_message
 from workbench.importers.reading import read_session
-from workbench.importers.records import require_readable_size
+from workbench.importers.records import left_out_messages, require_readable_size
 from workbench.importers.run_records import placed_records
 from workbench.importers.transcripts import add_records, file_time, has_own_format
 from workbench.importers.writer import StepWriter
@@ -70,15 +70,18 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
     require_readable_size(path)
     started = cache(partial(file_time, path))  # it reads the whole file, so it waits until a run is opened
     recent: deque[RunRow] = deque(maxlen=MAX_INTERLEAVED)
+    left_out: Counter[str] = Counter()
     number = 0
     for location, offset, data in placed_records(path):
         load = partial(_load_record, path, location, offset, len(data), zlib.crc32(data), started)
         try:
-            session = _import_record(_UncheckedSession(), path, location, msgspec.json.decode(data), 1)
+            session: Session = _UncheckedSession()
+            unread = _import_record(session, path, location, msgspec.json.decode(data), 1)
             row = row_of(session, session.branch, path, number + 1, load)
         except (ValueError, RecursionError):  # such as NaN or half an emoji, which the careful way can take
             try:
-                session = _import_record(Session(), path, location, parse_json(data), 1)
+                session = Session()
+                unread = _import_record(session, path, location, parse_json(data), 1)
             except ValueError:
                 if not number:
                     raise NotSeparateRuns from None
@@ -90,22 +93,27 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
             if earlier.message == row.message and row.index.may_continue(earlier.index):
                 raise NotSeparateRuns
         problems += session.problems
+        if unread:
+            left_out.update(unread)
         recent.append(row)
         number += 1
         yield row
+    problems += left_out_messages(path.name, left_out)
 
 
-def _import_record(session: Session, path: Path, location: str, value: object, started: float) -> Session:
+def _import_record(session: Session, path: Path, location: str, value: object, started: float) -> Counter[str]:
+    """Import one run into an empty session, and return the counts of what was left out."""
     if has_own_format(value) or convert_message(value):
         raise NotSeparateRuns
+    left_out: Counter[str] = Counter()
     try:
-        add_records(StepWriter(session, default_time=started), iter([(location, value)]), path)
+        add_records(StepWriter(session, default_time=started), iter([(location, value)]), path, left_out)
     except InputError:
         raise NotSeparateRuns from None
     # Without a first message it is a response, whose request is another record.
     if len(session.branches) > 1 or not _begins_with_message(session.branch):
         raise NotSeparateRuns
-    return session
+    return left_out
 
 
 def _begins_with_message(branch: Branch) -> bool:
@@ -121,7 +129,10 @@ def _load_record(
             data = file.read(size)
         if zlib.crc32(data) != checksum:
             raise InputError(f"{path} has changed since its runs were listed. Open it again.")
-        return _import_record(Session(), path, location, parse_json(data), started())
+        session = Session()
+        left_out = _import_record(session, path, location, parse_json(data), started())
+        session.problems += left_out_messages(location, left_out)
+        return session
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {location}: {error}.") from error
 
@@ -139,11 +150,12 @@ def row_of_small_file(path: Path, problems: list[str]) -> RunRow | None:
             os.close(descriptor)
         if len(data) == _SMALL_FILE_BYTES:
             return None
-        session = _import_record(_UncheckedSession(), path, path.name, msgspec.json.decode(data, type=dict), 1)
+        session = _UncheckedSession()
+        left_out = _import_record(session, path, path.name, msgspec.json.decode(data, type=dict), 1)
         row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
     except (NotSeparateRuns, ValueError, RecursionError, OSError):
         return None
-    problems += session.problems
+    problems += session.problems + left_out_messages(path.name, left_out)
     return row
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -14,7 +13,7 @@ from workbench.importers import atif, codex, inspect_logs, pi
 from workbench.importers.claude_code.rows import is_message_row
 from workbench.importers.claude_code.steps import add_claude_code_run
 from workbench.importers.conversation_steps import add_conversations
-from workbench.importers.conversations import find_conversations, is_assistant_message
+from workbench.importers.conversations import find_conversations
 from workbench.importers.records import (
     JsonRecord,
     left_out_messages,
@@ -27,7 +26,7 @@ from workbench.importers.traces.otel import is_otel_export
 from workbench.importers.traces.runs import add_traces
 from workbench.importers.writer import StepWriter
 from workbench.session.tree import Session
-from workbench.util.json_fields import Json, as_dict, as_list
+from workbench.util.json_fields import as_dict
 
 
 class _LogFormat(NamedTuple):
@@ -55,7 +54,6 @@ _LOG_FORMATS = (
 )
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _COMPRESSION_BY_SIGNATURE = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "Zstandard"}
-_CALL_LIKE_TYPE = re.compile(r"(tool|function).?(call|use|invocation)s?", re.IGNORECASE)
 
 
 def read_transcript(path: Path, into: Session | None = None) -> Session:
@@ -73,7 +71,9 @@ def read_transcript(path: Path, into: Session | None = None) -> Session:
         inspect_logs.add_archive(root, path)
         _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
     else:
-        add_records(root, read_records(path, session.problems), path)
+        left_out: Counter[str] = Counter()
+        add_records(root, read_records(path, session.problems), path, left_out)
+        session.problems += left_out_messages(path.name, left_out)
     return session
 
 
@@ -82,8 +82,11 @@ def has_own_format(value: object) -> bool:
     return is_message_row(value) or any(log_format.recognises(value) for log_format in _LOG_FORMATS)
 
 
-def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path) -> None:
-    """Import records of the file `path`, or raise an error if they hold no messages."""
+def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path, left_out: Counter[str]) -> None:
+    """Import records of the file `path`, or raise an error if they hold no messages.
+
+    What records of no known schema hold and the session does not is counted in `left_out`.
+    """
     session = root.session
     neither = (
         f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Codex, pi, Anthropic, "
@@ -98,6 +101,11 @@ def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path) -> 
             add_claude_code_run(root, chain(collected, records), path)
             _require_steps(session, neither)
             return
+        if inspect_logs.is_model_event(value):
+            raise InputError(
+                f"{path} holds Inspect's events without their log, which has the messages and texts that they refer "
+                "to. Open the log itself, as .eval or JSON."
+            )
         for log_format in _LOG_FORMATS:
             if log_format.recognises(value):
                 log_format.add(root, chain(collected, records), path.name)
@@ -108,7 +116,7 @@ def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path) -> 
     if any(atif.is_atif(value) for _, value in collected):
         _add_trajectories(root, collected)
     else:
-        _add_messages(root, collected, path.name)
+        _add_messages(root, collected, path.name, left_out)
     _require_steps(session, neither)
 
 
@@ -117,27 +125,12 @@ def _require_steps(session: Session, refusal: str) -> None:
         raise InputError(" ".join([refusal, *session.problems[:1]]))
 
 
-def _add_messages(root: StepWriter, records: list[JsonRecord], name: str) -> None:
-    """Add the conversations in records of no known schema, and say what they seem to hold that was not understood."""
-    left_out: Counter[str] = Counter()
-    conversations = find_conversations(records, name, {}, left_out)
+def _add_messages(root: StepWriter, records: list[JsonRecord], name: str, left_out: Counter[str]) -> None:
+    """Add the conversations in records of no known schema, and count what they seem to hold that was not read."""
+    conversations = find_conversations(records, name, {})
     for conversation in conversations:
-        for message in conversation.messages:
-            for block in message["content"]:
-                if block["type"] != "text" and _is_unread_call(block):
-                    left_out["tool calls in an unknown form"] += 1
-            if "toolCalls" in message and is_assistant_message(message):
-                left_out["tool calls in an unknown form"] += len(as_list(message["toolCalls"]))
+        conversation.unread.count(conversation.messages, left_out)
     add_conversations(root, conversations)
-    root.session.problems += left_out_messages(name, left_out)
-
-
-def _is_unread_call(block: Json) -> bool:
-    if block["type"] == "tool_result":
-        return False
-    if block["type"] == "tool_use":
-        return bool(block["name"] == "unnamed")
-    return bool(_CALL_LIKE_TYPE.fullmatch(block["type"]))
 
 
 def file_time(path: Path) -> float:
