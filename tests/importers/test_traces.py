@@ -8,6 +8,7 @@ from tests.importers import test_agent_logs as agents
 from tests.importers import test_inspect as inspect
 from tests.importers.checks import check_every_branch, of_kind, opened, outline, write_lines
 from workbench import read_runs
+from workbench.analysis.differences import traits_of
 from workbench.analysis.stats import collect
 from workbench.errors import InputError
 from workbench.exporters import export
@@ -235,6 +236,12 @@ def test_turns_that_a_later_trace_repeats_count_once(tmp_path):
     later = otlp([("m3", 9, genai_chat(history, says("assistant", "Bye.")), "")], trace_id="t2")
     both = write_lines(tmp_path / "both", [otlp(GENAI), later])
     assert [(row.calls, row.message) for row in read_runs(both).rows] == [(2, "Weather?"), (0, "Thanks.")]
+    table = read_runs(both)
+    for query in ["tool:weather", "Cold", "Weather?", "is:error"]:
+        assert table.rows[1] not in table.matching(query)
+    assert table.matching("tool:weather") == table.rows[:1]
+    assert table.matching("-tool:weather") == table.matching("Bye") == table.rows[1:]
+    assert [trait for trait in traits_of(table.rows[1]) if "meta." not in trait.query] == []
     stats = collect([read_session(both)])
     assert stats.tools["weather"].calls == 2
     check_every_branch(read_session(both))

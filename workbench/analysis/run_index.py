@@ -34,10 +34,15 @@ class RunIndex:
 
     __slots__ = ("distinct", "said", "starts", "subjects", "text")
 
-    def __init__(self, session: Session, history: History, inferred_errors: Collection[int]) -> None:
+    def __init__(
+        self, session: Session, history: History, inferred_errors: Collection[int], repeated: Collection[int]
+    ) -> None:
+        """Index a history without the `repeated` steps, which are counted where they first happened."""
         texts: list[bytes] = []
         self.subjects: list[QuerySubject] = []
         for step in history.steps:
+            if step.id in repeated:
+                continue
             if type(step) is Reply:
                 texts.append(_folded(step.text))
                 self.subjects.append(_plain_subject(Reply, step.origin, step.seconds))
@@ -57,6 +62,8 @@ class RunIndex:
 
         divergence = Cassette(session, history).divergence if history.forks else None
         for invocation in history.invocations:
+            if invocation.call.reply.id in repeated:
+                continue
             result = invocation.result
             texts.append(_folded(result.text if result else "") + _folded(call_text(invocation.call)))
             is_error = result is not None and (result.is_error or result.id in inferred_errors)

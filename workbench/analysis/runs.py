@@ -115,7 +115,7 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
         cost=None if spend.unpriced and not spend.cost else spend.cost,
         seconds=_seconds(history),
         meta=meta,
-        index=RunIndex(session, history, inferred),
+        index=RunIndex(session, history, inferred, repeated),
         load=load,
     )
 
