@@ -157,6 +157,12 @@ def test_stats_count_runs_and_inferred_errors(log):
     )
 
 
+def test_stats_words_a_count_of_one_in_the_singular(tmp_path):
+    path = tmp_path / "run.json"
+    path.write_text(json.dumps([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]))
+    assert "1 session · 1 run · 1 turn · 0% aborted\n1 model call · " in workbench(tmp_path, "stats", path).stdout
+
+
 def test_the_commands_cover_a_folder(log):
     (log.parent / "package.json").write_text("{}")
 

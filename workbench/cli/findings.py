@@ -50,7 +50,8 @@ async def run_samples(debugger: Debugger, sampling: Sampling, *, as_json: bool) 
             error = side.errors[0].error
             cause = "." if error in sampling.verdict else f": {error}"
             say(f"Not counted: {counted(len(side.errors), f'{side.label} sample')} that met an API error{cause}")
-    say(f"{sampling.spend.model_calls} model calls · cost {sampling.spend.dollars} · {debugger.file}", dim=True)
+    model_calls = counted(sampling.spend.model_calls, "model call")
+    say(f"{model_calls} · cost {sampling.spend.dollars} · {debugger.file}", dim=True)
     return 1 if sampling.inconclusive else 0
 
 

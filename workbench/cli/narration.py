@@ -8,7 +8,7 @@ from workbench.session.steps import Fork, Notice, Reply, Result, Step, Stop, Use
 from workbench.session.tree import Branch, Session
 from workbench.session.wrappers import as_typed, describe_notice
 from workbench.util.json_fields import Json
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 EXIT_STATUS = {"done": 0, "failed": 1, "paused": 3}
 
@@ -62,7 +62,7 @@ def _effects(result: Result) -> list[str]:
 
 def totals(spend: Spend) -> str:
     """The model calls, tokens and cost of a run, on one line."""
-    return f"{spend.model_calls} model calls · {compact(spend.tokens)} tokens · cost {spend.dollars}"
+    return f"{counted(spend.model_calls, 'model call')} · {compact(spend.tokens)} tokens · cost {spend.dollars}"
 
 
 def recorded_decision(debugger: Debugger, branch: Branch) -> DiffEntry | None:

@@ -91,6 +91,7 @@ def stats(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
 def _show_stats(found: "Stats") -> None:
     from workbench.cli.output import show, show_table
     from workbench.session.spend import compact
+    from workbench.util.text import counted
 
     def share(rate: float | None) -> str:
         return "-" if rate is None else f"{rate:.0%}"
@@ -102,11 +103,11 @@ def _show_stats(found: "Stats") -> None:
         return f"{tool.errors} ({tool.inferred_errors} inferred)" if tool.inferred_errors else str(tool.errors)
 
     usage = found.usage
-    show(f"{found.sessions} sessions · {found.runs} runs · {found.turns} turns · {share(found.abort_rate)} aborted")
+    counts = [counted(found.sessions, "session"), counted(found.runs, "run"), counted(found.turns, "turn")]
+    show(" · ".join([*counts, f"{share(found.abort_rate)} aborted"]))
+    model_calls = counted(usage.model_calls, "model call")
     tokens = f"{compact(usage.input_tokens)} tokens in, {compact(usage.output_tokens)} out"
-    show(
-        f"{usage.model_calls} model calls · {tokens} · {share(usage.cache_hit_rate)} from cache · cost {usage.dollars}"
-    )
+    show(f"{model_calls} · {tokens} · {share(usage.cache_hit_rate)} from cache · cost {usage.dollars}")
     most_turns = max(found.depths.values(), default=1)
     tools = [
         [name, tool.calls, errors(tool), share(tool.success_rate), seconds(tool.p50_seconds), seconds(tool.p95_seconds)]

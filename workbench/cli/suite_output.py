@@ -10,7 +10,7 @@ import click
 from workbench.cli.output import say, show, show_table, warn
 from workbench.debugger.findings import Suite, SuiteResult, Verdict, trigger_totals
 from workbench.util.json_fields import Json
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 _SESSIONS_SHOWN = 3
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -35,7 +35,7 @@ class SuitePrinter:
 
     def progress(self, suite: Suite) -> None:
         """A line that is rewritten on a terminal, and repeated now and then in a log."""
-        text = f"{suite.runs_done} of {suite.runs_planned} runs · {suite.experiment.budget.spent.dollars}"
+        text = f"{suite.runs_done} of {counted(suite.runs_planned, 'run')} · {suite.experiment.budget.spent.dollars}"
         if self._is_terminal:
             click.echo(f"{_CLEAR_LINE}{text}\r", err=True, nl=False)
         elif time.monotonic() - self._last_log_line > _SECONDS_BETWEEN_LOG_LINES:
@@ -45,7 +45,7 @@ class SuitePrinter:
     def ending(self, suite: Suite) -> None:
         self._clear_progress()
         spent = suite.experiment.budget.spent
-        say(f"{spent.model_calls} model calls · cost {spent.dollars}", dim=True)
+        say(f"{counted(spent.model_calls, 'model call')} · cost {spent.dollars}", dim=True)
         if suite.results_folder and suite.runs_done > 1:
             say(f"Every run, as a table: workbench {shlex.quote(str(suite.results_folder))}", dim=True)
 

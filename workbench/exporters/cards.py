@@ -12,7 +12,7 @@ from workbench.session.spend import compact, spend_of
 from workbench.session.steps import THINKING_TYPES, Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User, text_of
 from workbench.session.tree import Session
 from workbench.util.json_fields import Json
-from workbench.util.text import one_line
+from workbench.util.text import counted, one_line
 
 
 class StepCardPart(NamedTuple):
@@ -46,7 +46,7 @@ def branch_overview(path: Steps) -> list[str]:
     status = status_of(path)[0]
     models = dict.fromkeys(step.model for step in path if isinstance(step, Reply) and step.model)
     started = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(path[0].at))
-    return [status, *models, f"{path[-1].number} steps", *_tokens_and_cost(path), started]
+    return [status, *models, counted(path[-1].number, "step"), *_tokens_and_cost(path), started]
 
 
 def step_cards(session: Session, path: Steps, start: int = 0) -> Iterator[StepCard]:
