@@ -50,3 +50,13 @@ def test_it_is_recorded_although_its_settings_name_the_server(claude_code, tmp_p
 
     through_the_sdk = claude_code.sdk_command("Cut a release", setting_sources=[whose])
     assert f"nothing was saved. {folder / 'settings.json'} sets" in claude_code.attach(through_the_sdk).stderr
+
+
+def test_a_transcript_replays_past_a_compaction(claude_code):
+    claude_code.api.model = story_model(claude_code, run_in_background=False)
+    claude_code.execute(story_command(claude_code))
+    transcript, request_count = claude_code.transcript, len(claude_code.api.requests)
+    claude_code.write(RELEASE_PROJECT)
+    replayed = claude_code.attach(story_command(claude_code), "--replay", transcript, check=False)
+    assert "followed the recording" in replayed.stderr, replayed.stderr
+    assert ("Again." in replayed.stdout, len(claude_code.api.requests)) == (True, request_count)

@@ -2,11 +2,13 @@
 
 import json
 import re
+import threading
 
 from tests.sources.test_programs import PROJECT, SENT, SKILL, ask, edit, run  # noqa: F401 (a fixture)
 from tests.support.agents import write_files
 from tests.tui.seat import seated
 from tests.tui.test_attach import attached_to
+from workbench.sources.index import ContentIndex
 
 
 async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(tmp_path, monkeypatch):
@@ -71,3 +73,27 @@ async def test_under_attach_a_save_marks_the_steps_and_a_watch_reruns(api, tmp_p
         await seat.rest("watching: 1/40")
         edit(tmp_path, "prompt.txt", "Refund at once", "Ask first")
         await seat.rest("watching: 2/40", "I will ask.")
+
+
+async def test_the_screen_does_not_wait_while_the_project_is_first_read(tmp_path, monkeypatch):
+    may_read, read = threading.Event(), ContentIndex.read
+    on_event_loop = []
+
+    def slow_read(index):
+        on_event_loop.append(threading.current_thread() is threading.main_thread())
+        if not on_event_loop[-1]:
+            may_read.wait(20)
+        read(index)
+
+    monkeypatch.setattr(ContentIndex, "read", slow_read)
+    rows = [{"type": "user", "message": {"content": "Hi."}}, {"type": "assistant", "message": {"content": "Hello."}}]
+    write_files(tmp_path, {"run.jsonl": "".join(json.dumps(row) + "\n" for row in rows)})
+    async with seated(tmp_path, tmp_path / "run.jsonl") as seat:
+        assert "still being read" in seat.debugger.next_request(wait=False).caveat
+        await seat.click("next: your message")
+        await seat.click("Request")
+        await seat.see("The project is still being read", within=seat.main.inspector)
+        await seat.press("T")
+        may_read.set()
+        await seat.see("Keep as a test")
+    assert on_event_loop and not any(on_event_loop)
