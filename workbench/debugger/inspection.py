@@ -106,9 +106,15 @@ class InspectOperations(AgentOperations):
         request = self._requests.sent_for(step)
         return as_sent(request, endpoint_of(step, request.model))
 
-    def next_request(self, *, branch: BranchRef = None) -> NextRequest:
-        """The request as it would go now, with today's files."""
-        return self.target(branch=branch).next_request(self.get_branch(branch))
+    def next_request(self, *, branch: BranchRef = None, wait: bool = True) -> NextRequest:
+        """The request as it would go now, with today's files. Without `wait`, its caveat says if it may lack edits."""
+        finder = self._runtime.span_finder(self.session) if self.session.steps else None
+        if finder and (wait or self.session.external is None):  # only another program's run needs the project read
+            finder.catch_up()
+        upcoming = self.target(branch=branch).next_request(self.get_branch(branch))
+        if finder and finder.is_behind and not self.program:
+            return structs.replace(upcoming, caveat="The project is still being read, so it may lack your edits.")
+        return upcoming
 
     def recorded_next_request(self, *, branch: BranchRef = None) -> NextRequest:
         """The next request with the recorded model and tools, so that no code has to run.

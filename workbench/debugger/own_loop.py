@@ -128,7 +128,6 @@ class LoopTarget(RunObserver):
     def next_request(self, branch: Branch) -> NextRequest:
         from workbench.providers.formats import as_sent
 
-        self._find_spans()
         runner = self.preview(branch)
         request, spec = runner.next_request()
         request = as_sent(request, runner.runtime.model_client.endpoint(request.model))
@@ -136,10 +135,6 @@ class LoopTarget(RunObserver):
         if not self._tools_loaded and not spec.as_sent:
             caveat = "Today's tools are not loaded yet, so it has the recorded ones, if any."
         return NextRequest(request, spec, caveat)
-
-    def _find_spans(self) -> None:
-        if self._session.steps:
-            self._runtime.span_finder(self._session).catch_up()
 
     def edit_note(self, step: Step) -> str:
         return "This forks the run. The branch that it leaves stays as it is."

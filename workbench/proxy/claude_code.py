@@ -1,6 +1,7 @@
 """What Claude Code's requests show about themselves: who sent one, and whether it is part of the conversation."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ from workbench.proxy.requests import ParsedMessage, ParsedRequest
 from workbench.util.json_fields import as_dict
 
 _CACHE_MARK = b'"cache_control":'  # inside a JSON string, its quotes would be escaped
+# The model's own summary, between the sentences in which Claude Code hands it on.
+_SUMMARY = re.compile(
+    r"^Summary:\n(.*?)(?:\n\nIf you need specific details|\n+Continue the conversation from|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 class Sender(NamedTuple):
@@ -35,6 +41,17 @@ def is_side_call(request: ParsedRequest) -> bool:
     if _CACHE_MARK in last.raw or _CACHE_MARK not in earlier[-1].raw:
         return False
     return as_dict(json.loads(last.raw)).get("role") == "user"
+
+
+def asks_for_summary(side_call: ParsedRequest) -> bool:
+    """Whether a side call is the one for a compaction."""
+    return b"<summary>" in side_call.messages[-1].raw
+
+
+def summary_reply(notice_text: str) -> str:
+    """The reply from which Claude Code made the notice of a compaction. A transcript has only that notice."""
+    found = _SUMMARY.search(notice_text)
+    return f"<summary>{found[1] if found else notice_text}</summary>"
 
 
 def holds_summary(message: ParsedMessage) -> bool:

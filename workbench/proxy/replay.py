@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from workbench.errors import InputError
 from workbench.providers.formats import FORMATS, as_sent
 from workbench.providers.wire_format import WireFormat
+from workbench.proxy.claude_code import asks_for_summary, summary_reply
 from workbench.proxy.incidentals import IncidentalsRemover
 from workbench.proxy.pacing import ReplayPacer
 from workbench.proxy.requests import (
@@ -18,9 +19,10 @@ from workbench.proxy.requests import (
     entries_in,
 )
 from workbench.proxy.responses import HttpResponse, ResponseHead, ResponseStream, error_response, reply_response
+from workbench.session.paths import spec_in_force
 from workbench.session.request import RequestBuilder
 from workbench.session.spec import model_name
-from workbench.session.steps import Endpoint, Reply, Step, Stop
+from workbench.session.steps import Endpoint, Notice, Reply, Step, Stop, text_blocks
 from workbench.session.tree import Session
 from workbench.session.wire import request_body, wire_of
 from workbench.session.wrappers import SIDE_CALL_LABEL
@@ -64,7 +66,9 @@ class ServerReplay:
                 self._responses[wire.replaces or step.id] = wire.response
             if wire and wire.request:
                 self.unused.append(step)
+        self._summaries: list[Notice] = []  # of a transcript's compactions that are still to come
         if not self._responses:  # a transcript, or a run of our own loop
+            self._summaries = [step for step in recording.path() if isinstance(step, Notice) and step.restarts]
             replies = [step for step in recording.path() if isinstance(step, Reply)]
             self.unused = [
                 reply for reply in replies if _is_exact(reply) or not (reply.scope or _is_repeat(recording, reply))
@@ -87,7 +91,9 @@ class ServerReplay:
         assert request
         try:
             step = self._find_step(request, from_coding_agent)
-            if step is None and is_side_call:
+            if step is None and is_side_call and self._summaries and asks_for_summary(request):
+                response = self._take_summary(request)
+            elif step is None and is_side_call:
                 response = error_response(400, "invalid_request_error", "this side call is not in the recording.")
             elif step is None:
                 response = self._answer_divergence(request, from_coding_agent)
@@ -152,13 +158,18 @@ class ServerReplay:
         """Use up a step's response, as a stream or in one piece, whichever the request asks for."""
         self.unused.remove(step)
         if isinstance(step, Reply) and step.id not in self._responses:
-            written = request.format.write_response(_stored_message(step, request.format))
-            return reply_response(request.format, written, ResponseHead(200, []), streams=request.streams)
+            return _response_with(step, request)
         response = HttpResponse.from_stored(self._responses[step.id])
         was_streamed = "event-stream" in response.head.get("content-type")
         if request.streams == was_streamed or request.streams == self._recorded_request(step, request.format).streams:
             return response
         return response.converted(request.format, streams=request.streams)
+
+    def _take_summary(self, request: ParsedRequest) -> HttpResponse:
+        notice = self._summaries.pop(0)
+        content = text_blocks(summary_reply(notice.text))
+        model = spec_in_force(self._recording.path(notice.id), notice.scope).model
+        return _response_with(Reply(id=notice.id, content=content, model=model, stop_reason="end_turn"), request)
 
     def _report_divergence(self, difference: str) -> HttpResponse:
         """Returns the error for the program. The user is told only of the first."""
@@ -187,6 +198,12 @@ def _is_repeat(recording: Session, reply: Reply) -> bool:
 def reply_number(step: Step) -> int:
     """The number of a reply in the history or, for the stop of a failed request, the one its reply would have had."""
     return step.number if step.numbered else step.number + 1
+
+
+def _response_with(reply: Reply, request: ParsedRequest) -> HttpResponse:
+    """The response for a reply whose own bytes were not recorded."""
+    written = request.format.write_response(_stored_message(reply, request.format))
+    return reply_response(request.format, written, ResponseHead(200, []), streams=request.streams)
 
 
 def _stored_message(reply: Reply, wire_format: WireFormat) -> Json:

@@ -34,6 +34,7 @@ async def pin(screen: MainScreen) -> None:
     from workbench.tui.reports.checks import expectations
 
     debugger, branch = screen.debugger, screen.state.branch
+    await debugger.find_spans()
     case = debugger.plan_pin(branch=branch)
     existing = {path.stem for path in debugger.folder.glob(f"{EVALS}/*.toml")}
     may_replace: set[str] = set()

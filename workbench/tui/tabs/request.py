@@ -66,7 +66,7 @@ def selected_request(state: ViewState) -> ShownRequest:
     """The request that the selected reply answered, or else the first that comes after the selected step."""
     if reply := _selected_reply(state):
         return _past_request(state, reply)
-    upcoming = state.debugger.next_request(branch=state.branch)
+    upcoming = state.debugger.next_request(branch=state.branch, wait=False)
     return ShownRequest(upcoming.request, upcoming.spec, None, upcoming.caveat)
 
 
