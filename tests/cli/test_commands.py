@@ -128,7 +128,9 @@ def test_looking_at_a_session_imports_no_sdk_and_runs_no_tool_file(recorded):
     ):
         command = [sys.executable, "-X", "importtime", COMMAND, *arguments]
         imports = subprocess.run(command, cwd=recorded, capture_output=True, text=True, check=True).stderr
-        assert "workbench.cli" in imports and not re.search(r"\| +(anthropic|textual|pydantic)$", imports, re.MULTILINE)
+        assert "workbench.cli" in imports and not re.search(
+            r"\| +(anthropic|asyncio|textual|pydantic)$", imports, re.MULTILINE
+        )
     assert not (recorded / "imported").exists()
 
 

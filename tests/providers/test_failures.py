@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.api import Raw, Say, call, error, text, thinking
 from tests.support.rig import until
-from workbench.loop.runner import RunObserver
+from workbench.loop.observer import RunObserver
 from workbench.providers.prices import cost_of
 from workbench.session.edits import shorten_oldest_results
 from workbench.session.paths import answer_of, status_of

@@ -9,8 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from workbench.agent.files import SETTINGS_FILE, FolderScan, read_text
 from workbench.errors import WorkbenchError
-from workbench.session.request import default_options
-from workbench.session.spec import SkillMode
+from workbench.session.spec import SkillMode, default_options
 from workbench.util.json_fields import Json
 
 Count = Annotated[int, Meta(ge=0)]

@@ -1,6 +1,5 @@
 """`pin` and `test`."""
 
-import asyncio
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,6 +88,8 @@ def test(
     as_json: bool,
 ) -> None:
     """Run the pinned tests against today's files. NAME may hold *. Exits 1 unless all pass."""
+    import asyncio
+
     from workbench.cli.headless import OutageNotices, exit_with, prepare
     from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit_json, write_file

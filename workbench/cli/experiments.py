@@ -7,7 +7,7 @@ import click
 
 from workbench.cli import options
 from workbench.cli.options import example
-from workbench.debugger.experiments import DEFAULT_WHY_BUDGET
+from workbench.lab import DEFAULT_WHY_BUDGET
 
 _query_option = click.option("--query", metavar="QUERY", help="What to count. Default: doing as the recording did.")
 

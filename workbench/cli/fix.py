@@ -6,7 +6,7 @@ import click
 
 from workbench.cli import options
 from workbench.cli.options import example
-from workbench.debugger.fixing import DEFAULT_FIX_BUDGET
+from workbench.lab import DEFAULT_FIX_BUDGET
 
 
 @click.command(

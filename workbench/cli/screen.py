@@ -9,6 +9,8 @@ import click
 from workbench.cli import options
 from workbench.errors import InputError
 
+_FIRST_FRAME_SECONDS = 0.15  # by when it is painted, and before any background work begins
+
 
 @click.command("open", epilog=options.example("workbench", "workbench run.jsonl --break is:error"))
 @click.argument("path", required=False, type=click.Path(path_type=Path, exists=True))
@@ -49,8 +51,12 @@ def open_screen(
         )
     app = Workbench(debugger, runs_file)
     gc.freeze()
-    gc.enable()
-    sys.exit(asyncio.run(app.run_to_the_end()))
+
+    async def run() -> int:
+        asyncio.get_running_loop().call_later(_FIRST_FRAME_SECONDS, gc.enable)
+        return await app.run_to_the_end()
+
+    sys.exit(asyncio.run(run()))
 
 
 def _is_list_of_runs(path: Path) -> bool:

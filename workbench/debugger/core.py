@@ -16,7 +16,6 @@ from workbench.errors import InputError
 from workbench.importers.reading import read_session
 from workbench.session.file import HeadRecord
 from workbench.session.history import ToolInvocation
-from workbench.session.request import RequestBuilder
 from workbench.session.spec import OPENAI_PREFIXES
 from workbench.session.steps import Step
 from workbench.session.store import new_session_path, rescue
@@ -27,6 +26,7 @@ if TYPE_CHECKING:  # only looking at a session needs none of these, and so start
     from workbench.debugger.program import ProgramTarget
     from workbench.loop.runtime import AgentRuntime
     from workbench.proxy.options import AttachOptions
+    from workbench.session.request import RequestBuilder
 
 AnyPath = str | PathLike[str]
 BranchRef = Branch | int | None  # a branch, its number, or None for the current one
@@ -124,9 +124,15 @@ class DebuggerCore:
 
     def _use_session(self, session: Session) -> None:
         self.session = session
-        self._requests = RequestBuilder(session)
+        vars(self).pop("_requests", None)
         self._loop_target: LoopTarget | None = None
         session.listeners.append(self._on_record)
+
+    @cached_property
+    def _requests(self) -> "RequestBuilder":
+        from workbench.session.request import RequestBuilder
+
+        return RequestBuilder(self.session)
 
     def _on_record(self, record: Step | HeadRecord) -> None:
         if isinstance(record, HeadRecord):
@@ -273,7 +279,7 @@ class DebuggerCore:
             from workbench.debugger.own_loop import LoopTarget
 
             self._loop_target = LoopTarget(
-                self.session, self._runtime, self._requests, lambda: self.observer, self._on_reload
+                self.session, self._runtime, lambda: self._requests, lambda: self.observer, self._on_reload
             )
         return self._loop_target
 

@@ -12,7 +12,7 @@ from workbench.analysis.query import Query
 from workbench.debugger.core import BranchRef, StepRef
 from workbench.debugger.running import RunOperations, require_user
 from workbench.errors import InputError
-from workbench.lab import DEFAULT_WHY_BUDGET as DEFAULT_WHY_BUDGET
+from workbench.lab import DEFAULT_WHY_BUDGET
 from workbench.session.steps import Result
 
 if TYPE_CHECKING:

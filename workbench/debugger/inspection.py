@@ -15,7 +15,6 @@ from workbench.debugger.core import BranchRef, StepRef, require_choice
 from workbench.debugger.target import NextRequest, TargetStatus
 from workbench.errors import InputError
 from workbench.session.paths import setup_in_force, spec_in_force
-from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Step
 from workbench.session.store import folder_of
@@ -24,6 +23,7 @@ from workbench.session.tree import Branch
 if TYPE_CHECKING:
     from workbench.agent.environment import Environment
     from workbench.exporters import ExportFormat
+    from workbench.session.request import Request
     from workbench.session.spans import Span
     from workbench.sources.agents import RequestSource
 
@@ -95,7 +95,7 @@ class InspectOperations(AgentOperations):
 
     # Requests
 
-    def request_of(self, reply: StepRef, *, branch: BranchRef = None) -> Request:
+    def request_of(self, reply: StepRef, *, branch: BranchRef = None) -> "Request":
         """The request that a past reply answered, as it was sent."""
         step = self._get_step(self.get_branch(branch), reply)
         if not isinstance(step, Reply):
@@ -134,7 +134,7 @@ class InspectOperations(AgentOperations):
                 caveat = f"It has the prompt and skills as recorded. For today's, add --agent {setup.folder}."
         return NextRequest(self._as_last_sent(self._requests.build(chosen.history.steps, spec), chosen), spec, caveat)
 
-    def _as_last_sent(self, request: Request, branch: Branch) -> Request:
+    def _as_last_sent(self, request: "Request", branch: Branch) -> "Request":
         """A request as it would go to where the branch last asked its model or, if it never did, by the environment."""
         from workbench.providers.endpoints import endpoint_for
         from workbench.providers.formats import as_sent

@@ -9,19 +9,19 @@ from msgspec import structs
 from workbench.debugger.observer import DebuggerObserver
 from workbench.debugger.target import Capabilities, Effect, NextRequest, TargetState, TargetStatus
 from workbench.loop.actions import Action, AddStep, AskModel, RequestApproval, RunTools, Wait, describe
-from workbench.loop.policy import Policy, program_in
-from workbench.loop.runner import Runner, RunObserver, StepMode
+from workbench.loop.observer import RunObserver
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
 from workbench.session.history import History
-from workbench.session.request import RequestBuilder
 from workbench.session.steps import Reply, Step, Stop
 from workbench.session.tree import Branch, Session
-from workbench.sources.splicing import splice_for
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a new session starts without them
     from workbench.lab.budget import Budget
     from workbench.lab.conversation import ConversationRunner, UserSource
+    from workbench.loop.policy import Policy
+    from workbench.loop.runner import Runner, StepMode
+    from workbench.session.request import RequestBuilder
 
 
 def effect_of(action: Action) -> Effect:
@@ -47,7 +47,7 @@ class LoopTarget(RunObserver):
         self,
         session: Session,
         runtime: AgentRuntime,
-        requests: RequestBuilder,
+        requests: Callable[[], "RequestBuilder"],
         observer: Callable[[], DebuggerObserver],
         on_reload: Callable[[list[str]], None],
     ) -> None:
@@ -59,17 +59,21 @@ class LoopTarget(RunObserver):
         self._running: Runner | None = None
         self._stale: dict[History, tuple[object, list[Reply]]] = {}  # each with all that it was worked out from
 
-    def runner(self, branch: Branch) -> Runner:
-        return Runner(self._session, self._runtime, branch, self, requests=self._requests)
+    def runner(self, branch: Branch) -> "Runner":
+        from workbench.loop.runner import Runner
 
-    def conversation(self, branch: Branch, policy: Policy | None = None) -> "ConversationRunner":
+        return Runner(self._session, self._runtime, branch, self, requests=self._requests())
+
+    def conversation(self, branch: Branch, policy: "Policy | None" = None) -> "ConversationRunner":
         """A runner for sending and running, which also minds the user's side of a rerun."""
         from workbench.lab.conversation import ConversationRunner
 
-        return ConversationRunner(self._session, self._runtime, branch, self, policy=policy, requests=self._requests)
+        return ConversationRunner(self._session, self._runtime, branch, self, policy=policy, requests=self._requests())
 
-    def preview(self, branch: Branch) -> Runner:
+    def preview(self, branch: Branch) -> "Runner":
         """A runner that is only asked what would happen. Until today's tools are loaded, the recorded ones stand in."""
+        from workbench.loop.runner import Runner
+
         if self._tools_loaded:
             return self.runner(branch)
         policy = self._runtime.policy()
@@ -84,7 +88,8 @@ class LoopTarget(RunObserver):
         return bool(self._runtime.toolboxes)
 
     def status(self, branch: Branch) -> TargetStatus:
-        action = self.preview(branch).peek()
+        # An empty branch can only wait for a message, so a new session is shown before the loop is imported.
+        action = self.preview(branch).peek() if branch.history.steps else Wait()
         last = self._session.steps.get(branch.tip)
         state: TargetState = "paused"
         if isinstance(action, Wait):
@@ -96,7 +101,7 @@ class LoopTarget(RunObserver):
         )
 
     async def advance(
-        self, branch: Branch, mode: StepMode, budget: "Budget | None" = None, user: "UserSource" = "ask"
+        self, branch: Branch, mode: "StepMode", budget: "Budget | None" = None, user: "UserSource" = "ask"
     ) -> None:
         # A runner with a policy of its own reloads no tool. It still reads the source files before each action.
         policy = self._runtime.policy() if self.runs_nothing_of_ours(branch) else None
@@ -117,6 +122,8 @@ class LoopTarget(RunObserver):
 
     def runs_nothing_of_ours(self, branch: Branch) -> bool:
         """Whether a branch is a rerun of another program's run, with recorded results."""
+        from workbench.loop.policy import program_in
+
         history = branch.history
         is_rerun = any(fork.resend for fork in history.forks) and history.forks[-1].tools == "recorded"
         return is_rerun and program_in(self._session, history) is not None
@@ -142,6 +149,7 @@ class LoopTarget(RunObserver):
     def stale_replies(self, branch: Branch) -> list[Reply]:
         """Finding them reads the whole branch, so that is done again only if the answer can have changed."""
         from workbench.lab.rerun import stale_replies
+        from workbench.sources.splicing import splice_for
 
         history, policy = branch.history, self.preview(branch).policy
         outdated = any(setup.spec != policy.specs.get(setup.spec.name) for setup in history.setups.values())

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
-from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Step
 from workbench.session.tree import Branch
@@ -12,6 +11,7 @@ from workbench.session.tree import Branch
 if TYPE_CHECKING:
     from workbench.loop.actions import Action
     from workbench.loop.runner import StepMode
+    from workbench.session.request import Request
 
 # What comes of going on: whether it costs money, or runs something real.
 Effect = Literal["nothing", "free", "costs_money", "runs_read", "runs_write", "asks_approval", "runs_program"]
@@ -47,7 +47,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
 
 
 class NextRequest(Struct, frozen=True):
-    request: Request
+    request: "Request"
     spec: AgentSpec
     caveat: str = ""  # how what will really be sent may differ
 

@@ -16,6 +16,7 @@ from workbench.errors import InputError
 from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.calls import call_tool
 from workbench.loop.decide import next_action
+from workbench.loop.observer import RunObserver
 from workbench.loop.policy import Policy
 from workbench.loop.reuse import failed_result
 from workbench.loop.runtime import AgentRuntime
@@ -48,22 +49,6 @@ from workbench.util.json_fields import Json
 S = TypeVar("S", bound=Step)
 # How far `Runner.run` goes: one action, one model call with its tool calls, or until the agent answers.
 StepMode = Literal["action", "turn", "end"]
-
-
-class RunObserver:
-    """Callbacks for work in progress. Finished steps are reported through `Session.listeners` instead."""
-
-    def on_action(self, action: Action) -> None:
-        """An action is about to be performed."""
-
-    def on_delta(self, kind: str, text: str, /) -> None:
-        """A piece of the model's reply has streamed in."""
-
-    def on_retry(self, message: str) -> None:
-        """A model request or a tool call failed, and will be tried again."""
-
-    def on_reload(self, changed: list[str]) -> None:
-        """These files of the agent were saved, and have been read again."""
 
 
 class Runner:

@@ -30,7 +30,6 @@ from workbench.agent.trust import (
 )
 from workbench.analysis.query import Query
 from workbench.loop.consent import EVERY_TOOL, Consent
-from workbench.loop.policy import Policy
 from workbench.providers.client import ModelClient, missing_credentials
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
@@ -47,6 +46,7 @@ from workbench.toolbox.run_state import RunState
 from workbench.toolbox.versions import file_hash, is_inside_folder
 
 if TYPE_CHECKING:  # a new session starts without them
+    from workbench.loop.policy import Policy
     from workbench.sources.finder import SpanFinder
     from workbench.toolbox.box import Toolbox
 
@@ -162,8 +162,10 @@ class AgentRuntime:
             self._declined.add(request.mark)
         self.reread()
 
-    def policy(self) -> Policy:
+    def policy(self) -> "Policy":
         """What `next_action` needs to know about today's agent."""
+        from workbench.loop.policy import Policy
+
         blocker = None
         if requests := self.trust_requests:
             blocker = Stop(reason=requests[0].stop_reason, message=requests[0].message)
@@ -180,7 +182,7 @@ class AgentRuntime:
             can_ask_openai=not missing_credentials(RESPONSES_PREFIX, self.agent.environment),
         )
 
-    def with_sources(self, policy: Policy, session: Session, history: History) -> Policy:
+    def with_sources(self, policy: "Policy", session: Session, history: History) -> "Policy":
         """Read the files that a run's text came from, or that it is about to load, so that `next_action` reads none."""
         if not policy.sources.is_recorded:
             policy = self._with_file_hashes(policy, session, history)
@@ -201,7 +203,7 @@ class AgentRuntime:
         finder.agent = lambda: self.agent
         return finder
 
-    def _with_file_hashes(self, policy: Policy, session: Session, history: History) -> Policy:
+    def _with_file_hashes(self, policy: "Policy", session: Session, history: History) -> "Policy":
         hashes: dict[tuple[str, str], str] = {}
         for each in (history, *Cassette(session, history).left):
             for agent, path in files_run(each) - hashes.keys():

@@ -1,12 +1,14 @@
 """What every model back end has in common."""
 
 import re
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from workbench.errors import WorkbenchError
-from workbench.session.request import Request
 from workbench.session.steps import StopReason
 from workbench.util.json_fields import Json, as_dict, as_text
+
+if TYPE_CHECKING:
+    from workbench.session.request import Request
 
 FRAME_SECONDS = 1 / 15  # how often a streaming reply is read and drawn
 OFFLINE = "offline"
@@ -35,7 +37,7 @@ class OnDelta(Protocol):
 class Backend(Protocol):
     """One way to reach a model."""
 
-    async def answer(self, request: Request, on_delta: OnDelta | None) -> Json:
+    async def answer(self, request: "Request", on_delta: OnDelta | None) -> Json:
         """Send a request once, and return the reply as a Messages API message. Raises ModelError."""
 
     async def close(self) -> None: ...

@@ -4,23 +4,23 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from workbench.agent.environment import Environment, has_anthropic_key, uses_anthropic_login
 from workbench.agent.settings import Settings
-from workbench.providers.anthropic.stream import reply_from_message
 from workbench.providers.backend import OFFLINE, Backend, ModelError, OnDelta
-from workbench.providers.endpoints import endpoint_for
 from workbench.providers.limiter import LONGEST_WAIT_SECONDS, RateLimiter
-from workbench.providers.prices import cost_of, has_price
-from workbench.session.request import Request
 from workbench.session.spec import OPENAI_PREFIXES, model_name
 from workbench.session.spend import estimate_tokens, prompt_tokens
 from workbench.session.steps import Endpoint, Reply
 from workbench.util.collector import paused_for_import
 from workbench.util.json_fields import Json
 from workbench.util.redaction import Masker
+
+if TYPE_CHECKING:  # what only a model call needs is kept out of the screen's launch
+    from workbench.session.request import Request
 
 MAX_REQUEST_BYTES = 32 * 2**20  # the API's limit
 
@@ -69,6 +69,8 @@ def _opener_for(model: str) -> _BackendOpener:
 
 def _open_backend(model: str, environment: Environment) -> Backend:
     """Import a model's SDK and the price table. That takes a second, so it runs in a thread."""
+    from workbench.providers.prices import has_price
+
     backend = _opener_for(model)(environment)
     if model != OFFLINE:
         with paused_for_import("genai_prices"):
@@ -103,6 +105,8 @@ class ModelClient:
 
     def endpoint(self, model: str) -> Endpoint | None:
         """Where a model is asked, and in which form. None for the offline stand-in."""
+        from workbench.providers.endpoints import endpoint_for
+
         if model not in self._endpoints:
             self._endpoints[model] = endpoint_for(model, self._environment)
         return self._endpoints[model]
@@ -117,7 +121,7 @@ class ModelClient:
         return self._backends[opener]
 
     async def ask(
-        self, request: Request, on_delta: OnDelta | None = None, on_retry: Callable[[str], None] | None = None
+        self, request: "Request", on_delta: OnDelta | None = None, on_retry: Callable[[str], None] | None = None
     ) -> Reply:
         """Send a request and return the whole reply. Raises ModelError once no retry is left."""
         self._check_sendable(request)
@@ -134,7 +138,7 @@ class ModelClient:
             if self._active_calls == 0:
                 self._idle.set()
 
-    def _check_sendable(self, request: Request) -> None:
+    def _check_sendable(self, request: "Request") -> None:
         if self.open_question and request.model != OFFLINE:
             raise ModelError(self.open_question, reason="trust")
         if missing := missing_credentials(request.model, self._environment):
@@ -145,7 +149,7 @@ class ModelClient:
             raise ModelError(f"The prompt is too long: {limit}. Nothing was sent.", reason="prompt_too_long")
 
     async def _ask_with_retries(
-        self, request: Request, on_delta: OnDelta | None, on_retry: Callable[[str], None] | None
+        self, request: "Request", on_delta: OnDelta | None, on_retry: Callable[[str], None] | None
     ) -> Reply:
         backend = await asyncio.shield(self.prepare(request.model))
         failures: list[str] = []
@@ -165,9 +169,11 @@ class ModelClient:
                 on_retry(failures[-1])
             await asyncio.sleep(wait)
 
-    async def _send(self, backend: Backend, request: Request, on_delta: OnDelta | None) -> tuple[Json, Endpoint | None]:
+    async def _send(
+        self, backend: Backend, request: "Request", on_delta: OnDelta | None
+    ) -> tuple[Json, Endpoint | None]:
         """Send a request in its wire format. If a refusal shows a quirk of the server, adjust to it and send again."""
-        from workbench.providers.formats import as_sent  # the screen's launch does not need the formats
+        from workbench.providers.formats import as_sent
         from workbench.providers.openai.quirks import quirk_shown_by
 
         while True:
@@ -186,8 +192,11 @@ class ModelClient:
                 self._endpoints[request.model] = structs.replace(endpoint, quirks=(*endpoint.quirks, quirk))
 
     def _reply_to(
-        self, request: Request, endpoint: Endpoint | None, message: Json, seconds: float, failures: list[str]
+        self, request: "Request", endpoint: Endpoint | None, message: Json, seconds: float, failures: list[str]
     ) -> Reply:
+        from workbench.providers.anthropic.stream import reply_from_message
+        from workbench.providers.prices import cost_of
+
         reply = reply_from_message(message, request.model)
         cost = 0.0 if request.model == OFFLINE else reply.cost
         if price := self._prices.get(request.model) or self._prices.get(model_name(request.model)):

@@ -22,14 +22,13 @@ from workbench.session.program_request import ProgramRequests
 from workbench.session.recorded_requests import RecordedRequests
 from workbench.session.results import ResultFormatter
 from workbench.session.spans import spliced_json
-from workbench.session.spec import OPENAI_PREFIXES, AgentSpec
+from workbench.session.spec import AgentSpec, default_options
 from workbench.session.spend import IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
 from workbench.session.steps import Fork, Reply, Stop, WireFormatName
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, request_body, wire_of
 from workbench.util.json_fields import Json
 
-DEFAULT_MAX_TOKENS = 16_000
 MAX_TOKENS_CEILING = 64_000  # `max_tokens` is never raised past this after a cut-off reply
 # A checkpoint is kept this many rounds before the end: one, since the last round can still grow, and fifty, so
 # that looking at a recent request does not encode the whole history again.
@@ -206,11 +205,6 @@ class RequestBuilder:
                 self._checkpoints[distance] = _EncodingCheckpoint(messages.copy(), banned)
             messages.add_round(steps_of_round, banned)
         return messages
-
-
-def default_options(model: str) -> Json:
-    """Only the Messages API needs a limit. Elsewhere one can overrun a small context window, or a quota."""
-    return {} if model.startswith(OPENAI_PREFIXES) else {"max_tokens": DEFAULT_MAX_TOKENS}
 
 
 def _last_container(steps: Steps) -> str:

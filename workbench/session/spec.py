@@ -14,6 +14,7 @@ SkillMode = Literal["always", "on-demand", "off"]
 ToolKind = Literal["python", "mcp", "agent", "builtin", "server", "external"]
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_MAX_TOKENS = 16_000
 RESPONSES_PREFIX = "openai-responses:"
 OPENAI_PREFIXES = ("openai:", RESPONSES_PREFIX)
 LOAD_SKILL = "load_skill"
@@ -148,3 +149,8 @@ class AgentSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True
         if isinstance(self.prompt, list):
             return self.prompt + [{"type": "text", "text": text} for text in sections if text.strip()]
         return "\n\n".join(text for text in [self.prompt, *sections] if text.strip())
+
+
+def default_options(model: str) -> Json:
+    """Only the Messages API needs a limit. Elsewhere one can overrun a small context window, or a quota."""
+    return {} if model.startswith(OPENAI_PREFIXES) else {"max_tokens": DEFAULT_MAX_TOKENS}

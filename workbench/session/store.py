@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -72,6 +71,8 @@ def rescue(session: Session) -> Path | None:
 
 def _save_in(session: Session, folder: Path | None) -> Path:
     """Save the whole session as a new file in `folder`."""
+    import tempfile  # slow to import, and seldom needed
+
     descriptor, name = tempfile.mkstemp(".jsonl", "workbench-rescued-", folder)
     os.close(descriptor)
     try:

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.geometry import Size
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -50,8 +52,13 @@ def key_bindings(actions: ActionTable) -> list[BindingType]:
     return bindings
 
 
+class _Panes(Horizontal):
+    BLANK = True  # the panes cover all of it, so Textual need not draw it
+
+
 class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "MessageBox"
+    BLANK = True  # likewise
 
     def __init__(self, state: ViewState, actions: ActionTable) -> None:
         super().__init__()
@@ -73,6 +80,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._banner.can_focus = False
         self._banner_notices: list[StyledTexts] | None = None
         self._painted_at = 0.0
+        self._sizes: list[Size] = []  # of the terminal and the panes, at the last resize
+        self._has_been_shown = False
         self._repaint_scheduled = False
         self.box.add_class("pane", "focused")
         self.box.display = self.box.can_focus = state.capabilities.takes_messages
@@ -80,7 +89,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield self._title
         yield self._banner
-        yield Horizontal(self.history, self.chat, self.inspector, id="panes")
+        yield _Panes(self.history, self.chat, self.inspector, id="panes")
         yield self.box
         yield self._status
         yield self._footer
@@ -139,7 +148,17 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return [name for name, pane in panes.items() if pane not in shown]
 
     def on_resize(self) -> None:
-        self.repaint()
+        """Repaint for new sizes. At launch, Textual reports the same ones three times."""
+        sizes = [self.app.size, self.history.size, self.chat.size, self.inspector.size]
+        if sizes != self._sizes:
+            self._sizes = sizes
+            self.repaint()
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        """Keep Textual from styling every widget again for the first frame: it has just done so, as it mounted them."""
+        if not self._has_been_shown:
+            self._has_been_shown = True
+            event.refresh_styles = False
 
     # The focus
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from workbench.session.spec import AgentSpec
-from workbench.toolbox.checks import example_value
 from workbench.tui.actions import approvals, edit, run
 from workbench.tui.screen import MainScreen
 from workbench.tui.tabs.step import as_json
@@ -56,6 +55,7 @@ async def try_tool(screen: MainScreen) -> None:
 
 async def _write_call(screen: MainScreen, spec: AgentSpec) -> tuple[str, Json] | None:
     """Ask for one of an agent's tools, and for its arguments."""
+    from workbench.toolbox.checks import example_value  # kept out of the first frame
     from workbench.tui.dialogs.editor import Draft, edit_until_applied
     from workbench.tui.dialogs.picker import Picker, PickerOption
 

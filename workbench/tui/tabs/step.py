@@ -11,7 +11,6 @@ from workbench.session.spans import Span
 from workbench.session.spec import Tool
 from workbench.session.spend import spend_of
 from workbench.session.steps import Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User
-from workbench.toolbox.checks import check_arguments
 from workbench.tui import labels
 from workbench.tui.lines.blocks import (
     BLANK,
@@ -68,6 +67,8 @@ def _titled(title: str, body: Section, *note: StyledText) -> list[Section]:
 
 def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -> Iterator[Section]:
     """A call: its tool, its arguments, and its result or why it has none."""
+    from workbench.toolbox.checks import check_arguments  # kept out of the first frame
+
     call = invocation.call
     tool = _tool_of(state, invocation)
     place = f"{tool.path}:{tool.line}" if tool and tool.path and tool.line else ""
