@@ -191,7 +191,7 @@ def saw_only_inputs(run):
     assert run.answer.split() == ["./evals/files/in.txt", "./skills/refunds/evals/named.txt"], run.answer
 """
     files = {
-        "workbench.toml": 'builtin_tools = ["bash"]',
+        "workbench.toml": 'sandbox = true\nbuiltin_tools = ["bash"]',
         "evals/t.toml": 'dataset = "t.csv"\nmessages = ["Look"]\n[expect]\ncheck = "checks:saw_only_inputs"',
         "evals/t.csv": "word\n" + "swordfish\n" * 4,  # more runs than cores, so that a sandbox is used again
         "evals/checks.py": check,
