@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -5,7 +7,7 @@ from tests.support.api import call
 from tests.support.story import SHOP, Story, skill, tool
 from workbench.analysis.context import IMAGE_TOKENS, breakdown, request_changes
 from workbench.session.edits import edit_result
-from workbench.session.request import RequestBuilder
+from workbench.session.request import Request, RequestBuilder
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "A" * 400_000}}
 
@@ -96,3 +98,11 @@ def test_the_earliest_change_is_the_one_that_broke_the_cache(story, fields, titl
     assert [change.title for change in found.changes] == titles
     assert cause in found.cache_break
     assert bool(found.cache_break) == bool(cause)
+
+
+def test_tools_that_codex_sends_as_an_item_are_counted():
+    tools = [{"type": "namespace", "name": "functions", "tools": [{"name": "exec", "description": "Run. " * 1000}]}]
+    items = [{"type": "additional_tools", "role": "developer", "tools": tools}, {"role": "user", "content": "Hi"}]
+    sent = Request("gpt-6", json.dumps({"input": items}).encode(), format="responses")
+    largest = breakdown(sent, SHOP)[0]
+    assert (largest.kind, largest.name) == ("tool", "exec") and largest.tokens == pytest.approx(sent.tokens, rel=0.1)

@@ -15,7 +15,7 @@ from workbench.session.spec import LOAD_SKILL, AgentSpec
 from workbench.session.spend import CHARS_PER_TOKEN, IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
 from workbench.session.steps import THINKING_TYPES, Content, text_blocks, text_of
 from workbench.util.align import common_start, gaps
-from workbench.util.json_fields import Json, as_dict
+from workbench.util.json_fields import Json, as_dict, as_dicts
 
 _IMAGE_BLOCK = b'"type":"image"'
 _TEXT_FIELDS = {"text": "text", "thinking": "thinking", "tool_result": "content"}  # by block type
@@ -53,7 +53,7 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
     system, messages = _prompt_and_messages(request)
     if system:
         sizes["prompt", ""] = len(_encode(system)) - sizes.total()
-    for tool in request.data.get("tools", ()):
+    for tool in _tools_in(request):
         sizes["tool", tool_name(tool)] += len(_encode(tool))
     # By call id: the part that the call's result counts towards.
     owners: dict[str, tuple[ContextPartKind, str]] = {}
@@ -70,6 +70,13 @@ def breakdown(request: Request, spec: AgentSpec) -> list[ContextPart]:
                 owners[str(block["id"])] = "results", str(block["name"])
             sizes[owner] += _size(block)
     return [ContextPart(kind, name, estimate_tokens(size)) for (kind, name), size in sizes.most_common() if size > 0]
+
+
+def _tools_in(request: Request) -> Iterator[Json]:
+    """Yield a request's tools. Codex puts them into an item of its input, and groups them in namespaces."""
+    for holder in (request.data, *as_dicts(request.data.get("input"))):
+        for tool in as_dicts(holder.get("tools")):
+            yield from as_dicts(tool.get("tools")) if tool.get("type") == "namespace" else [tool]
 
 
 def _prompt_and_messages(request: Request) -> tuple[object, list[Json]]:
