@@ -4,6 +4,7 @@ import pytest
 
 from tests.importers.checks import check_every_branch, of_kind, outline, write_lines
 from tests.importers.test_messages import ANSWER, ASK, results, uses
+from workbench import Debugger
 from workbench.analysis.stats import collect
 from workbench.importers.reading import read_session
 from workbench.session.request import RequestBuilder
@@ -68,6 +69,28 @@ def test_responses_answer_the_request_before_them(log, respond, together):
 def test_a_response_without_a_request_is_a_branch(log):
     session = log(request("a", [ASK]), anthropic(ANSWER), anthropic(ANSWER))
     assert [outline(branch.path()) for branch in session.branches] == ["setup user reply", "fork setup reply"]
+
+
+def test_responses_to_overlapping_requests_are_not_guessed_at(log):
+    def asked(question):
+        return request("a", [{"role": "user", "content": question}])
+
+    def said(answer):
+        return anthropic(ANSWER | {"content": [{"type": "text", "text": answer}]})
+
+    overlapping = [asked("France?"), asked("Japan?"), said("Paris"), said("Tokyo")]
+    session = log(asked("This one fails."), asked("Peru?"), said("Lima"), *overlapping, asked("Italy?"), said("Rome"))
+    runs = [[step.text for step in branch.path() if step.numbered] for branch in session.branches]
+    assert runs == [["This one fails."], ["Peru?", "Lima"], ["France?"], ["Japan?"], ["Italy?", "Rome"]]
+    (problem,) = session.problems
+    assert "overlapping requests" in problem and "2 left out" in problem
+
+
+@pytest.mark.parametrize("prompt", ["", "Be brief."])
+def test_a_rerun_says_when_the_log_lacks_a_system_prompt(tmp_path, prompt):
+    file = write_lines(tmp_path / "log.jsonl", [{"system": prompt, "messages": RUN}])
+    warnings = Debugger(file, agent=tmp_path).source_warnings()
+    assert ["no system prompt" in warning for warning in warnings] == ([] if prompt else [True])
 
 
 def test_side_calls_between_its_requests_do_not_split_a_conversation(log):

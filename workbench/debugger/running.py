@@ -14,7 +14,7 @@ from workbench.debugger.results import RunResult
 from workbench.errors import InputError
 from workbench.session import edits
 from workbench.session.paths import active_scope, pending_calls, setup_in_force
-from workbench.session.steps import Call, MessageFile
+from workbench.session.steps import Call, MessageFile, Reply
 from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
@@ -244,12 +244,20 @@ class RunOperations(AgentOperations):
         return unsent_files(self.session, self._runtime.source_files)
 
     def source_warnings(self) -> list[str]:
-        """A sentence for each file whose current text a rerun of another program's run does not send."""
+        """A sentence for each file or prompt whose current text a rerun of another program's run does not send."""
         from workbench.sources.overview import outside_warning
         from workbench.sources.today import unsent_warning
 
         outside = [outside_warning(file, self._runtime.source_files) for file in self.unread_sources()]
-        return outside + [unsent_warning(file) for file in self.unsent_files()]
+        warnings = outside + [unsent_warning(file) for file in self.unsent_files()]
+        has_prompt = any(setup.spec.prompt for setup in self.session.setups)
+        has_requests = any(isinstance(step, Reply) and step.wire for step in self.session.steps.values())
+        if not has_prompt and not has_requests:
+            warnings.append(
+                "The transcript holds no system prompt, so the model is asked without one. "
+                "If the program has one, record the run with `workbench attach`."
+            )
+        return warnings
 
     # Reruns
 

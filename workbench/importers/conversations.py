@@ -127,10 +127,12 @@ def find_conversations(records: list[JsonRecord], location: str, container: Json
         entries.append(_LogEntry(record_location, [], convert_response(value)))
     if has_reply and not any(entry.conversations for entry in entries):
         return [_read_conversation(records, location, container)]
-    conversations = _merge_log(entries)
+    ambiguous = _ambiguous_responses(entries)
+    conversations = _merge_log([entry for position, entry in enumerate(entries) if position not in ambiguous])
     if conversations:
         empty = [entry for entry in entries if not entry.conversations and not entry.response]
         conversations[-1].unread.records += len(empty)
+        conversations[-1].unread.ambiguous_responses += len(ambiguous)
     return conversations
 
 
@@ -204,6 +206,31 @@ def _longest_then_fewest(conversations: list[LoggedConversation]) -> tuple[int, 
         return -1, 0
     longest = max(len(conversation.messages) for conversation in conversations)
     return longest, -len(conversations)
+
+
+def _ambiguous_responses(entries: list[_LogEntry]) -> set[int]:
+    """The positions of the responses that came while several requests were open, so that any of those may be theirs.
+
+    A request that is never answered is taken to have failed, and overlaps with nothing.
+    """
+    open_requests: list[int] = []
+    newest_request = -1
+    certain: list[int] = []
+    ambiguous: set[int] = set()
+    for position, entry in enumerate(entries):
+        if entry.conversations and not entry.response and entry.conversations[-1].awaits_reply:
+            open_requests.append(position)
+            newest_request = position
+        elif entry.response and not entry.conversations and open_requests:
+            request = open_requests.pop()
+            # Earlier responses that came after this one's request could have been for that request.
+            while certain and certain[-1] > request:
+                ambiguous.add(certain.pop())
+            if request == newest_request:
+                certain.append(position)
+            else:
+                ambiguous.add(position)
+    return ambiguous
 
 
 def _merge_log(entries: list[_LogEntry]) -> list[LoggedConversation]:

@@ -26,6 +26,7 @@ class UnreadOutput:
     calls: int = 0  # how many a field such as `tool_calls` lists
     answers_last_message: bool = False  # a field such as `completion` has a value that is not a message
     records: int = 0  # that hold no messages, in the same list as the conversation's own
+    ambiguous_responses: int = 0  # in that list, to requests that overlapped
 
     def look_at(self, name: str, value: object) -> None:
         """Note what one of a record's other fields holds."""
@@ -44,6 +45,7 @@ class UnreadOutput:
         self.calls += later.calls
         self.answers_last_message = later.answers_last_message
         self.records += later.records
+        self.ambiguous_responses += later.ambiguous_responses
 
     def forget(self, messages: list[Json]) -> None:
         """Drop the replies and calls that these messages have."""
@@ -61,6 +63,7 @@ class UnreadOutput:
             replies += 1
         counts = {
             "records that hold no messages": self.records,
+            "responses to overlapping requests, which cannot be told apart": self.ambiguous_responses,
             "replies outside a list of messages": replies,
             "tool calls outside a list of messages": self.calls,
             "tool calls in an unknown form": _count_unknown_calls(messages),
