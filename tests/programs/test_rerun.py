@@ -2,10 +2,12 @@
 
 import json
 import re
+import threading
+from pathlib import Path
 
 from tests.programs.story import story_command, story_model
 from tests.support.api import call, thinking
-from tests.support.programs import RELEASE_PROJECT, calls_in
+from tests.support.programs import RELEASE_PROJECT, WORKBENCH, calls_in
 from tests.support.rules import blocks_of
 from workbench import Debugger
 from workbench.util.align import common_start
@@ -150,7 +152,8 @@ async def test_a_background_sub_agents_old_answer_is_not_sent_silently(claude_co
             stop = (await debugger.rerun()).stop
             sent = json.dumps([body["messages"] for body in claude_code.api.requests[start:]])
             assert "<result>It is fine" not in sent
-            if stop:  # a transcript has the sub-agent inside its call, where it may be run again
+            assert any("Be strict" in json.dumps(body["system"]) for body in claude_code.api.requests[start:])
+            if stop:
                 assert f"{CHECKER} has changed since a background sub-agent" in stop.message
                 start = len(claude_code.api.requests)
                 assert (await debugger.run()).stop.message == stop.message
@@ -176,3 +179,45 @@ async def test_a_skill_that_runs_as_a_sub_agent_is_run_again(claude_code):
             assert (await debugger.rerun()).answer == "Done."
         sent = json.dumps(claude_code.api.requests[start:])
         assert "Two tags." in sent and "One tag." not in sent and "tags once" not in sent
+
+
+async def test_sub_agents_that_ran_side_by_side_are_each_run_again(claude_code):
+    both_asked = threading.Barrier(2)
+    files = {
+        f".claude/agents/{name}.md": f"---\nname: {name}\ndescription: Checks.\n---\nYou check version files as {name}."
+        for name in ("ann", "bob")
+    }
+
+    def model(body):
+        is_strict = "Be strict" in json.dumps(body["system"])
+        if is_checker(body) and calls_in(body):
+            return "It is wrong." if is_strict else "It is fine."
+        if is_checker(body):
+            if both_asked:
+                both_asked.wait(20)
+            return call("Read", file_path=str(claude_code.project / "VERSION"))
+        if calls_in(body) or not body.get("tools"):
+            return "Done."
+        options = {"description": "Check", "run_in_background": False}
+        return [call("Agent", subagent_type=name, prompt=f"Check, {name}", **options) for name in ("ann", "bob")]
+
+    claude_code.write(files)
+    claude_code.api.model = model
+    attached = claude_code.home / "run.jsonl"
+    claude_code.attach(claude_code.command("Go"), "--save", attached)
+    both_asked = None
+    async with Debugger(attached, agent=claude_code.project) as debugger:
+        debugger.pin("both")
+    for file, content in files.items():
+        claude_code.write(files | {file: f"{content}\nBe strict."})
+        copy = claude_code.home / Path(file).with_suffix(".jsonl").name
+        copy.write_bytes(attached.read_bytes())
+        async with Debugger(copy, agent=claude_code.project) as debugger:
+            assert debugger.stale_replies()
+            result = await debugger.rerun()
+            assert (result.stop, result.answer, debugger.stale_replies()) == (None, "Done.", [])
+        sent = json.dumps(claude_code.api.requests[-1])
+        assert (sent.count("It is wrong."), sent.count("It is fine.")) == (1, 1)
+        claude_code.api.requests.clear()
+        claude_code.execute([*WORKBENCH, "test"], check=False)
+        assert "It is wrong." in json.dumps(claude_code.api.requests[-1])

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
-from workbench.loop.program_calls import outdated_background_answer
+from workbench.loop.program_calls import first_outdated_call, outdated_background_answer
 from workbench.providers.backend import OFFLINE
 from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
@@ -67,14 +67,20 @@ def stale_replies(session: Session, history: History, policy: Policy) -> list[Re
     if answer := outdated_background_answer(session, history, policy.sources):
         later = [step for step in history.steps if isinstance(step, Reply) and step.id > answer.step.id]
         stale = [reply for reply in stale if reply.id < answer.step.id] + later
+    if call := first_outdated_call(session, history, policy.sources):
+        stale = _stale_from(call.reply, stale, history)
     if not policy.file_hashes:
         return stale
     for invocation in history.invocations:
         if invocation.answer and policy.ran_old_code(invocation.spec.name, invocation.answer):
-            # The reply that made the call is marked too, so that a rerun starts before the call.
-            later = [step for step in history.steps if isinstance(step, Reply) and step.id >= invocation.call.reply.id]
-            return [reply for reply in stale if reply.id < later[0].id] + later
+            return _stale_from(invocation.call.reply, stale, history)
     return stale
+
+
+def _stale_from(caller: Reply, stale: list[Reply], history: History) -> list[Reply]:
+    """Add the replies after a call that must be made again, and its own, so that a rerun starts before the call."""
+    later = [step for step in history.steps if isinstance(step, Reply) and step.id >= caller.id]
+    return [reply for reply in stale if reply.id < caller.id] + later
 
 
 def _replies_to_old_text(session: Session, history: History, policy: Policy) -> list[Reply]:

@@ -116,8 +116,8 @@ class Policy:
         answer = outdated_background_answer(session, history, self.sources) if spec.as_sent and not scope else None
         if answer:
             message = (
-                f"{answer.file} has changed since a background sub-agent saw it, and only the program can run that one "
-                "again. Its old answer was not sent. Record the run again."
+                f"{answer.file} has changed since a background sub-agent saw it. The recording goes on with its old "
+                "answer, so nothing more was sent. Record the run again to go further."
             )
             return Stop.from_code("old_answer", message=message, failed=True)
         problems = {splice.key: splice.problem for splice in spec.splices if splice.problem}

@@ -4,10 +4,14 @@ from itertools import takewhile
 from posixpath import dirname, join, normpath, relpath
 from typing import NamedTuple
 
+from msgspec import structs
+
 from workbench.loop.actions import AddStep
 from workbench.session.cassette import Cassette
+from workbench.session.edits import reused
 from workbench.session.history import History
-from workbench.session.steps import Call, Notice, Reply, Result, Step, User, text_blocks
+from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, User, text_blocks
+from workbench.session.sub_agent_branches import steps_on_own_branch, sub_agent_branches
 from workbench.session.tree import Session
 from workbench.session.wrappers import SKILL_OPENING, finished_calls
 from workbench.sources.forms import read_range, render
@@ -72,7 +76,7 @@ class OutdatedAnswer(NamedTuple):
 def outdated_background_answer(session: Session, history: History, texts: SourceTexts) -> OutdatedAnswer | None:
     """Find the first answer of a background sub-agent that saw a file which has changed since.
 
-    Such a sub-agent is not started again: when its answer arrives is up to the program.
+    A rerun gives its new answer as the call's result. The program's later notice of the old one cannot be remade.
     """
     if session.external is None or texts.is_recorded:
         return None
@@ -92,10 +96,27 @@ def outdated_background_answer(session: Session, history: History, texts: Source
     return None
 
 
+def first_outdated_call(session: Session, history: History, texts: SourceTexts) -> Call | None:
+    """Find the first call whose sub-agent is stored on a branch of its own, and saw a file that has changed since."""
+    if texts.is_recorded or not sub_agent_branches(session):
+        return None
+    for invocation in history.invocations:
+        steps = steps_on_own_branch(session, invocation.result) if invocation.result else []
+        if any(splice_for(span, texts) for step in steps for span in session.spans.get(step.id, ())):
+            return invocation.call
+    return None
+
+
 def enter_changed_sub_agent(
-    call: Call, inner_steps: list[Step], cassette: Cassette, texts: SourceTexts
+    call: Call, recorded: Result, inner_steps: list[Step], cassette: Cassette, texts: SourceTexts
 ) -> AddStep | None:
-    """Start a recorded sub-agent again, from its task, if a file that it saw has changed."""
+    """Start a recorded sub-agent again, from its task, if a file that it saw has changed.
+
+    `inner_steps` are the copies of its steps from the branch of its `recorded` result.
+    """
+    if elsewhere := steps_on_own_branch(cassette.session, recorded):
+        kept = [step for step in elsewhere if isinstance(step, User | Setup | Reply | Result | Notice)]
+        inner_steps = [structs.replace(reused(step), scope=call.inner_scope) for step in kept]
     spans = (span for step in inner_steps for span in cassette.session.spans.get(step.source, ()))
     if cassette.mode.model == "recorded" or not any(splice_for(span, texts) for span in spans):
         return None

@@ -32,7 +32,7 @@ def result_without_running(
         return from_files
     if recorded and _is_reusable(recorded, tool, cassette, call_is_invalid=failure is not None):
         inner_steps = reused_inside(cassette.session, recorded, call)
-        entry = enter_changed_sub_agent(call, inner_steps, cassette, policy.sources) if spec.as_sent else None
+        entry = enter_changed_sub_agent(call, recorded, inner_steps, cassette, policy.sources) if spec.as_sent else None
         if entry:
             return entry
         is_sub_agents_answer = tool is not None and tool.kind == "agent" and recorded.origin != "edited"

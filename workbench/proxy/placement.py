@@ -18,6 +18,7 @@ from workbench.proxy.rewriting import ConversationEdits, SystemPrompt
 from workbench.proxy.subagents import SubagentCalls
 from workbench.session.paths import is_answer, pending_calls
 from workbench.session.steps import Fork, Notice, Origin, Result, Setup, Step, Stop
+from workbench.session.sub_agent_branches import SUB_AGENT_LABEL
 from workbench.session.tree import Session
 from workbench.session.wrappers import SIDE_CALL_LABEL
 from workbench.util.json_fields import Json
@@ -240,7 +241,7 @@ class MessagePlacer:
 
 
 def _subagent_fork(trip: RoundTrip) -> Fork:
-    return Fork(label=f"sub-agent {trip.conversations.agent_name}", scope=trip.scope)
+    return Fork(label=SUB_AGENT_LABEL + trip.conversations.agent_name, scope=trip.scope)
 
 
 def _masked(trip: RoundTrip, message: ParsedMessage) -> Json:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from workbench.session.history import History, ToolInvocation
+from workbench.session.spec import Tool
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, User
+from workbench.session.sub_agent_branches import forks_from, sub_agent_branches
 from workbench.session.tree import Session
 
 
@@ -41,7 +43,19 @@ class Cassette:
             used = len(self.history.answers_to(call, caller, tool))
             if used < len(answers):
                 return answers[used]
-        return self.session.writes.answers.get(call.place)
+        return self._answer_on_own_branch(call, agent, tool) or self.session.writes.answers.get(call.place)
+
+    def _answer_on_own_branch(self, call: Call, agent: str, tool: Tool | None) -> Result | None:
+        """Look among the sub-agents that were recorded on branches of their own."""
+        if not call.scope or not self.left:
+            return None
+        used = sum(1 for result in self.history.answers_to(call, agent, tool) if result.scope == call.scope)
+        for branch in sub_agent_branches(self.session):
+            if any(forks_from(branch, recording.steps) for recording in self.left):
+                answers = [each for each in branch.history.answers_to(call, agent, tool) if each.scope == call.scope]
+                if used < len(answers):
+                    return answers[used]
+        return None
 
     def could_repeat_recorded(self, call: Call) -> bool:
         """Whether a new call may repeat a recorded one with other arguments.

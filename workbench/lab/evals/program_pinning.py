@@ -20,6 +20,7 @@ from workbench.session.cassette import Cassette
 from workbench.session.history import History, ToolInvocation
 from workbench.session.spec import READ_RESULT
 from workbench.session.steps import Fork, Reply, Step, Stop
+from workbench.session.sub_agent_branches import forks_from, sub_agent_branches
 from workbench.session.tree import Branch, Session
 from workbench.session.wire import request_body
 from workbench.toolbox.versions import is_inside_folder
@@ -88,6 +89,7 @@ def _steps_needed(session: Session, branch: Branch) -> list[Step]:
         ends[tip] = path[-1].id
         steps |= {step.id: step for step in path}
         tips += [step.left for step in path if isinstance(step, Fork)]
+        tips += [each.tip for each in sub_agent_branches(session) if forks_from(each, path)]
     return [
         structs.replace(step, left=ends.get(step.left, 0)) if isinstance(step, Fork) else step
         for _, step in sorted(steps.items())
