@@ -76,8 +76,11 @@ def _imported_files(agent: Agent) -> dict[str, str]:
     """Return the text of the folder's own modules that its tools import, directly or through one another."""
     found: dict[str, str] = {}
     unread = list(agent.tool_files.values())
+    searched: set[str] = set()  # a package's files import it again and again, and it is walked only once
     while unread:
-        for name in re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE):
+        names = set(re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE)) - searched
+        searched |= names
+        for name in sorted(names):
             for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
                 path = file.relative_to(agent.folder).as_posix()
                 if file.stem.isidentifier() and path not in found and path not in agent.tool_files:
