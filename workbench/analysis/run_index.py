@@ -44,21 +44,22 @@ class RunIndex:
             if step.id in repeated:
                 continue
             if type(step) is Reply:
-                texts.append(_folded(step.text))
+                text = step.text
+                texts.append(_folded(text) if text else _SEPARATOR)
                 self.subjects.append(_plain_subject(Reply, step.origin, step.seconds))
-            elif isinstance(step, User | Notice) and (command_name(step.text) or codex_skill_name(step.text)):
-                # Its text shows which skill it loaded.
-                texts.append(_folded(step.text))
-                self.subjects.append(QuerySubject(step, None, _NO_RECORDING))
             elif type(step) is User or type(step) is Notice:
-                texts.append(_folded(step.text))
-                self.subjects.append(_plain_subject(type(step), step.origin, 0))
+                text = step.text
+                texts.append(_folded(text))
+                if command_name(text) or codex_skill_name(text):  # its text shows which skill it loaded
+                    self.subjects.append(QuerySubject(step, None, _NO_RECORDING))
+                else:
+                    self.subjects.append(_plain_subject(type(step), step.origin, 0))
             elif isinstance(step, Stop):
                 texts.append(_folded(step.message))
                 stop = Stop(reason=step.reason, message="", failed=step.failed, origin=step.origin)
                 self.subjects.append(QuerySubject(stop, None, _NO_RECORDING))
         self.said = len(self.subjects)
-        self.distinct = list({id(subject): subject for subject in self.subjects}.values())
+        self.distinct = list(dict(zip(map(id, self.subjects), self.subjects, strict=True)).values())
 
         divergence = Cassette(session, history).divergence if history.forks else None
         for invocation in history.invocations:

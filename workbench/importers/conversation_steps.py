@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from workbench.importers.conversations import LoggedConversation, is_assistant_message
-from workbench.importers.details import MessageDetails, details_of
+from workbench.importers.details import DETAILS_KEY, MessageDetails, details_of
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
 from workbench.providers.content import has_block
@@ -31,7 +31,7 @@ def _add_conversation(root: StepWriter, conversation: LoggedConversation) -> Non
 
 def _write_conversation(writer: StepWriter, conversation: LoggedConversation, started: float = 0) -> None:
     messages = _move_results_after_calls(conversation.messages)
-    all_blocks = (block for message in messages for block in message["content"])
+    all_blocks = [block for message in messages for block in message["content"]]
     tool_names = list(dict.fromkeys(tool_names_in(all_blocks)))
     specs = conversation.specs_by_position()
 
@@ -45,7 +45,8 @@ def _write_conversation(writer: StepWriter, conversation: LoggedConversation, st
     for position, message in enumerate(messages):
         if position in specs:
             writer.agent = with_placeholder_tools(specs[position], tool_names)
-        if details := details_of(message):
+        details = details_of(message) if DETAILS_KEY in message else None
+        if details:
             _write_with_details(writer, message, details)
         else:
             writer.message(message)
@@ -103,7 +104,7 @@ def _move_results_after_calls(messages: list[Json]) -> list[Json]:
     ordered: list[Json] = []
     next_result_at: int | None = None  # while the last reply is one with calls
     for message in messages:
-        if is_assistant_message(message):
+        if message["role"] == "assistant":
             ordered.append(message)
             next_result_at = len(ordered) if has_block(message["content"], "tool_use") else None
         elif next_result_at is not None and has_block(message["content"], "tool_result"):

@@ -10,7 +10,7 @@ from workbench.util.json_fields import Json
 if TYPE_CHECKING:
     from workbench.importers.conversations import LoggedConversation
 
-_KEY = "workbench.details"
+DETAILS_KEY = "workbench.details"
 
 
 @dataclass
@@ -32,12 +32,12 @@ class MessageDetails:
 
 def with_details(message: Json, details: MessageDetails) -> Json:
     """Return a copy of the message that carries these details."""
-    return message | {_KEY: details}
+    return message | {DETAILS_KEY: details}
 
 
 def details_of(message: Json) -> MessageDetails | None:
     """Return the details that an importer gave the message, if any."""
-    details = message.get(_KEY)
+    details = message.get(DETAILS_KEY)
     return details if isinstance(details, MessageDetails) else None
 
 

@@ -14,7 +14,6 @@ _ANTHROPIC_ROLES = ("user", "assistant")
 _MESSAGE_KEYS = frozenset({"role", "type", "lc"})  # every library's messages have one of these
 _RESPONSE_KEYS = _MESSAGE_KEYS | {"choices", "object"}
 _CHAT_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
-_PLAIN_KEYS = frozenset({"role", "content"})
 # Message fields and content parts that OpenAI's formats have and Anthropic's does not.
 _OPENAI_FIELDS = frozenset({"tool_calls", "function_call", "reasoning_content", "reasoning", "refusal"})
 _OPENAI_PART_TYPES = (
@@ -31,11 +30,15 @@ _OPENAI_PART_TYPES = (
 
 def convert_message(value: object) -> Json | None:
     """Convert any supported library's message to a Messages API message. Returns None if it is not a message."""
-    message = as_dict(value)
-    if _MESSAGE_KEYS.isdisjoint(message):  # true of most objects in a log, and far cheaper than asking each library
+    # This is true of most objects in a log, and far cheaper than asking each library.
+    if not isinstance(value, dict) or _MESSAGE_KEYS.isdisjoint(value):
         return None
-    if message.keys() == _PLAIN_KEYS and isinstance(message["content"], str) and message["role"] in _ANTHROPIC_ROLES:
-        return message
+    message: Json = value
+    if len(message) == 2 and isinstance(message.get("content"), str):  # a role and a text, as most messages are
+        if message.get("role") in _ANTHROPIC_ROLES:
+            return message
+        if message.get("role") == "system":
+            return from_chat_message(message)
     if _is_plain_chat_message(message):
         return from_chat_message(message)
     if fields := langchain.message_fields(message):
@@ -68,9 +71,10 @@ def _is_plain_chat_message(message: Json) -> bool:
     """Whether it is a call or a result in OpenAI's own form, which no other library needs to be asked about."""
     if not _CHAT_KEYS.issuperset(message) or isinstance(message.get("content"), list):
         return False
-    is_result = message.get("role") == "tool" and "content" in message
-    is_call = message.get("role") == "assistant" and "tool_calls" in message
-    return is_result or (is_call and not is_inspect_message(message))
+    role = message.get("role")
+    if role == "tool":
+        return "content" in message
+    return role == "assistant" and "tool_calls" in message and not is_inspect_message(message)
 
 
 def convert_response(value: object) -> list[Json]:

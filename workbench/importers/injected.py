@@ -40,7 +40,7 @@ def _text_in(block: Json) -> str:
 def is_injected(block: Json) -> bool:
     """Return whether the program wrote this block: a reminder, a slash command, a hook's output and so on."""
     text = _text_in(block)
-    is_wrapped = text.startswith(_INJECTED_PREFIXES + CODEX_PREFIXES) and text.endswith((">", "]"))
+    is_wrapped = text.endswith((">", "]")) and text.startswith(_INJECTED_PREFIXES + CODEX_PREFIXES)
     return is_wrapped or text.startswith(SKILL_OPENING)
 
 

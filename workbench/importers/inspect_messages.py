@@ -3,14 +3,17 @@
 from typing import Any
 
 from workbench.providers.openai.messages import from_chat_message
-from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
+from workbench.util.json_fields import Json, as_dict, as_dicts, as_list, as_text
 
 
 def is_inspect_message(message: Json) -> bool:
     """Return whether this is a call or a result of Inspect's, which name the tool in a string under `function`."""
     if message.get("role") == "tool":
         return isinstance(message.get("function"), str)
-    return any(isinstance(call.get("function"), str) for call in as_dicts(message.get("tool_calls")))
+    for call in as_list(message.get("tool_calls")):
+        if isinstance(call, dict) and isinstance(call.get("function"), str):
+            return True
+    return False
 
 
 def from_inspect_message(message: Json) -> Json:

@@ -11,6 +11,7 @@ import msgspec
 
 _BETWEEN_ITEMS = re.compile(rb"[\s,]*")
 _ENOUGH_TO_TELL = 1000
+_BUFFER_BYTES = 2**18  # holds many records, so that few are read in pieces
 
 
 def placed_records(path: Path) -> Iterator[tuple[str, int, bytes]]:
@@ -18,7 +19,7 @@ def placed_records(path: Path) -> Iterator[tuple[str, int, bytes]]:
     status = path.stat()
     items = _list_items(path, (status.st_size, status.st_mtime_ns))
     name = path.name
-    with path.open("rb") as file:
+    with path.open("rb", buffering=_BUFFER_BYTES) as file:
         if items is not None:
             for number, (offset, size) in enumerate(items, 1):
                 file.seek(offset)

@@ -24,7 +24,7 @@ from workbench.importers.dialects import convert_message
 from workbench.importers.reading import read_session
 from workbench.importers.records import left_out_messages, require_readable_size
 from workbench.importers.run_records import placed_records
-from workbench.importers.transcripts import add_records, file_time, has_own_format
+from workbench.importers.transcripts import add_plain_records, file_time, has_own_format
 from workbench.importers.writer import StepWriter
 from workbench.session.file import is_session_file
 from workbench.session.steps import Fork, Step, User
@@ -34,6 +34,7 @@ from workbench.session.values import parse_json
 S = TypeVar("S", bound=Step)
 
 _SMALL_FILE_BYTES = 100_000  # looking for separate records in one of these would cost more than it could save
+_ANY_TIME = 1  # at which a run without timestamps begins. A row shows only durations
 
 
 class NotSeparateRuns(Exception):
@@ -41,15 +42,22 @@ class NotSeparateRuns(Exception):
 
 
 class _UncheckedSession(Session):
-    """A session that is only summarised. It skips the slow check that each step could be saved."""
+    """A session that is only summarised. It skips the slow check that each step could be saved.
+
+    A step without a time takes that of the step before it, so its writer needs no `default_time`.
+    """
 
     def add(self, step: S, parent: int | None = None) -> S:
-        if parent != self._last_id or step.at <= 0:  # only a step that follows the latest one is sure not to fork
-            return super().add(step, parent)
-        number = self.steps[parent].number if parent else 0
+        parent = self.head if parent is None else parent
+        number, at = 0, step.at or _ANY_TIME
+        if parent:
+            previous = self.steps[parent]
+            number, at = previous.number, step.at or previous.at
+        if parent != self._last_id or at <= 0:  # only a step that follows the latest one is sure not to fork
+            return super().add(structs.replace(step, at=at), parent)
         if step.numbered:
             number += 1
-        step = structs.replace(step, id=parent + 1, parent=parent, number=number)
+        step = structs.replace(step, id=parent + 1, parent=parent, number=number, at=at)
         self._attach(step)
         return step
 
@@ -76,12 +84,12 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
         load = partial(_load_record, path, location, offset, len(data), zlib.crc32(data), started)
         try:
             session: Session = _UncheckedSession()
-            unread = _import_record(session, path, location, msgspec.json.decode(data), 1)
+            unread = _import_record(session, path, location, msgspec.json.decode(data))
             row = row_of(session, session.branch, path, number + 1, load)
         except (ValueError, RecursionError):  # such as NaN or half an emoji, which the careful way can take
             try:
                 session = Session()
-                unread = _import_record(session, path, location, parse_json(data), 1)
+                unread = _import_record(session, path, location, parse_json(data), _ANY_TIME)
             except ValueError:
                 if not number:
                     raise NotSeparateRuns from None
@@ -101,13 +109,13 @@ def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
     problems += left_out_messages(path.name, left_out)
 
 
-def _import_record(session: Session, path: Path, location: str, value: object, started: float) -> Counter[str]:
+def _import_record(session: Session, path: Path, location: str, value: object, started: float = 0) -> Counter[str]:
     """Import one run into an empty session, and return the counts of what was left out."""
     if has_own_format(value) or convert_message(value):
         raise NotSeparateRuns
     left_out: Counter[str] = Counter()
     try:
-        add_records(StepWriter(session, default_time=started), iter([(location, value)]), path, left_out)
+        add_plain_records(StepWriter(session, default_time=started), [(location, value)], path.name, left_out)
     except InputError:
         raise NotSeparateRuns from None
     # Without a first message it is a response, whose request is another record.
@@ -151,7 +159,7 @@ def row_of_small_file(path: Path, problems: list[str]) -> RunRow | None:
         if len(data) == _SMALL_FILE_BYTES:
             return None
         session = _UncheckedSession()
-        left_out = _import_record(session, path, path.name, msgspec.json.decode(data, type=dict), 1)
+        left_out = _import_record(session, path, path.name, msgspec.json.decode(data, type=dict))
         row = row_of(session, session.branch, path, 1, partial(_load_branch, path, 1))
     except (NotSeparateRuns, ValueError, RecursionError, OSError):
         return None

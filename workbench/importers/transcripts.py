@@ -71,22 +71,19 @@ def read_transcript(path: Path, into: Session | None = None) -> Session:
         inspect_logs.add_archive(root, path)
         _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
     else:
-        left_out: Counter[str] = Counter()
-        add_records(root, read_records(path, session.problems), path, left_out)
-        session.problems += left_out_messages(path.name, left_out)
+        _add_records(root, read_records(path, session.problems), path)
     return session
 
 
 def has_own_format(value: object) -> bool:
     """Whether a record belongs to a format whose importer needs the whole file."""
-    return is_message_row(value) or any(log_format.recognises(value) for log_format in _LOG_FORMATS)
+    if is_message_row(value) or inspect_logs.is_model_event(value):
+        return True
+    return any(log_format.recognises(value) for log_format in _LOG_FORMATS)
 
 
-def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path, left_out: Counter[str]) -> None:
-    """Import records of the file `path`, or raise an error if they hold no messages.
-
-    What records of no known schema hold and the session does not is counted in `left_out`.
-    """
+def _add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path) -> None:
+    """Import records of the file `path`, or raise an error if they hold no messages."""
     session = root.session
     neither = (
         f"{path} is neither a workbench session nor a transcript: it holds no Claude Code, Codex, pi, Anthropic, "
@@ -113,11 +110,10 @@ def add_records(root: StepWriter, records: Iterator[JsonRecord], path: Path, lef
                 _require_steps(session, refusal.strip())
                 return
 
-    if any(atif.is_atif(value) for _, value in collected):
-        _add_trajectories(root, collected)
-    else:
-        _add_messages(root, collected, path.name, left_out)
+    left_out: Counter[str] = Counter()
+    add_plain_records(root, collected, path.name, left_out)
     _require_steps(session, neither)
+    session.problems += left_out_messages(path.name, left_out)
 
 
 def _require_steps(session: Session, refusal: str) -> None:
@@ -125,8 +121,11 @@ def _require_steps(session: Session, refusal: str) -> None:
         raise InputError(" ".join([refusal, *session.problems[:1]]))
 
 
-def _add_messages(root: StepWriter, records: list[JsonRecord], name: str, left_out: Counter[str]) -> None:
-    """Add the conversations in records of no known schema, and count what they seem to hold that was not read."""
+def add_plain_records(root: StepWriter, records: list[JsonRecord], name: str, left_out: Counter[str]) -> None:
+    """Import records of which none `has_own_format`, and count in `left_out` what they seem to hold and is not read."""
+    if any(atif.is_atif(value) for _, value in records):
+        _add_trajectories(root, records)
+        return
     conversations = find_conversations(records, name, {})
     for conversation in conversations:
         conversation.unread.count(conversation.messages, left_out)

@@ -18,6 +18,7 @@ from workbench.util.json_fields import Json, as_amount, as_count, as_dict, as_id
 S = TypeVar("S", bound=Step)
 
 MAX_AGENT_DEPTH = 20
+_RESPONSE_FIELDS = frozenset({"model", "cost", "stop_reason", "stop_details"})
 
 
 class StepWriter:
@@ -60,7 +61,7 @@ class StepWriter:
         self.tip = step.id
         if isinstance(step, Reply):
             self.waiting = step.calls
-        elif isinstance(step, User):
+        elif type(step) is User:
             self.waiting = []
             if self.scope:
                 self.in_force = None  # a sub-agent's setup lasts only until its next message
@@ -123,8 +124,9 @@ class StepWriter:
 
     def message(self, message: Json) -> None:
         """Write a Messages API message of any role. It may also have a response's fields, `timestamp` and `cost`."""
-        at = as_time(message.get("timestamp"))
-        if message.get("role") == "assistant":
+        at = as_time(message["timestamp"]) if "timestamp" in message else 0
+        role = message.get("role")
+        if role == "assistant":
             self.reply(message, at)
             return
         has_results = False
@@ -135,7 +137,7 @@ class StepWriter:
                 self.result(block, at)
             else:
                 other_blocks.append(block)
-        if message.get("role") == "user" and not has_results:
+        if role == "user" and not has_results:
             self.user(other_blocks, at)
         elif other_blocks:
             self.notice(other_blocks, at)
@@ -172,8 +174,13 @@ class StepWriter:
         `fields` are more of the reply's, such as `native`.
         """
         blocks = blocks_of(message.get("content"), "assistant")
-        if len(blocks) != 1 or blocks[0]["type"] != "text":
+        if len(blocks) != 1 or not _is_text_or_call_with_id(blocks[0]):
             blocks = list(_repair_call_ids(blocks))
+        if not fields and _RESPONSE_FIELDS.isdisjoint(message) and not message.get("usage"):  # as in most logs
+            if self.agent is not self.in_force:
+                self.set_up(at=at)
+            self.add(Reply(content=blocks, stop_reason=stop_reason_of(blocks), seconds=seconds, at=at, wire=wire))
+            return
         model = as_text(message.get("model"))
         usage = _plausible_usage(message["usage"]) if message.get("usage") else {}
         cost = as_amount(message.get("cost"))
@@ -217,6 +224,12 @@ class StepWriter:
 
 def _plausible_usage(usage: object) -> Json:
     return {key: as_count(value) if isinstance(value, int) else value for key, value in as_dict(usage).items()}
+
+
+def _is_text_or_call_with_id(block: Json) -> bool:
+    if block["type"] == "tool_use":
+        return bool(block.get("id")) and isinstance(block["id"], str)
+    return bool(block["type"] == "text")
 
 
 def _repair_call_ids(blocks: list[Json]) -> Iterator[Json]:

@@ -2,7 +2,7 @@
 
 import json
 
-from workbench.session.steps import THINKING_TYPES, text_blocks
+from workbench.session.steps import THINKING_TYPES
 from workbench.util.json_fields import Json, as_count, as_dict, as_text
 
 MAX_QUOTED_CHARS = 10_000
@@ -14,15 +14,14 @@ _REQUIRED_FIELDS: dict[str, dict[str, type]] = {
     "redacted_thinking": {"data": str},
     "image": {"source": dict},
     "document": {"source": dict},
-    "tool_use": {"name": str},
     "server_tool_use": {"id": str, "name": str},
     "mcp_tool_use": {"id": str, "name": str},
 }
-_ASSISTANT_ONLY_TYPES = {"tool_use", *_SERVER_CALL_TYPES, *THINKING_TYPES}
+_ASSISTANT_ONLY_TYPES = {*_SERVER_CALL_TYPES, *THINKING_TYPES}
 _FORBIDDEN_TYPES_BY_AUTHOR = {
-    "assistant": {"tool_result", "image"},
+    "assistant": {"image"},
     "user": _ASSISTANT_ONLY_TYPES,
-    "tool": _ASSISTANT_ONLY_TYPES | {"tool_result"},
+    "tool": _ASSISTANT_ONLY_TYPES,
 }
 
 
@@ -31,12 +30,12 @@ def blocks_of(content: object, author: str) -> list[Json]:
 
     Blocks of unknown types are kept. One that is malformed, or not allowed for this author, becomes text.
     """
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
     if isinstance(content, list):
         if len(content) == 1 and _is_valid_block(content[0], author):  # as most messages are
             return content.copy()
         return [block if _is_valid_block(block, author) else quoted(block) for block in content]
-    if isinstance(content, str):
-        return text_blocks(content) if content else []
     return [] if content is None else [quoted(content)]
 
 
@@ -46,6 +45,10 @@ def _is_valid_block(block: object, author: str) -> bool:
     block_type = block.get("type")
     if block_type == "text":  # most blocks, and any author may send one
         return isinstance(block.get("text"), str)
+    if block_type == "tool_use":
+        return author == "assistant" and isinstance(block.get("name"), str)
+    if block_type == "tool_result":
+        return author == "user"
     if not isinstance(block_type, str) or block_type in _FORBIDDEN_TYPES_BY_AUTHOR[author]:
         return False
     if "-" in block_type:  # another library's block, which the API would reject

@@ -183,26 +183,25 @@ class History:
 
     def add(self, step: Step) -> None:
         """Append a step, and update the indexes."""
-        match step:
-            case Reply():
-                self._add_reply(step)
-            case Result():
-                self._add_result(step)
-            case User():
-                self._add_message(step)
-            case Setup():
-                self.setups[step.scope] = step
-                if step.spec.external:
-                    self.external[step.scope] = step.spec
-            case Fork():
-                self.forks.append(step)
-            case Notice():
-                self.flagged_expired.update(step.stale)
-                if not step.scope:
-                    self.notices[self.point] = (*self.notices.get(self.point, ()), step)
-            case Stop():
-                self.stops.append(step)
-                self._totals_at_stop[step.reason] = self._totals()
+        if type(step) is Reply:  # a `match` on classes takes several times as long
+            self._add_reply(step)
+        elif type(step) is Result:
+            self._add_result(step)
+        elif type(step) is User:
+            self._add_message(step)
+        elif type(step) is Setup:
+            self.setups[step.scope] = step
+            if step.spec.external:
+                self.external[step.scope] = step.spec
+        elif type(step) is Fork:
+            self.forks.append(step)
+        elif type(step) is Notice:
+            self.flagged_expired.update(step.stale)
+            if not step.scope:
+                self.notices[self.point] = (*self.notices.get(self.point, ()), step)
+        elif isinstance(step, Stop):
+            self.stops.append(step)
+            self._totals_at_stop[step.reason] = self._totals()
         self.steps.append(step)
 
     def _add_message(self, message: User) -> None:
@@ -223,7 +222,8 @@ class History:
         self._totals_at_turn_start = self._totals()
 
     def _add_reply(self, reply: Reply) -> None:
-        self._add_time(reply)
+        if reply.seconds:
+            self._add_time(reply)
         self.spend.add(reply)
         if reply.complete:
             self.replies[len(self.messages), reply.scope].append(reply)
@@ -242,7 +242,8 @@ class History:
             self.by_step[reply.id] = batch
 
     def _add_result(self, result: Result) -> None:
-        self._add_time(result)
+        if result.seconds:
+            self._add_time(result)
         if result.untrusted:
             self.untrusted = result
         batch = self.batches.get(result.scope, [])
@@ -255,7 +256,7 @@ class History:
 
     def _add_time(self, step: Reply | Result) -> None:
         """Add a step's duration, but no more than the time since the step before, so parallel calls count once."""
-        if step.seconds and self.steps:
+        if self.steps:
             self.seconds += max(0, min(step.seconds, step.at - self.steps[-1].at))
 
     def _totals(self) -> HistoryTotals:

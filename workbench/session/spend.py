@@ -41,17 +41,22 @@ class Spend(Struct):
         """Count a step if a model was asked for it. Edits and reuses are free."""
         if not isinstance(step, Reply) or step.origin != "live":
             return
-        tokens_before = self.tokens
         self.model_calls += 1
-        for usage in billed_usages(step.usage):
-            self.input_tokens += prompt_tokens(usage)
-            self.cached_tokens += _count(usage, "cache_read_input_tokens")
-            self.output_tokens += _count(usage, "output_tokens")
+        tokens = self._add_usage(step.usage) if step.usage else 0
         if step.cost is None:
             self.unpriced += 1
-            self.unpriced_tokens += self.tokens - tokens_before + step.estimated_tokens
+            self.unpriced_tokens += tokens + step.estimated_tokens
         elif step.cost:
             self.cost += step.cost
+
+    def _add_usage(self, usage: Json) -> int:
+        """Count a reply's tokens, and return how many they were."""
+        tokens_before = self.tokens
+        for billed in billed_usages(usage):
+            self.input_tokens += prompt_tokens(billed)
+            self.cached_tokens += _count(billed, "cache_read_input_tokens")
+            self.output_tokens += _count(billed, "output_tokens")
+        return self.tokens - tokens_before
 
 
 def billed_usages(usage: Json) -> list[Json]:

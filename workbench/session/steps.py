@@ -224,7 +224,11 @@ class Reply(Step, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         """Its text blocks joined, without thinking or calls."""
-        return "".join([str(block.get("text", "")) for block in self.content if block.get("type") == "text"])
+        text = ""
+        for block in self.content:
+            if block.get("type") == "text":
+                text += str(block.get("text", ""))
+        return text
 
     @property
     def complete(self) -> bool:
@@ -234,11 +238,9 @@ class Reply(Step, frozen=True, kw_only=True):
     @property
     def calls(self) -> list["Call"]:
         """Its tool calls. A reply that was cut off has none, since their arguments may be incomplete."""
-        if not self.complete:
-            return []
         calls: list[Call] = []
         for block in self.content:
-            if block.get("type") == "tool_use":
+            if block.get("type") == "tool_use" and self.complete:
                 calls.append(
                     Call(self, len(calls), str(block.get("id")), str(block.get("name")), block.get("input", {}))
                 )

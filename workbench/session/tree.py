@@ -352,21 +352,23 @@ class Session:
     def _attach(self, step: Step) -> None:
         """Put a step into the tree, on a new branch if it is a fork or its parent already has a child."""
         branch, length = self._positions[step.parent]
-        if isinstance(step, Fork) or length < len(branch.steps):
+        if type(step) is Fork or length < len(branch.steps):
             branch = Branch(branch.histories, branch, length)
             self.branches.append(branch)
         branch.append(step)
         self.steps[step.id] = step
         self._positions[step.id] = (branch, len(branch.steps))
-        self._last_id = max(self._last_id, step.id)
-        if isinstance(step, Setup):
+        if step.id > self._last_id:
+            self._last_id = step.id
+        # Every step of every file passes here, and `isinstance` is slow to say no for these classes.
+        if type(step) is Setup:
             self.setups.append(step)
-        elif isinstance(step, Reply) and step.wire:
+        elif type(step) is Reply and step.wire:
             self.has_recorded_requests = True
-        elif isinstance(step, Start):
+        elif type(step) is Start:
             if call := self.call_of(step):
                 self.writes.start(call, branch)
-        elif isinstance(step, Result) and self.writes.in_doubt:
+        elif type(step) is Result and self.writes.in_doubt:
             call = self.call_of(step)
             if call:
                 self.writes.settle(call, step, branch)

@@ -25,7 +25,8 @@ class Unstorable(InputError):
 
 def check_nesting(encoded: bytes, value: object, limit: int = MAX_NESTING) -> None:
     """Raise a ValueError if `value`, whose JSON is `encoded`, is nested more than `limit` levels deep."""
-    if encoded.count(b"{") + encoded.count(b"[") <= limit:  # true of most values, and far cheaper than a walk
+    # This is true of most values, and far cheaper than a walk.
+    if len(encoded) <= limit or encoded.count(b"{") + encoded.count(b"[") <= limit:
         return
     level = [msgspec.to_builtins(value) if isinstance(value, Struct) else value]
     for _ in range(limit + 1):

@@ -33,7 +33,9 @@ def as_text(value: object) -> str:
 
 def as_id(value: object) -> str:
     """Return an id, which may be a string or an integer, as a string. Anything else gives ""."""
-    return str(value) if isinstance(value, (str, int)) else ""
+    if isinstance(value, str):
+        return value
+    return str(value) if isinstance(value, int) else ""
 
 
 def as_count(value: object) -> int:

@@ -1,6 +1,7 @@
 """Reads Messages API requests that another program wrote: the agent that they describe, and their messages."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from msgspec import structs
 
@@ -66,8 +67,8 @@ def tool_names_in(blocks: Iterable[Json]) -> Iterator[str]:
     for block in blocks:
         if block["type"] == "tool_use":
             yield block["name"]
-        elif block["type"] == "tool_result":
-            for part in as_dicts(block.get("content")):
+        elif block["type"] == "tool_result" and isinstance(block.get("content"), list):
+            for part in as_dicts(block["content"]):
                 if part.get("type") == "tool_reference":
                     yield as_text(part.get("tool_name"))
 
@@ -75,8 +76,13 @@ def tool_names_in(blocks: Iterable[Json]) -> Iterator[str]:
 def with_placeholder_tools(spec: AgentSpec, names: Iterable[str]) -> AgentSpec:
     """Return the spec with a definition that accepts any arguments for each of these tools that it lacks."""
     missing = [name for name in dict.fromkeys(names) if name and name not in spec.tools_by_name]
-    placeholders = tuple(_read_tool({"name": name}) for name in missing)
+    placeholders = tuple(map(_placeholder_tool, missing))
     return structs.replace(spec, tools=spec.tools + placeholders)
+
+
+@lru_cache(maxsize=1024)  # the runs of a log call the same few tools
+def _placeholder_tool(name: str) -> Tool:
+    return _read_tool({"name": name})
 
 
 def merge_split_replies(messages: Iterable[Json]) -> list[Json]:
@@ -85,14 +91,15 @@ def merge_split_replies(messages: Iterable[Json]) -> list[Json]:
     reply_is_open = False
     for message in messages:
         from_model = message.get("role") == "assistant"
-        blocks = blocks_of(message.get("content"), "assistant" if from_model else "user")
+        content = message.get("content")
+        blocks = blocks_of(content, "assistant" if from_model else "user")
         if from_model and reply_is_open:
             reply = merged[-1]
             reply.update({key: value for key, value in message.items() if value and key != "content"})
             reply["content"] += blocks
         else:
             merged.append(message | {"content": blocks})
-            reply_is_open = from_model and _may_be_continued(blocks)
+            reply_is_open = from_model and not isinstance(content, str) and _may_be_continued(blocks)
     return merged
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from workbench.providers.content import blocks_of, quoted, usage_from_totals
@@ -18,6 +17,7 @@ _STOP_REASON_BY_FINISH_REASON = {
     "content_filter": "refusal",
 }
 _ROLE_ALIASES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_REASONING_FIELDS = frozenset({"reasoning_content", "reasoning", "reasoning_details"})
 _DATA_URL = re.compile(r"data:(?P<media_type>[^;,]+)[^,]*;base64,(?P<data>.*)", re.DOTALL)
 # Gateways and frameworks mix these blocks of Anthropic's into chat messages.
 _ANTHROPIC_BLOCK_TYPES = (
@@ -98,11 +98,15 @@ def from_chat_tool(tool: Json) -> Json:
 
 def from_chat_message(message: Json) -> Json:
     """Convert a chat message. A tool message becomes a user message with a result; a system message keeps its role."""
-    role = as_text(message.get("role")).strip().lower()
-    role = _ROLE_ALIASES.get(role, role)
+    role = message.get("role")
+    if role not in ("assistant", "tool", "user"):
+        role = as_text(role).strip().lower()
+        role = _ROLE_ALIASES.get(role, role)
     if role == "assistant":
         usage = as_dict(message.get("usage"))
-        return message | {"role": role, "content": assistant_blocks(message), "usage": from_chat_usage(usage) or usage}
+        if usage:
+            usage = from_chat_usage(usage) or usage
+        return message | {"role": role, "content": assistant_blocks(message), "usage": usage}
     if role == "tool":
         return message | {"role": "user", "content": [_tool_result_block(message)]}
     return message | {"role": role, "content": from_content_parts(message.get("content"))}
@@ -141,19 +145,24 @@ def arguments_field(item: Json) -> str:
 def assistant_blocks(message: Json) -> list[Json]:
     """Return the reasoning, content, refusal and tool calls of an assistant's chat message as blocks."""
     blocks = []
-    reasoning = as_text(message.get("reasoning_content")) or as_text(message.get("reasoning"))
-    if not reasoning and "reasoning_details" in message:
-        details = as_dicts(message.get("reasoning_details"))
-        reasoning = "".join(as_text(each.get("text") or each.get("summary")) for each in details)
+    reasoning = "" if _REASONING_FIELDS.isdisjoint(message) else _reasoning_of(message)
     if reasoning:
         blocks.append(_thinking_block(reasoning))
-    blocks += from_content_parts(message.get("content"))
+    if message.get("content") is not None:
+        blocks += from_content_parts(message["content"])
     if refusal := as_text(message.get("refusal")):
         blocks += from_content_parts(refusal)
     calls = as_dicts(message.get("tool_calls")) or as_dicts([message.get("function_call")])
     if calls and blocks:  # some libraries repeat each call in the content
         blocks = [block for block in blocks if block["type"] != "tool_use"]
     return blocks + [_tool_use_block(call, position) for position, call in enumerate(calls)]
+
+
+def _reasoning_of(message: Json) -> str:
+    if text := as_text(message.get("reasoning_content")) or as_text(message.get("reasoning")):
+        return text
+    details = as_dicts(message.get("reasoning_details"))
+    return "".join(as_text(each.get("text") or each.get("summary")) for each in details)
 
 
 def from_content_parts(content: object) -> list[Json]:
@@ -214,14 +223,20 @@ def _tool_use_block(call: Json, position: int) -> Json:
     if isinstance(arguments, str) and ("custom" in call or function.get("type") == "custom_tool_call"):
         arguments = {"input": arguments}  # free text, as the schema that stands for such a tool has it
     elif isinstance(arguments, str):
-        with suppress(ValueError):
-            arguments = parse_json(arguments.encode(errors="surrogatepass")) if arguments.strip() else None
+        arguments = _parsed_arguments(arguments)
     return {
         "type": "tool_use",
         "id": as_id(call.get("id")) or f"call_{position}",
         "name": as_text(function.get("name")) or "unnamed",
         "input": {} if arguments is None else arguments,
     }
+
+
+def _parsed_arguments(text: str) -> object:
+    try:
+        return parse_json(text.encode("utf-8", "surrogatepass")) if text.strip() else None
+    except ValueError:
+        return text
 
 
 def _tool_result_block(message: Json) -> Json:
