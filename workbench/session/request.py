@@ -13,7 +13,7 @@ from workbench.session.api_rules.images import with_sendable_images
 from workbench.session.api_rules.messages import MessageList
 from workbench.session.api_rules.options import with_accepted_effort
 from workbench.session.api_rules.thinking import banned_thinking
-from workbench.session.api_rules.turns import abandoned_server_calls, rounds, sendable
+from workbench.session.api_rules.turns import SERVER_CALL_TYPES, abandoned_server_calls, rounds, sendable
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.format_one import FormatOneSkills, is_format_one
 from workbench.session.paths import Steps, conversation, setup_in_force, spec_in_force
@@ -24,10 +24,10 @@ from workbench.session.results import ResultFormatter
 from workbench.session.spans import spliced_json
 from workbench.session.spec import AgentSpec, default_options
 from workbench.session.spend import IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
-from workbench.session.steps import Fork, Reply, Stop, WireFormatName
+from workbench.session.steps import Fork, Reply, Step, Stop, WireFormatName
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, request_body, wire_of
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dicts
 
 MAX_TOKENS_CEILING = 64_000  # `max_tokens` is never raised past this after a cut-off reply
 # A checkpoint is kept this many rounds before the end: one, since the last round can still grow, and fifty, so
@@ -102,6 +102,7 @@ class RequestBuilder:
         self._keep_thinking = keep_thinking
         self._recorded = RecordedRequests(session)
         self._programs = ProgramRequests(session, self._recorded)
+        self._plain_start: list[Step] = []  # of the last request
         self._cache_key: object = None
         self._preamble: Json = {}  # the encoded system prompt and tools
         self._no_messages: MessageList  # the starting point when no checkpoint fits
@@ -136,11 +137,14 @@ class RequestBuilder:
                 self.session, self._recorded, path, spec, scope, keep_thinking=self._keep_thinking
             )
         steps = conversation(path, scope)
-        shorten_up_to = max((step.shorten for step in path if type(step) is Fork), default=0)
-        to_send, repairs = with_sendable_images(sendable(steps), shorten_up_to)
-        self._validate_cache(path, spec, scope, abandoned_server_calls(to_send), shorten_up_to)
+        forks = [step for step in path if type(step) is Fork]
+        shorten_up_to = max((fork.shorten for fork in forks), default=0)
+        cache_prompt = any(fork.cache_prompt for fork in forks)
+        plain, rest = self._split_off_plain_start(sendable(steps))
+        rest, repairs = with_sendable_images(rest, shorten_up_to)
+        self._validate_cache(path, spec, scope, abandoned_server_calls(rest), shorten_up_to, cache_prompt)
         banned = banned_thinking(steps)
-        messages = self._encode(to_send, banned)
+        messages = self._encode(plain + rest, banned)
 
         options = default_options(spec.model) | with_accepted_effort(spec.options, spec.model, repairs)
         if "max_tokens" in options:
@@ -159,14 +163,29 @@ class RequestBuilder:
             dropped=tuple(prefix for prefix in messages.dropped_thinking if prefix and prefix not in banned),
         )
 
+    def _split_off_plain_start(self, steps: list[Step]) -> tuple[list[Step], list[Step]]:
+        """Split steps at the first that has an image or a server call. A growing history is not searched again."""
+        length = len(self._plain_start)
+        if steps[:length] != self._plain_start:
+            length = 0
+        while length < len(steps) and _is_plain(steps[length]):
+            length += 1
+        self._plain_start = steps[:length]
+        return self._plain_start, steps[length:]
+
     def _validate_cache(
-        self, path: Steps, spec: AgentSpec, scope: str, abandoned: frozenset[str], shorten_up_to: int
+        self,
+        path: Steps,
+        spec: AgentSpec,
+        scope: str,
+        abandoned: frozenset[str],
+        shorten_up_to: int,
+        cache_prompt: bool,
     ) -> None:
         """Empty the cache if anything has changed that affects how earlier messages are encoded."""
         setup = setup_in_force(path, scope)
         is_old = setup is not None and is_format_one(setup) and setup.spec == spec
         earlier_specs = self._earlier_specs(path, spec.name) if is_old else []
-        cache_prompt = any(step.cache_prompt for step in path if type(step) is Fork)
         key = (cache_prompt, spec, len(earlier_specs), shorten_up_to, abandoned)
         if key == self._cache_key:
             return
@@ -205,6 +224,11 @@ class RequestBuilder:
                 self._checkpoints[distance] = _EncodingCheckpoint(messages.copy(), banned)
             messages.add_round(steps_of_round, banned)
         return messages
+
+
+def _is_plain(step: Step) -> bool:
+    blocks = as_dicts(getattr(step, "content", ""))
+    return not any(block.get("type") in ("image", *SERVER_CALL_TYPES) for block in blocks)
 
 
 def _last_container(steps: Steps) -> str:
