@@ -144,6 +144,7 @@ def why(
     """Find the lines that made the model do what it did."""
     from workbench.cli import headless
     from workbench.cli.opening import open_debugger
+    from workbench.cli.output import warn
     from workbench.cli.why_output import run_why
 
     async def work() -> int:
@@ -151,6 +152,9 @@ def why(
             search = debugger.plan_why(
                 number, query=query or "", budget=budget, vendor_prompt=vendor_prompt, branch=branch
             )
+            if debugger.reruns_program(branch=branch):
+                for message in debugger.source_warnings():
+                    warn(message)
             return await run_why(debugger, search, session_file, in_editor=in_editor, as_json=as_json)
 
     headless.exit_with(work())
