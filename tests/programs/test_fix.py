@@ -19,6 +19,7 @@ async def test_a_skill_is_fixed_from_a_transcript_or_an_attached_run(claude_code
         async with Debugger(recording, agent=claude_code.project) as debugger:
             fix = await debugger.fix(never="tool:Bash input.command:*--force*", apply=True)
             assert {"CLAUDE.md", "docs/style.md", SKILL} <= set(fix.files) and "VERSION" not in fix.files
+            assert fix.estimate.least_dollars < fix.estimate.dollars / 2  # the samples share a cached prefix
             fixed = (claude_code.project / SKILL).read_text()
             await assert_test_guards_the_edit(debugger, fix, SKILL)
     claude_code.write({SKILL: fixed})

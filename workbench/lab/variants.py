@@ -61,12 +61,13 @@ class RunVariant:
 
     def __post_init__(self) -> None:
         history = self.recorded.history
-        self.model = self.policy.spec(self.session, history, "", "").model
+        spec = self.policy.spec(self.session, history, "", "")
+        self.model = spec.model
         self._requests = RequestBuilder(self.session)  # shared, so that the common history is encoded once
         self._numbers = count(1)
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
-        request = RequestBuilder(self.session).build(history.steps)
-        call = CostEstimate.of_request(request, self.prices, self.model, replies)
+        request = RequestBuilder(self.session).build(history.steps, spec)
+        call = CostEstimate.of_request(request, self.prices, like=replies)
         self.estimate = call if self.one_decision else call * max(1, len(replies))
 
     async def perform(self, experiment: Experiment) -> TrialRun:
