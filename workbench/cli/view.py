@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import click
-import msgspec
 
 from workbench.cli import options
 from workbench.cli.options import example
@@ -113,6 +112,8 @@ def export(
     branch: int | None,
 ) -> None:
     """Write a session as a report, spans or an API request."""
+    import msgspec
+
     from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit, say, waiting, write_file
 

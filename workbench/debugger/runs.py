@@ -1,4 +1,7 @@
-"""Operations on many runs, which need no open debugger: reading them into a table, and searching them."""
+"""Operations on many runs, which need no open debugger: reading them into a table, and searching them.
+
+The importers are slow to import, and a search of sessions needs none. So each function that needs them imports them.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +15,6 @@ from workbench.analysis.run_table import RunTable
 from workbench.analysis.runs import has_separate_runs, runs_in
 from workbench.debugger.library import session_files
 from workbench.errors import InputError
-from workbench.importers import run_rows
 from workbench.session.steps import Step
 from workbench.session.store import sessions_folder
 from workbench.session.tree import Session
@@ -61,6 +63,8 @@ def fill_table(table: RunTable, paths: Sequence[Path], is_wanted: Callable[[], b
 
 
 def _add_file(table: RunTable, file: Path, is_wanted: Callable[[], bool]) -> None:
+    from workbench.importers import run_rows
+
     if only_row := run_rows.row_of_small_file(file, table.problems):
         table.rows.append(only_row)
         return
@@ -81,6 +85,8 @@ def _add_file(table: RunTable, file: Path, is_wanted: Callable[[], bool]) -> Non
 
 def table_of(session: Session, file: Path) -> RunTable:
     """Make a table of a session that has been read from `file` already."""
+    from workbench.importers import run_rows
+
     table = RunTable(run_rows.rows_of_session(session, file))
     table.problems += session.problems
     return table
@@ -88,6 +94,8 @@ def table_of(session: Session, file: Path) -> RunTable:
 
 def holds_runs(path: Path) -> bool:
     """Whether a quick look shows that a file is a list of runs, or that a folder holds logs or sessions."""
+    from workbench.importers import run_rows
+
     if not path.is_dir():
         return path.is_file() and run_rows.begins_with_separate_runs(path)
     saved = sessions_folder(path)
