@@ -10,6 +10,7 @@ import pytest
 from tests.support.agents import COMMAND, workbench, write_files
 from tests.support.api import call, results_in
 from tests.support.terminal import Terminal
+from tests.toolbox.harness import is_gone
 
 HANGING = '''
     import time
@@ -81,7 +82,7 @@ def test_an_end_from_outside_leaves_no_child(tmp_path, ending):
             terminal.process.send_signal(ending)
         assert terminal.wait() == 128 + ending
         assert children
-        assert not any(child.is_running() for child in children)
+        assert all(is_gone(child.pid) for child in children)
         assert ending == signal.SIGHUP or terminal.restored
     assert '"reason":"cancelled"' in next(tmp_path.glob(".workbench/sessions/*.jsonl")).read_text()
 
