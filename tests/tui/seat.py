@@ -50,8 +50,19 @@ class Seat:
         self.pressed += keys
         for key in keys:
             name = _character_to_key(key) if len(key) == 1 else key
+            receiver = self.app.focused or self.app.screen
+            route = [self.app, *receiver.ancestors_with_self]
             self.app.post_message(events.Key(name, key if len(key) == 1 else " " if key == "space" else None))
+            for node in route:  # or the next key may overtake this one, and go to a dialog that is about to close
+                await self._caught_up(node)
             await self.pilot.pause(0.001)
+
+    async def _caught_up(self, node):
+        """Wait until a widget has handled the messages that it has now, or has been removed."""
+        reached = asyncio.Event()
+        if node.call_later(reached.set):
+            while node.is_running and not reached.is_set():
+                await asyncio.sleep(0.001)
 
     async def type(self, text):
         self.app.post_message(events.Paste(text))
