@@ -106,7 +106,7 @@ async def test_the_whole_job_on_the_example_with_no_key(example):
         await seat.fill("Edit the result", '{"status": "delivered"}')
         await seat.rest("edited")
         await seat.press("c")
-        await seat.rest("I did not call issue_refund", "d compares it")
+        await seat.rest("I did not call issue_refund", "d compares branches")
         assert calls_of(seat) == ["load_skill", "get_order_status"]
 
         await seat.press("[", "W")

@@ -159,7 +159,9 @@ async def test_the_mouse_alone_scrolls_selects_and_copies(bare):
         await seat.click("Context")
         await seat.see("what fills it")
         await seat.click("menu")
-        await seat.click("Edit the system prompt")
+        await seat.click("Edit the selected result")
+        await seat.see("Edit which?")
+        await seat.click("prompts/system.md:1")
         await seat.see("Saving writes the file")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from workbench.session.steps import Reply, Step, User
+from workbench.tui.timeline import is_sample
 from workbench.tui.view_state import ViewState
 
 
@@ -112,7 +113,8 @@ def samples(state: ViewState) -> str:
 
 
 def findings(state: ViewState) -> str:
-    return "findings" if _at_rest(state) and state.last_findings else ""
+    is_opened_from_findings = state.failed_test is state.branch or is_sample(state.branch)
+    return "findings" if _at_rest(state) and state.last_findings and is_opened_from_findings else ""
 
 
 def with_branches(word: str) -> Callable[[ViewState], str]:

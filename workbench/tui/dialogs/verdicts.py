@@ -39,7 +39,8 @@ class VerdictsDialog(Findings):
         self._is_live = is_live
         self._list = _SelectingList(self._show_details)
         self._details = LineView(id="details")
-        self._details.styles.max_height = "40vh"  # the rest is for the list
+        self._list.styles.height = "3fr"
+        self._details.styles.height = "2fr"
 
     def parts(self) -> Iterable[Widget]:
         return *super().parts(), self._details
@@ -59,6 +60,7 @@ class VerdictsDialog(Findings):
 
     def _show_report(self) -> None:
         super()._show_report()
+        self._list.styles.max_height = len(self._values) + 1  # so that the details follow a short list closely
         self._show_details()
 
     def _show_details(self) -> None:

@@ -12,7 +12,7 @@ from workbench.tui import labels
 from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.panes.program import program_notices
-from workbench.tui.panes.suggestion import suggestion
+from workbench.tui.panes.suggestion import Suggestion, suggestion
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import Playback, ViewState
 from workbench.util.text import counted, one_line
@@ -97,13 +97,13 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTe
     return summary, labels.joined(totals)
 
 
-def _with_suggestion(state: ViewState, summary: StyledTexts, suggested: StyledTexts, width: int) -> StyledTexts:
+def _with_suggestion(state: ViewState, summary: StyledTexts, suggested: Suggestion, width: int) -> StyledTexts:
     """Add the natural next step, if there is room. What a key would cost or run is never pushed out by it."""
-    if state.status.state == "ready":
+    if state.status.state == "ready" and suggested.asks_model and not state.debugger.program:
         cost = labels.model_cost(state.debugger.model)
-        longer = [*_chip("ready", GOOD), *suggested, (" · ", MUTED), cost]
+        longer = [*_chip("ready", GOOD), *suggested.words, (" · ", MUTED), cost]
     else:
-        longer = [*summary, (" · ", MUTED), *suggested]
+        longer = [*summary, (" · ", MUTED), *suggested.words]
     return longer if strip_of(longer).cell_length <= width - 4 else summary
 
 

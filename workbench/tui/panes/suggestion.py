@@ -1,6 +1,6 @@
 """The natural next step, which the status line suggests after a save, a rerun, a failed test or a reply."""
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from workbench.session.steps import GuardName
 from workbench.tui.lines.blocks import StyledTexts
@@ -10,30 +10,35 @@ from workbench.tui.view_state import ViewState
 _RECENT_CALLS = 20  # in which a failure is looked for
 
 
-def suggestion(state: ViewState, *, typing: bool) -> StyledTexts:
-    """The words for the status line, whose keys can be clicked. Empty if nothing follows from what just happened."""
+class Suggestion(NamedTuple):
+    words: StyledTexts  # whose keys can be clicked
+    asks_model: bool = True
+
+
+def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
+    """What to suggest now. None if nothing follows from what just happened."""
     if state.busy or state.replay or state.fatal_problems or not state.timeline.history.replies:
-        return []
+        return None
     leave_box: StyledTexts = [("esc", KEY), ", then "] if typing else []
     why_or_fix = [*leave_box, *_key("W", "asks why", "why"), ", ", *_key("X", "fixes it", "fix")]
 
     start = state.rerun_start
     if start:
-        return [*leave_box, *_key("r", f"reruns from step {start.number}", "rerun")]
+        return Suggestion([*leave_box, *_key("r", f"reruns from step {start.number}", "rerun")])
     if state.failed_test is state.branch:
-        return [("the test failed: ", BAD), *why_or_fix]
+        return Suggestion([("the test failed: ", BAD), *why_or_fix])
     stop = state.timeline.stop
     if stop and stop.reason in get_args(GuardName):
-        return why_or_fix
+        return Suggestion(why_or_fix)
     if state.has_finished_rerun:
-        return [("better? ", MUTED), *leave_box, *_key("T", "keeps it as a test", "pin")]
+        return Suggestion([("better? ", MUTED), *leave_box, *_key("T", "keeps it as a test", "pin")])
     if state.status.state != "ready":
-        return []
+        return None
     if state.timeline.history.forks and len(state.timeline.branches) > 1:
-        return [*leave_box, *_key("d", "compares it with another branch", "compare")]
+        return Suggestion([*leave_box, *_key("d", "compares branches", "compare")], asks_model=False)
     if _has_failed_call(state):
-        return [("a call failed: ", BAD), *why_or_fix]
-    return [("wrong? ", MUTED), *why_or_fix]
+        return Suggestion([("a call failed: ", BAD), *why_or_fix])
+    return Suggestion([("wrong? ", MUTED), *why_or_fix])
 
 
 def _key(key: str, words: str, action: str) -> StyledTexts:
