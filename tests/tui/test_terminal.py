@@ -82,11 +82,7 @@ def test_an_end_from_outside_leaves_no_child(tmp_path, ending):
             terminal.process.send_signal(ending)
         assert terminal.wait() == 128 + ending
         assert children
-<<<<<<< Updated upstream
         assert all(is_gone(child.pid) for child in children)
-=======
-        assert all(is_gone(child.pid) for child in children)  # a forked worker is init's to reap, in its own time
->>>>>>> Stashed changes
         assert ending == signal.SIGHUP or terminal.restored
     assert '"reason":"cancelled"' in next(tmp_path.glob(".workbench/sessions/*.jsonl")).read_text()
 
