@@ -19,6 +19,7 @@ async def test_a_bad_argument_is_named_and_changes_nothing(api, folder):
     async with Debugger(folder) as debugger, Debugger(folder) as other:
         run = await debugger.send("Where is it?")
         other.add_message("Hello.")
+        debugger.pin("kept")
         stored, asked = run.file.read_bytes(), len(api.requests)
         mistakes = {
             "A message is a string": lambda: debugger.send(None),
