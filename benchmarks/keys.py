@@ -21,7 +21,7 @@ Timed = Iterator[tuple[str, float, int]]  # the work, its time, and how many key
 
 
 def leave_box(terminal: Terminal) -> None:
-    terminal.press("\x1b", "i types")
+    terminal.press("\x1b", "i type")
     terminal.settle()
 
 
@@ -61,7 +61,7 @@ def _in_a_long_session(home: Home) -> Timed:
         yield "Switch to a branch not seen before", median(visits), 8
         yield "Fork", median(_fork(terminal, BRANCHES + n) for n in range(1, 8)), 8
         yield "Search the steps and their results", median(_search(terminal, n) for n in range(1, 6)), 20
-        terminal.press("]i", "enter sends")
+        terminal.press("]i", "enter send")
         cpu_of_answer(terminal, "@@markdown=9@@", SHORT_MARK)
         terminal.press("@@markdown=5000,500@@" + KEYS[2], KEYS[2])
         terminal.press("\r", "Section 2")

@@ -102,7 +102,7 @@ def loop(home: Home, calls: int) -> Costs:
     yield "`run`", home.run("run", f"@@tools={calls}@@")
     with home.screen() as terminal:
         terminal.press(f"@@tools={calls}@@" + KEYS[1], KEYS[1])
-        yield "The same on the screen", _press(terminal, "\r", "enter sends")
+        yield "The same on the screen", _press(terminal, "\r", "enter send")
 
 
 def streaming(home: Home, deltas: int) -> Costs:
