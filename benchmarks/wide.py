@@ -92,10 +92,8 @@ def session_keys(home: Home, steps: int) -> Costs:
         for work, key, title in (("why", "W", "Why: what"), ("samples", "s", "was it luck"), ("pin", "T", "as a test")):
             yield f"Open the form for {work}", _press(terminal, key, title)
             _close(terminal)
-        yield (
-            "Start a rerun with the model recorded",
-            _from_palette(terminal, "with the model recorded", f"{BRANCHES + 1} of"),
-        )
+        _from_palette(terminal, "Rerun with tools live", "Rerun another way")
+        yield "Start a rerun with the model recorded", _press(terminal, "m", f"{BRANCHES + 1} of")
 
 
 def loop(home: Home, calls: int) -> Costs:
@@ -132,13 +130,6 @@ def transcript(home: Home, megabytes: int) -> Costs:
 def samples(home: Home, count: int) -> Costs:
     call = inputs.long_session(home, 1000).path()[-3].number
     yield "`rerun --samples`, in 1,000 steps", home.run("rerun", SESSION, "--from", str(call), "--samples", str(count))
-    with home.screen(SESSION, showing=LAST_MARK) as terminal:
-        leave_box(terminal)
-        terminal.press("kk", "step")
-        terminal.press("s", "was it luck")
-        terminal.settle()
-        terminal.press(str(count))
-        yield "The same on the screen", _press(terminal, "\r", "open a sample")
 
 
 def pinned_tests(home: Home, count: int) -> Costs:
@@ -147,7 +138,7 @@ def pinned_tests(home: Home, count: int) -> Costs:
     yield "`test --offline`", home.run("test", "--offline")
     with home.screen() as terminal:
         _from_palette(terminal, "Run the pinned", "runs of each")
-        yield "`test` on the screen", _press(terminal, "\r", "open a failure")
+        yield "`test` on the screen", _press(terminal, "\r", "esc close")
 
 
 def tools(home: Home, count: int) -> Costs:
