@@ -117,7 +117,7 @@ class AgentOperations(DebuggerCore):
             self._refuse_broken_files()
 
     def _refuse_broken_files(self) -> None:
-        fatal = [str(problem) for problem in self.problems if problem.fatal]
+        fatal = self._runtime.fatal_problems
         if fatal:
             raise InputError("\n".join(fatal))
 

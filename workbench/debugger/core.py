@@ -269,7 +269,7 @@ class DebuggerCore:
         self._apply_model(self._runtime)
         if self._tools_wanted:
             note_run(self._runtime.agent)
-            if not any(problem.fatal for problem in self._runtime.problems):
+            if not self._runtime.fatal_problems:
                 self._has_loaded_cleanly = True
         self.observer.on_reload(changed)
 

@@ -298,7 +298,7 @@ class LabOperations(RunOperations):
         self._require_trust(links_only=True)  # a file that is left out could be the one that changed
         # A runtime of its own has the files as they are now, and no stand-in in place of the model.
         runtime = AgentRuntime(self.folder, self._chosen_model)
-        fatal = [str(problem) for problem in runtime.problems if problem.fatal]
+        fatal = runtime.fatal_problems
         if fatal and self.tests_run_tools(*names):
             raise InputError("\n".join(fatal))
         verdicts = check_locks(runtime, names)

@@ -336,7 +336,7 @@ class RunOperations(AgentOperations):
             broken = []
             if tools == "live" or not self.reruns_program(branch=before):
                 await self.load_tools()
-                broken = [str(problem) for problem in self.problems if problem.fatal]
+                broken = self._runtime.fatal_problems
             obstacle = broken[0] if broken else budget.used_up()
             if obstacle:
                 return WatchRound(skipped=obstacle)

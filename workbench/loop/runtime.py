@@ -133,6 +133,11 @@ class AgentRuntime:
         return found + [problem for toolbox in self.toolboxes.values() for problem in toolbox.problems]
 
     @property
+    def fatal_problems(self) -> list[str]:
+        """The problems that would make the agent run as something other than what its files say."""
+        return [str(problem) for problem in self.problems if problem.fatal]
+
+    @property
     def trust_requests(self) -> list[TrustRequest]:
         """What the folder asks for that the user has neither agreed to nor declined."""
         requests = []
