@@ -1,9 +1,11 @@
 """The sandbox: what it denies, and how its state follows a branch. Every file and socket here is the test's own."""
 
+import base64
 import json
 import os
 import shlex
 import socket
+import subprocess
 import sys
 import uuid
 from contextlib import ExitStack, asynccontextmanager
@@ -12,7 +14,7 @@ import pytest
 
 from tests.support.agents import SHOP, workbench, write_files
 from tests.support.api import call
-from tests.support.rig import Rig
+from tests.support.rig import Rig, until
 from tests.toolbox.test_state import CART, rerun
 from tests.tui.seat import seated
 from workbench import Debugger
@@ -22,7 +24,7 @@ from workbench.loop.runner import Runner
 from workbench.session.edits import fork
 from workbench.session.steps import Fork
 from workbench.session.tree import Session
-from workbench.toolbox import folder_copy
+from workbench.toolbox import folder_copy, sandbox_limits
 from workbench.toolbox.bubblewrap import sandbox_obstacle
 from workbench.toolbox.worker.shell import bash
 
@@ -291,12 +293,61 @@ async def test_a_sub_agent_is_confined_like_its_caller_unless_it_says_otherwise(
 
 
 @needs_sandbox
-async def test_the_models_key_in_a_file_of_the_folder_is_not_copied(tmp_path, api, monkeypatch):
+@pytest.mark.parametrize("masks", [True, False])
+async def test_a_script_finds_no_secret_in_the_folder_and_its_files_stay_valid(tmp_path, api, monkeypatch, masks):
     key = f"key-{uuid.uuid4()}"
     monkeypatch.setenv("OPENAI_API_KEY", key)
-    async with rig_of(tmp_path, SHELL | {"config.json": f'"{key}"', "deploy/id_ed25519": "private"}) as rig:
-        result = await run(rig, api, "bash", command="tr a-z A-Z < config.json; ls deploy")
-        assert result.text.strip() == '"' + "*" * len(key) + '"'
+    secrets = {
+        "notes.md": ("The token is {}.", "n0t3s-t0k3n"),
+        "run.sh": ("curl -u {} https://example.com", "ghp_" + "a1" * 18),
+        "db.py": ('URL = "postgres://ada:{}@db/shop"', "opensesame"),
+        "gcp.json": ('{{"k": "-----BEGIN PRIVATE KEY-----\\n{}\\n-----END PRIVATE KEY-----\\n"}}', "MIIE" * 16),
+        "credentials.json": ('{{"client_secret": "{}", "pin_password": 80417733}}', "GOCSPX-q8w7e6"),
+        "config/prod.yaml": ("password: {}", "hunter22"),
+        "secrets/stripe": ("{}\n", "plainlongword"),
+    }
+    kept = {"users.json": '{"name": "bookshop", "password": "letmein1"}'}
+    files = {path: form.format(secret) for path, (form, secret) in secrets.items()} | kept
+    files |= {".env": "CRM_TOKEN=n0t3s-t0k3n\nDB_PASSWORD=bookshop", "key.md": key, "id_ed25519": "x", "a.p12": "x"}
+    files["workbench.toml"] = f"{SHELL['workbench.toml']}\nmask_secrets = {json.dumps(masks)}"
+    async with rig_of(tmp_path, SHELL | files) as rig:
+        command = f"for f in {' '.join(files)}; do test -f $f && echo $f $(base64 -w0 $f); done"
+        lines = (await run(rig, api, "bash", command=command)).text.splitlines()
+    seen = {path: base64.b64decode(data).decode() for path, data in map(str.split, lines)}
+    assert files.keys() - seen.keys() == {".env", "id_ed25519", "a.p12"}
+    assert (seen["key.md"], seen["users.json"]) == ("x" * len(key), kept["users.json"])
+    assert [path for path, (_, secret) in secrets.items() if secret in seen[path]] == ([] if masks else [*secrets])
+    assert json.loads(seen["credentials.json"])["pin_password"] == (11111111 if masks else 80417733)
+    assert json.loads(seen["gcp.json"]).keys() == {"k"}
+
+
+@needs_sandbox
+async def test_too_much_memory_in_all_or_too_many_processes_end_the_call_and_not_the_run(tmp_path, api, monkeypatch):
+    monkeypatch.setattr(sandbox_limits, "CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(sandbox_limits, "MAX_PROCESSES", 20)
+    settings = f"sandbox = true\nsandbox_memory = 150\n{SHELL['workbench.toml']}"
+    async with rig_of(tmp_path, SANDBOXED_CART | {"workbench.toml": settings}) as rig:
+        await run(rig, api, "add", item="tea")
+        hold = "python -c 'import time; held = b\"x\" * 60_000_000; time.sleep(50)'"
+        assert "more than 150 MB" in (await run(rig, api, "bash", command=f"{hold} & {hold} & {hold}")).text
+        many = "for n in $(seq 30); do sleep 50 & done; wait"
+        assert "more than 20 processes" in (await run(rig, api, "bash", command=many)).text
+        assert (await run(rig, api, "items")).text == '["tea"]'
+
+
+@needs_sandbox
+async def test_what_a_call_leaves_spinning_is_ended(tmp_path, api, monkeypatch):
+    monkeypatch.setattr(sandbox_limits, "CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(sandbox_limits, "MAX_BACKGROUND_SECONDS", 0.05)
+    name = uuid.uuid4().hex
+
+    def is_spinning():
+        return subprocess.run(["pgrep", "-f", name], capture_output=True).returncode == 0
+
+    async with rig_of(tmp_path, SHELL) as rig:
+        result = await run(rig, api, "bash", command=f"setsid yes {name} >/dev/null & sleep 0.2; kill -0 $!")
+        assert not result.is_error
+        await until(lambda: not is_spinning())
 
 
 @needs_sandbox

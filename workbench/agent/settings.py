@@ -77,6 +77,7 @@ class Settings(Struct, frozen=True):
     read_result: bool = False
     python: str = ""  # empty: the folder's .venv, else $VIRTUAL_ENV, else our own
     sandbox: bool = False
+    sandbox_memory: Count = 4000  # megabytes, for all the processes of one sandbox
     builtin_tools: tuple[Literal["bash", "read", "write", "edit"], ...] = ()
     pass_env: tuple[str, ...] = ()
     mask_secrets: bool = True

@@ -52,9 +52,12 @@ def _try_out(program: str) -> str:
     )
 
 
-def confined(python: Path, folder: Path) -> list[str]:
-    """The command that runs `python` with no network, and with an empty directory in the place of `folder`."""
-    command = [shutil.which("bwrap") or "/usr/bin/bwrap", *_confinement()]
+def confined(python: Path, folder: Path, info: int) -> list[str]:
+    """The command that runs `python` with no network, and with an empty directory in the place of `folder`.
+
+    It writes JSON to the descriptor `info`, in which "child-pid" is the sandbox's first process.
+    """
+    command = [shutil.which("bwrap") or "/usr/bin/bwrap", "--info-fd", str(info), *_confinement()]
     needed = sorted({LAUNCH_SCRIPT.parents[2], *_files_of(python)})
     needed = [path for path in needed if not any(path.is_relative_to(system) for system in _SYSTEM_PATHS)]
     inside = [path for path in needed if path.is_relative_to(folder) and path != folder]

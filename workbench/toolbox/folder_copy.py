@@ -10,23 +10,22 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
-from workbench.agent.environment import MODEL_CREDENTIALS
 from workbench.agent.eval_folders import EVALS_GLOB, answer_paths, input_paths
 from workbench.agent.folder import Agent
 from workbench.agent.skills import has_own_folder
 from workbench.errors import InputError
+from workbench.toolbox.copy_secrets import SecretEraser
 
 Entries = list[tuple[str, os.stat_result]]
 
 MAX_COPY_BYTES = 200_000_000
 MAX_COPY_FILES = 20_000
-_KEY_VARIABLES = [name for name in MODEL_CREDENTIALS if name.endswith(("_KEY", "_TOKEN"))]
-_SHORTEST_KEY = 20
 # Secrets and where they are usually kept, sessions, and caches.
 _LEFT_OUT = (
     *(".env", ".env.*", ".envrc", "*.env", ".mcp.json", "settings.local.json", ".credentials.json"),
     *(".ssh", ".aws", ".gnupg", ".config", ".docker", ".kube", ".netrc", ".npmrc", ".pypirc", ".git-credentials"),
-    *("id_rsa", "id_ecdsa", "id_ed25519", ".pgpass"),
+    *("id_rsa", "id_ecdsa", "id_ed25519", "id_dsa", ".pgpass", ".htpasswd", ".azure", ".dev.vars", ".terraform"),
+    *("*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.ppk", "*.tfstate", "*.tfstate.*", "token.pickle"),
     *(".workbench", ".git", "__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache"),
 )
 
@@ -37,25 +36,12 @@ def fingerprint(entries: Entries) -> object:
     return [(name, status.st_ctime_ns) for name, status in files]
 
 
-def model_keys(agent: Agent) -> set[bytes]:
-    """The models' credentials. One that is too short to be real, such as a local server's "dummy", is left out."""
-    values = (variables.get(name, "") for variables in agent.variables for name in _KEY_VARIABLES)
-    return {os.fsencode(value) for value in values if len(value) >= _SHORTEST_KEY}
-
-
-def without_keys(content: bytes, keys: set[bytes]) -> bytes:
-    """Overwrite each key with as many asterisks, so that a file with lengths or offsets in it stays valid."""
-    for key in keys:
-        content = content.replace(key, b"*" * len(key))
-    return content
-
-
 def pack(agent: Agent, entries: Entries) -> IO[bytes]:
     """Archive these files of the folder. Raises InputError if one cannot be read."""
     import tarfile  # these two are kept out of the launch
     import tempfile
 
-    keys = model_keys(agent)
+    eraser = SecretEraser(agent)
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for name, status in entries:
@@ -63,7 +49,7 @@ def pack(agent: Agent, entries: Entries) -> IO[bytes]:
             member.mode, member.mtime = stat.S_IMODE(status.st_mode) | stat.S_IWUSR, int(status.st_mtime)
             try:
                 if stat.S_ISREG(status.st_mode):
-                    content = without_keys((agent.folder / name).read_bytes(), keys)
+                    content = eraser.erased(name, (agent.folder / name).read_bytes())
                     member.size = len(content)
                     archive.addfile(member, io.BytesIO(content))
                     continue

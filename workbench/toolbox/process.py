@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,15 @@ class _OutputCapture:
         os.close(self._descriptor)
 
 
+@dataclass
+class WorkerActivity:
+    """What a spawned worker and its forks have in common."""
+
+    requests: int = 0
+    open_requests: int = 0
+    how_killed: str = ""
+
+
 class WorkerProcess:
     """A process that runs Python tools, one request at a time. `spawn` and `fork` make one.
 
@@ -85,6 +95,7 @@ class WorkerProcess:
 
     def __init__(self) -> None:
         self.alive = True
+        self.activity = WorkerActivity()
         self.on_end: Callable[[], None] = lambda: None
         self._socket, worker_socket = socket.socketpair()
         self._socket.setblocking(False)
@@ -120,6 +131,7 @@ class WorkerProcess:
     def fork(self) -> "WorkerProcess":
         """Start a copy of this worker, which must have been asked to `become_template`."""
         worker = WorkerProcess()
+        worker.activity = self.activity
         worker._status_pipe, status_writer = os.pipe()
         worker._worker_ends.append(status_writer)
         with worker._starting():
@@ -156,6 +168,8 @@ class WorkerProcess:
         Raises TimeoutError or WorkerDied. After either, and after a cancel, the process is gone.
         """
         request = json.dumps([kind, fields]).encode() + b"\n"
+        self.activity.requests += 1
+        self.activity.open_requests += 1
         try:
             async with asyncio.timeout(seconds):
                 await asyncio.get_running_loop().sock_sendall(self._socket, request)
@@ -168,10 +182,12 @@ class WorkerProcess:
             finally:
                 self.end()
             how = f"was killed by {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
-            raise WorkerDied(how, self.take_output()) from None
+            raise WorkerDied(self.activity.how_killed or how, self.take_output()) from None
         except BaseException:
             self.end()
             raise
+        finally:
+            self.activity.open_requests -= 1
 
     def _exit_status(self) -> int:
         """Wait a moment for the exit status, since the socket closes just before there is one."""
@@ -198,12 +214,21 @@ class WorkerProcess:
         """What the process has printed since this was last called."""
         return self._output.take() if self.alive else self._last_output
 
+    def kill(self, how: str) -> None:
+        """Kill a spawned worker in the middle of its work. A request to it or to a fork fails with `how`."""
+        self.activity.how_killed = how
+        self._kill_group()
+
+    def _kill_group(self) -> None:
+        assert self._process
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
     def end(self) -> None:
         """Kill the process and everything in its process group."""
         if self.alive:
             if self._process:  # a forked worker is killed by closing its lifeline
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._kill_group()
                 self._process.wait()
             self._last_output = self._output.take()
             self._close_descriptors()

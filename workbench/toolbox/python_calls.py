@@ -120,7 +120,9 @@ class PythonCalls:
         writes = _writes_so_far(context)
         inside = [each for each in writes if tools[each.call.name].sandbox]
         outside = [each.call for each in writes if not tools[each.call.name].sandbox]
-        basis = context.history, has_own_tools, self.agent.skills, skill_file_stamps(self.agent)
+        agent = self.agent
+        settings = agent.settings.sandbox_memory, agent.settings.mask_secrets
+        basis = context.history, has_own_tools, settings, agent.skills, skill_file_stamps(agent)
         output = await self._with_worker(name, sandbox.worker(inside, basis, write, start=start, redo=redo), exchange)
         output.state_notes = (*sandbox.notes, *notes_on(outside, NOT_DONE_HERE))
         return output

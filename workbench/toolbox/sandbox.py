@@ -1,6 +1,7 @@
 """One run's sandbox. Its state is always that of the sandboxed writes on the path that it is asked about."""
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -11,9 +12,11 @@ from workbench.session.effects import name_of_call
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
 from workbench.toolbox.bubblewrap import ENVIRONMENT, confined, mounted_in
-from workbench.toolbox.folder_copy import Entries, fingerprint, list_copy, model_keys, pack, without_keys
+from workbench.toolbox.copy_secrets import SecretEraser
+from workbench.toolbox.folder_copy import Entries, fingerprint, list_copy, pack
 from workbench.toolbox.outputs import ToolOutput
 from workbench.toolbox.process import WorkerDied, WorkerProcess
+from workbench.toolbox.sandbox_limits import LimitWatch
 from workbench.toolbox.workers import IMPORT_SECONDS
 
 MAX_IDLE_SANDBOXES = 8
@@ -40,9 +43,9 @@ class SandboxFactory:
     async def start(self, agent: Agent, sources: dict[str, str]) -> WorkerProcess:
         """Raises InputError if the folder cannot be copied, and WorkerDied or TimeoutError if the import fails."""
         entries = await asyncio.to_thread(list_copy, agent, mounted_in(agent.folder, self._python))
-        keys = model_keys(agent)
-        sources = {path: without_keys(text.encode(), keys).decode() for path, text in sources.items()}
-        inputs = sources, fingerprint(entries)
+        eraser = SecretEraser(agent)
+        sources = {path: eraser.erased(path, text.encode()).decode() for path, text in sources.items()}
+        inputs = sources, fingerprint(entries), agent.settings
         while self._idle or self._starting >= _MAX_STARTING:
             if not self._idle:
                 self._changed.clear()
@@ -64,16 +67,25 @@ class SandboxFactory:
     async def _start_new(
         self, agent: Agent, sources: dict[str, str], entries: Entries, inputs: object
     ) -> WorkerProcess:
-        with await asyncio.to_thread(pack, agent, entries) as archive:
-            descriptor = archive.fileno()
-            worker = WorkerProcess.spawn(confined(self._python, agent.folder), Path("/"), ENVIRONMENT, [descriptor])
-        await worker.ask("unpack", IMPORT_SECONDS, archive=descriptor)
+        worker = await self._spawn(agent, entries)
         await worker.ask("load", IMPORT_SECONDS, files=sources)
         settled = await worker.ask("settle", IMPORT_SECONDS)
         if not sources or not settled["can_fork"]:
             return worker
         await worker.ask("become_template", IMPORT_SECONDS)
         return await self._fork(worker, inputs, "ping")
+
+    async def _spawn(self, agent: Agent, entries: Entries) -> WorkerProcess:
+        """Start a sandbox with a copy of the folder, and watch its limits before any of the folder's code runs."""
+        import tempfile  # kept out of the launch
+
+        with await asyncio.to_thread(pack, agent, entries) as archive, tempfile.TemporaryFile() as info:
+            command = confined(self._python, agent.folder, info.fileno())
+            worker = WorkerProcess.spawn(command, Path("/"), ENVIRONMENT, [archive.fileno(), info.fileno()])
+            await worker.ask("unpack", IMPORT_SECONDS, archive=archive.fileno())
+            info.seek(0)
+            LimitWatch(worker, json.load(info)["child-pid"], agent.settings.sandbox_memory).start()
+        return worker
 
     async def _fork(self, template: WorkerProcess, inputs: object, first_request: str) -> WorkerProcess:
         worker = template.fork()

@@ -1,7 +1,7 @@
 """Keys and tokens that are known by their shape, such as `sk-ant-...`, and passwords in URLs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from workbench.util.redaction.labels import label_for
@@ -63,6 +63,13 @@ def mask_shapes(text: str, names: Iterable[str]) -> str:
         if shape.search(text):  # much cheaper than a `sub` that finds nothing
             text = shape.sub(label_for(name), text)
     return text
+
+
+def replace_shapes(text: str, replace: Callable[[str], str]) -> str:
+    """Replace each key of a known shape, and the password of any URL, by what `replace` gives for it."""
+    for shape in _SHAPES.values():
+        text = _compiled(shape).sub(lambda key: replace(key[0]), text)
+    return _compiled(_URL_PASSWORD).sub(lambda login: login[1] + replace(login[0].removeprefix(login[1])), text)
 
 
 def mask_all_shapes(text: str) -> str:
