@@ -49,7 +49,8 @@ def test_it_is_recorded_although_its_settings_name_the_server(claude_code, tmp_p
     assert read_session(tmp_path / "run.jsonl").path()[-1].text == "Released."
 
     through_the_sdk = claude_code.sdk_command("Cut a release", setting_sources=[whose])
-    assert f"nothing was saved. {folder / 'settings.json'} sets" in claude_code.attach(through_the_sdk).stderr
+    missed = claude_code.attach(through_the_sdk, check=False)
+    assert missed.returncode == 1 and f"nothing was saved. {folder / 'settings.json'} sets" in missed.stderr
 
 
 def test_a_transcript_replays_past_a_compaction(claude_code):

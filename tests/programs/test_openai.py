@@ -13,6 +13,7 @@ from tests.support.openai_api import OpenAIApi
 from tests.support.openai_programs import KEY, SKILL, openai_programs, results_of, shell_call
 from workbench import Debugger
 from workbench.analysis.query import Query
+from workbench.proxy.codex_stand_in import stand_in_command
 
 __all__ = ["openai_programs"]
 
@@ -168,14 +169,16 @@ async def test_a_rerun_reads_a_skills_file_that_codex_never_read(openai_programs
         assert "Push gently." in (await debugger.rerun()).answer
 
 
-async def test_a_script_that_gives_codex_another_server_sends_its_key_only_there(openai_programs):
+@pytest.mark.parametrize("codex", ["codex", stand_in_command("REAL")], ids=["script", "printed line"])
+async def test_codex_with_a_profile_is_recorded_and_its_key_goes_only_to_that_server(openai_programs, codex):
     programs, other = openai_programs, OpenAIApi()
     other.model = lambda body: "From the other server."
     (programs.home / "codex/other.config.toml").write_text(f'openai_base_url = "{other.url}"')
-    script = ("/bin/sh", "-c", 'CODEX_API_KEY=other-key codex "$@"', "sh", *programs.codex("-p", "other")[1:])
+    real, *arguments = programs.codex("-p", "other")
+    script = ("/bin/sh", "-c", f'CODEX_API_KEY=other-key {codex.replace("REAL", real)} "$@"', "sh", *arguments)
     try:
         rig = await attached(programs, script, save=programs.home / "run.jsonl")
     finally:
         other.stop()
-    assert "goes past the proxy" in rig.output and "From the other server." in rig.output
+    assert rig.session.path()[-1].text == "From the other server."
     assert programs.api.raw_requests == [] and "project" not in str(list(other.raw_requests[0][1])).lower()

@@ -235,7 +235,7 @@ async def test_a_key_goes_only_to_the_server_of_the_base_url_that_was_used(attac
 
 def test_a_server_that_only_the_folder_names_is_neither_used_nor_replaced(tmp_path):
     (tmp_path / ".env").write_bytes("\ufeffOPENAI_BASE_URL=http://a.test/v1\r\n".encode())
-    routes = Routes("", CodexSetup(), {}, tmp_path)
+    routes = Routes("", {}, tmp_path)
     with pytest.raises(InputError, match="a folder cannot choose where your key goes"):
         routes.destination("/openai/v1/responses", {})
 
@@ -243,9 +243,9 @@ def test_a_server_that_only_the_folder_names_is_neither_used_nor_replaced(tmp_pa
 def test_each_program_is_forwarded_to_where_it_would_have_gone(tmp_path):
     environment = {"OPENAI_BASE_URL": "http://a.test/v1", "OPENAI_API_BASE": "http://b.test/x", "OPENAI_API_KEY": "k"}
 
-    def url(route, codex=None, **headers):
-        routes = Routes("http://c.test", codex or CodexSetup(), environment, tmp_path)
-        return "".join(routes.destination(f"/{route}/v1/responses", headers))
+    def url(route, codex_server="", **headers):
+        routes = Routes("http://c.test", environment, tmp_path)
+        return "".join(routes.destination(f"/{route}/v1/responses", headers, codex_server))
 
     assert (url("openai"), url("langchain")) == ("http://a.test/v1/responses", "http://b.test/x/responses")
     assert url("codex", authorization="Bearer k") == "http://a.test/v1/responses"
@@ -254,9 +254,9 @@ def test_each_program_is_forwarded_to_where_it_would_have_gone(tmp_path):
 
     (tmp_path / "config.toml").write_text('model_provider = "mine"\nmodel_providers.mine.base_url = "http://d.test"')
     command = ["codex", "exec", "-c", "model_providers.mine.base_url=http://e.test", "Go."]
-    assert url("codex", CodexSetup.read([], {"CODEX_HOME": str(tmp_path)})) == "http://d.test/responses"
+    assert url("codex", CodexSetup.read([], {"CODEX_HOME": str(tmp_path)}).url) == "http://d.test/responses"
     codex = CodexSetup.read(command, {"CODEX_HOME": str(tmp_path)})
-    assert url("codex", codex) == "http://e.test/responses"
+    assert url("codex", codex.url) == "http://e.test/responses"
     redirected, _ = codex.redirected(command, variables_for("http://ours/secret", {}))
     assert redirected[-2:] == ['model_providers.mine.base_url="http://ours/codex/v1"', "Go."]
 

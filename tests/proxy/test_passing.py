@@ -229,6 +229,8 @@ def test_the_upstream_is_the_base_url_or_anthropic():
         assert "secret" not in str(refused.value)
     with pytest.raises(InputError, match="ANTHROPIC_API_URL"):
         upstream_of({"ANTHROPIC_API_URL": "http://gateway"})
+    with pytest.raises(InputError, match="ANTHROPIC_API_URL"):
+        upstream_of({"ANTHROPIC_API_URL": "http://gateway", "ANTHROPIC_BASE_URL": "http://another"})
 
 
 def test_loopback_is_kept_out_of_an_http_proxy():

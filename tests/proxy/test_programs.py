@@ -73,6 +73,26 @@ def test_the_program_keeps_its_input_output_and_status(api, tmp_path):
     assert kinds(Session.read(tmp_path / "run.jsonl").path()) == "User Setup Reply"
 
 
+async def test_a_program_that_goes_past_the_proxy_is_no_success(api, attach, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recorded = await attach(save=tmp_path / "run.jsonl")
+    for question in ("Hi", "Bye"):
+        await recorded.ask(body(question))
+    await recorded.close()
+
+    def status(options, first_url, second_url):
+        program = "import os, urllib.request as web\n"
+        for url, question in [(first_url, "Hi"), (second_url, "Bye")]:
+            program += f"web.urlopen({url} + '/v1/messages', {json.dumps(body(question)).encode()}).read()\n"
+        process = start(*options, sys.executable, "-c", program, cwd=tmp_path)
+        assert "Traceback" not in process.communicate()[1]
+        return process.returncode
+
+    in_code, from_variable = repr(api.url), "os.environ['ANTHROPIC_BASE_URL']"
+    assert status([], in_code, in_code) == 1
+    assert status(["--replay", "run.jsonl"], from_variable, in_code) == 1
+
+
 def test_with_no_command_it_prints_what_to_export(api, tmp_path):
     process = start(cwd=tmp_path)
     variables = dict(word.split("=") for word in shlex.split(process.stdout.readline())[1:])

@@ -91,6 +91,11 @@ class ProgramTarget(ProxyObserver):
         return child.exited.result() if child and child.exited.done() else None
 
     @property
+    def has_failed(self) -> bool:
+        """Whether it has ended, and either went past the proxy or left its replay. Its own status may still be 0."""
+        return self.exit_status is not None and self._attachment.has_failed
+
+    @property
     def alive(self) -> bool:
         return self.started and self.exit_status is None
 
@@ -121,7 +126,9 @@ class ProgramTarget(ProxyObserver):
             return TargetStatus(state="paused", next="start the program", effect="runs_program", can_advance=True)
         if self.exit_status is not None:
             ending = f"ended with status {self.exit_status}"
-            return TargetStatus(state="failed" if self.exit_status else "done", next=ending)
+            if not self.session.steps:
+                ending += ", and no request came through the proxy"
+            return TargetStatus(state="failed" if self.exit_status or self.has_failed else "done", next=ending)
         next_action = attachment.next_action(branch)
         if attachment.held is None:
             return TargetStatus(state="stepping" if attachment.paused else "running", next=next_action)

@@ -10,12 +10,14 @@ import os
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from workbench.errors import InputError
 from workbench.util.state import state_folder
 
 SECRET_HEADER = "X-Workbench-Secret"
-PROJECT_HEADER = "OpenAI-Project"  # it can carry the secret too, as SECRET/PROJECT
+PROJECT_HEADER = "OpenAI-Project"  # it can carry the secret too, as TOKEN/PROJECT
 
 _SECRET_BYTES = 16
 _USER_KEY_BYTES = 32
@@ -59,17 +61,28 @@ def strip_secret(target: str, secret: str) -> str | None:
     return "/" + target.removeprefix(prefix)
 
 
-def strip_secret_header(headers: Mapping[str, str], secret: str) -> list[tuple[str, str]] | None:
-    """A request's headers as they would be without the proxy, or None if they do not carry the secret."""
+def codex_token(secret: str, server: str) -> str:
+    """What Codex sends in a header: the secret, and the server that it would have asked, if its settings name one."""
+    return f"{secret}:{quote(server, safe='')}"
+
+
+class CodexAccess(NamedTuple):
+    headers: list[tuple[str, str]]  # as they would be without the proxy
+    server: str
+
+
+def strip_secret_header(headers: Mapping[str, str], secret: str) -> CodexAccess | None:
+    """Take a `codex_token` out of a request's headers. Returns None if none has the secret."""
     kept = []
-    has_secret = False
+    server = None
     for name, value in headers.items():
-        given, _, own_value = value.partition("/")
+        token, _, own_value = value.partition("/")
+        given, _, quoted_server = token.partition(":")
         may_carry_it = name.lower() in (SECRET_HEADER.lower(), PROJECT_HEADER.lower())
         if may_carry_it and hmac.compare_digest(given.encode(errors="replace"), secret.encode()):
-            has_secret = True
+            server = unquote(quoted_server)
             if own_value:
                 kept.append((name, own_value))
         else:
             kept.append((name, value))
-    return kept if has_secret else None
+    return None if server is None else CodexAccess(kept, server)

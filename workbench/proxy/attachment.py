@@ -14,6 +14,7 @@ from workbench.importers.reading import read_session
 from workbench.providers.prices import has_price
 from workbench.proxy.access import url_secret
 from workbench.proxy.child import ChildProcess
+from workbench.proxy.codex_stand_in import stand_in_command
 from workbench.proxy.flow import Flow, ProxyContext
 from workbench.proxy.follower import BranchFollower
 from workbench.proxy.intercept import Intercept
@@ -124,7 +125,7 @@ class Attachment:
     @property
     def codex_line(self) -> str:
         """How to start Codex after `export_line`, since it reads none of those variables by itself."""
-        return self._redirection.codex.problem or self._redirection.codex.hint
+        return stand_in_command("codex")
 
     def start_program(self, *, capture: bool = True) -> None:
         """Start the command, if there is one. With `capture` its output goes to the observer, and otherwise to ours."""
@@ -162,6 +163,15 @@ class Attachment:
     @property
     def _flows(self) -> list[Flow]:
         return self._server.flows if self._server else []
+
+    @property
+    def has_failed(self) -> bool:
+        """For a program that has ended: whether nothing came through the proxy, or it did not follow its replay."""
+        if not self.session.steps:
+            return True
+        if self.replay is None or self.options.keep_going:
+            return False
+        return bool(self.replay.divergence or self.replay.still_expected)
 
     @property
     def summary(self) -> str:

@@ -2,18 +2,19 @@
 
 import json
 import re
-import shlex
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.proxy.access import SECRET_HEADER
+from workbench.errors import InputError
+from workbench.proxy.access import SECRET_HEADER, codex_token
 from workbench.proxy.environment import CODEX_SECRET_VARIABLE, CODEX_URL_VARIABLE
 from workbench.util.json_fields import Json, as_dict, as_text
 
 _BUILT_IN = "openai"
 _PROJECT_VARIABLE = "OPENAI_PROJECT"  # which the built-in provider sends as `access.PROJECT_HEADER`
+_TOKEN_VARIABLE = "WORKBENCH_CODEX_TOKEN"
 _CONFIG_OPTIONS = ("-c", "--config")
 _PLAIN_KEY = re.compile(r"[\w-]+")
 
@@ -24,11 +25,10 @@ class CodexSetup:
 
     provider: str = _BUILT_IN
     url: str = ""  # empty for OpenAI's own
-    problem: str = ""  # why it cannot come through the proxy
 
     @classmethod
-    def read(cls, command: Sequence[str], environment: Mapping[str, str]) -> "CodexSetup":
-        words = command if is_codex(command) else ()
+    def read(cls, words: Sequence[str], environment: Mapping[str, str]) -> "CodexSetup":
+        """Read it for Codex's command line. Raises `InputError` if that Codex cannot come through the proxy."""
         home = Path(environment.get("CODEX_HOME") or Path.home() / ".codex")
         names = [] if "--ignore-user-config" in words else ["config.toml"]
         names += [f"{profile}.config.toml" for _, profile in _option_values(words, ("-p", "--profile"))]
@@ -37,47 +37,35 @@ class CodexSetup:
             try:
                 layers.append(tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {})
             except (OSError, ValueError) as error:
-                return cls(problem=f"Codex's server is not known, since {file} cannot be read: {error}")
+                raise InputError(f"Codex's server is not known, since {file} cannot be read: {error}") from None
         layers += [_override(setting) for _, setting in _option_values(words, _CONFIG_OPTIONS)]
         provider = _last_value(layers, "model_provider") or _BUILT_IN
         if provider == _BUILT_IN and "--oss" not in words:
             return cls(provider, _last_value(layers, "openai_base_url").rstrip("/"))
         url = _last_value(layers, "model_providers", provider, "base_url").rstrip("/")
         if "--oss" in words or not url or not _PLAIN_KEY.fullmatch(provider):
-            return cls(problem="Codex can come through the proxy only with OpenAI, or a provider that has a base_url.")
+            raise InputError("Codex can come through the proxy only with OpenAI, or a provider that has a base_url.")
         return cls(provider, url)
-
-    @property
-    def url_key(self) -> str:
-        """The setting that redirects it."""
-        return "openai_base_url" if self.provider == _BUILT_IN else f"model_providers.{self.provider}.base_url"
-
-    @property
-    def hint(self) -> str:
-        """How the user starts it in a terminal that has the proxy's variables."""
-        command = shlex.join(["codex", *self._fixed_options]) + f' -c {self.url_key}="${CODEX_URL_VARIABLE}"'
-        if self.provider == _BUILT_IN:
-            return f'{_PROJECT_VARIABLE}="${CODEX_SECRET_VARIABLE}/${_PROJECT_VARIABLE}" {command}'
-        return command
-
-    @property
-    def _fixed_options(self) -> list[str]:
-        options = ["-c", "features.enable_request_compression=false"]  # zstd, which the proxy cannot read
-        if self.provider != _BUILT_IN:
-            header_key = f"model_providers.{self.provider}.env_http_headers.{SECRET_HEADER}"
-            options += ["-c", f"{header_key}={CODEX_SECRET_VARIABLE}"]
-        return options
 
     def redirected(self, command: Sequence[str], environment: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """Codex's command and environment, from an `environment` that has the proxy's variables."""
+        proxy_url, secret = environment[CODEX_URL_VARIABLE], environment[CODEX_SECRET_VARIABLE]
+        token = codex_token(secret, self.url)
+        variables = dict(environment)
+        settings = ["features.enable_request_compression=false"]  # zstd, which the proxy cannot read
+        if f"/{secret}/" in self.url:
+            pass  # a script has given it the proxy's OPENAI_BASE_URL
+        elif self.provider == _BUILT_IN:  # it can be given no header of ours, so the token goes before the project
+            project = environment.get(_PROJECT_VARIABLE, "").rpartition("/")[2]  # Codex may start Codex
+            variables[_PROJECT_VARIABLE] = f"{token}/{project}"
+            settings.append(f"openai_base_url={json.dumps(proxy_url)}")
+        else:
+            variables[_TOKEN_VARIABLE] = token
+            settings.append(f"model_providers.{self.provider}.env_http_headers.{SECRET_HEADER}={_TOKEN_VARIABLE}")
+            settings.append(f"model_providers.{self.provider}.base_url={json.dumps(proxy_url)}")
         # Our settings come after any of the user's own, so that ours win.
         position = max((end for end, _ in _option_values(command, _CONFIG_OPTIONS)), default=1)
-        ours = [*self._fixed_options, "-c", f"{self.url_key}={json.dumps(environment[CODEX_URL_VARIABLE])}"]
-        variables = dict(environment)
-        if self.provider == _BUILT_IN:  # it can be given no header of ours, so the secret goes before the project
-            secret = environment[CODEX_SECRET_VARIABLE]
-            project = environment.get(_PROJECT_VARIABLE, "").removeprefix(f"{secret}/")  # Codex may start Codex
-            variables[_PROJECT_VARIABLE] = f"{secret}/{project}"
+        ours = [word for setting in settings for word in ("-c", setting)]
         return [*command[:position], *ours, *command[position:]], variables
 
 

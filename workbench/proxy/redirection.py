@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from workbench.errors import InputError
 from workbench.proxy.claude_settings import base_url_settings, takes_our_settings, upstream_with, with_base_url
 from workbench.proxy.codex import CodexSetup, is_codex
 from workbench.proxy.codex_stand_in import path_with_stand_in
@@ -26,11 +25,9 @@ class Redirection:
         self._replaying = replaying
         self._claude_settings = base_url_settings(folder, environment)
         self._overrides_settings = bool(self._claude_settings) and takes_our_settings(command)
-        self.codex = CodexSetup.read(command, environment)
-        if self.codex.problem and is_codex(command):
-            raise InputError(self.codex.problem)
+        self._codex = CodexSetup.read(command, environment) if is_codex(command) else None
         self.upstream = self._choose_upstream()  # the server for the Messages API
-        self.routes = Routes(self.upstream, self.codex, environment, folder)
+        self.routes = Routes(self.upstream, environment, folder)
 
     def _choose_upstream(self) -> str:
         if self._replaying:
@@ -60,8 +57,8 @@ class Redirection:
             environment |= placeholder_keys(self._environment, self._folder)
         if self._overrides_settings:
             command = with_base_url(command, base_url, private_folder)
-        elif is_codex(command):
-            command, environment = self.codex.redirected(command, environment)
+        elif self._codex:
+            command, environment = self._codex.redirected(command, environment)
         elif "PATH" in environment:
-            environment["PATH"] = path_with_stand_in(self.codex, environment, private_folder)
+            environment["PATH"] = path_with_stand_in(environment, private_folder)
         return command, environment

@@ -3,6 +3,7 @@
 Each kind of program is given a base URL of its own, so the path shows whose key a request carries.
 """
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,6 @@ from workbench.agent.environment import DEFAULT_BASE_URLS
 from workbench.agent.files import BrokenFile
 from workbench.errors import InputError
 from workbench.providers.formats import format_for_path
-from workbench.proxy.codex import CodexSetup
 from workbench.proxy.environment import CODEX_ROUTE, LANGCHAIN_ROUTE, OPENAI_ROUTE, env_file_lines
 from workbench.proxy.requests import keys_in
 from workbench.util.text import one_line
@@ -30,6 +30,9 @@ _URL_VARIABLES = {
 }
 _ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _OPENAI_KEYS = ("OPENAI_API_KEY", "CODEX_API_KEY")
+# How the keys that each provider issues begin. Others' begin with `sk-` too; OpenAI's older ones have a mark inside.
+_ISSUED_BY_ANTHROPIC = re.compile(r"sk-ant-")
+_ISSUED_BY_OPENAI = re.compile(r"sk-(proj-|svcacct-|admin-|.*T3BlbkFJ)")
 
 
 class Destination(NamedTuple):
@@ -41,12 +44,11 @@ class Destination(NamedTuple):
 class Routes:
     """`anthropic_url` is empty in a replay, which asks for no destination."""
 
-    def __init__(self, anthropic_url: str, codex: CodexSetup, environment: Mapping[str, str], folder: Path) -> None:
+    def __init__(self, anthropic_url: str, environment: Mapping[str, str], folder: Path) -> None:
         self._anthropic_url = anthropic_url
-        self._codex = codex
         self._environment = dict(environment)
         self._env_file = folder / ".env"
-        self._from_env_file = _urls_in_env_file(folder)
+        self._from_env_file = _read_env_file(folder)
 
     @property
     def named_urls(self) -> dict[str, str]:
@@ -56,39 +58,56 @@ class Routes:
             "ANTHROPIC_BASE_URL": self._anthropic_url
         }
 
-    def destination(self, target: str, headers: Mapping[str, str]) -> Destination:
-        """Where to forward a request. Raises `InputError` if it is not known that its key is meant for that server."""
+    def destination(self, target: str, headers: Mapping[str, str], codex_server: str = "") -> Destination:
+        """Where to forward a request. Raises `InputError` if it is not known that its key is meant for that server.
+
+        `codex_server` is the one that the settings of the Codex that sent it name, if any.
+        """
         route, _, rest = target.removeprefix("/").partition("/")
         route = route.partition("?")[0]
         if route not in (OPENAI_ROUTE, LANGCHAIN_ROUTE, CODEX_ROUTE):
             if "x-claude-code-session-id" not in headers:  # Claude Code reads no .env
                 self._check_env_file(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), self._anthropic_url)
             self._check_provider(target, headers, self._anthropic_url, is_openai=False)
+            if self._anthropic_url == ANTHROPIC and not _url_in(self._environment, "ANTHROPIC_BASE_URL"):
+                _require_issued_key(headers, _ISSUED_BY_ANTHROPIC, "ANTHROPIC_BASE_URL", ANTHROPIC)
             return Destination(self._anthropic_url, target)
-        url = self._codex_url(headers) if route == CODEX_ROUTE else self._openai_url(route)
+        url = self._codex_url(headers, codex_server) if route == CODEX_ROUTE else self._openai_url(route, headers)
         self._check_provider(target, headers, url, is_openai=True)
         http_proxy = self._environment.get("OPENAI_PROXY", "") if route == LANGCHAIN_ROUTE else ""
         if rest.startswith("v1/"):
             return Destination(url, rest.removeprefix("v1"), http_proxy)
         return Destination(url.removesuffix("/v1"), f"/{rest}", http_proxy)
 
-    def _openai_url(self, route: str) -> str:
-        for name in _URL_VARIABLES[route]:
-            if url := _url_in(self._environment, name):
-                return checked_url(name, url)
-        self._check_env_file(_URL_VARIABLES[route], OPENAI)
+    def _openai_url(self, route: str, headers: Mapping[str, str]) -> str:
+        own, other = _URL_VARIABLES[route]
+        if url := _url_in(self._environment, own):
+            return checked_url(own, url)
+        if url := _url_in(self._environment, other):
+            # Some libraries read both variables. A program that reads only its own would have gone elsewhere.
+            if not self._has_users_openai_key(headers):
+                raise InputError(
+                    f"A request was not sent: the program reads {own}, which is not set, and its key is not "
+                    f"OPENAI_API_KEY, so it may not be meant for {other}. Set {own} to the program's server, "
+                    "and attach again."
+                )
+            return checked_url(other, url)
+        self._check_env_file((own, other), OPENAI)
+        _require_issued_key(headers, _ISSUED_BY_OPENAI, own, OPENAI)
         return OPENAI
 
-    def _codex_url(self, headers: Mapping[str, str]) -> str:
+    def _has_users_openai_key(self, headers: Mapping[str, str]) -> bool:
+        key = self._environment.get("OPENAI_API_KEY") or self._from_env_file.get("OPENAI_API_KEY")
+        return keys_in(headers) == [key]
+
+    def _codex_url(self, headers: Mapping[str, str], server: str) -> str:
         """Codex ignores OPENAI_BASE_URL, so that counts only for the key which is set together with it."""
-        if self._codex.problem:
-            raise InputError(self._codex.problem)
-        if self._codex.url:
-            return checked_url("Codex's base URL", self._codex.url)
+        if server:
+            return checked_url("Codex's base URL", server)
         if "chatgpt-account-id" in headers:
             return CHATGPT
-        if self._environment.get("OPENAI_API_KEY") in keys_in(headers) and len(self.named_urls) > 1:
-            return self._openai_url(OPENAI_ROUTE)
+        if self._has_users_openai_key(headers) and len(self.named_urls) > 1:
+            return self._openai_url(OPENAI_ROUTE, headers)
         return OPENAI
 
     def _check_env_file(self, names: tuple[str, ...], url: str) -> None:
@@ -124,13 +143,22 @@ class Routes:
 def upstream_of(environment: Mapping[str, str]) -> str:
     """The server for the Messages API. Raises `InputError` where the environment names an unusable one."""
     url = _url_in(environment, "ANTHROPIC_BASE_URL")
-    if url:
-        return checked_url("ANTHROPIC_BASE_URL", url)
-    if _url_in(environment, "ANTHROPIC_API_URL") not in ("", ANTHROPIC):  # a gateway's key must not go to Anthropic
+    upstream = checked_url("ANTHROPIC_BASE_URL", url) if url else ANTHROPIC
+    if _url_in(environment, "ANTHROPIC_API_URL") not in ("", upstream):  # its key must not go to the other server
         raise InputError(
             "ANTHROPIC_API_URL is set, but attach forwards to ANTHROPIC_BASE_URL. Set that to the same address."
         )
-    return ANTHROPIC
+    return upstream
+
+
+def _require_issued_key(headers: Mapping[str, str], shape: re.Pattern[str], variable: str, default_url: str) -> None:
+    """With its variable unset, a program falls back on a URL of its own. Only the key can show which."""
+    keys = keys_in(headers)
+    if not keys or not all(map(shape.match, keys)):
+        raise InputError(
+            f"A request was not sent: it has no key that {_server_of(default_url)} issued, so it may be meant for "
+            f"another server. Set {variable} to the program's server, and attach again."
+        )
 
 
 def checked_url(name: str, url: str) -> str:
@@ -161,8 +189,9 @@ def _server_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] if _is_base_url(url) else "another server"
 
 
-def _urls_in_env_file(folder: Path) -> dict[str, str]:
-    lines = [line for line in env_file_lines(folder) if "_BASE" in line or "_URL" in line]
+def _read_env_file(folder: Path) -> dict[str, str]:
+    """The base URLs in a program's .env, and its key for OpenAI's formats."""
+    lines = [line for line in env_file_lines(folder) if re.search("_BASE|_URL|OPENAI_API_KEY", line)]
     variables: dict[str, str] = {}
     with suppress(BrokenFile):
         variables = {name: value.expanded for name, value in expand(parse_env("\n".join(lines), ".env")).items()}

@@ -103,12 +103,13 @@ class ProxyServer:
         if _is_from_a_browser(request):
             return error_response(403, "permission_error", "web pages may not use the proxy.").stream()
         target = strip_secret(request.raw_path, self._secret)
+        codex_server = ""
         if target is None:
-            headers = strip_secret_header(request.headers, self._secret)
-            if headers is None:
+            access = strip_secret_header(request.headers, self._secret)
+            if access is None:
                 return self._refuse_without_secret(request)
-            target = request.raw_path
-            request = request.clone(headers=headers)
+            target, codex_server = request.raw_path, access.server
+            request = request.clone(headers=access.headers)
         if request.headers.get("upgrade", "").lower() == "websocket":
             return self._refuse_websocket(request)
         wire_format = format_for_path(request.path) if request.method == "POST" else None
@@ -120,7 +121,7 @@ class ProxyServer:
                     return await self._estimate_tokens(request, each)
         else:
             try:
-                destination = self._source.destination(target, request.headers)
+                destination = self._source.destination(target, request.headers, codex_server)
             except InputError as error:
                 if not _is_probe(request):
                     self._notify_once(str(error))
