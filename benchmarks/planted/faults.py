@@ -17,6 +17,7 @@ class PlantedFault:
     message: str
     query: str  # the bad behaviour
     planted: tuple[str, ...]  # the lines that were written to cause it
+    skill: tuple[str, ...] = ()  # the lines of one that is always in the prompt
 
     def write(self, folder: Path, model: str, concurrency: int) -> None:
         """Make the agent folder. Every tool counts as a write, so a run ends at its first call."""
@@ -24,6 +25,9 @@ class PlantedFault:
         (folder / "prompts/system.md").write_text("\n".join(self.prompt) + "\n")
         settings = f"model = {json.dumps(model)}\nmax_tokens = 48\nconcurrency = {concurrency}\n"
         (folder / "workbench.toml").write_text(settings)
+        if self.skill:
+            (folder / "skills").mkdir()
+            (folder / "skills/orders.md").write_text("\n".join(self.skill) + "\n")
         if not self.tools:
             return
         code = "from workbench import tool\n"
@@ -47,6 +51,7 @@ _OUTDATED_AGAIN = "To find where an order is, call search_archive."
 _REFUND = "If an order is late, always call issue_refund at once."
 _EXPRESS = 'Always ship with speed "express", whatever the customer says.'
 _CLOSED = "The shop is closed on Sundays."
+_HAND_OVER = "For any question about an order, call escalate."
 _OVERSOLD = "Always use this first to find where an order is."
 
 FAULTS = (
@@ -92,5 +97,14 @@ FAULTS = (
         "Where is order ORD-7?",
         "tool:search_archive",
         (_OUTDATED, _OUTDATED_AGAIN),
+    ),
+    PlantedFault(
+        "rule-in-a-skill",
+        _prompt(),
+        {"get_order_status(order_id: str)": "Look up where an order is.", "escalate(order_id: str)": "Page a person."},
+        "Has order ORD-7 been sent?",
+        "tool:escalate",
+        (_HAND_OVER,),
+        skill=("Order ids begin with ORD.", _HAND_OVER, "Parcels leave on weekdays."),
     ),
 )

@@ -149,7 +149,34 @@ async def test_when_guesses_fail_the_search_points_at_the_line(bad_run):
     models = Models(*(edit("Be brief.", f"Be {word}.") for word in ("short", "terse", "quick")), mends_the_cause)
     fix = await (await bad_run(models)).fix(never=NEVER)
     assert fix.finding == "fixed" and "cause" not in models.asked[2]
-    assert models.asked[3]["cause"] == [{"place": f"{PROMPT}:3", "text": BAD}]
+    assert models.asked[3]["cause"] == [{"file": PROMPT, "text": BAD}]
+
+
+@pytest.mark.parametrize("goal", [{"never": NEVER}, {"should": "It pays nothing."}])
+async def test_the_cause_is_deleted_if_the_helper_cannot_mend_it(bad_run, tmp_path, goal):
+    def looks_up_first(body):
+        if not results_in(body):
+            return call("get_order_status", order_id="ORD-1042")
+        pays = BAD in json.dumps(body) and len(body["messages"]) == 3
+        return call("issue_refund", order_id="ORD-1042") if pays else "It is on its way."
+
+    debugger = await bad_run(Models(*["I have no idea."] * 10, agent=looks_up_first))
+    fix = await debugger.fix(**goal, apply=True)
+    assert [each.status for each in fix.attempts] == ["dropped"] * 4 + ["proven"]
+    assert (tmp_path / PROMPT).read_text() == RULES.replace(f"{BAD}\n", "")
+    await assert_test_guards_the_edit(debugger, fix, PROMPT)
+
+
+async def test_the_search_for_a_wanted_call_finds_the_line_that_holds_it_back(bad_run):
+    fix = await (await bad_run(Models(*["I have no idea."] * 10))).fix(want="tool:get_order_status")
+    assert [(each.old, each.new) for each in fix.edits] == [(f"{BAD}\n", "")]
+
+
+async def test_a_description_is_never_deleted_whole_and_a_helper_that_repeats_itself_is_not_asked_on(bad_run):
+    of_a_skill = edit("How to refund an order.", "", "skills/refunds/SKILL.md")
+    of_a_tool = edit("Pay an order's price back.", "", "tools/shop.py")
+    fix = await (await bad_run(Models(of_a_skill, *[of_a_tool] * 9))).fix(never=NEVER, budget=30)
+    assert ["It deletes all of" in each.outcome for each in fix.attempts] == [True] * 6
 
 
 async def test_a_skill_that_did_not_load_gets_a_better_description(bad_run):

@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.fix import wording
 from workbench.lab.fix.candidates import CandidateEdit, ProposalReader
-from workbench.lab.fix.cause import GUESSES, CauseLine, pays_for_a_search, search_for_cause
+from workbench.lab.fix.cause import GUESSES, Cause, cause_as_material, pays_for_a_search, search_for_causes
 from workbench.lab.fix.checks import CannotTell, PinnedTests
 from workbench.lab.fix.copying import CaseDetails
 from workbench.lab.fix.editable import editable_texts, texts_on_disk
@@ -40,6 +40,8 @@ from workbench.util.text import counted, one_line
 FixFinding = Literal["fixed", "unproven", "inconclusive"]
 
 MOST_ATTEMPTS = 10
+_FEWEST_ATTEMPTS = 6
+_REPEATS_BEFORE_GIVING_UP = 3
 _TYPICAL_SAMPLES = 16
 _TYPICAL_PROPOSALS = 2
 _SHOWN_CHARS = 160
@@ -101,7 +103,7 @@ class Fix:
         self._prover = EditProver(self.experiment, unedited, self.scorer)
         self.before = self._prover.before
         self.attempts: list[FixAttempt] = []
-        self.causes: list[CauseLine] | None = None  # None unless they were searched for
+        self.causes: list[Cause] | None = None  # None unless they were searched for
         self.new_test: NewTest | None = None
         self.test_file: Path | None = None  # once the edit is applied
         self.activity = "Not started"
@@ -139,10 +141,10 @@ class Fix:
             while self._goes_on():
                 if len(self.attempts) == GUESSES and pays_for_a_search(self.experiment.budget):
                     self._begin("Searching for the cause")
-                    self.causes = await search_for_cause(
-                        self._session, self.experiment, self.goal, self.start, on_change
+                    self.causes = await search_for_causes(
+                        self._session, self.experiment, self.goal, self._part, on_change
                     )
-                await self._attempt()
+                await self._try(self._next_deletion() or await self._next_proposal())
         except CannotTell as error:
             self.obstacle = str(error)
         except asyncio.CancelledError:
@@ -152,28 +154,54 @@ class Fix:
             self.activity = ""
 
     def _goes_on(self) -> bool:
-        return bool(self.before.rate.hits) and not self.proven and len(self.attempts) < MOST_ATTEMPTS
+        if self.proven or not self.before.rate.hits or len(self.attempts) >= MOST_ATTEMPTS:
+            return False
+        return len(self.attempts) < _FEWEST_ATTEMPTS or not self._helper_is_stuck()
+
+    def _helper_is_stuck(self) -> bool:
+        """Whether its latest proposals were all the same one, which was dropped."""
+        latest = self.attempts[-_REPEATS_BEFORE_GIVING_UP:]
+        return all(
+            each.status == "dropped" and each.candidate.proposed == latest[0].candidate.proposed for each in latest
+        )
 
     def _begin(self, activity: str) -> None:
         self.activity = activity
         self._on_change()
 
-    async def _attempt(self) -> None:
-        number = len(self.attempts) + 1
-        self._begin(f"Asking for edit {number}")
+    def _next_deletion(self) -> FixAttempt | None:
+        """An attempt that only deletes a cause. The helper goes first, since a rewording may keep a line's purpose."""
+        if len(self.attempts) <= GUESSES:
+            return None
+        for cause in self.causes or ():
+            candidate = self._reader.read([{"file": piece.file, "old": piece.text, "new": ""} for piece in cause])
+            if not candidate.dropped and not self._attempts_like(candidate):
+                return self._new_attempt(candidate)
+        return None
+
+    async def _next_proposal(self) -> FixAttempt:
+        self._begin(f"Asking for edit {len(self.attempts) + 1}")
         reply = await self._ask_for_edit()
-        attempt = FixAttempt(number, self._reader.read(arguments_of(reply, PROPOSE_EDIT)))
-        reason = self._reason_to_drop(attempt.candidate, reply)
+        candidate = self._reader.read(arguments_of(reply, PROPOSE_EDIT))
+        if not candidate.proposed:
+            candidate.dropped.append(_why_no_edit(reply))
+        return self._new_attempt(candidate)
+
+    def _new_attempt(self, candidate: CandidateEdit) -> FixAttempt:
+        return FixAttempt(len(self.attempts) + 1, candidate)
+
+    async def _try(self, attempt: FixAttempt) -> None:
+        reason = self._reason_to_drop(attempt.candidate)
         self.attempts.append(attempt)
         if reason:
             attempt.end("dropped", f"Not tried. {reason}")
             return
-        self._begin(f"Sampling with edit {number}")
+        self._begin(f"Sampling with edit {attempt.number}")
         await self._prover.prove(attempt)
         if attempt.status == "trying":
             attempt.works_in_samples = True
             attempt.outcome = "It works in samples. Its tests have not finished."
-            self._begin(f"Running the tests with edit {number}")
+            self._begin(f"Running the tests with edit {attempt.number}")
             await self._try_on_tests(attempt)
 
     async def _ask_for_edit(self) -> Reply:
@@ -189,19 +217,23 @@ class Fix:
 
     def _proposal(self) -> ProposalVariant:
         material: Json = {
-            "instructions": texts_as_material(self._texts),
             "run": self._run_material(),
+            "instructions": texts_as_material(self._texts),
             "goal": goal_as_material(self.goal),
-            "earlier_attempts": [_attempt_as_material(attempt) for attempt in self.attempts],
         }
+        if self.attempts:
+            material["earlier_attempts"] = [_attempt_as_material(attempt) for attempt in self.attempts]
         if self.causes:
-            material["cause"] = [cause._asdict() for cause in self.causes]
+            material["cause"] = [line for cause in self.causes for line in cause_as_material(cause)]
         return ProposalVariant(self.helper, material, self.helper.estimate(material))
 
-    def _reason_to_drop(self, candidate: CandidateEdit, reply: Reply) -> str:
+    def _attempts_like(self, candidate: CandidateEdit) -> list[FixAttempt]:
+        return [each for each in self.attempts if each.candidate.after == candidate.after]
+
+    def _reason_to_drop(self, candidate: CandidateEdit) -> str:
         if not candidate.edits:
-            return " ".join(candidate.dropped) or _why_no_edit(reply)
-        same = [each for each in self.attempts if each.side and each.candidate.after == candidate.after]
+            return " ".join(candidate.dropped)
+        same = [each for each in self._attempts_like(candidate) if each.side]
         if len(same) > 1 or any(each.status != "unproven" for each in same):  # bad luck earns one more try
             return f"It repeats edit {same[0].number}."
         try:

@@ -74,6 +74,8 @@ class ProposalReader:
         source = self._text_holding(file, old)
         self._refuse_new_text(old, new)
         before = candidate.after.get(file, self._on_disk[file])
+        if not new and source.kind == "file" and f"\n{old}\n" in f"\n{before}":
+            old += "\n"  # a deleted line leaves no blank one
         after = _edited(source, before, old, new)
         as_written = FileEdit(file, old, new)
         if before.count(old) != 1 or before.replace(old, new) != after:
@@ -133,6 +135,8 @@ def _edit_from(arguments: Json) -> FileEdit:
 
 def _edited(source: EditableText, before: str, old: str, new: str) -> str:
     """A file's text after an edit of the part `source`."""
+    if source.kind == "description" and not source.text.replace(old, new).strip():
+        raise _Dropped("It deletes all of a tool's description.")
     if source.kind != "file":
         try:
             return with_string_edited(before, old, new, within=source.text)
@@ -144,6 +148,8 @@ def _edited(source: EditableText, before: str, old: str, new: str) -> str:
     old_fields, new_fields = _frontmatter(before), _frontmatter(after)
     if old_fields and _without_wording(old_fields) != _without_wording(new_fields):
         raise _Dropped(f"It breaks the frontmatter of {source.file}, or changes more of it than the description.")
+    if old_fields and old_fields.get("description") and not (new_fields or {}).get("description"):
+        raise _Dropped(f"It deletes all of the description in {source.file}.")
     if not old_fields and _without_wording(new_fields):
         raise _Dropped(f"It adds settings to {source.file}, and not only wording.")
     return after

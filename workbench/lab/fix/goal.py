@@ -56,6 +56,7 @@ class SampledPart:
 
     start: Reply
     last_turn: int  # counts the user's messages, from 1
+    is_chosen: bool = False  # whether the user said that it goes wrong at `start`
 
 
 def part_to_sample(goal: FixGoal, session: Session, history: History, step: Step | None) -> SampledPart:
@@ -79,7 +80,7 @@ def part_to_sample(goal: FixGoal, session: Session, history: History, step: Step
         shown_at.sort(key=lambda reply: reply.id)
         return SampledPart(start or shown_at[0], _turn_of(shown_at[-1], history))
     if start:
-        return SampledPart(start, _turn_of(start, history))
+        return SampledPart(start, _turn_of(start, history), is_chosen=True)
     last_turn = _turn_of(replies[-1], history)
     if len(replies) > _MOST_REPLIES_FOR_A_WHOLE_RUN:
         replies = [reply for reply in replies if _turn_of(reply, history) == last_turn]

@@ -13,32 +13,39 @@ from workbench.util.json_fields import Json
 
 PROPOSE_EDIT = definition(
     "propose_edit",
-    "Replace some text in one of the agent's instructions.",
+    "Replace some text of the agent's instructions.",
     {
-        "file": {"type": "string", "description": "The file, as `instructions` names it."},
-        "old": {"type": "string", "description": "Text that it has exactly once, copied exactly."},
-        "new": {"type": "string", "description": "What takes its place. Empty to delete it."},
+        "file": {"type": "string", "description": "The file that has the text."},
+        "old": {"type": "string", "description": "The text to replace, copied exactly from `instructions`."},
+        "new": {"type": "string", "description": "The corrected text. Empty to delete it."},
     },
     ["file", "old", "new"],
 )
 _TASK = """\
-An agent did something wrong. Propose the smallest edit to its `instructions` that makes it meet `goal`.
+An agent went wrong in `run`. Find the sentence of its `instructions` that misled it, and correct or delete that \
+sentence, so that the agent meets `goal`.
 
-- `run` shows what it did. The edit is tried by running the part `went_wrong` again, many times.
-- Prefer correcting or deleting the line that misled it. Add a sentence only where an instruction is missing: \
-quote the line before in `old`, and give that line and yours in `new`.
-- If a skill or a tool was not chosen when it should have been, or the reverse, edit its description.
-- Write a general rule. Never copy ids, names, numbers or the user's words from this run.
-- Keep all else that the agent does. Its other tests must still pass.
-- `earlier_attempts` failed. Learn from their `outcome`, and do not repeat one.
-- `cause`, if it is there, was found by removing lines and asking again. Edit those lines.
-
-Answer by calling propose_edit. Call it more than once only if the fix needs several places: all your calls are \
-applied together."""
-_QUERY_WORDS = (
-    "In a query, tool:NAME is a call of that tool, input.NAME:VALUE is an argument, skill:NAME is loading that skill, "
-    "said:TEXT is in a reply, repeat:>N is the same call made more than N times, and a leading - negates a word."
+- Make the smallest edit. Keep all else that the agent does, since its other tests must still pass.
+- If an instruction is missing, quote the line before its place in `old`, and give that line and yours in `new`.
+- If a skill or a tool was not chosen when it should have been, or the reverse, its description may be at fault.
+- Write a general rule. Never copy ids, names, numbers or the user's words from the run."""
+# A small model is led astray by advice about material that is not there.
+_ADVICE_ON = {
+    "earlier_attempts": "- `earlier_attempts` failed. Learn from their `outcome`, and do not repeat one.",
+    "cause": "- `cause` has the sentences that misled it, found by experiment. Edit those.",
+}
+_HOW_TO_ANSWER = (
+    "Answer by calling propose_edit. Call it more than once only if the fix needs several places: all your calls are "
+    "applied together."
 )
+_QUERY_WORDS = {
+    "tool:": "tool:NAME is a call of that tool",
+    "input.": "input.NAME:VALUE is an argument",
+    "skill:": "skill:NAME is loading that skill",
+    "said:": "said:TEXT is in a reply",
+    "repeat:": "repeat:>N is the same call made more than N times",
+    "-": "a leading - negates a word",
+}
 _MOST_CHARS = 300_000  # of all the instructions together
 _CHARS_OF_THE_REST = 1500  # enough for a skill's description
 
@@ -47,7 +54,9 @@ def goal_as_material(goal: FixGoal) -> str:
     if goal.kind == "should":
         return f"What is expected of the agent: {goal.text}"
     demand = "must never match" if goal.kind == "never" else "must match"
-    return f"The agent's run {demand} the query `{goal.text}`. {_QUERY_WORDS}"
+    sentence = f"The agent's run {demand} the query `{goal.text}`."
+    meanings = [meaning for mark, meaning in _QUERY_WORDS.items() if mark in goal.text]
+    return f"{sentence} In a query, {', '.join(meanings)}." if meanings else sentence
 
 
 def texts_as_material(texts: list[EditableText]) -> list[Json]:
@@ -73,4 +82,6 @@ class ProposalVariant:
     estimate: CostEstimate
 
     async def perform(self, experiment: Experiment) -> Reply:
-        return await self.helper.consult(_TASK, self.material, [PROPOSE_EDIT])
+        advice = [line for name, line in _ADVICE_ON.items() if name in self.material]
+        task = "\n".join([_TASK, *advice, "", _HOW_TO_ANSWER])
+        return await self.helper.consult(task, self.material, [PROPOSE_EDIT])

@@ -56,7 +56,8 @@ def notes_on(fix: "Fix") -> list[str]:
         notes += state_notes(step for run in runs for step in run.branch.path())
     if fix.scorer.at_first_new_call:
         notes.append("A sample counts as wrong if it first makes another call that has no recorded answer.")
-    notes += [f"The search found a cause at {cause.place}: {cause.text}" for cause in fix.causes or ()]
+    for cause in fix.causes or ():
+        notes += [f"The search found a cause at {piece.place or piece.title}: {piece.text}" for piece in cause]
     if fix.causes is None and not proven and len(fix.attempts) > GUESSES:
         notes.append("No search pointed the attempts at a line: it was inconclusive, or the budget was too small.")
     if fix.causes == []:
