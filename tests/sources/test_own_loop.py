@@ -10,7 +10,7 @@ from workbench.lab.evals.suite import run_tests
 from workbench.lab.rerun import fork_to_rerun, stale_replies, starting_step
 from workbench.lab.unattended import request_with
 from workbench.sources.agents import sources_of_request
-from workbench.sources.variants import FileEdit, RemovedLines
+from workbench.sources.variants import FileEdit
 
 SKILL, SCRIPT = "skills/refunds/SKILL.md", "skills/refunds/limit.py"
 OLD = "---\ndescription: How to refund.\n---\nBe kind to people.\nPay at once, always.\nThen close the ticket.\n"
@@ -102,7 +102,7 @@ async def test_a_variant_reaches_the_prompt_and_a_load_and_writes_nothing(api, s
     await rig.ask()
     await rig.save({SKILL: NEW})
     reply = rig.session.branch.numbered(4)
-    variant = (FileEdit("prompts/system.md", "customers", "buyers"), RemovedLines(SKILL, frozenset({4})))
+    variant = (FileEdit("prompts/system.md", "customers", "buyers"), FileEdit(SKILL, "Be kind to people.\n", ""))
     for recorded, line in ((True, "Pay at once, always."), (False, "Look the order up.")):
         body = request_with(rig.runtime, rig.session, reply, variant, recorded=recorded).data
         assert body["system"].startswith("You help buyers.")
@@ -118,8 +118,3 @@ async def test_a_span_has_its_files_line_after_leading_blank_lines(api, shop):
     await rig.ask()
     sources = sources_of_request(rig.session, rig.session.branch.history.steps)
     assert [(each.span.file, each.span.line) for each in sources] == [("prompts/system.md", 3), (SKILL, 3), (SKILL, 5)]
-    variant = (RemovedLines("prompts/system.md", frozenset({3})),)
-    assert (
-        request_with(rig.runtime, rig.session, rig.session.branch.numbered(4), variant).data["system"][:9]
-        == "Be brief."
-    )

@@ -14,7 +14,7 @@ from workbench.session.spec import AgentSpec, Skill, Tool
 from workbench.session.steps import Step
 from workbench.session.tree import Session
 from workbench.sources.forms import lines_of, render
-from workbench.sources.variants import FileEdit, Variant, varied
+from workbench.sources.variants import Variant, varied
 
 
 class RequestSource(NamedTuple):
@@ -99,7 +99,7 @@ def _varied_skill(skill: Skill, text: str) -> Skill:
 def _varied_tool(tool: Tool, variant: Variant, folder: str) -> Tool:
     if tool.kind == "agent" and any(patch.file.startswith(f"{folder}agents/{tool.name}/") for patch in variant):
         tool = structs.replace(tool, version=f"{tool.version}+varied")  # so that its recorded answer is not reused
-    description = varied(tuple(patch for patch in variant if isinstance(patch, FileEdit)), tool.path, tool.description)
+    description = varied(variant, tool.path, tool.description)
     if description == tool.description:
         return tool
     return structs.replace(tool, definition=tool.definition | {"description": description})

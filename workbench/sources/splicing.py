@@ -10,7 +10,7 @@ from workbench.sources.forms import ARGUMENTS_HEADING, imports_of, render
 from workbench.sources.frontmatter import require_same_settings
 from workbench.sources.patch import patched
 from workbench.sources.templates import CannotPatch, require_same_tags
-from workbench.sources.variants import Variant, with_edits, without_lines
+from workbench.sources.variants import Variant, varied
 
 _SourceKey = tuple[str | int, ...]
 
@@ -32,16 +32,16 @@ class SourceTexts:
         """Return what takes the place of `span.source`. Raises `CannotPatch`."""
         source = self.recorded.get(span.key, self.recorded.get(_part_of_file(span)))
         if source is not None:
-            return without_lines(self.variant, span.file, with_edits(self.variant, span.file, source))
+            return varied(self.variant, span.file, source)
         if span.file not in self.files:
-            return without_lines(self.variant, span.file, with_edits(self.variant, span.file, span.source))
+            return varied(self.variant, span.file, span.source)
         today = self.masked.get(span.file) if span.masked else self.files[span.file]
         if today is None:
             raise CannotPatch("was moved or deleted, or is no longer text")
-        source = with_edits(self.variant, span.file, today)
+        source = varied(self.variant, span.file, today)
         if span.form == "constant" and span.source:
             source = _constant_in(source, span)
-        return without_lines(self.variant, span.file, source)
+        return source
 
 
 def _part_of_file(span: Span) -> _SourceKey:
