@@ -1,11 +1,13 @@
 """A fixed run of real Claude Code, pinned, is a test in another checkout."""
 
 import json
+import re
 import shutil
 
 from tests.programs.test_rerun import EDITS, SKILL
 from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit
+from tests.support.agents import write_files
 from tests.support.programs import RELEASE_PROJECT
 from workbench import Debugger
 
@@ -44,3 +46,22 @@ async def test_a_whole_run_of_the_agent_sdk_is_pinned_with_its_prompt(claude_cod
     assert (await verdict_in(checkout, offline=True)).reasons == [f"{SKILL} changed", "prompt.txt changed"]
     assert (await verdict_in(checkout)).status == "failed"
     assert "you are quick" in json.dumps(claude_code.api.requests[-1]["system"])
+
+
+async def test_the_users_own_files_are_left_out(claude_code, monkeypatch):
+    project, config, attached = claude_code.project, claude_code.config, claude_code.home / "run.jsonl"
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(config))
+    own = {
+        "CLAUDE.md": "PRIVATE rules",
+        "skills/mine/SKILL.md": "---\ndescription: PRIVATE skill\n---\nPRIVATE body",
+        "agents/me.md": "---\nname: me\ndescription: PRIVATE agent\n---\nPRIVATE prompt",
+        f"projects/{re.sub(r'[^A-Za-z0-9]', '-', str(project))}/memory/MEMORY.md": "PRIVATE memory",
+        "notes.txt": "PRIVATE notes",
+    }
+    write_files(config, own)
+    claude_code.attach(claude_code.command(f"Cut a release, see @{config}/notes.txt"), "--save", attached)
+    assert len(set(re.findall(r"PRIVATE \w+", json.dumps(claude_code.api.requests[-1])))) == 5
+    for recording in (attached, claude_code.transcript):
+        async with Debugger(recording, agent=project) as debugger:
+            debugger.pin("release", replace=True)
+        assert "PRIVATE" not in (project / "evals/release.recording.jsonl").read_text()

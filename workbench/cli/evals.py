@@ -19,18 +19,26 @@ if TYPE_CHECKING:
 @click.argument("name")
 @click.option("--force", is_flag=True, help="Replace a test of that name.")
 @click.option("--from", "start", type=int, metavar="STEP", help="For another program's run: test from this step on.")
+@click.option("--share-private", is_flag=True, help="For another program's run: keep your own files in the recording.")
 @options.agent_option
 @options.branch_option
 @options.json_option
 def pin(
-    session_file: Path, name: str, force: bool, start: int | None, folder: Path, branch: int | None, as_json: bool
+    session_file: Path,
+    name: str,
+    force: bool,
+    start: int | None,
+    share_private: bool,
+    folder: Path,
+    branch: int | None,
+    as_json: bool,
 ) -> None:
     """Keep a run as the test evals/NAME.toml."""
     from workbench.cli.opening import open_debugger
     from workbench.cli.output import emit, emit_json, warn
 
     debugger = open_debugger(session_file, folder)
-    written = debugger.pin(name, replace=force, start=start, branch=branch)
+    written = debugger.pin(name, replace=force, start=start, share_private=share_private, on_note=warn, branch=branch)
     notes = debugger.state_notes(branch=branch)
     for note in notes:
         warn(f"This test rests on a doubtful result. {note}")

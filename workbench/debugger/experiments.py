@@ -179,26 +179,41 @@ class LabOperations(RunOperations):
             return self._program_test(branch, None).case
         return case_of(self.get_branch(branch).history, self.agent, self.session.spans)
 
-    def pin(self, name: str, *, replace: bool = False, start: StepRef | None = None, branch: BranchRef = None) -> Path:
+    def pin(
+        self,
+        name: str,
+        *,
+        replace: bool = False,
+        start: StepRef | None = None,
+        share_private: bool = False,
+        on_note: Callable[[str], None] = _nothing,
+        branch: BranchRef = None,
+    ) -> Path:
         """Keep a branch as the test evals/NAME.toml, and return that file.
 
         Another program's run gets a recording beside it, and its test asks the model from the step `start` on.
+        The recording leaves out the user's private files, unless `share_private`. `on_note` is told which.
         """
         from workbench.lab.evals.pinning import pin
         from workbench.lab.evals.program_pinning import pin_program
 
         if self.reruns_program(branch=branch):
-            return pin_program(self._program_test(branch, start), self.folder, name, replace=replace)
+            test = self._program_test(branch, start, share_private=share_private)
+            path = pin_program(test, self.folder, name, replace=replace)
+            if test.recording.note:
+                on_note(test.recording.note)
+            return path
         if start is not None:
             raise InputError("Only a test of another program's run can start at a later step.")
         return pin(self.get_branch(branch), self.folder, name, replace=replace, spans=self.session.spans)
 
-    def _program_test(self, branch: BranchRef, start: StepRef | None) -> "ProgramTest":
+    def _program_test(self, branch: BranchRef, start: StepRef | None, *, share_private: bool = False) -> "ProgramTest":
         from workbench.lab.evals.program_pinning import program_test
 
         chosen = self.get_branch(branch)
         self._runtime.span_finder(self.session).catch_up()
-        return program_test(self.session, chosen, self.agent, None if start is None else self._get_step(chosen, start))
+        first = None if start is None else self._get_step(chosen, start)
+        return program_test(self.session, chosen, self.agent, first, share_private=share_private)
 
     def tests_run_tools(self, *names: str) -> bool:
         """Whether any of these tests, or of all, is of the folder's own agent. The others import no tool."""

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,13 +15,14 @@ from workbench.agent.folder import Agent
 from workbench.agent.interpreter import find_interpreters
 from workbench.agent.trust import trusted_as
 from workbench.errors import InputError, StorageError
+from workbench.lab.evals.git import ignored_paths, run_git
+from workbench.lab.evals.recording import WHOLE_RECORDINGS
 from workbench.loop.consent import EVERY_TOOL
 from workbench.loop.runtime import AgentRuntime
 
 OLD_TOKEN_PREFIX = "old:"  # before a value of --approve, it agrees to what only the commit's files ask for
 _LARGEST_COPY_BYTES = 50_000_000
 _NOT_CARRIED_OVER = ("__pycache__", ".workbench", ".git")
-_QUIET_GIT = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false")
 
 
 class Commit(NamedTuple):
@@ -34,11 +34,11 @@ class Commit(NamedTuple):
 def find_commit(folder: Path, ref: str) -> Commit:
     """Raises InputError unless `folder` is in a repository that has this commit."""
     try:
-        root = Path(_git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")).resolve()
+        root = Path(run_git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")).resolve()
     except InputError as error:
         raise InputError(f"To compare with {ref}, the agent must be in a git repository. {error}") from None
     try:
-        sha = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
+        sha = run_git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
     except InputError:
         raise InputError(f"The repository {root} has no commit {ref}. If the clone is shallow, fetch it.") from None
     return Commit(ref, sha, root)
@@ -83,10 +83,10 @@ def _require_usable(runtime: AgentRuntime, commit: Commit) -> None:
 def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
     """Write the whole commit, since an agent may link to or import from elsewhere in its repository."""
     root.mkdir(parents=True)
-    _git(commit.root, "read-tree", commit.sha, index=index)
-    _git(commit.root, "checkout-index", "--all", f"--prefix={root}/", index=index)
+    run_git(commit.root, "read-tree", commit.sha, index=index)
+    run_git(commit.root, "checkout-index", "--all", f"--prefix={root}/", index=index)
     inside = today.folder.relative_to(commit.root)
-    for entry in _git(commit.root, "ls-files", "--stage", "-z", index=index).split("\0"):
+    for entry in run_git(commit.root, "ls-files", "--stage", "-z", index=index).split("\0"):
         path = entry.partition("\t")[2]
         if entry.startswith("120000") and (root / path).is_symlink():
             _repoint(root / path, commit.root / path, root, commit.root)
@@ -96,12 +96,11 @@ def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
     folder = root / inside
     if not folder.resolve().is_relative_to(root) or not folder.is_dir():
         raise InputError(f"{commit.ref} has no folder {inside}.")
-    ignored = _git(today.folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
-    for path in filter(None, ignored.split("\0")):
+    for path in ignored_paths(today.folder):
         if not set(Path(path).parts).intersection(_NOT_CARRIED_OVER) and not os.path.lexists(folder / path):
             _carry_over(today.folder / path, folder / path, root, commit.root)
 
-    replaced = [*_env_files(FolderScan(folder)), *_env_files(today.scan)]
+    replaced = [WHOLE_RECORDINGS, *_env_files(FolderScan(folder)), *_env_files(today.scan)]
     replaced += [path.name for each in (folder, today.folder) for path in each.glob(EVALS_GLOB)]
     replaced += [f"{Path(skill.path).parent}/evals" for skill in today.skills]
     for path in dict.fromkeys(replaced):
@@ -160,15 +159,3 @@ def _is_bulky(path: Path) -> bool:
         if size > _LARGEST_COPY_BYTES:
             break
     return size > _LARGEST_COPY_BYTES
-
-
-def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
-    environment = os.environ | {"GIT_INDEX_FILE": str(index)} if index else None
-    command = ["git", *_QUIET_GIT, *arguments]
-    try:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot run git: {error}.") from None
-    if done.returncode:
-        raise InputError(f"git says: {done.stderr.decode(errors='replace').strip()}")
-    return os.fsdecode(done.stdout)

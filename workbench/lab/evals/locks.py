@@ -26,6 +26,7 @@ from workbench.toolbox.versions import file_hash, is_inside_folder
 
 LOCK_VERSION = 1
 _HOW_TO_RUN_LIVE = "Run `workbench test` first or, with no key, `workbench test --model offline`"
+_PRIVATE_FILES = "a private file"  # one hash for all, since a lock goes into git. Other checkouts pass over it
 Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
 
 
@@ -114,10 +115,12 @@ def with_case(setup: Hashes, path: str, case: Case) -> Hashes:
 def recording_hashes(recording: PinnedRecording, folder: Path) -> Hashes:
     """Hash what defines another program's test: its model, its recording and each source. Of code, only constants."""
     sources: defaultdict[str, set[str]] = defaultdict(set)
+    private = recording.private_sources
     for span in recording.spans:
+        name = _PRIVATE_FILES if span.file in private else span.file.replace(f"{Path.home()}/", "~/", 1)
         with suppress(CannotPatch, ValueError, IndexError):  # its file then counts as removed, or as changed
             text = recording.texts.source_for(span).strip()
-            sources[span.file.replace(f"{Path.home()}/", "~/", 1)].add(text)
+            sources[name].add(text)
     hashes = {file: hash_of(sorted(texts)) for file, texts in sorted(sources.items())}
     hashes |= dict.fromkeys(recording.unsent_files, "not in the recording")
     return {"the model": hash_of(recording.model), recording.path: file_hash(folder / recording.path)} | hashes
@@ -176,7 +179,7 @@ def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
     if lock.version > LOCK_VERSION:
         return [f"{path} was written by a newer workbench"]
     reasons = []
-    for name in sorted(lock.hashes.keys() | hashes.keys()):
+    for name in sorted(lock.hashes.keys() - {_PRIVATE_FILES} | hashes.keys()):
         if name not in lock.hashes:
             reasons.append(f"{name} was added")
         elif name not in hashes:

@@ -14,7 +14,7 @@ from workbench.analysis.run_query import text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, Expect, PinnedFile, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
-from workbench.lab.evals.recording import PATH_PLACEHOLDER
+from workbench.lab.evals.recording import PATH_PLACEHOLDER, NewRecording
 from workbench.lab.evals.writing import as_toml
 from workbench.session.blocks import map_text
 from workbench.session.history import History, ToolInvocation
@@ -24,7 +24,7 @@ from workbench.session.paths import answer_of, status_of
 from workbench.session.spans import Span
 from workbench.session.spec import LOAD_SKILL, READ_RESULT
 from workbench.session.steps import Content, Result, text_of
-from workbench.session.tree import Branch, Session
+from workbench.session.tree import Branch
 from workbench.sources.forms import render
 from workbench.sources.reads import own_result_spans
 from workbench.util.redaction import split_at_labels
@@ -44,7 +44,7 @@ def pin(branch: Branch, folder: Path, name: str, *, replace: bool = False, spans
     return write_test(case_of(branch.history, load_agent(folder), spans), folder, name, replace=replace)
 
 
-def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording: Session | None = None) -> Path:
+def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording: NewRecording | None = None) -> Path:
     """Write evals/NAME.toml, and beside it the recording that it names. Return the path of the first."""
     name = name.removesuffix(".toml")
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
@@ -56,21 +56,11 @@ def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording:
     try:
         path.parent.mkdir(exist_ok=True)
         if recording:
-            _write_recording(recording, path.parent / case.recording)
+            recording.write(folder, path.parent / case.recording)
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     return path
-
-
-def _write_recording(recording: Session, path: Path) -> None:
-    """Any earlier one is replaced only once the new one is whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.unlink(missing_ok=True)
-    recording.save_to(draft)
-    recording.flush()
-    recording.close()
-    draft.replace(path)
 
 
 def require_pinnable(history: History) -> None:

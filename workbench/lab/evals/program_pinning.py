@@ -15,7 +15,8 @@ from workbench.errors import InputError
 from workbench.lab.evals.case import Case, Expect
 from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.pinning import expectations, expected_call, require_pinnable, write_test
-from workbench.lab.evals.recording import RECORDING_SUFFIX, SessionRewriter, local_paths, shown_messages
+from workbench.lab.evals.privacy import PrivateTextRemover
+from workbench.lab.evals.recording import RECORDING_SUFFIX, NewRecording, SessionRewriter, local_paths, shown_messages
 from workbench.session.cassette import Cassette
 from workbench.session.history import History, ToolInvocation
 from workbench.session.spec import READ_RESULT
@@ -30,7 +31,7 @@ _MOST_FORBIDDEN_CALLS = 5
 
 class ProgramTest(NamedTuple):
     case: Case  # without the name of its recording
-    recording: Session
+    recording: NewRecording
 
 
 def pin_program(test: ProgramTest, folder: Path, name: str, *, replace: bool = False) -> Path:
@@ -40,7 +41,9 @@ def pin_program(test: ProgramTest, folder: Path, name: str, *, replace: bool = F
     return write_test(case, folder, name, replace=replace, recording=test.recording)
 
 
-def program_test(session: Session, branch: Branch, agent: Agent, start: Step | None = None) -> ProgramTest:
+def program_test(
+    session: Session, branch: Branch, agent: Agent, start: Step | None = None, *, share_private: bool = False
+) -> ProgramTest:
     """Make the test that expects a run to go as this branch did. The session's spans must have been found.
 
     The test asks the model from the reply `start` on: by default from where the branch was rerun, or else throughout.
@@ -51,7 +54,14 @@ def program_test(session: Session, branch: Branch, agent: Agent, start: Step | N
     sources = [span.source for span in session.steps_by_span if is_inside_folder(span.file)]
     masker = CaseMasker(history, agent, also_private=_all_that_was_sent(session, steps), also_public=sources)
     without_paths = _path_remover(agent.folder)
-    recording = SessionRewriter(lambda value: masker.value(without_paths(value))).copy(session, steps, branch.tip)
+    rewriter = SessionRewriter(lambda value: masker.value(without_paths(value)))
+    whole = rewriter.copy(session, steps, branch.tip)
+    recording = NewRecording(shared=whole, whole=whole)
+    if not share_private:
+        remover = PrivateTextRemover(session, steps, agent.folder)
+        shared = remover.shared_copy(branch.tip)
+        if remover.left_out:
+            recording = NewRecording(rewriter.copy(shared, shared.steps.values(), branch.tip), whole, remover.left_out)
 
     replies = [step for step in history.steps if isinstance(step, Reply)]
     first_id = start.id if start else _first_rerun_id(history)
@@ -59,9 +69,9 @@ def program_test(session: Session, branch: Branch, agent: Agent, start: Step | N
     if first is None:
         raise InputError("There is nothing to pin yet: the model has not replied since this rerun began.")
     case = Case(
-        messages=shown_messages(recording.branch.history),
+        messages=shown_messages(recording.shared.branch.history),
         start=0 if first is replies[0] else first.number,
-        expect=_expectations(recording, first, masker),
+        expect=_expectations(recording.shared, first, masker),
     )
     return ProgramTest(case, recording)
 

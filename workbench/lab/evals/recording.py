@@ -1,6 +1,7 @@
 """evals/NAME.recording.jsonl: the run of another program that a pinned test is a rerun of.
 
 It is a session file with masked secrets, and with placeholders for the paths that differ from checkout to checkout.
+Where it leaves out private text, a whole copy under .workbench takes its place in the checkout that pinned it.
 """
 
 import json
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -25,6 +26,7 @@ from workbench.session.history import History
 from workbench.session.request import RequestBuilder
 from workbench.session.spans import Span, checksum
 from workbench.session.steps import THINKING_TYPES, Reply, Step, Stop
+from workbench.session.store import new_session_path
 from workbench.session.tree import Session
 from workbench.session.wire import RecordedBody, Wire, pieces_of, request_body, wire_of
 from workbench.session.wrappers import as_typed
@@ -32,10 +34,54 @@ from workbench.sources.splicing import SourceTexts, as_recorded
 from workbench.sources.today import unsent_files, unsent_warning
 from workbench.toolbox.versions import file_hash, is_inside_folder
 from workbench.util.json_fields import as_dict
+from workbench.util.redaction.labels import label_for
 
 RECORDING_SUFFIX = ".recording.jsonl"
+WHOLE_RECORDINGS = ".workbench/recordings"
+LEFT_OUT = label_for("private text")
 PATH_PLACEHOLDER = re.compile(r"\{\{path:[\w-]+}}")
+_FILES_NAMED = 5
 _USER_ID_FIELDS = ("metadata", "client_metadata", "safety_identifier", "user")
+
+
+class NewRecording(NamedTuple):
+    """A recording that is still to be written."""
+
+    shared: Session  # for git
+    whole: Session
+    left_out: tuple[str, ...] = ()  # the private files whose text only `whole` has
+
+    def write(self, folder: Path, path: Path) -> None:
+        _save(self.shared, path)
+        if self.left_out:
+            new_session_path(folder)  # it makes .workbench, which is private and ignored by git
+            (folder / WHOLE_RECORDINGS).mkdir(mode=0o700, exist_ok=True)
+            _save(self.whole, folder / _whole_copy_of(path))
+
+    @property
+    def note(self) -> str:
+        """What the user should know about the private text, if there is any."""
+        if not self.left_out:
+            return ""
+        names = ", ".join(self.left_out[:_FILES_NAMED])
+        if more := self.left_out[_FILES_NAMED:]:
+            names += f" and {len(more)} more"
+        return f"The recording leaves out your private files, so the test has them only in this checkout: {names}."
+
+
+def _whole_copy_of(recording: Path) -> str:
+    """It is named by the recording's content, so that it follows a rename, and never stands for a newer one."""
+    return f"{WHOLE_RECORDINGS}/{file_hash(recording)}.jsonl"
+
+
+def _save(recording: Session, path: Path) -> None:
+    """Any earlier one is replaced only once the new one is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    recording.save_to(draft)
+    recording.flush()
+    recording.close()
+    draft.replace(path)
 
 
 def local_paths(folder: Path) -> dict[str, str]:
@@ -111,13 +157,17 @@ class SessionRewriter:
 class PinnedRecording:
     """A test's recording in this checkout, with its source files as they were when this object was made."""
 
-    def __init__(self, runtime: AgentRuntime, case_path: str, case: Case, unsaved: Session | None = None) -> None:
+    def __init__(self, runtime: AgentRuntime, case_path: str, case: Case, unsaved: NewRecording | None = None) -> None:
         """`unsaved` is the recording of a test that has not been written yet."""
         self.path = (Path(case_path).parent / case.recording).as_posix()
         self.files_loaded: dict[str, str] = {}  # a hash of each further file that a run was given
         self._runtime = runtime
         self._case = case
-        self._stored = unsaved or _read_session(runtime, self.path)
+        shared = unsaved.shared if unsaved else _read_session(runtime, self.path)
+        whole = unsaved.whole if unsaved else _read_whole_copy(runtime, self.path)
+        self._stored = whole or shared
+        self._shared_sources = shared.source_files.keys()
+        self._lacks_private_text = whole is None and LEFT_OUT.encode() in (runtime.folder / self.path).read_bytes()
         paths = local_paths(runtime.folder)
 
         def fill_in(value: Any) -> Any:
@@ -127,7 +177,7 @@ class PinnedRecording:
 
         self._rewriter = SessionRewriter(fill_in)
         history = self._stored.branch.history
-        if case.messages != shown_messages(history):
+        if case.messages != shown_messages(shared.branch.history):
             raise BrokenFile(case_path, 1, f"messages differ from those in {self.path}. Record and pin the run again")
         starts = [step for step in history.steps if isinstance(step, Reply) and case.start in (0, step.number)]
         if not starts:
@@ -142,6 +192,12 @@ class PinnedRecording:
     @property
     def spans(self) -> list[Span]:
         return list(self._session.steps_by_span)
+
+    @property
+    def private_sources(self) -> set[str]:
+        """The source files that only the whole copy has."""
+        stored = (span for span in self._stored.steps_by_span if span.file not in self._shared_sources)
+        return {self._rewriter.value(span.file) for span in stored}
 
     @property
     def history(self) -> History:
@@ -160,6 +216,8 @@ class PinnedRecording:
     def warnings(self) -> list[str]:
         """Why a pass may say less than it seems to."""
         found = [unsent_warning(file) for file in self.unsent_files]
+        if self._lacks_private_text:
+            found.append("It runs without the private text that its recording leaves out.")
         if not any(map(is_inside_folder, self._session.source_files)):
             found.append("None of the recording's text comes from a file of this folder, so no edit here can fail it.")
         return found
@@ -203,6 +261,11 @@ def shown_messages(history: History) -> tuple[str, ...]:
 
 def _is_personal(file: str) -> bool:
     return not is_inside_folder(file) or file.endswith(".local.md")
+
+
+def _read_whole_copy(runtime: AgentRuntime, path: str) -> Session | None:
+    copy = _whole_copy_of(runtime.folder / path)
+    return _read_session(runtime, copy) if (runtime.folder / copy).exists() else None
 
 
 def _read_session(runtime: AgentRuntime, path: str) -> Session:

@@ -12,7 +12,7 @@ from workbench.lab.evals.catalog import EvalFile, NamedCase
 from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.pinning import case_of, require_pinnable, write_test
 from workbench.lab.evals.program_pinning import program_test
-from workbench.lab.evals.recording import RECORDING_SUFFIX, PinnedRecording
+from workbench.lab.evals.recording import RECORDING_SUFFIX, NewRecording, PinnedRecording
 from workbench.lab.fix.checks import PinnedTests
 from workbench.lab.fix.goal import FixGoal
 from workbench.lab.scorers import cut_call, is_cut
@@ -45,7 +45,7 @@ class NewTest:
         runtime = tests.runtime
         self._goal = goal
         self._tests = tests
-        self._recording: Session | None = None
+        self._recording: NewRecording | None = None
         self.fails_without_the_edit: bool | None = None  # None until that is known
         history = good.branch.history
         text = CaseMasker(history, runtime.agent).text(goal.text)
@@ -82,6 +82,10 @@ class NewTest:
 
     @property
     def summary(self) -> str:
+        return f"{self._outcome} {self._recording.note if self._recording else ''}".strip()
+
+    @property
+    def _outcome(self) -> str:
         passes = f"The new test, {self.test.file.path}, passed with the edit"
         if self.fails_without_the_edit is None:
             return f"{passes}. It was not run without."

@@ -38,13 +38,14 @@ async def pin(screen: MainScreen) -> None:
     case = debugger.plan_pin(branch=branch)
     existing = {path.stem for path in debugger.folder.glob(f"{EVALS}/*.toml")}
     may_replace: set[str] = set()
+    notes: list[str] = []
 
     def write(typed: str) -> Path:
         name = typed.removesuffix(".toml")
         if name in existing and name not in may_replace:
             may_replace.add(name)
             raise InputError(f"{EVALS}/{name}.toml exists. Enter again replaces it.")
-        return debugger.pin(name, replace=name in may_replace, branch=branch)
+        return debugger.pin(name, replace=name in may_replace, on_note=notes.append, branch=branch)
 
     first_message = case.messages[0] if case.messages else ""
     suggested = "-".join(re.findall(r"\w{1,15}", first_message.lower())[:_WORDS_IN_NAME])
@@ -60,7 +61,7 @@ async def pin(screen: MainScreen) -> None:
     path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *doubts, *expectations(case)]]))
     if path is None:
         return
-    screen.tell(f"Wrote {path}")
+    screen.tell(". ".join([f"Wrote {path}", *notes]))
     if await _prepare_tests(screen, path.stem):
         await _run_tests(screen, debugger.plan_tests(path.stem))
 

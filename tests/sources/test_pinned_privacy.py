@@ -1,0 +1,77 @@
+"""A pinned run of another program takes none of the user's private files into git."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.sources.test_pinned_programs import verdict_in
+from tests.sources.test_programs import edit, record
+from tests.support.agents import write_files
+from tests.support.api import call, text, thinking
+from workbench import Debugger
+
+SKILL = ".claude/skills/mine/SKILL.md"
+TOOLS = [{"name": name, "description": "", "input_schema": {"type": "object"}} for name in ("Read", "Bash")]
+
+
+def private_words(value):
+    return set(re.findall(r"PRIVATE-(\w+)", json.dumps(value)))
+
+
+def in_git(folder):
+    return "".join(path.read_text() for path in (folder / "evals").iterdir())
+
+
+@pytest.fixture
+async def run(api, tmp_path):
+    home = write_files(Path.home(), {SKILL: "---\ndescription: PRIVATE-skill\n---\nPRIVATE-body", "a.png": ""})
+    folder = write_files(tmp_path / "project", {"CLAUDE.md": "Be brief.", ".gitignore": "db/", "db/a": "", "V": ""})
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    replies = [
+        [thinking("PRIVATE-thought"), text("Looking."), call("Bash", command="/usr/bin/cat V 2>/dev/null")],
+        call("Bash", command="cat db/a"),
+        [text("It says PRIVATE-quote."), call("Read", file_path=f"{home}/a.png")],
+        "The code is PRIVATE-answer.",
+    ]
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "PRIVATE-image"}}
+    results = iter(["1.4.2", "PRIVATE-ignored", [image]])
+    api.model = lambda body: replies[len(body["messages"]) // 2]
+    files = {f"{home}/.claude/CLAUDE.md": "PRIVATE-home", f"{folder}/CLAUDE.md": "Be brief."}
+    rules = "\n\n".join(f"Contents of {path}:\n\n{words}" for path, words in files.items())
+    codex = "<INSTRUCTIONS>\nPRIVATE-codex\n\n--- project-doc ---\n\n</INSTRUCTIONS>"
+    return await record(
+        folder,
+        [{"role": "user", "content": [text(f"<system-reminder>\n{rules}\n</system-reminder>"), text("Go.")]}],
+        lambda block: [{"type": "tool_result", "tool_use_id": block["id"], "content": next(results)}],
+        system=f"These skills are available:\n\n- mine: PRIVATE-skill\n\n{codex}",
+        tools=TOOLS,
+    )
+
+
+async def test_they_stay_in_this_checkout_and_the_test_passes_in_another(api, run, tmp_path):
+    folder, notes = run.parent, []
+    async with Debugger(run, agent=folder) as debugger:
+        debugger.pin("go", on_note=notes.append)
+    assert notes[0].endswith(f": db/a, ~/.claude/CLAUDE.md, ~/{SKILL}, ~/.codex/AGENTS.md, ~/a.png.")
+    verdict = await verdict_in(folder)
+    assert (verdict.status, verdict.warnings) == ("passed", [])
+    assert private_words(api.requests[-1]) == {"skill", "codex", "home", "ignored", "quote", "image", "thought"}
+    assert not private_words(in_git(folder)) and "mine" not in in_git(folder)
+
+    edit(Path.home(), SKILL, "PRIVATE-skill", "Changed")
+    assert (await verdict_in(folder, offline=True)).reasons == ["a private file changed"]
+    checkout = shutil.copytree(folder, tmp_path / "checkout", ignore=shutil.ignore_patterns(".workbench", "db"))
+    assert (await verdict_in(checkout, offline=True)).status == "passed"
+    verdict = await verdict_in(checkout)
+    assert verdict.status == "passed" and "without the private text" in verdict.warnings[0]
+    assert all(kept in json.dumps(api.requests[-1]) for kept in ("Be brief.", "1.4.2"))
+
+
+async def test_they_can_be_shared(run):
+    async with Debugger(run, agent=run.parent) as debugger:
+        debugger.pin("go", share_private=True)
+    assert {"home", "ignored"} <= private_words(in_git(run.parent))
