@@ -74,8 +74,8 @@ class ProposalReader:
         source = self._text_holding(file, old)
         self._refuse_new_text(old, new)
         before = candidate.after.get(file, self._on_disk[file])
-        if not new and source.kind == "file" and f"\n{old}\n" in f"\n{before}":
-            old += "\n"  # a deleted line leaves no blank one
+        if not new and source.kind == "file":
+            old = _with_its_line_end(old, source.text)
         after = _edited(source, before, old, new)
         as_written = FileEdit(file, old, new)
         if before.count(old) != 1 or before.replace(old, new) != after:
@@ -131,6 +131,14 @@ def _edit_from(arguments: Json) -> FileEdit:
     if old.strip() == new.strip():
         raise _Dropped("It changes nothing.")
     return FileEdit(file, old, new)
+
+
+def _with_its_line_end(old: str, text: str) -> str:
+    """Widen `old` if it is whole lines of `text`, so that deleting it leaves no blank line."""
+    text = text.rstrip()  # a request may lack the file's last line end
+    if f"\n{old}\n" in f"\n{text}":
+        return f"{old}\n"
+    return f"\n{old}" if text.endswith(f"\n{old}") else old
 
 
 def _edited(source: EditableText, before: str, old: str, new: str) -> str:
