@@ -15,7 +15,7 @@ from benchmarks.why.scripted import TOOLS, PlantedAgent, serving
 from benchmarks.why.simulation import simulate
 
 _FIRST_SEED = 10_000  # the search's constants were chosen on lower ones
-_CASES_PER_ROUND = 5  # the peer, which takes much longer, gets the first of them
+_CASES_PER_ROUND = 5
 _SIMULATED_WITH_A_TARGET = 50  # for each round
 _SIMULATED_WITHOUT = 10
 _LATENCY_SECONDS = 0.3  # long enough for requests that are sent together to overlap
@@ -27,8 +27,7 @@ def race(rig: Rig) -> Table:
     for family in FAMILIES:
         if (family.most_calls or family.needs_lookup) and rig.only in family.name:
             seeds = range(_FIRST_SEED, _FIRST_SEED + _CASES_PER_ROUND * rig.rounds)
-            races = [_race_once(rig, family, seed, with_peer=seed % _CASES_PER_ROUND == 0) for seed in seeds]
-            our_runs, their_runs = [run for run, _ in races], [run for _, run in races if run]
+            our_runs, their_runs = zip(*(_race_once(rig, family, seed) for seed in seeds), strict=True)
             ours, theirs = RunSummary.of(our_runs), RunSummary.of(their_runs)
             # So few cases cannot tell 98% from 90%, so the simulation holds the targets for being right.
             lenient = replace(family, least_right=0, most_false=1)
@@ -38,14 +37,14 @@ def race(rig: Rig) -> Table:
                 f"{ours.rounds:g}" if family.most_rounds else "",
                 f"{ours.right * len(seeds):.0f} of {len(seeds)}",
                 f"{theirs.calls:g}",
-                f"{theirs.right * len(their_runs):.0f} of {len(their_runs)}",
+                f"{theirs.right * len(seeds):.0f} of {len(seeds)}",
                 _target(lenient),
                 met=ours.meets(lenient),
             )
     return table
 
 
-def _race_once(rig: Rig, family: Family, seed: int, *, with_peer: bool) -> tuple[SearchRun, SearchRun | None]:
+def _race_once(rig: Rig, family: Family, seed: int) -> tuple[SearchRun, SearchRun]:
     agent = PlantedAgent(family, seed)
     with serving(agent) as url, replace(rig, url=url).home() as home:
         home.write("prompts/system.md", agent.prompt)
@@ -56,8 +55,6 @@ def _race_once(rig: Rig, family: Family, seed: int, *, with_peer: bool) -> tuple
         agent.rounds, agent.latency = 0, _LATENCY_SECONDS if family.most_rounds else 0
         found = _output_of(home, rig.workbench, "why", "run.jsonl", "--json")
         ours = _judged(agent, [cause["text"] for cause in found["causes"]], found["finding"] != "inconclusive")
-        if not with_peer:
-            return ours, None
 
         agent.calls, agent.latency = 0, 0
         request = home.write("request.json", json.dumps(agent.recorded))
