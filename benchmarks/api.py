@@ -6,6 +6,7 @@
     @@markdown=N,R@@  the same, at R deltas a second
 
 With no marker it says "ok". A body is searched and never parsed, so that a long history costs it little.
+Chat Completions and Responses always stream the next call of `probe`.
 A GET gives the time at which each request since the last GET had arrived.
 """
 
@@ -17,6 +18,7 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from benchmarks import exchanges
 from benchmarks.texts import answer
 
 Json = dict[str, Any]
@@ -64,8 +66,21 @@ def _long_answer(kind: str, deltas: int) -> list[bytes]:
 def _next_in_loop(done: int, wanted: int) -> Json:
     if done >= wanted:
         return message_of([{"type": "text", "text": "ok"}], done)
-    call = {"type": "tool_use", "id": f"toolu_{done:06d}", "name": "probe", "input": {"n": done}}
-    return message_of([{"type": "text", "text": f"Checking item {done}."}, call], done)
+    reply, _ = exchanges.in_messages(done)
+    return message_of(reply["content"], done)
+
+
+def _chat_events(done: int) -> list[bytes]:
+    reply, _ = exchanges.in_chat(done)
+    delta = reply | {"tool_calls": [call | {"index": 0} for call in reply["tool_calls"]]}
+    chunk = {"id": f"chat_{done}", "choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls"}]}
+    return [f"data: {json.dumps(chunk)}\n\n".encode(), b"data: [DONE]\n\n"]
+
+
+def _responses_events(done: int) -> list[bytes]:
+    *output, _ = exchanges.in_responses(done)
+    response = {"id": f"resp_{done}", "object": "response", "status": "completed", "output": output}
+    return [f"data: {json.dumps({'type': 'response.completed', 'response': response})}\n\n".encode()]
 
 
 class ApiHandler(BaseHTTPRequestHandler):
@@ -81,6 +96,12 @@ class ApiHandler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path == "/v1/chat/completions":
+            self._send_stream(_chat_events(body.count(b'"tool_call_id"')), 0)
+            return
+        if self.path == "/v1/responses":
+            self._send_stream(_responses_events(body.count(b'"function_call_output"')), 0)
+            return
         if not self.path.startswith("/v1/messages"):
             self.send_error(404)
             return

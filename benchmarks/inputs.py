@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.exchanges import call_id
 from benchmarks.rig import MODEL, Home
 from benchmarks.texts import ENGLISH, KOREAN, LAST_MARK, tool_output, words
 from workbench.session.steps import Content, Fork, Reply, Result, User, text_blocks
@@ -25,10 +26,6 @@ def find_{0}(order: str, limit: int = 5) -> str:
 '''
 _USAGE = {"input_tokens": 1200, "output_tokens": 80}
 _IMAGE = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(bytes(range(256)) * 200).decode()}
-
-
-def call_id(n: int) -> str:
-    return f"toolu_{n:06d}"
 
 
 def _call(n: int) -> Json:
@@ -69,7 +66,8 @@ def long_session(home: Home, steps: int) -> Session:
         shared = session.head
         for branch in range(BRANCHES):
             if branch:
-                session.add(Fork(left=session.head, label="another way"), shared)
+                fork = session.add(Fork(left=session.head, label="another way"), shared)
+                session.switch(session.branch_of(fork.id))
             _add_turn(session, turns + branch, tool_output(branch), LAST_MARK)
         session.switch(session.branches[0])
     return session
@@ -106,6 +104,11 @@ def tools(home: Home, count: int) -> Path:
         for n in range(0, count, 10)
     ]
     return files[0]
+
+
+def rules(count: int) -> list[str]:
+    rng = random.Random(4)
+    return [f"- Rule {n}: {words(rng, 10)}." for n in range(count)]
 
 
 def pinned_tests(home: Home, count: int) -> None:

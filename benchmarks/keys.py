@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import inputs
-from benchmarks.inputs import BRANCHES, SESSION, call_id
+from benchmarks.exchanges import call_id
+from benchmarks.inputs import BRANCHES, SESSION
 from benchmarks.report import Table, figure
 from benchmarks.rig import Home, Rig, cpu_of_answer
 from benchmarks.terminal import Terminal

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -91,6 +92,7 @@ class Home:
             "LANGSMITH_TRACING": "false",
             "ANTHROPIC_BASE_URL": rig.url,
             "ANTHROPIC_API_KEY": "dummy",
+            "OPENAI_BASE_URL": f"{rig.url}/v1",
         }
         self.write("prompts/system.md", "Be brief.")
         self.write("workbench.toml", f'model = "{MODEL}"\n[limits]\nmodel_calls = 100000\ncost = 1000\n')
@@ -117,6 +119,12 @@ class Home:
                 log.seek(0)
                 raise RuntimeError(f"{command} ended with {process.returncode}: {log.read()[-2000:].decode()}")
         return Cost(took * 1e3, peak / 1e6)
+
+    def run_python(self, code: str) -> Cost:
+        """The same for a script that uses the Python API. It may `await` at its top level."""
+        body = textwrap.indent(textwrap.dedent(code), "    ")
+        imports = "import asyncio\nfrom workbench import Debugger, read_runs"
+        return self.run("-c", f"{imports}\nasync def main():\n{body}\nasyncio.run(main())", program=self.rig.python)
 
     def start(self, *command: str | Path, **variables: str) -> Terminal:
         return Terminal(command, self.environment | variables, self.agent)

@@ -31,7 +31,7 @@ _TOOLS = ["get_user", "get_reservation", "search_flights", "calculate", "update_
 _QUERIES = ["tool:book is:error", "input.cabin:business", "meta.reward:0 -tool:cancel", "unheard-of"]
 
 
-def _records() -> Iterator[str]:
+def records(count: int) -> Iterator[str]:
     """Runs of a customer-service benchmark's usual shape: 20 KB, with a long prompt, seven turns and six calls."""
     rng = random.Random(1)
 
@@ -39,7 +39,7 @@ def _records() -> Iterator[str]:
         return " ".join(rng.choices(_WORDS, k=count))
 
     prompt = words(870)
-    for number in range(RUNS):
+    for number in range(count):
         messages: list[dict[str, Any]] = [{"role": "system", "content": prompt}]
         for turn in range(7):
             messages.append({"role": "user", "content": f"Customer {number}: {words(18)}"})
@@ -58,7 +58,7 @@ def _write_inputs(folder: Path) -> dict[str, Path]:
     as_list, as_lines, as_files = folder / "runs.json", folder / "runs.jsonl", folder / "logs"
     as_files.mkdir()
     with as_list.open("w") as list_file, as_lines.open("w") as lines_file:
-        for number, record in enumerate(_records()):
+        for number, record in enumerate(records(RUNS)):
             list_file.write(f"{',' if number else '['}{record}")
             lines_file.write(f"{record}\n")
             (as_files / f"{number:05}.json").write_text(record)

@@ -9,7 +9,6 @@ import time
 import venv
 from pathlib import Path
 
-from workbench.lab.concurrency import for_each
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.history import History
 from workbench.toolbox.provider import CallContext
@@ -37,14 +36,14 @@ async def measure(folder: Path) -> float:
         await runtime.refresh()
         spec = runtime.specs[""]
 
-        async def one_run(_: int) -> None:
+        async def one_run() -> None:
             state = RunState()
             output = await runtime.toolbox_of(spec).call(spec.tools[0], {}, CallContext(spec, History(), state))
             assert output.failure is None, output.text
             state.close()
 
         began = time.monotonic()
-        await for_each(range(RUNS), one_run, RUNS)
+        await asyncio.gather(*(one_run() for _ in range(RUNS)))
         return time.monotonic() - began
 
 
