@@ -17,6 +17,8 @@ from workbench.util.redaction import mask_api_keys
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
+_UNSETTLED_ENTRIES = 4  # the last of a history, which the next request may write anew to move its cache marks
+
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -90,6 +92,9 @@ class RequestParser:
         self._format = wire_format
         self._messages: dict[bytes, ParsedMessage] = {}
         self._setting_digests: dict[bytes, bytes] = {}
+        # The start of the last history: its text, which ends where an entry begins, and its entries.
+        self._settled_text = b"["
+        self._settled_entries: list[ParsedMessage] = []
 
     def parse(self, body: bytes) -> ParsedRequest | None:
         """Returns None where the body is not a request in this format."""
@@ -111,7 +116,7 @@ class RequestParser:
 
     def _history(self, raw: msgspec.Raw) -> list[ParsedMessage]:
         try:
-            messages = [self._message(bytes(entry)) for entry in _decode_list(raw)]
+            messages = self._entries(bytes(raw))
         except msgspec.ValidationError:  # a format may take plain text in place of a list
             entries = self._format.entries({self._format.entries_field: json.loads(bytes(raw))})
             messages = [self._message(json.dumps(entry).encode()) for entry in entries]
@@ -124,6 +129,23 @@ class RequestParser:
             else:
                 joined += group
         return joined
+
+    def _entries(self, history: bytes) -> list[ParsedMessage]:
+        """Parse a list of entries. Where it begins as the last one did, only the rest is read."""
+        known: list[ParsedMessage] = []
+        unread = history
+        if history.startswith(self._settled_text):
+            known = self._settled_entries
+            unread = b"[" + history[len(self._settled_text) :]
+        entries = known + [self._message(bytes(entry)) for entry in _decode_list(unread)]
+
+        if entries:
+            end = len(history)
+            for entry in reversed(entries[-_UNSETTLED_ENTRIES:]):
+                end = history.rindex(entry.raw, 0, end)
+            self._settled_text = history[:end]
+            self._settled_entries = entries[:-_UNSETTLED_ENTRIES]
+        return entries
 
     def _message(self, raw: bytes) -> ParsedMessage:
         message = self._messages.get(raw)
