@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 import zipfile
 import zlib
 
@@ -6,6 +7,7 @@ import pytest
 import zstandard
 
 from tests.importers.checks import check_every_branch, of_kind, opened, outline
+from workbench import read_runs
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
 from workbench.importers.records import MAX_FILE_BYTES
@@ -102,3 +104,23 @@ def test_attachments_count_towards_the_size_limit(tmp_path):
     messages = [{"role": "user", "content": "attachment://a"}] * 501
     with pytest.raises(InputError, match="once its attachments are filled in"):
         opened(tmp_path, HEADER | {"samples": [{"messages": messages, "attachments": {"a": "x" * 10**6}}]})
+
+
+def test_a_log_in_json_is_parsed_a_sample_at_a_time(tmp_path):
+    bulky = SAMPLE | {"store": ["x" * 1000] * 100}
+    path = tmp_path / "log.json"
+    path.write_text(json.dumps(HEADER | {"samples": [bulky | {"id": n} for n in range(40)]}))
+    read_runs(path)  # for the imports
+    tracemalloc.start()
+    try:
+        table = read_runs(path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(table.rows) == 40
+    assert peak < path.stat().st_size / 2
+
+
+def test_a_log_with_nan_opens_whole(tmp_path):
+    session = opened(tmp_path, HEADER | {"results": {"stderr": float("nan")}, "samples": [SAMPLE, SAMPLE | {"id": 8}]})
+    assert [setup.meta["id"] for setup in session.setups if setup.meta] == [7, 8]

@@ -3,12 +3,14 @@
 A sample's `messages` are the run. Its `events` add usage, times, tools, and the sub-agents that tools ran.
 """
 
+import mmap
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from workbench.errors import InputError
@@ -21,9 +23,11 @@ from workbench.importers.meta import plain_fields
 from workbench.importers.records import MAX_FILE_BYTES, JsonRecord, left_out_messages, skipped_message
 from workbench.importers.writer import MAX_AGENT_DEPTH, StepWriter
 from workbench.providers.anthropic.messages import merge_split_replies
+from workbench.session.values import parse_json
 from workbench.util.json_fields import Json, as_amount, as_count, as_dict, as_dicts, as_id, as_list, as_text
 
 _HEADER_NAMES = ("header.json", "_journal/start.json")  # a log that is still being written has only the second
+_OPENING_BYTES = 1000  # of a log in JSON, within which its "eval" field begins
 _SAMPLE_NAME = re.compile(r"samples/.*_epoch_\d+\.json")
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -52,8 +56,37 @@ def is_model_event(value: object) -> bool:
     return event.get("event") == "model" and "choices" in as_dict(event.get("output"))
 
 
+def split_json_log(path: Path) -> tuple[Json, list[msgspec.Raw]] | None:
+    """Return a log's header and its samples, still unparsed. None unless the file is one log in strict JSON."""
+    with path.open("rb") as file:
+        if b'"eval"' not in file.read(_OPENING_BYTES):
+            return None
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)  # unmapped with its last view
+    try:
+        fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        samples = msgspec.json.decode(fields.pop("samples", b"[]"), type=list[msgspec.Raw])
+        header = {name: parse_json(bytes(value)) for name, value in fields.items()}
+    except (ValueError, RecursionError):
+        return None
+    return (header, samples) if is_inspect_log(header) else None
+
+
+def add_split_log(root: StepWriter, header: Json, samples: list[msgspec.Raw], name: str) -> None:
+    """Add what `split_json_log` gave. Only one sample is parsed at a time."""
+
+    def parsed_samples() -> Iterator[JsonRecord]:
+        for number, sample in enumerate(samples, 1):
+            location = f"{name}, item {number}"
+            try:
+                yield location, parse_json(bytes(sample))
+            except ValueError as error:
+                root.session.problems.append(skipped_message(location, str(error)))
+
+    _add_samples(root, header, parsed_samples(), name)
+
+
 def add_json_logs(root: StepWriter, records: Iterable[JsonRecord], name: str) -> None:
-    """Add the samples of a log that was saved as JSON."""
+    """Add the samples of logs that had to be parsed whole."""
     for location, value in records:
         if is_inspect_log(value):
             log = as_dict(value)

@@ -13,6 +13,7 @@ from workbench.session.values import parse_json
 
 MAX_FILE_BYTES = 500_000_000
 MAX_DAMAGED_LINES = 1000
+_ENOUGH_OF_A_LINE = 1000
 
 # A record's location for error messages, such as "run.jsonl, line 7", and its value.
 JsonRecord = tuple[str, object]
@@ -33,6 +34,7 @@ def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
             yield from _read_lines(path, file, problems)
             return
 
+        first_line = first_line[:_ENOUGH_OF_A_LINE]  # it may be the whole document, which must not be held twice
         file.seek(0)
         try:
             document = parse_json(file.read())

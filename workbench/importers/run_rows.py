@@ -21,6 +21,7 @@ from workbench.analysis.runs import RunRow, has_separate_runs, row_of, runs_in
 from workbench.errors import InputError
 from workbench.importers.conversations import MAX_INTERLEAVED
 from workbench.importers.dialects import convert_message
+from workbench.importers.inspect_logs import split_json_log
 from workbench.importers.reading import read_session
 from workbench.importers.records import left_out_messages, require_readable_size
 from workbench.importers.run_records import placed_records
@@ -76,6 +77,8 @@ def is_worth_reading_by_record(path: Path) -> bool:
 def rows_by_record(path: Path, problems: list[str]) -> Iterator[RunRow]:
     """Yield a row for each record. This may raise `NotSeparateRuns` at any point, which makes the earlier rows void."""
     require_readable_size(path)
+    if split_json_log(path):  # as one record, it would be parsed whole only to find that out
+        raise NotSeparateRuns
     started = cache(partial(file_time, path))  # it reads the whole file, so it waits until a run is opened
     recent: deque[RunRow] = deque(maxlen=MAX_INTERLEAVED)
     left_out: Counter[str] = Counter()

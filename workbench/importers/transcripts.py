@@ -69,9 +69,12 @@ def read_transcript(path: Path, into: Session | None = None) -> Session:
     root = StepWriter(session, default_time=file_time(path))
     if start == _ZIP_SIGNATURE:
         inspect_logs.add_archive(root, path)
-        _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
+    elif split_log := inspect_logs.split_json_log(path):
+        inspect_logs.add_split_log(root, *split_log, path.name)
     else:
         _add_records(root, read_records(path, session.problems), path)
+        return session
+    _require_steps(session, f"{path} is an Inspect log, but it holds no messages that can be read.")
     return session
 
 
