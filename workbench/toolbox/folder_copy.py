@@ -1,12 +1,13 @@
 """The copy of an agent folder that a sandbox starts with: an archive in a file that has no name."""
 
 import base64
+import fnmatch
 import io
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +29,7 @@ _LEFT_OUT = (
     *("*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.ppk", "*.tfstate", "*.tfstate.*", "token.pickle"),
     *(".workbench", ".git", "__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache"),
 )
+_LEFT_OUT_NAME = re.compile("|".join(map(fnmatch.translate, _LEFT_OUT)))
 
 
 def fingerprint(entries: Entries) -> object:
@@ -118,12 +120,12 @@ def list_copy(agent: Agent, mounted: set[Path]) -> Entries:
 def _walk(root: Path, directory: str, left_out: set[Path], followed: set[str]) -> Iterator[tuple[str, os.stat_result]]:
     """Yield the regular files, directories and links. Sockets, pipes and devices are not copied."""
     try:
-        paths = sorted((root / directory).iterdir())
+        paths = sorted((root / directory).iterdir(), key=str)
     except OSError:  # the tools could not have read it either
         return
     for path in paths:
         name = directory + path.name
-        if path in left_out or any(fnmatchcase(path.name.lower(), pattern) for pattern in _LEFT_OUT):
+        if path in left_out or _LEFT_OUT_NAME.match(path.name.lower()):
             continue
         try:
             status = path.stat(follow_symlinks=name in followed)
