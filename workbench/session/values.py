@@ -16,6 +16,7 @@ MAX_NESTING = 100  # of a call's arguments, and of a transcript
 MAX_RECORD_NESTING = MAX_NESTING + 20  # with the step around them
 MAX_RECORD_BYTES = 320_000_000  # a tool's longest result, were every character escaped
 
+_CONTAINERS = (dict, list, tuple)
 _ENCODING_ERRORS = (ValueError, TypeError, RecursionError)
 
 
@@ -30,7 +31,7 @@ def check_nesting(encoded: bytes, value: object, limit: int = MAX_NESTING) -> No
         return
     level = [msgspec.to_builtins(value) if isinstance(value, Struct) else value]
     for _ in range(limit + 1):
-        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        containers = [item for item in level if isinstance(item, _CONTAINERS)]
         if not containers:
             return
         level = []
@@ -54,6 +55,14 @@ def parse_json(data: bytes) -> object:
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_NESTING} levels deep") from None
     return value
+
+
+def encode_json(value: object) -> bytes:
+    """Encode a value that `parse_json` gave, compactly. A lone surrogate, which msgspec refuses, becomes an escape."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
 
 
 def storable(value: T) -> T:

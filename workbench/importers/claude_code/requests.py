@@ -5,14 +5,12 @@ A request row names its system prompt and tools, and each of its messages, by a 
 """
 
 import hashlib
-import json
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 
-import msgspec
-
 from workbench.session.steps import canonical, text_blocks
+from workbench.session.values import encode_json
 from workbench.session.wire import BodyPiece, RecordedBody, Wire, pieces_of
 from workbench.util.align import common_start
 from workbench.util.json_fields import Json, as_count, as_dict, as_dicts, as_list, as_text
@@ -121,12 +119,12 @@ class WireEncoder:
             first_new = 0
             kept_parts = 0
             shape = _marked(_find(self._log.shapes, as_text(row.get("shapeHash"))), shape_marks)
-            new_parts = [_encoded({"model": params.get("model")} | shape).removesuffix(b"}") + b',"messages":[']
+            new_parts = [encode_json({"model": params.get("model")} | shape).removesuffix(b"}") + b',"messages":[']
         for index in range(first_new, len(hashes)):
             message = _marked(_find(self._log.messages, hashes[index]), marks_by_message.get(index, []))
-            new_parts.append(b"," + _encoded(message) if index else _encoded(message))
+            new_parts.append(b"," + encode_json(message) if index else encode_json(message))
         options = {name: value for name, value in params.items() if name not in ("model", "betas")}
-        new_parts.append(b"]," + _encoded(options | {"stream": True}).removeprefix(b"{"))
+        new_parts.append(b"]," + encode_json(options | {"stream": True}).removeprefix(b"{"))
 
         self._opening_key = opening_key
         self._hashes = hashes
@@ -202,10 +200,3 @@ def _marked(value: Json, marks: list[CacheMark]) -> Json:
             case _:
                 raise _NotRecorded
     return value
-
-
-def _encoded(value: Json) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a lone surrogate, which JSON can hold only as an escape
-        return json.dumps(value).encode()

@@ -17,7 +17,14 @@ def stems(text: str) -> set[str]:
 def prior_weights(texts: Sequence[str], behaviour: str) -> list[float]:
     """A weight of 1 for each text, and more for one that shares a word with the behaviour. Rare words count most."""
     wanted = stems(behaviour)
-    shared = [stems(text) & wanted for text in texts]
+    shared = [_shared_stems(text, wanted) for text in texts]
     holders = Counter(word for words in shared for word in words)
     per_word = _HINTED_WEIGHT * len(texts) / max(1, len(holders))
     return [1 + sum(per_word / holders[word] for word in sorted(words)) for words in shared]
+
+
+def _shared_stems(text: str, wanted: set[str]) -> set[str]:
+    folded = text.casefold()
+    if not any(stem in folded for stem in wanted):  # true of most texts, and far cheaper than splitting them
+        return set()
+    return stems(text) & wanted

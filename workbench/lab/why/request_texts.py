@@ -10,6 +10,7 @@ from workbench.providers.formats import FORMATS
 from workbench.session.blocks import without
 from workbench.session.cache_marks import with_cache_mark
 from workbench.session.request import Request
+from workbench.session.values import encode_json
 from workbench.util.json_fields import Json, as_dict, as_dicts, as_text
 
 TextRole = Literal["tool", "prompt", "message", "reply", "result"]
@@ -68,7 +69,7 @@ class EditableRequest:
             body = body | {"tools": kept} if kept else without(body, "tools", "tool_choice", "parallel_tool_calls")
         if varying and self.request.format == "messages" and b'"cache_control":' in self.request.body:
             body = _with_only_prefix_cached(body, varying)
-        return replace(self.request, body=json.dumps(body, separators=(",", ":")).encode())
+        return replace(self.request, body=encode_json(body))
 
 
 def _texts_of(body: Json) -> Iterator[RequestText]:

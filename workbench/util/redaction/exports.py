@@ -41,6 +41,10 @@ class ExportMasker(Masker):
 
     def value(self, value: Any) -> Any:
         """Copy a JSON value or a struct, masked. A field's name can show that its value is private."""
+        if isinstance(value, str):
+            return self.text(value)
+        if not value:  # most of a step's fields
+            return value
         if isinstance(value, Struct):
             return type(value)(**{name: self.value(item) for name, item in structs.asdict(value).items()})
         if isinstance(value, tuple):
