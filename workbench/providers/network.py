@@ -22,8 +22,12 @@ _BUFFERED_READ_SECONDS = 0.0005  # a slower read had to wait for the network
 
 def http_options(environment: Environment, url: str) -> Json:
     """The arguments for an HTTP client that reaches `url`. It follows no redirect, which would take keys elsewhere."""
-    proxy = _proxy_for(environment, httpx2.URL(url))
-    return {"proxy": proxy, "verify": _trusted_certificates(environment), "trust_env": False, "follow_redirects": False}
+    parsed = httpx2.URL(url)
+    proxy = _proxy_for(environment, parsed)
+    needs_no_tls = parsed.scheme == "http" and not proxy
+    # A context that trusts nobody saves loading the system's certificates.
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if needs_no_tls else _trusted_certificates(environment)
+    return {"proxy": proxy, "verify": verify, "trust_env": False, "follow_redirects": False}
 
 
 def _proxy_for(environment: Environment, url: httpx2.URL) -> str | None:
