@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.agents import write_files
+from tests.support.agents import workbench, write_files
 from workbench.agent.example import copy_example
 from workbench.errors import InputError
 
@@ -19,3 +19,9 @@ def test_copying_the_example_never_overwrites(tmp_path):
 def test_a_file_in_the_way_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot write .*skills/"):
         copy_example(write_files(tmp_path, {"skills": ""}))
+
+
+def test_run_pays_for_nothing_in_a_folder_with_no_agent_unless_a_model_is_named(tmp_path, api):
+    assert "There is no agent in" in workbench(tmp_path, "run", "Hello", status=2).stderr
+    assert api.requests == []
+    assert workbench(tmp_path, "run", "Hello", "--model", "claude-sonnet-5-6").stdout == "Done.\n"

@@ -34,8 +34,9 @@ async def ask(shop, monkeypatch):
     rig.runner.send("Go.")
     variant = RequestVariant("whole", rig.runner.next_request()[0], {})
 
-    async def run(count, budget=None):
+    async def run(count, budget=None, on_wait=lambda _: None):
         experiment = Experiment(rig.runtime, budget and Budget.parse(budget))
+        experiment.on_wait = on_wait
         results = await experiment.run([variant] * count, lambda reply: Score.of(reply.text == "Done."))
         return experiment, [result.score.status for result in results]
 
@@ -47,7 +48,31 @@ async def test_a_budget_holds_in_calls_and_in_dollars(ask, api):
     assert (statuses, len(api.requests)) == (["hit"] * 7, 7) and "used up" in experiment.stopped
     experiment, _ = await ask(100, "0.005")
     spent = experiment.budget.spent
-    assert 0.005 <= spent.cost < 0.005 + 1.01 * spent.cost / spent.model_calls
+    assert 0.003 < spent.cost <= 0.005
+
+
+@pytest.mark.parametrize("output_tokens", [[4000], [20, 4000]], ids=["long", "short, then long"])
+async def test_replies_that_are_far_longer_than_estimated_stay_within_the_dollars(ask, api, output_tokens):
+    says = [Say([text("Done.")], usage={"input_tokens": 100, "output_tokens": count}) for count in output_tokens]
+    api.say(*says)
+    api.model = lambda body: says[-1]
+    experiment, _ = await ask(100, "0.50")
+    assert 0.4 < experiment.budget.spent.cost <= 0.5 and "used up" in experiment.stopped
+
+
+async def test_a_budget_that_pays_for_no_call_sends_none(ask, api):
+    experiment, statuses = await ask(5, "0.0001")
+    assert (statuses, api.requests) == ([], []) and "the next call may cost $0.0" in experiment.stopped
+
+
+async def test_a_large_budget_still_sends_many_calls_at_once(ask, api):
+    gate = threading.Event()
+    api.say("Done.")
+    api.model = lambda body: Say([text("Done.")], gate=gate)
+    running = asyncio.create_task(ask(11, "5.00"))
+    await until(lambda: len(api.requests) == 11)
+    gate.set()
+    assert (await running)[1] == ["hit"] * 11
 
 
 async def test_an_outage_is_waited_out_and_a_long_one_ends_it_with_what_was_found(ask, api):
@@ -73,6 +98,16 @@ async def test_a_short_retry_after_holds_every_call_and_halves_the_calls_at_once
     experiment, statuses = await ask(10)
     assert statuses == ["hit"] * 10 and times[1] - times[0] >= 0.4
     assert experiment.runtime.model_client.limiter.limit == 25
+
+
+async def test_a_retry_after_is_told_of_and_so_is_its_end(shop, api):
+    rig, told = await shop(), []
+    rig.runner.send("Go.")
+    experiment = Experiment(rig.runtime)
+    experiment.on_wait = told.append
+    api.say(error(429, "rate_limit_error", "Slow", retry_after=0.1))
+    await experiment.ask(rig.runner.next_request()[0])
+    assert "Retry 1 of 2 after 0.1s" in told[0] and told[1:] == [""]
 
 
 async def test_fifty_calls_go_at_once_by_default(ask, api):

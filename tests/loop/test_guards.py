@@ -49,7 +49,7 @@ async def test_a_cycle_with_no_new_result_pauses(api, shop):
 
 @pytest.mark.parametrize(
     ("limits", "reason", "requests"),
-    [("", "model_calls", 20), ("tokens = 250000", "tokens", 3), ("cost = 0.5", "cost", 3)],
+    [("", "model_calls", 20), ("tokens = 250000", "tokens", 3), ("cost = 0.5", "cost", 2)],
 )
 async def test_budgets_count_for_each_user_message(limits, reason, requests, api, shop):
     rig, orders = await shop({"workbench.toml": f"[limits]\n{limits}"}), itertools.count(1)
@@ -57,6 +57,15 @@ async def test_budgets_count_for_each_user_message(limits, reason, requests, api
     api.model = lambda body: Say([lookup(next(orders))], usage=usage)
     assert ((await rig.ask()).reason, len(api.requests)) == (reason, requests)
     assert ((await rig.ask()).reason, len(api.requests)) == (reason, 2 * requests)
+
+
+async def test_the_cost_limit_pauses_before_the_call_that_would_pass_it(api, shop):
+    code = "from workbench import tool\n@tool(read_only=True)\ndef dump(): return 'word ' * 19_000"
+    rig = await shop({"tools/dump.py": code, "workbench.toml": "limits.cost = 0.02"})
+    api.say(call("dump"))
+    stop = await rig.ask()
+    assert (stop.reason, len(api.requests)) == ("cost", 1) and "the next call may cost $0.0" in stop.message
+    assert (await rig.run(), len(api.requests)) == (None, 2)
 
 
 async def test_time_counts_only_while_working(api, shop, monkeypatch):

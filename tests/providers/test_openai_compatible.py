@@ -138,8 +138,8 @@ async def test_a_call_that_the_server_refused_is_shown(serve, shop):
 @pytest.mark.parametrize(
     ("prices", "usage", "said"),
     [
-        ("", {"input_tokens": 9, "cost": 1.5}, "has cost $3.00"),
-        ('[prices."openai:m"]\ninput = 1500\noutput = 0', {"input_tokens": 1000}, "has cost $3.00"),
+        ("", {"input_tokens": 9, "cost": 1.5}, "has cost $1.50"),
+        ('[prices."openai:m"]\ninput = 1500\noutput = 0', {"input_tokens": 1000}, "has cost $1.50"),
         ("", {"input_tokens": 250_000}, "400000 tokens stands in"),
         ("[limits]\ncost = 0.0001", {"input_tokens": 0}, "20 tokens stands in"),
     ],

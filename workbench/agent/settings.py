@@ -84,6 +84,7 @@ class Settings(Struct, frozen=True):
     concurrency: Positive | None = None  # None adapts to the API's rate limits
     helper_model: str = ""  # it judges and plays the user. Empty: the agent's model
     api_retries: Count = 2
+    detect_truncation: bool = True
     limits: Limits = Limits()
     prices: dict[str, Price] = {}  # by model
     tools: dict[str, ToolSettings] = {}

@@ -76,7 +76,8 @@ class Narrator(DebuggerObserver):
             say(line, dim=True)
 
     def on_retry(self, message: str) -> None:
-        say(f"     {message}", fg="yellow")
+        if message:
+            say(f"     {message}", fg="yellow")
 
     def on_reload(self, changed: list[str]) -> None:
         if changed:
@@ -90,7 +91,7 @@ class OutageNotices(DebuggerObserver):
         self._told: set[str] = set()
 
     def on_retry(self, message: str) -> None:
-        if message not in self._told and len(self._told) < _OUTAGES_TOLD:
+        if message and message not in self._told and len(self._told) < _OUTAGES_TOLD:
             self._told.add(message)
             say(message, fg="yellow")
 

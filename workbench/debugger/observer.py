@@ -24,7 +24,7 @@ class DebuggerObserver:
         """More of a reply has arrived. `kind` is "text" or "thinking", or "tool_use" with the tool's name."""
 
     def on_retry(self, message: str) -> None:
-        """A model call or a tool call has failed, and will be tried again."""
+        """A model call or a tool call has failed, and will be tried again. An experiment ends a wait with no text."""
 
     def on_reload(self, changed: list[str]) -> None:
         """The agent has been read again. `changed` lists the files that differ, and may be empty."""

@@ -1,12 +1,16 @@
 """How much an experiment may spend."""
 
+import asyncio
+import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from workbench.agent.settings import Price
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
+from workbench.providers.forecast import TYPICAL_OUTPUT_TOKENS, CallForecast
 from workbench.providers.prices import cost_of
 from workbench.session.cache_marks import SHORTEST_CACHED_TOKENS, is_cached
 from workbench.session.request import Request
@@ -15,7 +19,6 @@ from workbench.session.spend import Spend, dollars
 from workbench.session.steps import Reply
 from workbench.util.json_fields import as_count
 
-TYPICAL_OUTPUT_TOKENS = 300
 Prices = Mapping[str, Price]  # the user's own, from the settings
 
 
@@ -86,16 +89,25 @@ def _output_tokens(replies: Sequence[Reply]) -> int:
     return sum(known) // len(known) if known else TYPICAL_OUTPUT_TOKENS
 
 
+class BudgetUsedUp(Exception):
+    """A call was not made, because the budget does not cover it."""
+
+
 @dataclass
 class Budget:
-    """A limit in dollars or in model calls, or with neither no limit. It is checked before each call.
+    """A limit in dollars or in model calls, or with neither no limit.
 
-    The last call may go over a limit in dollars.
+    A call is made only if the dollars cover its likely cost, and the most that the calls under way can cost. So the
+    limit can be passed only by the last call, and only by as much as that costs more than was likely.
     """
 
     dollars: float | None = None
     calls: int | None = None
     spent: Spend = field(default_factory=Spend)
+    _dearest: Reply | None = field(default=None, init=False, repr=False)
+    _refused_dollars: float = field(default=0, init=False, repr=False)  # the likely cost of a call that did not fit
+    _reserved: list[float] = field(default_factory=list, init=False, repr=False)  # for each call under way
+    _call_ended: asyncio.Event = field(default_factory=asyncio.Event, init=False, repr=False, compare=False)
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
@@ -118,12 +130,57 @@ class Budget:
             return total is not None and self.spent.cost + total <= self.dollars
         return True
 
-    def used_up(self, under_way: int = 0) -> str | None:
-        """The reason why no more may be spent, or None. `under_way` counts calls that have not finished yet."""
-        if self.dollars is not None and self.spent.unpriced:
-            return "The model has no known price, so a budget in dollars cannot be enforced. Give it in model calls."
-        if self.calls is not None and self.spent.model_calls + under_way >= self.calls:
+    def used_up(self) -> str | None:
+        """The reason why no more may be spent, or None."""
+        if self.calls is not None and self.spent.model_calls >= self.calls:
             return f"The budget of {self} is used up."
-        if self.dollars is not None and self.spent.cost >= self.dollars:
+        if self.dollars is None:
+            return None
+        if self.spent.unpriced:
+            return "The model has no known price, so a budget in dollars cannot be enforced. Give it in model calls."
+        if self._refused_dollars:
+            return f"The budget of {self} is used up: the next call may cost {dollars(self._refused_dollars)}."
+        if self.spent.cost >= self.dollars:
             return f"The budget of {self} is used up."
         return None
+
+    def count(self, reply: Reply) -> None:
+        """Add a reply to what is spent."""
+        self.spent.add(reply)
+        if reply.origin == "live" and (self._dearest is None or (reply.cost or 0) > (self._dearest.cost or 0)):
+            self._dearest = reply
+
+    def allows(self, request: Request, prices: Prices) -> bool:
+        """Whether what is left pays for this call. After a no, `used_up` gives the reason."""
+        if self.dollars is not None and not self.used_up():
+            likely = CallForecast(request, prices, self._dearest).likely()
+            if self.spent.cost + likely > self.dollars:
+                self._refused_dollars = likely
+        return not self.used_up()
+
+    @asynccontextmanager
+    async def reserved(self, request: Request, prices: Prices) -> AsyncIterator[None]:
+        """Wait until a call may run beside those under way, and `count` it inside. Raises BudgetUsedUp."""
+        while self._reserved and not self._has_room_for(request, prices):
+            self._call_ended.clear()
+            await self._call_ended.wait()
+        if not self.allows(request, prices):
+            raise BudgetUsedUp
+        most = None
+        if self.dollars is not None and self._dearest:  # the first call goes alone, to show what one costs
+            most = CallForecast(request, prices, self._dearest).most()
+        reservation = math.inf if most is None else most
+        self._reserved.append(reservation)
+        try:
+            yield
+        finally:
+            self._reserved.remove(reservation)
+            self._call_ended.set()
+
+    def _has_room_for(self, request: Request, prices: Prices) -> bool:
+        if self.calls is not None:
+            return self.spent.model_calls + len(self._reserved) < self.calls
+        if self.dollars is not None:
+            left = self.dollars - self.spent.cost - sum(self._reserved)
+            return left >= 0 and CallForecast(request, prices, self._dearest).is_within(left)
+        return True

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from workbench.lab.budget import Budget, CostEstimate
+from workbench.lab.budget import Budget, BudgetUsedUp, CostEstimate
 from workbench.lab.scores import Score
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import ModelError, OnDelta
@@ -51,8 +51,8 @@ class Experiment:
         self.runtime = runtime
         self.budget = budget or Budget()
         self.stopped = ""  # why it ended early: the budget, an outage or the user. From then on nothing is sent
-        self.on_wait: Callable[[str], None] = lambda _: None  # told when calls wait for the API
-        self._calls_under_way = 0
+        self.on_wait: Callable[[str], None] = lambda _: None  # told why calls wait for the API, then "" once it answers
+        self._is_waiting = False
         self._answer_began: dict[int, asyncio.Event] = {}  # by the hash of a request's prefix
 
     async def run(
@@ -163,17 +163,23 @@ class Experiment:
                     if self.budget.spent.model_calls == answered_before:  # so it is not just this request
                         self.stopped = f"The API keeps failing. {error}"
                     raise
-                self.on_wait(f"{error} Waiting to try again.")
+                self._tell_of_wait(f"{error} Waiting to try again.")
             await asyncio.sleep(waits.pop(0) * random.uniform(0.75, 1))
 
     async def _ask_within_budget(self, request: Request, on_delta: OnDelta) -> Reply:
-        self.stopped = self.stopped or self.budget.used_up(self._calls_under_way) or ""
-        if self.stopped:
-            raise _Stopped
-        self._calls_under_way += 1
         try:
-            reply = await self.runtime.model_client.ask(request, on_delta)
-        finally:
-            self._calls_under_way -= 1
-        self.budget.spent.add(reply)
+            async with self.budget.reserved(request, self.runtime.agent.settings.prices):
+                if self.stopped:
+                    raise _Stopped
+                reply = await self.runtime.model_client.ask(request, on_delta, self._tell_of_wait)
+                self.budget.count(reply)
+        except BudgetUsedUp:
+            self.stopped = self.stopped or self.budget.used_up() or ""
+            raise _Stopped from None
+        if self._is_waiting and not self.runtime.model_client.limiter.held_seconds:
+            self._tell_of_wait("")
         return reply
+
+    def _tell_of_wait(self, reason: str) -> None:
+        self._is_waiting = bool(reason)
+        self.on_wait(reason)

@@ -3,10 +3,12 @@
 from itertools import groupby
 from typing import NamedTuple
 
-from workbench.agent.settings import Limits
+from workbench.agent.settings import Limits, Settings
+from workbench.providers.forecast import CallForecast
 from workbench.session.history import History, ToolInvocation
+from workbench.session.request import Request
 from workbench.session.spend import dollars
-from workbench.session.steps import Content, GuardName, Stop, canonical
+from workbench.session.steps import Content, GuardName, Reply, Stop, canonical
 from workbench.util.text import one_line
 
 LONGEST_CYCLE = 8  # model calls
@@ -27,8 +29,27 @@ def tripped_guard(history: History, scope: str, limits: Limits) -> Stop | None:
         or _check_cycles(history, scope, limits.cycles)
         or _check_budgets(history, limits)
     )
-    if breach is None:
+    return _stop_for(breach, history, scope) if breach else None
+
+
+def stop_before_dear_call(history: History, scope: str, request: Request, settings: Settings) -> Stop | None:
+    """Return a stop if this request is likely to take the run past its cost limit.
+
+    The first call after a message or after such a stop always goes, since the user has just asked for it.
+    """
+    cost = history.spend.cost - history.since("cost").spend.cost
+    if not cost or not settings.limits.cost:
         return None
+    last = next(step for step in reversed(history.steps) if isinstance(step, Reply) and step.origin == "live")
+    forecast = CallForecast(request, settings.prices, last)
+    if forecast.is_within(settings.limits.cost - cost):
+        return None
+    likely, limit = dollars(forecast.likely()), dollars(settings.limits.cost)
+    cause = f"The run has cost {dollars(cost)}, and the next call may cost {likely}, which would pass {limit}"
+    return _stop_for(_Breach("cost", cause), history, scope)
+
+
+def _stop_for(breach: _Breach, history: History, scope: str) -> Stop:
     message = f"{breach.cause} (limits.{breach.guard}).{_summary_of_results(history)}"
     return Stop(scope=scope, reason=breach.guard, message=message)
 

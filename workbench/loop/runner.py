@@ -16,6 +16,7 @@ from workbench.errors import InputError
 from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.calls import call_tool
 from workbench.loop.decide import next_action
+from workbench.loop.guards import stop_before_dear_call
 from workbench.loop.observer import RunObserver
 from workbench.loop.policy import Policy
 from workbench.loop.reuse import failed_result
@@ -74,6 +75,7 @@ class Runner:
         self.observer = observer or RunObserver()
         self.requests = requests or RequestBuilder(session)
         self.ask: Callable[..., Awaitable[Reply]] | None = None  # an experiment's stand-in for `ModelClient.ask`
+        self.may_send: Callable[[Request], bool] = lambda _: True  # after a no, the run pauses
         self._fixed_policy = policy
         self._pause_requested = False
         self._own_state: RunState | None = None
@@ -216,6 +218,11 @@ class Runner:
         history, scope = self.branch.history, action.scope
         self._record_setup(action.spec, scope)
         request = self.requests.build(history.steps, history.spec(scope), scope)
+        if too_dear := stop_before_dear_call(history, scope, request, self.runtime.agent.settings):
+            return self._add(too_dear)
+        if not self.may_send(request):
+            self.pause()
+            return None
         try:
             ask = self.ask or self.runtime.model_client.ask
             reply = await ask(request, self.observer.on_delta, self.observer.on_retry)

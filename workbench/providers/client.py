@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from workbench.util.json_fields import Json
 from workbench.util.redaction import Masker
 
 if TYPE_CHECKING:  # what only a model call needs is kept out of the screen's launch
+    from workbench.providers.truncation import TruncationCheck
     from workbench.session.request import Request
 
 MAX_REQUEST_BYTES = 32 * 2**20  # the API's limit
@@ -91,6 +93,7 @@ class ModelClient:
         self._retries = settings.api_retries
         self._concurrency = settings.concurrency
         self._prices = settings.prices
+        self._detects_truncation = settings.detect_truncation
         self._endpoints: dict[str, Endpoint | None] = {}  # by model, with the quirks that its server has shown
         self.limiter = RateLimiter(settings.concurrency)
         self._backends: dict[_BackendOpener, asyncio.Future[Backend]] = {}
@@ -100,8 +103,9 @@ class ModelClient:
 
     def suits(self, environment: Environment, settings: Settings) -> bool:
         """Whether this client can be kept after a reload, which saves making new connections."""
-        wanted = environment, settings.api_retries, settings.concurrency
-        return wanted == (self._environment, self._retries, self._concurrency) and settings.prices == self._prices
+        wanted = settings.api_retries, settings.concurrency, settings.prices, settings.detect_truncation
+        current = self._retries, self._concurrency, self._prices, self._detects_truncation
+        return environment == self._environment and wanted == current
 
     def endpoint(self, model: str) -> Endpoint | None:
         """Where a model is asked, and in which form. None for the offline stand-in."""
@@ -154,6 +158,8 @@ class ModelClient:
         backend = await asyncio.shield(self.prepare(request.model))
         failures: list[str] = []
         while True:
+            if on_retry and not failures and self.limiter.held_seconds:
+                on_retry(f"The API asked another call to wait. This one follows in {self.limiter.held_seconds:.0f}s.")
             try:
                 async with self.limiter.slot():
                     began = time.monotonic()
@@ -182,7 +188,9 @@ class ModelClient:
             if endpoint and endpoint.format != sent.format:  # another program's request keeps its own
                 endpoint = structs.replace(endpoint, format=sent.format)
             try:
-                return await backend.answer(sent, on_delta), endpoint
+                message = await backend.answer(sent, on_delta)
+                self._check_read_whole(sent, message)
+                return message, endpoint
             except ModelError as error:
                 if not endpoint or endpoint.format != "chat" or error.status not in (400, 422):
                     raise
@@ -190,6 +198,18 @@ class ModelClient:
                 if quirk is None or quirk in endpoint.quirks:
                     raise
                 self._endpoints[request.model] = structs.replace(endpoint, quirks=(*endpoint.quirks, quirk))
+
+    def _check_read_whole(self, sent: "Request", message: Json) -> None:
+        if self._detects_truncation and sent.model != OFFLINE:
+            problem = self._truncation.problem(sent, message)
+            if problem:
+                raise ModelError(problem, reason="prompt_too_long")
+
+    @cached_property
+    def _truncation(self) -> "TruncationCheck":
+        from workbench.providers.truncation import TruncationCheck
+
+        return TruncationCheck()
 
     def _reply_to(
         self, request: "Request", endpoint: Endpoint | None, message: Json, seconds: float, failures: list[str]

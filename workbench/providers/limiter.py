@@ -32,6 +32,11 @@ class RateLimiter:
         """How many calls may run at once just now."""
         return int(self._window)
 
+    @property
+    def held_seconds(self) -> float:
+        """What is left of the last `retry-after`."""
+        return max(0, self._held_until - time.monotonic())
+
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         """Wait for a turn to make one call, and learn from how that call ends."""
@@ -59,9 +64,8 @@ class RateLimiter:
 
     async def _wait_for_turn(self) -> None:
         while True:
-            held_for = self._held_until - time.monotonic()
-            if held_for > 0:
-                await asyncio.sleep(held_for)
+            if self.held_seconds:
+                await asyncio.sleep(self.held_seconds)
             elif self._running >= self.limit:
                 self._slot_freed.clear()
                 await self._slot_freed.wait()

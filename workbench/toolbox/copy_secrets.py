@@ -30,7 +30,7 @@ class SecretEraser:
 
     def __init__(self, agent: Agent) -> None:
         self._erases_all = agent.settings.mask_secrets
-        secrets = set()
+        secrets: set[str] = set()
         for variables in agent.variables:
             for name, value in variables.items():
                 if self._erases_all or name in _KEY_VARIABLES:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.lab.budget import TYPICAL_OUTPUT_TOKENS, CostEstimate
+from workbench.lab.budget import CostEstimate
 from workbench.lab.evals.assessing import ask_judge, run_check
 from workbench.lab.evals.catalog import NamedCase
 from workbench.lab.evals.judging import Judgement
@@ -21,6 +21,7 @@ from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import ModelError
+from workbench.providers.forecast import TYPICAL_OUTPUT_TOKENS
 from workbench.session.effects import state_notes
 from workbench.session.spend import estimate_tokens
 from workbench.session.steps import canonical

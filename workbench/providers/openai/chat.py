@@ -76,7 +76,8 @@ class ChatFormat(OpenAIFormat):
         return ChatAccumulator(content_type, on_delta)
 
     def read_response(self, response: Json) -> Json:
-        return from_chat_completion(response) | {"native": [response["choices"][0]["message"]]}
+        fingerprint = given({"system_fingerprint": response.get("system_fingerprint")})
+        return from_chat_completion(response) | fingerprint | {"native": [response["choices"][0]["message"]]}
 
     def write_response(self, message: Json, original: Json | None = None) -> Json:
         usage = as_dict(message.get("usage"))

@@ -82,7 +82,9 @@ def _from_usage(usage: Json, input_field: str, output_field: str) -> Json:
     output = as_count(usage.get(output_field))
     if prompt:  # Gemini and xAI count reasoning in the total alone
         output = max(output, as_count(usage.get("total_tokens")) - prompt)
-    counts = usage_from_totals(prompt, output, details.get("cached_tokens"), details.get("cache_write_tokens"))
+    cache_read = details.get("cached_tokens") or usage.get("cache_read_input_tokens")  # the second is a gateway's
+    cache_written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+    counts = usage_from_totals(prompt, output, cache_read, cache_written)
     cost = stated_cost(usage)
     return counts if cost is None else counts | {"cost": cost}
 

@@ -69,7 +69,7 @@ def replace_shapes(text: str, replace: Callable[[str], str]) -> str:
     """Replace each key of a known shape, and the password of any URL, by what `replace` gives for it."""
     for shape in _SHAPES.values():
         text = _compiled(shape).sub(lambda key: replace(key[0]), text)
-    return _compiled(_URL_PASSWORD).sub(lambda login: login[1] + replace(login[0].removeprefix(login[1])), text)
+    return re.sub(_URL_PASSWORD, lambda login: login[1] + replace(login[0].removeprefix(login[1])), text)
 
 
 def mask_all_shapes(text: str) -> str:
