@@ -119,6 +119,32 @@ async def test_the_old_tools_run_on_todays_python(api, tmp_path):
     assert (old.tests[0].status, today.tests[0].status) == ("passed", "passed")
 
 
+async def test_the_old_tools_import_the_old_version_of_an_editable_package(api, tmp_path):
+    tool = 'import shop, tax\nfrom workbench import tool\n@tool(read_only=True)\ndef look():\n  "Look."\n'
+    tool += "  return shop.A + tax.A"
+    code = {"src/shop/__init__.py": "from shop.built import B\nA = 'old' + B", "lib/__init__.py": "A = 'old'"}
+    test = 'messages = ["Look"]\n[expect]\nanswer = ["old-old"]'
+    ignored = {".gitignore": ".venv\nbuilt.py", "src/shop/built.py": "B = '-'"}
+    commit(tmp_path, code | ignored | {"bot/tools/t.py": tool, "bot/evals/t.toml": test})
+    write_files(tmp_path, {path: text.replace("old", "new") for path, text in code.items()})
+    venv.create(tmp_path / "bot/.venv", symlinks=True)
+    finder = f"""
+import importlib.util, sys
+MAPPING: dict[str, str] = {{'tax': '{tmp_path}/lib'}}
+class Finder:
+    def find_spec(name, path, target=None):
+        if name in MAPPING:
+            return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py")
+sys.meta_path.append(Finder)
+"""
+    installed = {"a.pth": f"{tmp_path}/src\nimport __editable___tax_finder", "__editable___tax_finder.py": finder}
+    write_files(next(tmp_path.glob("bot/.venv/lib/*/site-packages")), installed)
+    api.model = lambda body: results_in(body)[0]["content"] if results_in(body) else call("look")
+    async with Debugger(tmp_path / "bot") as debugger:
+        result = await debugger.compare_tests(against="HEAD")
+    assert result.broken == ["t"] and "new-new" in json.dumps(api.requests)
+
+
 async def test_the_old_version_has_the_folders_trust_and_no_more(api, tmp_path, monkeypatch):
     api.model = say_the_prompt
     folder = write_files(tmp_path / "repo", EVALS)

@@ -7,9 +7,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from workbench.agent.environment import Environment
 from workbench.agent.folder import Agent
+from workbench.agent.mcp_config import ServerConfig
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)")
 # The well-known packages that are installed under another name than they are imported by.
@@ -30,6 +32,35 @@ _PACKAGE_NAMES = {
 }
 
 
+class Relocation(Struct, frozen=True):
+    """Has the processes of a project's copy run the copy's code, where they would find the project's own."""
+
+    real: Path
+    copy: Path
+    import_path: tuple[str, ...] = ()  # in the copy: where the packages are that are installed as editable
+
+    def path(self, text: str) -> str:
+        """The copy's path for an absolute one of the project. What the copy lacks, and other text, stays as it is."""
+        if not text.startswith("/") or not Path(text).is_relative_to(self.real):
+            return text
+        moved = self.copy / Path(text).relative_to(self.real)
+        return str(moved) if os.path.lexists(moved) else text
+
+    def variables(self, environment: Environment) -> dict[str, str]:
+        """The variables to set on top of these. `uv run` would otherwise install the copy in the user's environment."""
+        own = [self.path(entry) for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        return {"PYTHONPATH": os.pathsep.join([*own, *self.import_path]), "UV_NO_SYNC": "1"}
+
+    def server(self, config: ServerConfig) -> ServerConfig:
+        """A server's entry, with the copy's files."""
+        return structs.replace(
+            config,
+            command=self.path(config.command),
+            args=tuple(map(self.path, config.args)),
+            env=config.env | self.variables(config.env),
+        )
+
+
 class Interpreter(Struct, frozen=True):
     """A Python, and why it is the one."""
 
@@ -37,6 +68,7 @@ class Interpreter(Struct, frozen=True):
     origin: str
     is_default_venv: bool = False
     chosen_by_folder: bool = False
+    relocation: Relocation | None = None  # if it runs an old version of the project
 
     def __str__(self) -> str:
         return f"{self.path} ({self.origin})"

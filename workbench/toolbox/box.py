@@ -23,7 +23,7 @@ from workbench.toolbox.builtin_provider import BuiltinTools
 from workbench.toolbox.mcp_tools import McpTools
 from workbench.toolbox.outputs import ToolFailure, ToolOutput
 from workbench.toolbox.provider import CallContext, ToolProvider
-from workbench.toolbox.python_tools import WHOLE_FOLDER, PythonTools
+from workbench.toolbox.python_tools import WHOLE_FOLDER, ImportFiles, PythonTools
 from workbench.toolbox.shell_tools import shell_tools_of
 from workbench.toolbox.worker.unused import GIVES_NO_TOOL
 from workbench.util.json_fields import Json
@@ -79,6 +79,10 @@ class Toolbox:
         """The project's modules outside tools/ that the tools have imported so far, relative to the agent folder."""
         return self._python.modules.paths
 
+    @property
+    def import_files(self) -> ImportFiles:
+        return self._python.import_files
+
     def changed_modules(self) -> list[str]:
         """Those of `modules` that were saved since."""
         return self._python.modules.changed()
@@ -99,7 +103,7 @@ class Toolbox:
             agent
         )
         self.awaits_import_consent = cannot_confine_import and not may_import_unconfined
-        await asyncio.gather(self._load_python(), self._mcp.load(agent, may_start))
+        await asyncio.gather(self._load_python(), self._mcp.load(agent, may_start, python.relocation))
 
         python_tools = self._python.list_tools()
         self._mcp.taken_names = {tool.name for tool in python_tools}
@@ -147,6 +151,8 @@ class Toolbox:
         sources = {} if self.awaits_import_consent else agent.tool_files
         scan = agent.scan
         environment = for_tools(agent.environment, agent.settings.pass_env)
+        if self.python.relocation:
+            environment |= self.python.relocation.variables(environment)
         stamps = {path: scan.stamps[path] for path in sources}
         inputs = (stamps, scan.directories.get(f"{scan.folder}/"), environment, self.python, self._imports_confined)
         if inputs == self._python_inputs and not self.changed_modules():

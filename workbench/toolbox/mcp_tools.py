@@ -10,6 +10,7 @@ from msgspec import structs
 from workbench.agent.environment import for_tools
 from workbench.agent.files import MCP_FILE, Problem
 from workbench.agent.folder import Agent
+from workbench.agent.interpreter import Relocation
 from workbench.agent.mcp_config import ServerConfig, line_of_server
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.effects import answered_calls
@@ -39,7 +40,9 @@ class McpTools:
         """Whether every server has listed its tools."""
         return not (self.awaiting_consent or self._start_errors)
 
-    async def load(self, agent: Agent, may_start: Callable[[Agent, ServerConfig], bool]) -> None:
+    async def load(
+        self, agent: Agent, may_start: Callable[[Agent, ServerConfig], bool], relocation: Relocation | None
+    ) -> None:
         """Stop the servers that were removed or changed, and start the allowed ones that are not running."""
         changed = {path for path, _ in self._agent.scan.stamps.items() ^ agent.scan.stamps.items()}
         # A server that hangs at its start must not hold up every save of a skill.
@@ -53,6 +56,8 @@ class McpTools:
             if name not in self.awaiting_consent:
                 config = server.expanded(environment)
                 wanted[name] = structs.replace(config, env=passed | config.env)
+                if relocation and config.command:
+                    wanted[name] = relocation.server(wanted[name])
         for name, running in list(self._servers.items()):
             if running.listed.config != wanted.get(name) or (retry_failed and name in self._start_errors):
                 self._start_errors.pop(name, None)

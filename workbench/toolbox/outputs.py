@@ -98,6 +98,7 @@ class ToolOutput(Struct, kw_only=True):
     files: tuple[SandboxFile, ...] = ()
     state_notes: tuple[str, ...] = ()  # see `Result`, for these two
     ran_files: dict[str, str] = {}
+    opened: dict[str, bool] = {}  # the files that it opened, each with whether it wrote them
 
     @property
     def text(self) -> str:

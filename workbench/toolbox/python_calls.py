@@ -89,6 +89,7 @@ class PythonCalls:
             return exchange(worker)
 
         output = await self._with_worker(name, pool.worker(write), note_writes_and_exchange)
+        context.state.note_opened(output.opened)
         if write is not None:
             self._factory.forget_imports()
         if not writes:
@@ -124,6 +125,7 @@ class PythonCalls:
         settings = agent.settings.sandbox_memory, agent.settings.mask_secrets
         basis = context.history, has_own_tools, settings, agent.skills, skill_file_stamps(agent)
         output = await self._with_worker(name, sandbox.worker(inside, basis, write, start=start, redo=redo), exchange)
+        context.state.note_opened(output.opened)
         output.state_notes = (*sandbox.notes, *notes_on(outside, NOT_DONE_HERE))
         return output
 
@@ -173,6 +175,7 @@ class PythonCalls:
             traceback=reply.get("traceback", ""),
             files=msgspec.convert(reply["files"], tuple[SandboxFile, ...]),
             ran_files=self._modules.add_late(reply["modules"]),
+            opened=reply["opened"],
         )
 
     def retire(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 
 import msgspec
 from msgspec import Struct
@@ -49,6 +50,14 @@ class _DiscoveryResult(Struct):
     modules: list[str]  # the project's own, outside tools/
     can_fork: bool
     libraries: list[str]
+    opened: dict[str, bool]
+
+
+class ImportFiles(Struct):
+    """The files that importing the tools opened."""
+
+    began: int  # Unix time in nanoseconds
+    opened: dict[str, bool] = {}  # by absolute path: whether it was written
 
 
 class PythonTools:
@@ -62,6 +71,7 @@ class PythonTools:
         self.functions: frozenset[str] = frozenset()  # the names that a tool's `dry_run` may refer to
         self.problems: list[Problem] = []
         self.modules = ProjectModules(agent.folder)
+        self.import_files = ImportFiles(time.time_ns())
         self._python = python
         self._factory = WorkerFactory(python.path, agent.folder, sources, environment)
         self.calls = PythonCalls(agent, python, sources, self._factory, self.modules)
@@ -100,6 +110,7 @@ class PythonTools:
             self.problems = [self._import_crash(f"took more than {IMPORT_SECONDS} seconds", "")]
             return
         self.python_version = described.python_version
+        self.import_files.opened = described.opened
         self.functions = described.functions
         self.problems = [self._with_advice(problem) for problem in described.problems]
         code_paths = {declared.code_path for declared in described.tools}

@@ -18,6 +18,11 @@ class RunState:
 
     def __init__(self) -> None:
         self._processes: dict[object, RunProcesses] = {}
+        self.opened: dict[str, bool] = {}  # the files that its Python tools opened, each with whether they wrote it
+
+    def note_opened(self, opened: dict[str, bool]) -> None:
+        for path, is_written in opened.items():
+            self.opened[path] = is_written or self.opened.get(path, False)
 
     def processes(self, owner: object, create: Callable[[], P]) -> P:
         """This run's processes of `owner`, which `create` makes at their first use."""

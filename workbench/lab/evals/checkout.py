@@ -9,12 +9,15 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from workbench.agent.eval_folders import EVALS_GLOB
 from workbench.agent.files import FolderScan
 from workbench.agent.folder import Agent
-from workbench.agent.interpreter import find_interpreters
+from workbench.agent.interpreter import Interpreter, Relocation, find_interpreters
 from workbench.agent.trust import trusted_as
 from workbench.errors import InputError, StorageError
+from workbench.lab.evals.editable import editable_paths
 from workbench.lab.evals.git import ignored_paths, run_git
 from workbench.lab.evals.recording import WHOLE_RECORDINGS
 from workbench.loop.consent import EVERY_TOOL
@@ -55,11 +58,15 @@ async def runtime_at(commit: Commit, today: AgentRuntime, *, runs_tools: bool) -
         folder = root / today.folder.relative_to(commit.root)
         try:
             await asyncio.to_thread(_check_out, commit, root, Path(temporary, "index"), today.agent)
+            pythons = {
+                name: await asyncio.to_thread(_relocated, python, commit.root, root)
+                for name, python in find_interpreters(today.agent).items()
+            }
         except OSError as error:
             raise StorageError(f"Cannot check out {commit.ref} in {temporary}: {error}") from error
         with trusted_as(root, commit.root):
             async with AgentRuntime(folder, today.policy().chosen_model) as runtime:
-                runtime.pythons = find_interpreters(today.agent)
+                runtime.pythons = pythons
                 approved = today.consent.approved
                 for_old = [each for each in approved if each.startswith(OLD_TOKEN_PREFIX) or each == EVERY_TOOL]
                 runtime.approve(each.removeprefix(OLD_TOKEN_PREFIX) for each in for_old)
@@ -96,9 +103,7 @@ def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
     folder = root / inside
     if not folder.resolve().is_relative_to(root) or not folder.is_dir():
         raise InputError(f"{commit.ref} has no folder {inside}.")
-    for path in ignored_paths(today.folder):
-        if not set(Path(path).parts).intersection(_NOT_CARRIED_OVER) and not os.path.lexists(folder / path):
-            _carry_over(today.folder / path, folder / path, root, commit.root)
+    _carry_over_ignored(today.folder, root, commit.root)
 
     replaced = [WHOLE_RECORDINGS, *_env_files(FolderScan(folder)), *_env_files(today.scan)]
     replaced += [path.name for each in (folder, today.folder) for path in each.glob(EVALS_GLOB)]
@@ -108,6 +113,37 @@ def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
         target = (today.folder / path).resolve()
         if (today.folder / path).is_symlink() and target.is_relative_to(commit.root):
             _carry_over(target, root / target.relative_to(commit.root), root, commit.root, may_link=False)
+
+
+def _relocated(python: Interpreter, real_root: Path, root: Path) -> Interpreter:
+    """Today's Python, made to import the copy's version of each of the repository's editable packages."""
+    import_path = []
+    for real, name in editable_paths(python.path):
+        real = real.resolve()
+        if not real.is_relative_to(real_root) or real.name == "site-packages":
+            continue
+        copy = root / real.relative_to(real_root)
+        if real.is_dir():
+            _carry_over_ignored(real, root, real_root)  # such as a compiled extension
+        if not name:
+            import_path.append(copy)
+        elif name == real.name:
+            import_path.append(copy.parent)
+        else:  # a module, or a package whose directory has another name
+            links = Path(tempfile.mkdtemp(dir=root.parents[1]))
+            link = links / name.replace(".", "/")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            suffix = "" if real.is_dir() else ".py"
+            link.with_name(link.name + suffix).symlink_to(copy.with_name(copy.name + suffix))
+            import_path.append(links)
+    return structs.replace(python, relocation=Relocation(real_root, root, tuple(map(str, import_path))))
+
+
+def _carry_over_ignored(real_folder: Path, root: Path, real_root: Path) -> None:
+    folder = root / real_folder.relative_to(real_root)
+    for path in ignored_paths(real_folder):
+        if not set(Path(path).parts).intersection(_NOT_CARRIED_OVER) and not os.path.lexists(folder / path):
+            _carry_over(real_folder / path, folder / path, root, real_root)
 
 
 def _env_files(scan: FolderScan) -> list[str]:

@@ -8,8 +8,10 @@ from workbench.lab.evals.case import EVALS, check_location
 from workbench.lab.evals.catalog import EvalFile, NamedCase
 from workbench.lab.evals.locks import (
     Hashes,
+    LiveHashes,
+    ProjectFiles,
     hash_of,
-    locked_rows,
+    read_lock,
     recording_hashes,
     revoke_lock,
     staleness,
@@ -41,23 +43,30 @@ class FileLock:
         inputs = [file_hash(self._folder / path) for path in test.input_files]
         return hash_of([test.case, test.row, test.background, inputs])
 
-    def staleness(self) -> dict[NamedCase, list[str]]:
+    def staleness(self, files: ProjectFiles) -> dict[NamedCase, list[str]]:
         """For each test, why the lock does not cover it. There is no reason if it does."""
-        reasons = staleness(self._folder, self._path, self._hashes)
+        reasons = staleness(files, self._path, self._hashes)
         found = dict.fromkeys(self._file.tests, reasons)
         if self._row_hashes and not reasons:
-            passed = locked_rows(self._folder, self._path)
+            passed = read_lock(self._folder, self._path).rows
             for test, row_hash in self._row_hashes.items():
                 if row_hash not in passed:
                     found[test] = [f"its row of {self._file.rows_path} changed, or has not passed a live run"]
         return found
 
-    def update(self, passed: Mapping[NamedCase, bool], modules: Hashes) -> None:
+    def update(self, passed: Mapping[NamedCase, bool], used: LiveHashes, files: ProjectFiles) -> None:
         """Note which tests passed a live run and which did not. Rows that were not run stay as they were."""
-        still_passing = [test for test, reasons in self.staleness().items() if passed.get(test, not reasons)]
+        not_run = len(passed) < len(self._file.tests)
+        kept = (
+            [test for test, why in self.staleness(files).items() if not why and test not in passed] if not_run else []
+        )
+        still_passing = kept + [test for test, has_passed in passed.items() if has_passed]
         if not still_passing:
-            revoke_lock(self._folder, self._path, self._hashes)
+            revoke_lock(files, self._path, self._hashes)
         elif passed:
             rows = {self._row_hashes[test] for test in still_passing if self._row_hashes}
-            loaded = self._recording.files_loaded if self._recording else modules
-            write_lock(self._folder, self._path, self._hashes, loaded, rows)
+            if self._recording:
+                used = LiveHashes(modules=self._recording.files_loaded)
+            elif kept:
+                used = read_lock(self._folder, self._path) | used
+            write_lock(self._folder, self._path, self._hashes, used, rows)

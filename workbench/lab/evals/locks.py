@@ -13,27 +13,41 @@ from typing import Any
 import msgspec
 
 from workbench.agent.files import MCP_FILE, PROMPT_FILE, SETTINGS_FILE, BrokenFile, read_text
-from workbench.agent.folder import Agent
 from workbench.agent.settings import Settings
 from workbench.agent.skills import other_files
 from workbench.errors import StorageError
 from workbench.lab.evals.case import Case
+from workbench.lab.evals.git import SharedFiles, repository_root
 from workbench.lab.evals.recording import PinnedRecording
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
 from workbench.sources.templates import CannotPatch
-from workbench.toolbox.versions import file_hash, is_inside_folder
+from workbench.toolbox.versions import file_hash
 
 LOCK_VERSION = 1
+OUTDATED = "outdated"  # in place of the hash of a file that was saved while the test ran
 _HOW_TO_RUN_LIVE = "Run `workbench test` first or, with no key, `workbench test --model offline`"
 _PRIVATE_FILES = "a private file"  # one hash for all, since a lock goes into git. Other checkouts pass over it
+_IS_PASSED_OVER = re.compile(r"^\.|^__pycache__$|\.lock$")  # in a directory's listing
 Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
 
 
-class _Lock(msgspec.Struct):
+class LiveHashes(msgspec.Struct, kw_only=True):
+    """What the tools really used, which only a live run can find out."""
+
+    modules: Hashes = {}
+    data: Hashes = {}  # the files that they read, and the directories that they listed
+    ignored: Hashes = {}  # the same, of those that git ignores. A checkout that lacks one passes over it
+
+    def __or__(self, newer: "LiveHashes") -> "LiveHashes":
+        return LiveHashes(
+            modules=self.modules | newer.modules, data=self.data | newer.data, ignored=self.ignored | newer.ignored
+        )
+
+
+class Lock(LiveHashes, kw_only=True):
     version: int
     hashes: Hashes
-    modules: Hashes = {}  # what the tools really imported, which only a live run can find out
     rows: frozenset[str] = frozenset()  # of a file with many tests: a hash of each one that passed
 
 
@@ -51,7 +65,7 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
             SETTINGS_FILE: _hashed_settings(agent.settings),
             MCP_FILE: agent.servers,
         }
-        own |= agent.tool_files | _imported_files(agent)
+        own |= agent.tool_files | imported_files(agent.folder, agent.tool_files)
         for skill in agent.skills:
             own[skill.path] = skill.text
             for name in other_files(agent.folder, skill):
@@ -61,31 +75,44 @@ def setup_hashes(runtime: AgentRuntime) -> Hashes:
     return {path: hash_of(value) for path, value in sorted(parts.items())}
 
 
-def module_hashes(runtime: AgentRuntime) -> Hashes:
-    """Hash the modules in the folder that the tools have imported. One that was saved since matches no file."""
-    hashes = {}
-    for name, toolbox in runtime.toolboxes.items():
-        saved_since = toolbox.changed_modules()
-        for module in toolbox.modules:
-            path = os.path.normpath(runtime.agent_named(name).path_prefix + module)
-            if is_inside_folder(path):
-                hashes[path] = "outdated" if module in saved_since else file_hash(runtime.folder / path)
-    return hashes
+class ProjectFiles:
+    """Hashes what an agent's repository holds, by its path from the agent folder. Each is read only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.shared = SharedFiles(folder)
+        self._root = repository_root(folder)
+        self._hashes: Hashes = {}
+
+    def hash_of(self, name: str) -> str:
+        """Empty if there is no such file in the repository. A lock may name any path."""
+        if name not in self._hashes:
+            path = Path(os.path.normpath(self.folder / name))
+            self._hashes[name] = self._hash(path) if path.is_relative_to(self._root) else ""
+        return self._hashes[name]
+
+    def _hash(self, path: Path) -> str:
+        """Of a directory, the names that every checkout has count."""
+        try:
+            names = [each.name for each in path.iterdir() if str(each) in self.shared]
+        except (OSError, ValueError):
+            return file_hash(path)
+        return hash_of(sorted(name for name in names if not _IS_PASSED_OVER.search(name)))
 
 
-def _imported_files(agent: Agent) -> dict[str, str]:
-    """Return the text of the folder's own modules that its tools import, directly or through one another."""
+def imported_files(folder: Path, code: dict[str, str]) -> dict[str, str]:
+    """Return the text of the folder's own modules that this code imports, directly or through one another."""
     found: dict[str, str] = {}
-    unread = list(agent.tool_files.values())
+    unread = list(code.values())
     searched: set[str] = set()  # a package's files import it again and again, and it is walked only once
     while unread:
         names = set(re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", unread.pop(), re.MULTILINE)) - searched
         searched |= names
         for name in sorted(names):
-            for file in [*agent.folder.glob(f"{name}.py"), *agent.folder.glob(f"{name}/**/*.py")]:
-                path = file.relative_to(agent.folder).as_posix()
-                if file.stem.isidentifier() and path not in found and path not in agent.tool_files:
-                    found[path] = read_text(agent.folder, path)
+            for file in [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")]:
+                path = file.relative_to(folder).as_posix()
+                if file.stem.isidentifier() and path not in found and path not in code:
+                    found[path] = read_text(folder, path)
                     unread.append(found[path])
     return found
 
@@ -130,10 +157,13 @@ def _lock_path(case_path: str) -> str:
     return Path(case_path).with_suffix(".lock").as_posix()
 
 
-def write_lock(folder: Path, case_path: str, hashes: Hashes, modules: Hashes, rows: Collection[str] = ()) -> None:
+def write_lock(folder: Path, case_path: str, hashes: Hashes, used: LiveHashes, rows: Collection[str] = ()) -> None:
     lock: dict[str, Any] = {"version": LOCK_VERSION, "hashes": hashes}
-    if others := {path: modules[path] for path in sorted(modules.keys() - hashes.keys())}:
-        lock["modules"] = others
+    covered = set(hashes)
+    for kind, found in (("modules", used.modules), ("data", used.data), ("ignored", used.ignored)):
+        if others := {path: found[path] for path in sorted(found.keys() - covered)}:
+            lock[kind] = others
+        covered.update(found)
     if rows:
         lock["rows"] = sorted(rows)
     path = folder / _lock_path(case_path)
@@ -144,15 +174,15 @@ def write_lock(folder: Path, case_path: str, hashes: Hashes, modules: Hashes, ro
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def locked_rows(folder: Path, case_path: str) -> frozenset[str]:
-    """Return the hashes of the rows that passed, from a lock that is not stale."""
-    return msgspec.json.decode(read_text(folder, _lock_path(case_path)), type=_Lock).rows
+def read_lock(folder: Path, case_path: str) -> Lock:
+    """Raises `BrokenFile` or ValueError, but not for a lock that `staleness` has passed."""
+    return msgspec.json.decode(read_text(folder, _lock_path(case_path)), type=Lock)
 
 
-def revoke_lock(folder: Path, case_path: str, hashes: Hashes) -> None:
+def revoke_lock(files: ProjectFiles, case_path: str, hashes: Hashes) -> None:
     """After a live failure, delete the lock if it says that these same files pass. A lock for other files stays."""
-    if not staleness(folder, case_path, hashes):
-        (folder / _lock_path(case_path)).unlink(missing_ok=True)
+    if not staleness(files, case_path, hashes):
+        (files.folder / _lock_path(case_path)).unlink(missing_ok=True)
 
 
 def _model_change(then: str, now: str) -> str:
@@ -167,13 +197,14 @@ def _model_change(then: str, now: str) -> str:
     return "the model changed"
 
 
-def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
+def staleness(files: ProjectFiles, case_path: str, hashes: Hashes) -> list[str]:
     """Return the reasons why a test's lock does not cover the current files. There are none if it does."""
+    folder = files.folder
     path = _lock_path(case_path)
     if not (folder / path).exists():
         return [f"there is no {path}: it has not passed a live run yet. {_HOW_TO_RUN_LIVE}"]
     try:
-        lock = msgspec.json.decode(read_text(folder, path), type=_Lock)
+        lock = read_lock(folder, case_path)
     except (BrokenFile, ValueError, RecursionError) as error:
         return [f"{path} cannot be read: {error}"]
     if lock.version > LOCK_VERSION:
@@ -186,7 +217,8 @@ def staleness(folder: Path, case_path: str, hashes: Hashes) -> list[str]:
             reasons.append(f"{name} was removed")
         elif hashes[name] != lock.hashes[name]:
             reasons.append(_model_change(lock.hashes[name], hashes[name]) if name == "the model" else f"{name} changed")
-    for name, then in lock.modules.items():
-        if not is_inside_folder(name) or file_hash(folder / name) != then:
+    for name, then in (lock.modules | lock.data | lock.ignored).items():
+        now = files.hash_of(name)
+        if now != then and (now or name not in lock.ignored):
             reasons.append(f"{name} changed")
     return reasons

@@ -96,7 +96,9 @@ async def _converse(runner: Runner, case: Case, helper: HelperModel) -> CaseRun:
     return ended(None, ran_out_of_turns=True)
 
 
-def runner_for(test: NamedCase, runtime: AgentRuntime, policy: Policy, recording: PinnedRecording | None) -> Runner:
+def runner_for(
+    test: NamedCase, runtime: AgentRuntime, policy: Policy, recording: PinnedRecording | None
+) -> "CaseRunner":
     """Set up one run, of the agent in `policy` or of another program's `recording`."""
     if recording:
         policy = recording.policy(policy)
@@ -110,7 +112,7 @@ def runner_for(test: NamedCase, runtime: AgentRuntime, policy: Policy, recording
         policy = replace(policy, breakpoints=(Query.parse(expect.calls[0]),))
     if expect.max_steps:  # past the limit the run has failed, so it need not be paid for
         policy = replace(policy, limits=structs.replace(policy.limits, model_calls=expect.max_steps))
-    return _CaseRunner(session, runtime, policy, answers, after=recording.start.parent if recording else 0)
+    return CaseRunner(session, runtime, policy, answers, after=recording.start.parent if recording else 0)
 
 
 def _still_stands(recorded: Recorded, policy: Policy) -> bool:
@@ -124,7 +126,7 @@ def _still_stands(recorded: Recorded, policy: Policy) -> bool:
     return any(tool.writes or recorded.version in ("", tool.version) for tool in tools)
 
 
-class _CaseRunner(Runner):
+class CaseRunner(Runner):
     """Reruns a test's recording. A rerun matches calls exactly, so this adds the answers that `ignore` arguments."""
 
     def __init__(self, session: Session, runtime: AgentRuntime, policy: Policy, answers: _Answers, after: int) -> None:
@@ -133,6 +135,11 @@ class _CaseRunner(Runner):
         requests = RequestBuilder(session, keep_thinking=False)
         super().__init__(session, runtime, branch, policy=policy, requests=requests)
         self._loose_answers = [(each, result) for each, result in answers if each.ignore or session.external]
+
+    @property
+    def opened_files(self) -> dict[str, bool]:
+        """The files that the run's Python tools have opened, each with whether they wrote it."""
+        return self._own_state.opened if self._own_state else {}
 
     def peek(self, mode: StepMode = "action") -> Action:
         action = super().peek(mode)

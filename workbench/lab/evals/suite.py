@@ -14,7 +14,7 @@ from workbench.lab.evals.catalog import EvalFile, NamedCase, find_tests, unused_
 from workbench.lab.evals.checkout import Commit, find_commit, runtime_at
 from workbench.lab.evals.comparison import SuiteResult, VersionChange, VersionResult
 from workbench.lab.evals.file_locks import FileLock
-from workbench.lab.evals.locks import module_hashes, setup_hashes
+from workbench.lab.evals.locks import ProjectFiles, setup_hashes
 from workbench.lab.evals.recording import PinnedRecording
 from workbench.lab.evals.results import SavedRuns, last_failures, remember_failures
 from workbench.lab.evals.trial import AgentVersion, CaseVariant
@@ -36,8 +36,9 @@ def check_locks(runtime: AgentRuntime, names: Sequence[str] = ()) -> list[Verdic
     tests = find_tests(runtime.agent, names)
     recordings = {test: PinnedRecording(runtime, test.file.path, test.case) for test in tests if test.case.recording}
     reasons: dict[NamedCase, list[str]] = {}
+    project = ProjectFiles(runtime.folder)
     for lock in _locks_of(tests, runtime, recordings).values():
-        reasons |= lock.staleness()
+        reasons |= lock.staleness(project)
     return [
         Verdict(test.name, test.file.path, "stale" if reasons[test] else "passed", reasons=list(reasons[test]))
         for test in tests
@@ -217,9 +218,9 @@ class Suite:
                 outcomes.setdefault(variant.test.file, {})[variant.test] = verdict.status == "passed"
         if self.runs_done:
             remember_failures(self._runtime.folder, self.verdicts)
-        modules = module_hashes(self._runtime)
-        for file in self._locks.keys() & outcomes.keys():
-            self._locks[file].update(outcomes[file], modules)
+        project = ProjectFiles(self._runtime.folder)
+        for file, used in self._versions[0].used_files.hashes(self._locks.keys() & outcomes.keys(), project).items():
+            self._locks[file].update(outcomes[file], used, project)
         for verdict in unfinished:
             on_verdict(verdict)
 

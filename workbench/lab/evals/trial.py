@@ -13,6 +13,7 @@ from workbench.lab.evals.recording import PinnedRecording
 from workbench.lab.evals.results import SavedRuns
 from workbench.lab.evals.running import CaseRun, first_skills, is_trigger_test, run_case, runner_for
 from workbench.lab.evals.skill_creator import Trigger
+from workbench.lab.evals.used_files import UsedFiles
 from workbench.lab.evals.verdicts import Expectation, RunFindings, VerdictTally
 from workbench.lab.helper import HelperModel
 from workbench.lab.scorers import cut_call
@@ -44,6 +45,7 @@ class AgentVersion:
     def load(self, runtime: AgentRuntime) -> None:
         """Take the agent as it is now, with this version's model. The runtime keeps its own."""
         self.runtime = runtime
+        self.used_files = UsedFiles(runtime)
         own_model = runtime.policy().chosen_model
         try:
             runtime.use_model(self._chosen_model or own_model)
@@ -117,6 +119,7 @@ class CaseVariant:
             _judge_trigger(self.test.trigger, run, findings)
         else:
             await self._judge(Judgement(recording.case_as_run() if recording else self.test.case, run), run, findings)
+        self.version.used_files.note(self.test.file, runner.opened_files, history)
         if self.saved:
             findings.session = self.saved.save(number, run, self.test, self.version.label, findings.score)
         return findings

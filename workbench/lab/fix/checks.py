@@ -8,7 +8,7 @@ from workbench.lab.budget import CostEstimate
 from workbench.lab.evals.case import check_location
 from workbench.lab.evals.catalog import NamedCase, find_tests, has_tests
 from workbench.lab.evals.file_locks import FileLock
-from workbench.lab.evals.locks import module_hashes, setup_hashes
+from workbench.lab.evals.locks import ProjectFiles, setup_hashes
 from workbench.lab.evals.recording import PinnedRecording
 from workbench.lab.evals.trial import AgentVersion, CaseVariant
 from workbench.lab.evals.verdicts import Verdict, VerdictTally
@@ -125,14 +125,14 @@ class PinnedTests:
     def write_locks(self, tests: Sequence[NamedCase]) -> None:
         """Note that these tests, which passed live with the edit, pass now that it is saved and reloaded."""
         runtime = self.runtime
-        setup, modules = setup_hashes(runtime), module_hashes(runtime)
-        for file in dict.fromkeys(test.file for test in tests):
+        setup, project = setup_hashes(runtime), ProjectFiles(runtime.folder)
+        for file, used in self.version.used_files.hashes({test.file for test in tests}, project).items():
             recording = None
             if tried := self.version.recordings.get(file.tests[0]):
                 recording = PinnedRecording(runtime, file.path, file.tests[0].case)
                 recording.files_loaded = {name: file_hash(runtime.folder / name) for name in tried.files_loaded}
             passed = {test: True for test in tests if test.file is file}
-            FileLock(runtime.folder, file, setup, recording).update(passed, modules)
+            FileLock(runtime.folder, file, setup, recording).update(passed, used, project)
 
 
 def _inputs_of(test: NamedCase) -> list[str]:

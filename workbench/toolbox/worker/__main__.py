@@ -6,11 +6,13 @@ import importlib
 import json
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from workbench.toolbox.worker import sources
 from workbench.toolbox.worker.calling import call
 from workbench.toolbox.worker.discovery import ToolRegistry
+from workbench.toolbox.worker.file_watch import FileWatch
 from workbench.toolbox.worker.forking import ImportWatch, die_with_parent, keep_from_children, serve_forks
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._watch = ImportWatch()
+        self._files = FileWatch()
         self._registry = ToolRegistry({})
         self._workspace: Workspace | None = None
 
@@ -61,7 +64,8 @@ class Worker:
     def load(self, files: dict[str, str]) -> Message:
         """Import the tool files, given as their text by path."""
         sources.install(files)
-        self._registry = ToolRegistry(files)
+        with self._files.watching():
+            self._registry = ToolRegistry(files)
         return {}
 
     def describe(self) -> Message:
@@ -71,27 +75,35 @@ class Worker:
             "modules": sources.project_modules,
             "can_fork": self._watch.can_fork(),
             "libraries": self._watch.libraries(),
+            "opened": self._opened(forget=False),
         }
 
     def call(self, **request: Any) -> Message:
         """Run one of the project's tools."""
-        return self._with_effects(call(self._registry, **request))
+        return self._with_effects(lambda: call(self._registry, **request))
 
     def builtin(self, name: str, arguments: Message) -> Message:
         """Run bash, read, write or edit."""
         from workbench.toolbox.worker.shell import run_builtin
 
-        return self._with_effects(run_builtin(name, arguments))
+        return self._with_effects(lambda: run_builtin(name, arguments))
 
     def function(self, path: str, name: str, argument: Message) -> Message:
         """Call a function of one of the project's files, which need not be a tool file."""
         from workbench.toolbox.worker.functions import call_function
 
-        return self._with_effects(call_function(path, name, argument))
+        return self._with_effects(lambda: call_function(path, name, argument))
 
-    def _with_effects(self, reply: Message) -> Message:
+    def _with_effects(self, work: Callable[[], Message]) -> Message:
+        with self._files.watching():
+            reply = work()
         files = self._workspace.changes() if self._workspace else []
-        return reply | {"files": files, "modules": sources.project_modules}
+        return reply | {"files": files, "modules": sources.project_modules, "opened": self._opened(forget=True)}
+
+    def _opened(self, *, forget: bool) -> dict[str, bool]:
+        """A write in a sandbox leaves the real file as it was."""
+        opened = self._files.report(forget=forget)
+        return dict.fromkeys(opened, False) if self._workspace else opened
 
 
 def _serve(worker: Worker, channel: int) -> bool:
