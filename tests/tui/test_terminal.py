@@ -99,3 +99,18 @@ def test_a_crash_shows_no_locals_and_no_key(api, bare):
 
 def test_a_pipe_is_refused(bare):
     assert "needs a terminal" in workbench(bare, status=2).stderr
+
+
+def test_keys_that_come_in_one_burst_act_in_their_order(api, bare):
+    write_files(bare, {"evals/a.toml": 'messages = ["Where is it?"]\nexpect.never = ["is:error"]'})
+    api.say("Here.")
+    down, backspace, home = "\x1b[B", "\x7f", "\x1b[H"
+    with Terminal([COMMAND], bare) as terminal:
+        terminal.see("› Where is it?")
+        terminal.send(f"{down}{backspace}!{home}So: \r")
+        terminal.see("Here.", "ready")
+        assert api.requests[0]["messages"][0]["content"][0]["text"] == "So: Where is it!"
+        terminal.send("\ts")
+        terminal.see("Estimated cost")
+        terminal.send(f"34{backspace}\t\tother-model")
+        terminal.see("3 of the old setup", "and other-model")

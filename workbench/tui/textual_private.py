@@ -1,7 +1,7 @@
 """The only module that uses PRIVATE NAMES OF TEXTUAL. Check each of them when Textual is upgraded.
 
 They are `App._handle_exception`, `App._fatal_error`, `App._exit_renderables`, `App._notifications`,
-`App._unnotify` and `keys._character_to_key`.
+`App._unnotify`, `Widget._bindings` and `keys._character_to_key`.
 """
 
 from typing import Any
@@ -9,11 +9,17 @@ from typing import Any
 from rich.text import Text
 from textual.app import App
 from textual.keys import _character_to_key
+from textual.widget import Widget
 
 
 def key_name(character: str) -> str:
     """What bindings call the key of a character, such as "slash"."""
     return _character_to_key(character)
+
+
+def bound_actions(widget: Widget, key: str) -> list[str]:
+    """The actions that a widget itself binds to a key, whether or not it has the focus."""
+    return [binding.action for binding in widget._bindings.key_to_bindings.get(key, ())]
 
 
 def is_toast_showing(app: App[Any], message: str) -> bool:

@@ -27,7 +27,7 @@ def _require_reply(screen: MainScreen) -> None:
 
 
 async def samples(screen: MainScreen) -> None:
-    from workbench.tui.dialogs.form import Form, FormField, parse_count, parse_step_number
+    from workbench.tui.dialogs.form import Form, FormField, budget_field, parse_count, parse_step_number
     from workbench.tui.reports.samples import samples_plan
 
     state, debugger = screen.state, screen.debugger
@@ -48,7 +48,7 @@ async def samples(screen: MainScreen) -> None:
         FormField("runs of each", placeholder="as many as it takes to tell"),
         FormField("count runs that", placeholder="do as this branch did. Or a query: tool:NAME, said:TEXT"),
         FormField("new side's model", placeholder=debugger.model),
-        FormField("spend at most", placeholder="no limit. 40 is model calls, and 0.50 is dollars"),
+        budget_field(),
         FormField("start at step", placeholder="the first that the change affects"),
     ]
     sampling = await screen.ask(Form("Samples: was it luck?", blanks, plan, samples_plan))
@@ -78,7 +78,7 @@ async def why(screen: MainScreen) -> None:
     """Look for the cause of a reply. It asks only the model, so none of the folder's code is loaded."""
     from workbench.debugger.findings import DEFAULT_WHY_BUDGET
     from workbench.tui.dialogs.findings import FollowUp
-    from workbench.tui.dialogs.form import Form, FormField
+    from workbench.tui.dialogs.form import Form, FormField, budget_field
     from workbench.tui.reports.why import why_plan, why_report
 
     state, debugger = screen.state, screen.debugger
@@ -94,8 +94,8 @@ async def why(screen: MainScreen) -> None:
         return debugger.plan_why(step, query=query, budget=budget, vendor_prompt=with_vendors, branch=branch)
 
     blanks = [
-        FormField("spend at most", f"{DEFAULT_WHY_BUDGET} calls", "model calls, as in 40, or dollars, as in $0.50"),
-        FormField("explain", placeholder="this reply; or tool:NAME, or why not: -skill:NAME"),
+        budget_field(DEFAULT_WHY_BUDGET),
+        FormField("explain", placeholder="this reply, or tool:NAME. To ask why not: -skill:NAME"),
     ]
     if debugger.session.external:
         blanks.append(FormField("vendor's prompt", placeholder="no; type yes to try that too"))

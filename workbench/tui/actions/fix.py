@@ -23,9 +23,8 @@ async def fix(screen: MainScreen) -> None:
 async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "", want: str = "") -> None:
     """Show the form, with these queries filled in, and run the fix from `step`."""
     from workbench.debugger.fixing import DEFAULT_FIX_BUDGET
-    from workbench.tui.dialogs.form import Form, FormField
+    from workbench.tui.dialogs.form import Form, FormField, budget_field
     from workbench.tui.reports.fix import fix_plan
-    from workbench.tui.reports.help import QUERY_HELP
 
     state, debugger = screen.state, screen.debugger
     branch = state.branch
@@ -44,9 +43,9 @@ async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "",
 
     blanks = [
         FormField("it should", placeholder="in a sentence, such as: ask before it refunds"),
-        FormField("or never", never, placeholder="a query, such as: tool:issue_refund"),
-        FormField("or I want", want, placeholder="a query, such as: skill:refunds"),
-        FormField("budget", DEFAULT_FIX_BUDGET),
+        FormField("or never", never, placeholder="a query, such as tool:issue_refund or said:sorry"),
+        FormField("or I want", want, placeholder="a query, such as skill:refunds"),
+        budget_field(DEFAULT_FIX_BUDGET),
     ]
     title = "Fix: what should it have done?"
     form: Form[Fix | None]
@@ -55,7 +54,7 @@ async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "",
         queries = [FormField("never", begun), *blanks[2:]]
         form = Form(title, queries, partial(plan, ""), fix_plan)
     else:
-        form = Form(title, blanks, plan, fix_plan, QUERY_HELP)
+        form = Form(title, blanks, plan, fix_plan)
     planned = await screen.ask(form)
     if planned:
         await run_and_show(screen, lambda: debugger.run_fix(planned, state.on_change), lambda: _show(screen, planned))

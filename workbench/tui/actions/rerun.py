@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from workbench.debugger.choices import RerunSource
     from workbench.debugger.findings import Budget
 
-_DEFAULT_WATCH_BUDGET = "40"
+_DEFAULT_WATCH_BUDGET = "40 calls"
 # By key: the label, and where the results and the replies come from.
 _OTHER_WAYS: "dict[str, tuple[str, RerunSource, RerunSource]]" = {
     "t": ("Tools live: they run for real", "live", "live"),

@@ -11,7 +11,7 @@ from textual.widget import Widget
 from workbench.errors import InputError
 from workbench.tui.dialogs.base import Dialog, KeyHint
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import BLANK, LineDocument, Section, paragraph
+from workbench.tui.lines.blocks import BLANK, Section, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
 from workbench.tui.theme import BAD
@@ -30,6 +30,13 @@ class FormField(NamedTuple):
     placeholder: str = ""
 
 
+def budget_field(calls: str = "") -> FormField:
+    """The field for a budget, which starts at this many model calls or else empty."""
+    if calls:
+        return FormField("spend at most", f"{calls} calls", "such as 40 calls, or $0.50")
+    return FormField("spend at most", placeholder="no limit, or such as 40 calls, or $0.50")
+
+
 class Form(Dialog[T]):
     """Fields to fill in, whose result is what `plan` makes of them.
 
@@ -39,7 +46,10 @@ class Form(Dialog[T]):
     """
 
     AUTO_FOCUS = "Field"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "app.focus_previous"), Binding("down", "app.focus_next")]
+    BINDINGS: ClassVar[list[BindingType]] = [  # with priority, or the letters after one could go to the old field
+        Binding("up,shift+tab", "app.focus_previous", priority=True),
+        Binding("down,tab", "app.focus_next", priority=True),
+    ]
 
     def __init__(
         self,
@@ -47,12 +57,10 @@ class Form(Dialog[T]):
         blanks: Sequence[FormField],
         plan: Callable[..., T],
         describe: Callable[[T], Section],
-        help: LineDocument = (),
     ) -> None:
         super().__init__(title)
         self._plan = plan
         self._describe = describe
-        self._help = help
         self._fields = {blank.label: Field(blank.value, blank.placeholder) for blank in blanks}
         self._preview_view = LineView(id="body")
         self._preview_view.can_focus = False
@@ -91,10 +99,7 @@ class Form(Dialog[T]):
             preview = self._describe(planned)
         except InputError as error:
             preview = [paragraph((str(error), BAD))]
-        document: list[Section] = [[BLANK, *preview]]
-        if self._help:
-            document += [[BLANK], *self._help]
-        self._preview_view.show(document, from_top=True)
+        self._preview_view.show([[BLANK, *preview]], from_top=True)
         return planned
 
     def on_input_submitted(self) -> None:

@@ -14,7 +14,7 @@ _MARKS = {"proven": ("✓", GOOD), "trying": ("…", ACCENT), "unjudged": ("?", 
 def fix_plan(fix: Fix | None) -> Section:
     """Describe what the fix would do and cost, before it starts."""
     if fix is None:
-        return [paragraph("Fill in one of the three. A model proposes a small edit, and samples prove it.")]
+        return [paragraph("Fill in one goal. A model proposes a small edit, and samples prove it.")]
     cost, *others = fix.plan
     return [paragraph((cost, WARN + STRONG)), paragraph(" ".join([*others, "Nothing is written until you apply it."]))]
 

@@ -40,7 +40,7 @@ _MARKS: list[tuple[StyledTexts, str]] = [
 QUERY_HELP: LineDocument = [
     [table([[[(words, TOOL)], [(about, MUTED)]] for words, about in _QUERY_WORDS], headed=False)]
 ]
-BUDGET_HELP = "A budget is model calls, as in 40, or dollars, as in 0.50."
+BUDGET_HELP = "A budget is model calls or dollars: 40 calls, or $0.50."
 
 
 def _row(keys: StyledText, about: str) -> Block:
