@@ -88,6 +88,7 @@ async def test_a_fault_is_an_edit_and_reruns_start_where_the_user_points(api, sh
         assert "rate_limited" in results_in(api.requests[-1])[0]["content"]
 
         await seat.press("up", "G")
+        await seat.answer("From the selected step, 3", "s")
         await seat.rest("Again.", "ready")
         assert (len(api.requests), len(lines_of(shop / "lookups.txt"))) == (4, 1)
         await seat.command("tools live")

@@ -1,5 +1,7 @@
 """The screen's report of pinned tests says all that `workbench test` says."""
 
+from pathlib import Path
+
 from tests.support.agents import write_files
 from tests.tui.seat import seated
 from workbench.lab.evals.suite import Verdict
@@ -15,7 +17,7 @@ def laid_out(section):
 def report_lines(*verdicts):
     report = reports.tests_report(list(verdicts), len(verdicts))
     sections = [report.summary, *(section for _, section in report.rows)]
-    sections.append(reports.verdict_details(report.rows[0][0])[1:])
+    sections.append(reports.verdict_details(report.rows[0][0], Path())[1:])
     return [" ".join(line.text.split()) for section in sections for line in laid_out(section)]
 
 

@@ -210,11 +210,21 @@ def test_no_key_and_no_name_has_two_actions():
     assert all(ACTIONS.by_name[action.name] is action for action in ACTIONS.listed)
 
 
-def test_the_manual_lists_the_actions_as_they_are():
-    def cell(keys):
-        return " ".join(f"`{key}`" for key in keys if key)
-
-    rows = [f"| {each.about} | {cell([each.shown_chord])} | {cell(each.shown_keys)} |" for each in ACTIONS.listed]
+def test_the_manual_lists_the_keys_as_they_are():
+    rows = []
+    for row in ACTIONS.rows:
+        keys = " ".join(f"`{key}`" for key in [*row.shown_keys, *row.shown_chord.split()])
+        if keys:
+            rows.append(f"| {keys} | {row.about} |")
     manual = (Path(__file__).parents[2] / "docs/debugging.md").read_text()
-    table = manual.partition("| Action | Anywhere | Outside the message box |\n|---|---|---|\n")[2].partition("\n\n")[0]
-    assert table.splitlines() == rows
+    assert manual.partition("| Keys | Action |\n|---|---|\n")[2].partition("\n\n")[0].splitlines() == rows
+
+
+async def test_the_menu_lists_what_applies_and_a_search_finds_the_rest(bare):
+    async with seated(bare) as seat:
+        await seat.press("ctrl+p")
+        await seat.answer("Commands")
+        await seat.see("Run the pinned tests", "Try a tool by hand")
+        assert "Cancel at once" not in seat.text()
+        await seat.fill("Commands", "go to the inspector", "enter")
+        await seat.until(lambda: seat.main.inspector.has_class("focused"))

@@ -1,6 +1,6 @@
 """One row of the table of actions. The table itself is in `actions.table`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from workbench.tui.view_state import ViewState
@@ -29,6 +29,7 @@ class KeyAction(NamedTuple):
     hint: Callable[[ViewState], str] | None = None  # gives its word in the footer, or "" to leave it out
     needs_idle: bool = False  # refused while the agent runs
     own_loop_only: bool = False  # refused under `attach`
+    occasional: bool = False  # the palette lists it only while it has a hint, or when it is searched for
 
     @property
     def name(self) -> str:
@@ -44,10 +45,28 @@ class KeyAction(NamedTuple):
         return [_SPELLINGS.get(key, key) for key in self.keys.split()]
 
 
+class KeySet(NamedTuple):
+    """Keys that move one way or another. They share a row of the help, and the palette lists them only in a search."""
+
+    about: str
+    actions: list[KeyAction]
+
+    @property
+    def shown_chord(self) -> str:
+        return " ".join(action.shown_chord for action in self.actions if action.chord)
+
+    @property
+    def shown_keys(self) -> list[str]:
+        return [key for action in self.actions for key in action.shown_keys]
+
+
 class ActionTable:
     """The actions in their groups, as the help lists them, and those that only a click can reach."""
 
-    def __init__(self, groups: dict[str, list[KeyAction]], click_only: list[KeyAction]) -> None:
+    def __init__(self, groups: dict[str, Sequence[KeyAction | KeySet]], click_only: list[KeyAction]) -> None:
         self.groups = groups
-        self.listed = [action for group in groups.values() for action in group]
+        self.rows = [row for group in groups.values() for row in group]
+        self.listed: list[KeyAction] = []
+        for row in self.rows:
+            self.listed += row.actions if isinstance(row, KeySet) else [row]
         self.by_name = {action.name: action for action in [*self.listed, *click_only]}

@@ -58,11 +58,9 @@ class ViewObserver(DebuggerObserver):
         problems = set(state.debugger.problems)
         broken = sorted(each for each in problems if each not in self._problems_reported or each.path in changed)
         self._problems_reported = problems
-        if broken:
+        if broken and changed:  # with no save to answer, the banner is enough
             lines = [str(problem) for problem in broken[:_FILES_NAMED]]
-            if changed:
-                lines.append("The last good version, if there was one, stays in force.")
-            state.on_notice("\n".join(lines), True)
+            state.on_notice("\n".join([*lines, "The last good version, if there was one, stays in force."]), True)
 
         broken_paths = {problem.path for problem in broken}
         reloaded = [path for path in changed if path not in broken_paths]

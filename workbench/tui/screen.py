@@ -119,7 +119,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         hidden = self._arrange_panes()
         for pane in (self.history, self.chat, self.inspector):
             pane.update()
-        self._title.show(*title_bar(state))
+        self._title.show(*title_bar(state, width))
         self._status.show(*status_line(state, width, typing=self.typing))
         self._footer.show(*footer(state, self.actions, width, hidden, typing=self.typing, on_skills=self.on_skills_tab))
         current_notices = notices(state)

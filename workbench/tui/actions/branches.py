@@ -93,7 +93,7 @@ async def compare(screen: MainScreen) -> None:
     sides = [(other, other_name), (branch, branch_name(session, branch))]
     (older, older_name), (newer, newer_name) = sorted(sides, key=lambda side: _began(side[0]))
     found = screen.debugger.diff(older, newer)
-    await screen.ask(PageDialog("Diff", *diff_page(found, older_name, newer_name)))
+    await screen.ask(PageDialog(f"Diff: {older_name} → {newer_name}", *diff_page(found, older_name, newer_name)))
 
 
 def _began(branch: Branch) -> tuple[float, int]:

@@ -16,7 +16,10 @@ async def palette(screen: MainScreen) -> None:
         if action.function is palette or (action.own_loop_only and screen.debugger.program):
             continue
         keys = " ".join([*action.shown_keys, action.shown_chord]).strip()
-        options.append(PickerOption(action.name, action.about, keys, action in screen.actions.groups[MAIN_GROUP]))
+        is_main = action in screen.actions.groups[MAIN_GROUP]
+        only_moves = action not in screen.actions.rows
+        is_out_of_place = action.occasional and not (action.hint and action.hint(screen.state))
+        options.append(PickerOption(action.name, action.about, keys, is_main, only_moves or is_out_of_place))
     name = await screen.ask(Picker("Commands", options))
     if name:
         screen.action_do(name)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from workbench.debugger.findings import Budget
 
 _DEFAULT_WATCH_BUDGET = "40 calls"
+_FROM_SELECTION = "s"
 # By key: the label, and where the results and the replies come from.
 _OTHER_WAYS: "dict[str, tuple[str, RerunSource, RerunSource]]" = {
     "t": ("Tools live: they run for real", "live", "live"),
@@ -33,20 +34,18 @@ async def rerun(
         run.start_run(screen, lambda: debugger.rerun(branch=branch, start=start, tools=tools, replies=replies), "end")
 
 
-async def rerun_from_selection(screen: MainScreen) -> None:
-    start = screen.state.selected_step
-    if start is None:
-        raise InputError("Select the message, reply or result to rerun from.")
-    await rerun(screen, start=start)
-
-
 async def rerun_another_way(screen: MainScreen) -> None:
     from workbench.tui.dialogs.base import ChoiceDialog
 
+    selected = screen.state.selected_step
     about = paragraph("A plain rerun asks the model again, and gives its calls their recorded results.")
     options = [(key, label) for key, (label, _, _) in _OTHER_WAYS.items()]
+    if selected:
+        options.insert(0, (_FROM_SELECTION, f"From the selected step, {selected.number}"))
     key = await screen.ask(ChoiceDialog("Rerun another way", [[about]], options))
-    if key:
+    if key == _FROM_SELECTION:
+        await rerun(screen, start=selected)
+    elif key:
         _, tools, replies = _OTHER_WAYS[key]
         await rerun(screen, tools, replies)
 

@@ -19,7 +19,7 @@ from workbench.tui.actions import (
     search,
     sessions,
 )
-from workbench.tui.key_action import MAIN_GROUP, ActionTable, KeyAction
+from workbench.tui.key_action import MAIN_GROUP, ActionTable, KeyAction, KeySet
 
 _MAIN = [
     KeyAction(edit.edit, "Edit the selected result, message, reply, skill or file", keys="e", hint=hints.edit),
@@ -34,7 +34,9 @@ _MAIN = [
     KeyAction(checks.pin, "Keep this branch as a test", keys="T", hint=hints.pin, needs_idle=True),
 ]
 _RUN = [
-    KeyAction(run.send, "Send the message and run", chord="enter", needs_idle=True, own_loop_only=True),
+    KeyAction(
+        run.send, "Send the message and run", chord="enter", needs_idle=True, own_loop_only=True, occasional=True
+    ),
     KeyAction(
         run.step,
         "Step one action, sending the message if there is one",
@@ -45,12 +47,17 @@ _RUN = [
     ),
     KeyAction(run.turn, "Run one turn: a model call and its tools", chord="ctrl+t", keys="t", needs_idle=True),
     KeyAction(
-        navigate.escape, "Pause, then cancel; leave the box, a replay or a search", chord="escape", hint=hints.escape
+        navigate.escape,
+        "Pause, then cancel; leave the box, a replay or a search",
+        chord="escape",
+        hint=hints.escape,
+        occasional=True,
     ),
-    KeyAction(run.cancel, "Cancel at once, mid-stream or mid-tool", chord="ctrl+c", hint=hints.cancel),
-    KeyAction(rerun.rerun_from_selection, "Rerun from the selected step", keys="G", needs_idle=True),
+    KeyAction(run.cancel, "Cancel at once, mid-stream or mid-tool", chord="ctrl+c", hint=hints.cancel, occasional=True),
     KeyAction(run.fork_here, "Go on live from the selected step, on a new branch", keys="g", needs_idle=True),
-    KeyAction(edit.shorten, "Fork with the oldest results shortened", hint=hints.shorten, needs_idle=True),
+    KeyAction(
+        edit.shorten, "Fork with the oldest results shortened", hint=hints.shorten, needs_idle=True, occasional=True
+    ),
 ]
 _EDIT = [
     KeyAction(edit.edit_outside, "Edit it in $EDITOR", keys="E"),
@@ -62,58 +69,90 @@ _EDIT = [
     KeyAction(by_hand.try_tool, "Try a tool by hand", needs_idle=True, own_loop_only=True),
 ]
 _LAB = [
-    KeyAction(rerun.rerun_another_way, "Rerun with tools live, the model recorded, or both", needs_idle=True),
-    KeyAction(rerun.watch, "Watch: rerun on every save, within a budget", keys="R"),
     KeyAction(experiments.samples, "Samples: was it luck?", keys="s", hint=hints.samples, needs_idle=True),
     KeyAction(checks.tests_live, "Run the pinned tests", needs_idle=True),
     KeyAction(checks.tests_offline, "Check the pinned tests offline, for free", needs_idle=True),
+    KeyAction(
+        rerun.rerun_another_way, "Rerun from here, with tools live or the model recorded", keys="G", needs_idle=True
+    ),
+    KeyAction(rerun.watch, "Watch: rerun on every save, within a budget", keys="R"),
     KeyAction(
         experiments.last_findings, "Show the last findings again", keys="F", hint=hints.findings, needs_idle=True
     ),
     KeyAction(checks.lint, "Lint: what is wrong in the agent's files", keys="L", own_loop_only=True),
 ]
-_LOOK = [
-    KeyAction(
-        replay.replay, "Replay the run for free: play or pause", keys="p space", hint=hints.replay, needs_idle=True
-    ),
-    KeyAction(navigate.back, "Go back a step, or a tab in the inspector", keys="left", hint=hints.in_replay("back")),
-    KeyAction(navigate.forward, "Go forward a step, or a tab in the inspector", keys="right"),
-    KeyAction(replay.faster, "Replay faster", keys="plus", hint=hints.in_replay("faster")),
-    KeyAction(replay.slower, "Replay slower", keys="minus", hint=hints.in_replay("slower")),
-    KeyAction(
-        branches.previous_branch,
-        "Previous branch",
-        keys="left_square_bracket",
-        hint=hints.with_branches("branch"),
-        needs_idle=True,
-    ),
-    KeyAction(branches.next_branch, "Next branch", keys="right_square_bracket", needs_idle=True),
-    KeyAction(branches.pick_branch, "Pick a branch", needs_idle=True),
+_LOOK: list[KeyAction | KeySet] = [
     KeyAction(branches.compare, "Diff against another branch or session", keys="d", hint=hints.with_branches("diff")),
+    KeyAction(branches.pick_branch, "Pick a branch", needs_idle=True),
     KeyAction(search.search, "Search the history with a query", keys="slash"),
     KeyAction(search.break_here, "Set or remove a breakpoint on the selected tool", keys="b"),
     KeyAction(search.breakpoints, "List, add and remove breakpoints", keys="B"),
     KeyAction(sessions.copy, "Copy the selected step, or the request in the inspector", keys="y"),
+    KeyAction(
+        replay.replay, "Replay the run for free: play or pause", keys="p space", hint=hints.replay, needs_idle=True
+    ),
+    KeySet(
+        "Replay faster or slower",
+        [
+            KeyAction(replay.faster, "Replay faster", keys="plus", hint=hints.in_replay("faster")),
+            KeyAction(replay.slower, "Replay slower", keys="minus", hint=hints.in_replay("slower")),
+        ],
+    ),
 ]
-_PANES = [
-    KeyAction(navigate.next_pane, "Next pane", chord="tab"),
-    KeyAction(navigate.previous_pane, "Previous pane", chord="shift+tab"),
-    KeyAction(navigate.history, "Go to the history", keys="1"),
-    KeyAction(navigate.chat, "Go to the chat", keys="2"),
-    KeyAction(navigate.inspector, "Go to the inspector", keys="3"),
-    KeyAction(navigate.message, "Type a message", keys="i", own_loop_only=True),
-    KeyAction(navigate.output, "Show an attached program's output", keys="O", hint=hints.output),
-    KeyAction(navigate.next_tab, "Next inspector tab", keys="v"),
+_MOVE: list[KeyAction | KeySet] = [
+    KeySet(
+        "Previous or next step, or tab in the inspector",
+        [
+            KeyAction(navigate.back, "Go back a step or a tab", keys="left", hint=hints.in_replay("back")),
+            KeyAction(navigate.forward, "Go forward a step or a tab", keys="right"),
+        ],
+    ),
+    KeySet(
+        "Previous or next branch",
+        [
+            KeyAction(
+                branches.previous_branch,
+                "Previous branch",
+                keys="left_square_bracket",
+                hint=hints.with_branches("branch"),
+                needs_idle=True,
+            ),
+            KeyAction(branches.next_branch, "Next branch", keys="right_square_bracket", needs_idle=True),
+        ],
+    ),
+    KeySet(
+        "Next or previous pane",
+        [
+            KeyAction(navigate.next_pane, "Next pane", chord="tab"),
+            KeyAction(navigate.previous_pane, "Previous pane", chord="shift+tab"),
+        ],
+    ),
+    KeySet(
+        "Go to the history, the chat, the inspector or the box",
+        [
+            KeyAction(navigate.history, "Go to the history", keys="1"),
+            KeyAction(navigate.chat, "Go to the chat", keys="2"),
+            KeyAction(navigate.inspector, "Go to the inspector", keys="3"),
+            KeyAction(navigate.message, "Type a message", keys="i", own_loop_only=True),
+        ],
+    ),
+    KeyAction(navigate.next_tab, "Next inspector tab", keys="v", occasional=True),
+    KeyAction(navigate.output, "Show an attached program's output", keys="O", hint=hints.output, occasional=True),
     KeyAction(navigate.zoom, "Zoom the pane in or out", keys="z"),
 ]
 _AGENT = [
     KeyAction(agent.switch_model, "Switch model", keys="M"),
-    KeyAction(agent.revoke_always, "Take back every 'always run it'"),
-    KeyAction(agent.mark_read_only, "Mark a tool read-only, so that it never asks again", needs_idle=True),
     KeyAction(agent.skill_mode, "Switch a skill's mode: always, on demand, off", keys="m", own_loop_only=True),
     KeyAction(agent.edit_file, "Edit a skill, the settings or another file of the agent", own_loop_only=True),
+    KeyAction(agent.mark_read_only, "Mark a tool read-only, so that it never asks again", needs_idle=True),
+    KeyAction(agent.revoke_always, "Take back every 'always run it'"),
     KeyAction(
-        agent.init, "Copy the example agent into an empty folder", chord="ctrl+s", hint=hints.init, own_loop_only=True
+        agent.init,
+        "Copy the example agent into an empty folder",
+        chord="ctrl+s",
+        hint=hints.init,
+        own_loop_only=True,
+        occasional=True,
     ),
 ]
 _SESSION = [
@@ -136,11 +175,13 @@ _SESSION = [
     KeyAction(sessions.new_session, "Start a new session", keys="N", needs_idle=True, own_loop_only=True),
     KeyAction(sessions.save_as, "Save the session to another file", needs_idle=True),
     KeyAction(sessions.export, "Export as Markdown, HTML or OTLP"),
-    KeyAction(files.save_files, "Save the files that were made in the sandbox", keys="S", hint=files.hint),
+    KeyAction(
+        files.save_files, "Save the files that were made in the sandbox", keys="S", hint=files.hint, occasional=True
+    ),
     KeyAction(sessions.stats, "Stats over all saved sessions"),
     KeyAction(sessions.audit, "Audit log: every write, and who allowed it"),
     KeyAction(general.switch_theme, "Switch between the dark and the light theme"),
-    KeyAction(general.palette, "Command palette", chord="ctrl+p", keys="colon"),
+    KeyAction(general.palette, "The menu of all commands", chord="ctrl+p", keys="colon"),
     KeyAction(general.help, "Help", chord="f1", keys="question_mark"),
     KeyAction(general.quit, "Quit", chord="ctrl+q", keys="q"),
 ]
@@ -148,11 +189,11 @@ _SESSION = [
 ACTIONS = ActionTable(
     {
         MAIN_GROUP: _MAIN,
+        "Lab": _LAB,
         "Run": _RUN,
         "Edit": _EDIT,
-        "Lab": _LAB,
         "Look": _LOOK,
-        "Panes": _PANES,
+        "Move": _MOVE,
         "Agent": _AGENT,
         "Session": _SESSION,
     },

@@ -15,6 +15,10 @@ from workbench.util.text import one_line
 
 T = TypeVar("T")
 
+_FEWEST_ROWS = 3
+_MOST_ROWS = 23
+_ROWS_AROUND_LIST = 7  # the frame, the field and the hints
+
 
 class PickerOption(NamedTuple, Generic[T]):
     """One row of a picker. `title` and `note` are shown and searched, and `value` is the picker's result."""
@@ -23,6 +27,7 @@ class PickerOption(NamedTuple, Generic[T]):
     title: str
     note: str = ""
     stands_out: bool = False
+    only_if_searched: bool = False
 
 
 class Picker(Dialog[T]):
@@ -64,7 +69,9 @@ class Picker(Dialog[T]):
         return [("enter", "choose", "choose"), ("esc", "close", "close")]
 
     def on_mount(self) -> None:
-        """List all the options."""
+        """List all the options, in a frame that fits them and that filtering does not resize."""
+        rows = min(max(len(self._options), _FEWEST_ROWS), _MOST_ROWS)
+        self.query_one("#frame").styles.height = rows + _ROWS_AROUND_LIST
         self._filter()
 
     def on_input_changed(self) -> None:
@@ -93,7 +100,7 @@ class Picker(Dialog[T]):
         matches = []
         for option in self._options:
             searched = f"{option.title} {option.note}".casefold()
-            if all(word in searched for word in words):
+            if all(word in searched for word in words) and (words or not option.only_if_searched):
                 matches.append(option)
         matches.sort(key=lambda option: not option.title.casefold().startswith(query))
         typed_option = self._typed(text) if text else None

@@ -65,7 +65,8 @@ class VerdictsDialog(Findings):
 
     def _show_details(self) -> None:
         selected = None if self._list.cursor is None else self._values[self._list.cursor]
-        self._details.show([verdict_details(selected)] if isinstance(selected, Verdict) else [], from_top=True)
+        details = [verdict_details(selected, self._state.debugger.folder)] if isinstance(selected, Verdict) else []
+        self._details.show(details, from_top=True)
 
     def action_rerun(self) -> None:
         if self._can_rerun:

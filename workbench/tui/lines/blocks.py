@@ -108,6 +108,18 @@ def wrap_text(text: Text, width: int) -> list[Strip]:
     return [Strip([segment for segment in line.render(_console) if segment.text]) for line in lines]
 
 
+def wrap_indented(spans: StyledTexts, width: int) -> list[Strip]:
+    """Join spans, and word-wrap them so that each line keeps its indentation, as code and JSON need."""
+    lines = []
+    for each in Text.assemble(*_visible_spans(spans)).split(allow_blank=True):
+        indent = len(each.plain) - len(each.plain.lstrip(" "))
+        if each.cell_len <= width or not 0 < indent <= width // 2:
+            lines += wrap_text(each, width)
+        else:
+            lines += hanging([" " * indent], wrap_text(each[indent:], width - indent))
+    return lines
+
+
 def fit(left: StyledTexts, right: StyledTexts, width: int) -> Strip:
     """Make one line with `left` at its start and `right` at its end. If both do not fit, `left` is cut short."""
     start = strip_of(left)
@@ -237,7 +249,7 @@ def long_text(
         chunk = text[_chunk_start(text, index) : _chunk_start(text, index + 1)]
         if not chunk:  # a long line began in an earlier chunk, and covers this one
             return []
-        return wrap(colour(visible(chunk).removesuffix("\n")), width)
+        return wrap_indented(colour(visible(chunk).removesuffix("\n")), width)
 
     chunk_count = len(text) // _CHUNK_CHARS + 1
     return LazySequence(chunk_count, lambda index: Block(partial(layout, index), margin))
@@ -271,6 +283,7 @@ def diff_lines(lines: Sequence[str]) -> Section:
 
     def block(index: int) -> Block:
         text = lines[index]
-        return paragraph((text, _DIFF_STYLES.get(text[:1], MUTED)))
+        style = _DIFF_STYLES.get(text[:1], MUTED)
+        return Block(lambda width: hanging([(text[:1], style)], wrap([(text[1:], style)], width - 1)))
 
     return LazySequence(len(lines), block)

@@ -110,6 +110,11 @@ class LineView(Widget, can_focus=True, inherit_bindings=False):
             self._scroll_to_section(section)
         self.redraw()
 
+    def on_resize(self) -> None:
+        """Keep the cursor in view."""
+        if not self.tailing:
+            self.point_at(self.cursor)
+
     def _scroll_to_section(self, section: int) -> None:
         if not self._visible_lines:
             return

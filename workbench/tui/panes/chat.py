@@ -41,10 +41,6 @@ _PREVIEW_LINES = 3
 class _ChatView(LineView):
     """A view that follows new text once it is scrolled to the end."""
 
-    def on_resize(self) -> None:
-        if not self.tailing:
-            self.point_at(self.cursor)
-
     def reached_end(self) -> None:
         self.tailing = True
 

@@ -1,5 +1,6 @@
 """The history: a row for each step of the branch in view, and one for each branch that forks from it."""
 
+import re
 from bisect import bisect_left
 
 from textual.strip import Strip
@@ -20,6 +21,9 @@ from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
 _TITLE_CELLS = 60  # figures give way to this much of a title
+_MARKS_WITH_A_SIGN = ("edited", "inferred error")  # of a result, whose row begins with ✎ or ~✗
+_LONG_PATH = re.compile(r"(?<![^\s\"'=])~?(?:/[\w.@-]+){2,}(?=/[\w.@-])")  # up to its last part
+_EMPHASIS = re.compile(r"`|\*\*|^#+ ")
 
 
 class _HistoryRows(LineView):
@@ -89,13 +93,14 @@ class HistoryPane(Pane):
         if item is None:
             return line(_number(timeline, None), self._what_is_next())
         has_breakpoint = self._breaks_at(timeline.invocation(item))
-        title = _title(timeline, item)
+        title = _with_short_paths(_title(timeline, item))
         if isinstance(item, ToolInvocation):
             may_have_run = not self.state.busy and timeline.session.writes.may_have_run(item.call)
             mark = ("may have run", BAD) if may_have_run else ("waiting", MUTED)
             return line(_number(timeline, None, has_breakpoint), *labels.nesting(item.call.scope), *title, right=[mark])
         left = [_number(timeline, item, has_breakpoint), *labels.nesting(item.scope), *title]
-        return Block(lambda width: [_with_figures(left, labels.marks(timeline, item), labels.figures(item), width)])
+        marks = labels.marks(timeline, item)
+        return Block(lambda width: [_with_figures(left, _marks_to_show(item, left, marks, width), item, width)])
 
     def _breaks_at(self, invocation: ToolInvocation | None) -> bool:
         breakpoints = self.state.debugger.breakpoints
@@ -133,7 +138,7 @@ def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
         call = item.calls[0]
         return [("→ ", MODEL), (one_line(call.name), TOOL), " ", (labels.brief_arguments(call.input), MUTED)]
     if isinstance(item, Reply):
-        said = one_line(item.text.replace("`", "")) or one_line(", ".join(call.name for call in item.calls))
+        said = _EMPHASIS.sub("", one_line(item.text)) or one_line(", ".join(call.name for call in item.calls))
         return [("◆ " if item.text.strip() else "→ ", MODEL), said or "nothing"]
     invocation = timeline.invocation(item)
     if isinstance(item, Result) and invocation:
@@ -142,6 +147,11 @@ def _title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
             mark = labels.sign(item, inferred_error=invocation.has_inferred_error)
             return [mark, " ", (one_line(item.text) or "(empty)", MUTED)]
     return labels.title(timeline, item)
+
+
+def _with_short_paths(title: StyledTexts) -> StyledTexts:
+    """Cut absolute paths to their last part. Otherwise a coding agent's rows all show the same first folders."""
+    return [span if isinstance(span, str) else (_LONG_PATH.sub("…", span[0]), span[1]) for span in title]
 
 
 def _is_only_a_call(reply: Reply) -> bool:
@@ -201,9 +211,17 @@ def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False)
     return f"{number:>{digits}} ", MUTED if number else FAINT
 
 
-def _with_figures(left: StyledTexts, marks: StyledTexts, figures: list[str], width: int) -> Strip:
+def _marks_to_show(step: Step, left: StyledTexts, marks: StyledTexts, width: int) -> StyledTexts:
+    """Leave out a mark that repeats the row's sign, if it would cut the words short."""
+    if not isinstance(step, Result) or strip_of([*left, " ", *labels.joined(marks, " ")]).cell_length <= width:
+        return marks
+    return [mark for mark in marks if mark[0] not in _MARKS_WITH_A_SIGN]
+
+
+def _with_figures(left: StyledTexts, marks: StyledTexts, step: Step, width: int) -> Strip:
     """Lay out a row with its marks and as many of its figures as fit. The last figure is the first to go."""
     right = list(marks)
+    figures = labels.figures(step)
     taken = strip_of(labels.joined(right, " ")).cell_length + min(strip_of(left).cell_length, _TITLE_CELLS)
     while figures and len(" ".join(figures)) + 2 > width - taken:
         figures = figures[:-1]

@@ -13,11 +13,13 @@ from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.panes.program import program_notices
 from workbench.tui.panes.suggestion import Suggestion, suggestion
+from workbench.tui.panes.welcome import listed_problems
 from workbench.tui.theme import ACCENT, BAD, GOOD, INVERTED, KEY, MODEL, MUTED, STRONG, WARN, link
 from workbench.tui.view_state import Playback, ViewState
 from workbench.util.text import counted, one_line
 
 _RECENT_STEPS = 100
+_FILE_NAME_CHARS = 44
 _STATE_STYLES: dict[TargetState, Style] = {
     "ready": GOOD,
     "paused": WARN,
@@ -29,21 +31,30 @@ _STATE_STYLES: dict[TargetState, Style] = {
 }
 
 
-def title_bar(state: ViewState) -> tuple[StyledTexts, StyledTexts]:
-    """The folder and the session's file on the left, and the model or the program on the right."""
+def title_bar(state: ViewState, width: int) -> tuple[StyledTexts, StyledTexts]:
+    """The folder and, if it fits, the session's file on the left. The model or the program is on the right."""
     debugger = state.debugger
-    file_name = state.session.file.name if state.session.file else ""
-    if not file_name and state.runs and state.runs.opened and state.runs.opened[1] is state.session:
+    file_name = debugger.file.name if debugger.file else ""
+    if not state.session.file and state.runs and state.runs.opened and state.runs.opened[1] is state.session:
         file_name = state.runs.opened[0].name
-    left = labels.joined([("workbench", KEY), debugger.folder.name, (file_name, MUTED + link("open_session"))])
+    place: StyledTexts = [("workbench", KEY), debugger.folder.name]
+    left = labels.joined([*place, (one_line(file_name, _FILE_NAME_CHARS), MUTED + link("open_session"))])
+    right = _what_runs(state)
+    if strip_of([*left, *right]).cell_length > width - 4:
+        left = labels.joined(place)
+    return left, right
+
+
+def _what_runs(state: ViewState) -> StyledTexts:
+    debugger = state.debugger
     if debugger.program and not state.capabilities.uses_agent_folder:
-        return left, [(one_line(debugger.program.name, 40), MODEL)]
+        return [(one_line(debugger.program.name, 40), MODEL)]
     lint = f"! {counted(len(state.lint), 'lint finding')}" if state.lint else ""
     if state.model == OFFLINE:
         model = "offline stand-in: not a language model", WARN + link("switch_model")
     else:
         model = one_line(state.model, 40), MODEL + link("switch_model")
-    return left, labels.joined([(lint, WARN + link("lint")), model])
+    return labels.joined([(lint, WARN + link("lint")), model])
 
 
 def notices(state: ViewState) -> list[StyledTexts]:
@@ -61,7 +72,7 @@ def notices(state: ViewState) -> list[StyledTexts]:
         reason = session.read_only.replace(str(session.file), "It")
         found.append([("Following read-only. ", WARN + STRONG), (f"{reason} An edit or a message tries again.", WARN)])
     problems = [] if state.is_programs_run else debugger.problems
-    if problems:
+    if problems and problems != listed_problems(state):
         count = f"{len(problems)} problems. " if len(problems) > 1 else ""
         found.append([(count + one_line(str(problems[0]), 300), BAD + link("show_tab", SKILLS))])
     if state.unknown_names:
@@ -99,8 +110,8 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTe
 
 def _with_suggestion(state: ViewState, summary: StyledTexts, suggested: Suggestion, width: int) -> StyledTexts:
     """Add the natural next step, if there is room. What a key would cost or run is never pushed out by it."""
-    if state.status.state == "ready" and suggested.asks_model and not state.debugger.program:
-        cost = labels.model_cost(state.debugger.model)
+    if state.status.state == "ready" and not state.debugger.program:
+        cost = labels.model_cost(state.debugger.model) if suggested.asks_model else ("free", GOOD)
         longer = [*_chip("ready", GOOD), *suggested.words, (" · ", MUTED), cost]
     else:
         longer = [*summary, (" · ", MUTED), *suggested.words]

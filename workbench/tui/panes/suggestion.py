@@ -35,7 +35,9 @@ def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
     if state.status.state != "ready":
         return None
     if state.timeline.history.forks and len(state.timeline.branches) > 1:
-        return Suggestion([*leave_box, *_key("d", "compares branches", "compare")], asks_model=False)
+        if typing:  # what enter costs matters more
+            return None
+        return Suggestion([("what changed? ", MUTED), *_key("d", "compares branches", "compare")], asks_model=False)
     if _has_failed_call(state):
         return Suggestion([("a call failed: ", BAD), *why_or_fix])
     return Suggestion([("wrong? ", MUTED), *why_or_fix])

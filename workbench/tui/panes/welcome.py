@@ -2,6 +2,7 @@
 
 import time
 
+from workbench.agent.files import Problem
 from workbench.tui.lines.blocks import BLANK, Block, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.panes.program import program_welcome
 from workbench.tui.theme import BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
@@ -52,8 +53,13 @@ def tour(state: ViewState) -> Section:
     return [heading("Try this"), table(rows, headed=False), BLANK, reloads]
 
 
+def listed_problems(state: ViewState) -> list[Problem]:
+    """The problems that the welcome shows, so that no banner needs to."""
+    return [] if state.timeline.steps else state.fatal_problems[:_PROBLEMS_LISTED]
+
+
 def _problems(state: ViewState) -> Section:
-    problems = state.fatal_problems[:_PROBLEMS_LISTED]
+    problems = listed_problems(state)
     if not problems:
         return []
     return [heading("Fix this first"), *(paragraph((one_line(str(each), 600), BAD)) for each in problems)]
@@ -121,7 +127,7 @@ def _this_agent(state: ViewState) -> Section:
         summary = f"{skill_count}, tools not loaded"
         rows.append(paragraph((_NOT_LOADED, WARN)))
     if debugger.agent.tool_files or any(tool.kind == "python" for tool in spec.tools):
-        rows.append(paragraph((f"Tools run on {debugger.tools_python}.", MUTED)))
+        rows += [BLANK, paragraph((f"Tools run on {debugger.tools_python}.", MUTED))]
     return [heading("This agent", (summary, MUTED)), *rows]
 
 

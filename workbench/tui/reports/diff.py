@@ -1,12 +1,13 @@
 """The diff of two runs, side by side."""
 
-import string
+import re
+from difflib import SequenceMatcher
 
 from rich.style import Style
 from textual.strip import Strip
 
 from workbench.analysis.diff import Diff, DiffEntry, DiffRow
-from workbench.tui.labels import sign
+from workbench.tui.labels import brief_arguments, sign
 from workbench.tui.lines.blocks import (
     BLANK,
     Block,
@@ -15,6 +16,7 @@ from workbench.tui.lines.blocks import (
     Section,
     StyledText,
     StyledTexts,
+    fit,
     hanging,
     heading,
     paragraph,
@@ -23,15 +25,16 @@ from workbench.tui.lines.blocks import (
     wrap,
 )
 from workbench.tui.tabs.step import change_sections
-from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.align import common_start
 from workbench.util.text import excerpt, one_line
 
 _SAME_CHARS = 100  # how much is shown of text that both sides have
 _DIFFERENT_CHARS = 600
 _TITLE_CHARS = 300
-_WORD_CHARACTERS = string.ascii_letters + string.digits
-_KIND_STYLES = {"call": TOOL, "message": ACCENT, "answer": MODEL, "stop": WARN}
+_WORD = re.compile(r"\w+\s*|\W\s*")  # with the space after it
+_SHORTEST_SHARED = 3  # fewer words in common, between two differences, are chance
+_KIND_STYLES = {"message": ACCENT, "answer": MODEL, "stop": WARN}
 _HalfRow = tuple[StyledTexts, StyledTexts]  # one run's half of a row: a margin, and the text that wraps beside it
 
 
@@ -53,7 +56,8 @@ def diff_page(found: Diff, left: str, right: str) -> tuple[LineDocument, int | N
         if index < len(header):
             return header[index]
         row_index = index - len(header)
-        return _row_section(found.rows[row_index], is_divergence=row_index == found.divergence)
+        follows_difference = row_index > 0 and found.rows[row_index - 1].differs
+        return _row_section(found.rows[row_index], is_divergence=row_index == found.divergence, gap=follows_difference)
 
     document = LazySequence(len(header) + len(found.rows), section)
     if found.divergence is None:
@@ -62,7 +66,7 @@ def diff_page(found: Diff, left: str, right: str) -> tuple[LineDocument, int | N
 
 
 def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
-    """Put two halves side by side. The rule between them is highlighted if they differ."""
+    """Put two halves side by side. If they differ, the rule is highlighted. If not, each takes one line."""
     rule: StyledText = (" ┃ ", WARN) if differ else (" │ ", FAINT)
 
     def layout(width: int) -> list[Strip]:
@@ -70,39 +74,47 @@ def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
         columns = []
         for margin, text in (left, right):
             text_width = max(column_width - strip_of(margin).cell_length, 2)
-            columns.append(hanging(margin, wrap(text, text_width)))
+            lines = wrap(text, text_width) if differ else [fit(text, (), text_width)]
+            columns.append(hanging(margin, lines))
         return side_by_side(columns, [column_width, column_width], rule)
 
     return Block(layout)
 
 
-def _row_section(row: DiffRow, *, is_divergence: bool) -> Section:
+def _row_section(row: DiffRow, *, is_divergence: bool, gap: bool) -> Section:
+    opening = []
     if row.edit:
-        opening = heading("your edit", (row.difference, WARN))
+        opening = [heading("your edit", (row.difference, WARN))]
     elif is_divergence:
-        opening = heading("first divergence", (row.difference, WARN))
-    else:
-        opening = BLANK
+        opening = [heading("first divergence", (row.difference, WARN))]
+    elif gap or row.differs:
+        opening = [BLANK]
     left = _half_row(row, row.left, row.right, BAD)
     right = _half_row(row, row.right, row.left, GOOD)
-    return [opening, _two_columns(left, right, differ=row.differs)]
+    return [*opening, _two_columns(left, right, differ=row.differs)]
 
 
 def _half_row(row: DiffRow, entry: DiffEntry | None, other: DiffEntry | None, highlight: Style) -> _HalfRow:
     """Show one run's entry, with what sets it apart from the other run's in the style `highlight`."""
     if entry is None:
-        return (), [("  —", FAINT)]
+        return (), [("    no such step", MUTED)]
     spans: list[StyledText] = []
     if entry.invocation:
         spans += [sign(entry.result, inferred_error=entry.invocation.has_inferred_error), " "]
 
-    title_style = highlight if row.difference in ("tool", "arguments") else _KIND_STYLES[entry.kind]
-    spans.append((_title(entry, other or entry), title_style))
+    if row.difference in ("tool", "arguments"):
+        spans.append((_title(entry, other or entry), highlight))
+    elif entry.invocation:
+        call = entry.invocation.call
+        spans += [(one_line(call.name), TOOL), " ", (brief_arguments(call.input), MUTED)]
+    else:
+        spans.append((entry.title, _KIND_STYLES[entry.kind]))
 
     body = entry.body.strip()
-    if row.differs:
-        other_body = other.body.strip() if other else ""
-        spans += _highlight_difference(body, other_body, highlight)
+    if row.differs and other:
+        spans += _highlight_difference(body, other.body.strip(), highlight)
+    elif row.differs:
+        spans.append((f"\n{_truncate(body, _DIFFERENT_CHARS)}".rstrip(), highlight))
     else:
         spans.append((f" {one_line(body, _SAME_CHARS)}", MUTED))
 
@@ -118,22 +130,21 @@ def _title(entry: DiffEntry, other: DiffEntry) -> str:
 
 
 def _highlight_difference(text: str, other: str, style: Style) -> StyledTexts:
-    """Show, on a new line, the part of `text` that differs from `other`, with a little of the text around it."""
+    """Show `text` on a new line, from a little before its first difference. Words that `other` lacks stand out."""
     if not text:
         return []
-    start = common_start(text, other)
-    common_end_length = common_start(text[start:][::-1], other[start:][::-1])
-    end = len(text) - common_end_length
-    # Widen the difference to whole words.
-    start = len(text[:start].rstrip(_WORD_CHARACTERS))
-    end = len(text) - len(text[end:].lstrip(_WORD_CHARACTERS))
-
-    before = text[:start]
-    if len(before) > _SAME_CHARS:
-        before = "…" + before[-_SAME_CHARS:]
-    difference = _truncate(text[start:end], _DIFFERENT_CHARS)
-    after = _truncate(text[end:], _SAME_CHARS)
-    return ["\n" + before, (difference, style + STRONG), after]
+    start = max(common_start(text, other) - _SAME_CHARS, 0)
+    end = start + _SAME_CHARS + _DIFFERENT_CHARS
+    words, other_words = _WORD.findall(text[start:end]), _WORD.findall(other[start:end])
+    matcher = SequenceMatcher(None, [*map(str.strip, words)], [*map(str.strip, other_words)], autojunk=False)
+    spans: list[StyledText] = ["\n…" if start else "\n"]
+    for change, first, last, _, _ in matcher.get_opcodes():
+        is_at_an_end = first == 0 or last == len(words)
+        is_shared = change == "equal" and (is_at_an_end or last - first >= _SHORTEST_SHARED)
+        spans.append(("".join(words[first:last]), PLAIN if is_shared else style + STRONG))
+    if len(text) > end:
+        spans.append("…")
+    return spans
 
 
 def _truncate(text: str, limit: int) -> str:

@@ -3,11 +3,12 @@
 from workbench.debugger.fix_findings import Fix, FixAttempt, SampledSide
 from workbench.tui.lines.blocks import BLANK, Block, Section, bar, diff_lines, hanging, heading, line, paragraph, wrap
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, TOOL, WARN
-from workbench.util.text import counted
+from workbench.util.text import counted, one_line
 
 _BAR_CELLS = 10
 _RATE_CELLS = _BAR_CELLS + 15  # with the label before the bar, and the count after it
 _PROGRESS_CELLS = 20
+_BEHAVIOUR_CHARS = 140
 _MARKS = {"proven": ("✓", GOOD), "trying": ("…", ACCENT), "unjudged": ("?", WARN)}
 
 
@@ -41,14 +42,14 @@ def fix_report(fix: Fix) -> list[Section]:
     document.append(rates)
     if fix.notes:
         document.append([BLANK, *map(paragraph, fix.notes)])
-    if fix.attempts:
+    if any(attempt is not fix.proven for attempt in fix.attempts):
         document += [[heading("attempts")], *map(_attempt, fix.attempts)]
     return document
 
 
 def _side(label: str, side: SampledSide, *, bad: bool) -> Section:
     rate = [f"{label:7}", *bar(side.rate.share, _BAR_CELLS, BAD), f" {side.rate!s:>5}  "]
-    behaviour = [(side.behaviour(bad=bad), TOOL)]
+    behaviour = [(one_line(side.behaviour(bad=bad), _BEHAVIOUR_CHARS), TOOL)]
     return [Block(lambda width: hanging(rate, wrap(behaviour, max(width - _RATE_CELLS, 1))))]
 
 

@@ -1,22 +1,29 @@
 """The help: the table of actions, the marks and the query language."""
 
-from workbench.tui.key_action import ActionTable
+from collections.abc import Sequence
+
+from rich.style import Style
+from textual.strip import Strip
+
+from workbench.tui.key_action import ActionTable, KeyAction, KeySet
 from workbench.tui.lines.blocks import (
     BLANK,
     Block,
     LineDocument,
     Section,
-    StyledText,
     StyledTexts,
     hanging,
     heading,
     paragraph,
+    side_by_side,
     table,
     wrap,
 )
 from workbench.tui.theme import ACCENT, BAD, GOOD, KEY, MODEL, MUTED, TOOL, WARN
 
-_KEY_CELLS = 20
+_KEY_CELLS = 15
+_WIDTH_FOR_COLUMNS = 140
+_GUTTER = "    "
 _QUERY_WORDS = [
     ("tool:get_*  skill:refunds", "a call of that tool, a load of that skill"),
     ("input.order_id:ORD-1*", "a call with that argument"),
@@ -29,6 +36,8 @@ _QUERY_WORDS = [
 ]
 _MARKS: list[tuple[StyledTexts, str]] = [
     ([("✓ ", GOOD), ("✗ ", BAD), ("○ ", WARN), ("✎", WARN)], "a call that was answered, failed, waits, was edited"),
+    ([("◆ →", MODEL)], "a reply that says something; one that only calls a tool"),
+    ([("~✗", BAD)], "a result whose text reads like an error, though the log does not mark it as one"),
     ([("├ ", MUTED), ("╰", WARN)], "another branch forks here; this branch begins here"),
     ([("│", MODEL)], "a step of a sub-agent"),
     ([("↻", ACCENT)], "the agent was reloaded"),
@@ -43,18 +52,43 @@ QUERY_HELP: LineDocument = [
 BUDGET_HELP = "A budget is model calls or dollars: 40 calls, or $0.50."
 
 
-def _row(keys: StyledText, about: str) -> Block:
-    return Block(lambda width: hanging([keys], wrap([about], max(width - _KEY_CELLS, 1))))
+def _group(name: str, rows: Sequence[KeyAction | KeySet]) -> Section:
+    """A group's heading and rows. Actions that have no key come last."""
+    with_keys = [each for each in rows if each.shown_keys or each.shown_chord]
+    blocks = [_row((" ".join([*each.shown_keys, each.shown_chord]).strip(), KEY), each.about) for each in with_keys]
+    blocks += [_row(("in the menu", MUTED), each.about) for each in rows if each not in with_keys]
+    return [heading(name), *blocks]
+
+
+def _row(keys: tuple[str, Style], about: str) -> Block:
+    text, style = keys
+    return Block(lambda width: hanging([(text.ljust(_KEY_CELLS), style)], wrap([about], max(width - _KEY_CELLS, 1))))
+
+
+def _in_columns(sections: list[Section]) -> Block:
+    """Put the sections one below the other or, where there is room, the second half beside the first."""
+
+    def stacked(part: list[Section], width: int) -> list[Strip]:
+        return [strip for section in part for block in section for strip in block.lines(width)]
+
+    def layout(width: int) -> list[Strip]:
+        if width < _WIDTH_FOR_COLUMNS:
+            return stacked(sections, width)
+        half, middle = (width - len(_GUTTER)) // 2, len(sections) // 2
+        return side_by_side([stacked(sections[:middle], half), stacked(sections[middle:], half)], [half, half], _GUTTER)
+
+    return Block(layout)
 
 
 def help_page(actions: ActionTable) -> LineDocument:
-    intro = "Chords work anywhere, and letters outside the message box. In a pane, ↑ ↓, page keys, home and end move."
-    sections: list[Section] = [[paragraph((intro, MUTED))]]
-    for name, group in actions.groups.items():
-        with_keys = [each for each in group if each.keys or each.chord]
-        rows = [_row((f"{' '.join(each.shown_keys):9}{each.shown_chord:11}", KEY), each.about) for each in with_keys]
-        rows += [_row((f"{'':9}{'menu':11}", MUTED), each.about) for each in group if each not in with_keys]
-        sections.append([heading(name), *rows])
+    intro = "Letters work outside the message box, which escape leaves. ↑ ↓, page keys, home and end move in a pane."
+    keys = _in_columns([_group(name, rows) for name, rows in actions.groups.items()])
     marks = table([[spans, [about]] for spans, about in _MARKS], headed=False)
     mouse = paragraph("Click a step, a branch, a tab or a key in the footer. Drag over text to copy it.")
-    return [*sections, [heading("Marks"), marks], [heading("Queries")], *QUERY_HELP, [heading("Mouse"), mouse, BLANK]]
+    return [
+        [paragraph((intro, MUTED)), keys],
+        [heading("Marks"), marks],
+        [heading("Queries")],
+        *QUERY_HELP,
+        [heading("Mouse"), mouse, BLANK],
+    ]

@@ -18,7 +18,8 @@ from workbench.util.text import one_line
 TWIN_MARK = "⇄"
 _OUTCOME_MARKS = {"failed": ("✗", BAD), "passed": ("✓", GOOD), "done": ("✓", GOOD), "ended": ("·", MUTED)}
 _GAP = "  "
-_MESSAGE_CELLS = 20  # a record's own fields get a column only while the first message keeps this much
+_ALWAYS_SHOWN = ("run", "outcome", "calls", "errors")
+_MESSAGE_CELLS = 20  # the others get a column only while the first message keeps this much
 _MEASURED_ROWS = 200
 _NAME_CHARS = 28
 _CALLS_LISTED = 60
@@ -38,13 +39,13 @@ class RunLines:
         measured = [*table.rows[:: len(table.rows) // _MEASURED_ROWS + 1], *table.rows[-1:]]
         self._columns: list[tuple[RunColumn, int]] = []
         room = width - _MESSAGE_CELLS
-        for column in [RunColumn("run", _run_namer(table.rows)), *others]:
+        for column in [RunColumn("run", _run_namer(table.rows, min(width // 4, _NAME_CHARS))), *others]:
             cells = max(
                 cell_len(text) for text in [self._title(column), *(self._text(column, row) for row in measured)]
             )
             if column.name == "outcome":
                 cells += 2  # for the twin's mark, which a row that was not measured may have
-            if cells <= room or column.name == sorted_by or not column.name.startswith("meta."):
+            if cells <= room or column.name in (sorted_by, *_ALWAYS_SHOWN):
                 self._columns.append((column, cells))
                 room -= cells + len(_GAP)
 
@@ -87,13 +88,13 @@ class RunLines:
         return PLAIN if column.name == "calls" else MUTED
 
 
-def _run_namer(rows: Sequence[RunRow]) -> Callable[[RunRow], str]:
+def _run_namer(rows: Sequence[RunRow], name_chars: int) -> Callable[[RunRow], str]:
     """Name runs by their number if all are from one file, and otherwise by their file too."""
     if not rows or rows[0].file == rows[-1].file:
         return lambda row: str(row.branch)
 
     def name(row: RunRow) -> str:
-        stem = one_line(row.file.stem, _NAME_CHARS) if row.file else "run"
+        stem = one_line(row.file.stem, name_chars) if row.file else "run"
         return stem if row.branch == 1 else f"{stem}#{row.branch}"
 
     return name

@@ -1,6 +1,7 @@
 """A suite's results on screen: the totals, a row for each test, and expected against got for one of them."""
 
 from collections import Counter
+from pathlib import Path
 
 from workbench.debugger.findings import Expectation, SuiteResult, Verdict, trigger_totals
 from workbench.tui.dialogs.findings import FindingsReport
@@ -118,7 +119,7 @@ def _gist(verdict: Verdict) -> str:
     return one_line(next(iter([*verdict.reasons, *verdict.errors, *verdict.warnings]), ""), 200)
 
 
-def verdict_details(verdict: Verdict) -> Section:
+def verdict_details(verdict: Verdict, folder: Path) -> Section:
     """Show all that `workbench test` prints of a verdict, with what was expected beside what the run did."""
     blocks = [heading(verdict.title, (verdict.path, MUTED))]
     if verdict.trigger:
@@ -134,7 +135,7 @@ def verdict_details(verdict: Verdict) -> Section:
     for error, count in Counter(verdict.errors).items():
         blocks += tinted(f"{counted(count, 'API error')}, not counted: {error}", WARN)
     for path in verdict.sessions[:_SESSIONS_SHOWN]:
-        blocks += tinted(f"session: {path}", MUTED)
+        blocks += tinted(f"session: {path.removeprefix(f'{folder}/')}", MUTED)
     return blocks
 
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec import Raw
+from textual.strip import Strip
 
-from workbench.analysis.context import breakdown, request_changes, tool_name
+from workbench.analysis.context import ContextPart, breakdown, request_changes, tool_name
 from workbench.session.paths import active_scope, spec_in_force
 from workbench.session.request import Request
 from workbench.session.spec import AgentSpec
@@ -15,11 +16,14 @@ from workbench.session.steps import Reply, text_of
 from workbench.tui.labels import joined
 from workbench.tui.lines.blocks import (
     BLANK,
+    Block,
     LazySequence,
     LineDocument,
     Section,
+    StyledTexts,
     bar,
     data,
+    fit,
     heading,
     line,
     paragraph,
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
     from workbench.sources.agents import RequestSource
 
 _MOST_REPAIRS = 20
+_WIDTH_FOR_BARS = 46
 _PART_STYLES = {"prompt": ACCENT, "skill": GOOD, "tool": TOOL, "messages": MODEL, "results": WARN}
 
 
@@ -143,20 +148,20 @@ def context_tab(state: ViewState) -> LineDocument:
     shown = selected_request(state)
     parts = breakdown(shown.request, shown.spec)
     total = sum(part.tokens for part in parts)
-    rows = [
-        line(
-            (f"{part.kind} ", _PART_STYLES[part.kind]),
-            part.name,
-            right=[
-                *bar(part.tokens / parts[0].tokens, 10, _PART_STYLES[part.kind]),
-                f" {compact(part.tokens):>6}",
-                (f" {part.tokens / total:4.0%}", MUTED),
-            ],
-        )
-        for part in parts
-    ]
+    rows = [_part_row(part, largest=parts[0].tokens, total=total) for part in parts]
     filling = [heading("what fills it", ("estimated tokens", MUTED)), *rows]
     return [_introduction(state, shown), _files_in_request(state), filling]
+
+
+def _part_row(part: ContextPart, *, largest: int, total: int) -> Block:
+    style = _PART_STYLES[part.kind]
+    figures: StyledTexts = [f" {compact(part.tokens):>6}", (f" {part.tokens / total:4.0%}", MUTED)]
+
+    def layout(width: int) -> list[Strip]:
+        share = bar(part.tokens / largest, 10, style) if width >= _WIDTH_FOR_BARS else ()
+        return [fit([(f"{part.kind} ", style), part.name], [*share, *figures], width)]
+
+    return Block(layout)
 
 
 def _files_in_request(state: ViewState) -> Section:
