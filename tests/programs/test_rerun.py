@@ -3,7 +3,10 @@
 import json
 import re
 import threading
+import time
 from pathlib import Path
+
+import pytest
 
 from tests.programs.story import story_command, story_model
 from tests.support.api import call, thinking
@@ -140,25 +143,59 @@ def assert_same(ours, theirs):
     assert ours[start : start + 500] == theirs[start : start + 500]
 
 
-async def test_a_background_sub_agents_old_answer_is_not_sent_silently(claude_code):
-    claude_code.api.model = story_model(claude_code, subagent_seconds=0.3, run_in_background=True)
+def without_task_details(body):
+    """Without what Claude Code makes up anew for each background task."""
+    text = re.sub(r"\ba[0-9a-f]{16}\b|[0-9a-f-]{36}|<usage>.*?</usage>", "ID", json.dumps(comparable(body)))
+    return json.loads(text)
+
+
+@pytest.mark.parametrize("ends_first", ["the caller", "the sub-agent"])
+async def test_a_background_sub_agents_new_answer_comes_where_its_old_one_did(claude_code, ends_first):
+    api, last_words = claude_code.api, "Started."
+    caller_went_on, sub_agent_answered = threading.Event(), threading.Event()
+
+    def model(body):
+        if is_checker(body):
+            if is_live:
+                assert caller_went_on.wait(20)
+            if not calls_in(body):
+                return call("Read", file_path=str(claude_code.project / "VERSION"))
+            sub_agent_answered.set()
+            return "It is <wrong> & \\1 'old'." if "Be strict" in json.dumps(body["system"]) else "It is fine."
+        if not body.get("tools") or "<task-notification>" in json.dumps(body["messages"]):
+            return "Done."
+        if not calls_in(body):
+            return call("Agent", subagent_type="checker", description="Check", prompt="Check", run_in_background=True)
+        caller_went_on.set()
+        if ends_first == "the caller" or not is_as_recorded:
+            return last_words
+        if is_live:
+            assert sub_agent_answered.wait(20)
+            time.sleep(0.3)  # for Claude Code to queue the notification, of which it gives no sign
+        return call("Read", file_path=str(claude_code.project / "docs/style.md"))
+
+    api.model, is_live, is_as_recorded = model, True, True
     attached = claude_code.home / "run.jsonl"
-    claude_code.attach(claude_code.command("Cut a release"), "--save", attached)
+    claude_code.attach(claude_code.command("Go"), "--save", attached)
+    transcript = claude_code.transcript
     claude_code.write({CHECKER: FILES[CHECKER].replace(*EDITS["sub-agent"][1:])})
-    for recording in (attached, claude_code.transcript):
+    caller_went_on.clear()
+    sub_agent_answered.clear()
+    claude_code.run("Go")
+    theirs, is_live = without_task_details(api.requests[-1]), False
+    for recording in (attached, transcript):
         async with Debugger(recording, agent=claude_code.project) as debugger:
-            assert debugger.stale_replies()
-            start = len(claude_code.api.requests)
-            stop = (await debugger.rerun()).stop
-            sent = json.dumps([body["messages"] for body in claude_code.api.requests[start:]])
-            assert "<result>It is fine" not in sent
-            assert any("Be strict" in json.dumps(body["system"]) for body in claude_code.api.requests[start:])
-            if stop:
-                assert f"{CHECKER} has changed since a background sub-agent" in stop.message
-                start = len(claude_code.api.requests)
-                assert (await debugger.run()).stop.message == stop.message
-                assert len(claude_code.api.requests) == start
-            assert stop or recording != attached
+            first, is_as_recorded, last_words = debugger.session.branch, True, "Started."
+            assert (await debugger.rerun()).answer == "Done."
+            assert_same(without_task_details(api.requests[-1]), theirs)
+            assert debugger.stale_replies() == []
+
+            is_as_recorded, last_words = False, "It has begun."  # a real model never says the same twice
+            assert (await debugger.rerun(branch=first)).answer == "Done."
+            *_, answer, notification = api.requests[-1]["messages"]
+            launch = next(each.call for each in debugger.session.branch.history.invocations)
+            assert (answer["content"][0]["text"], notification["role"]) == (last_words, "user")
+            assert "&lt;wrong&gt;" in str(notification) and f"<tool-use-id>{launch.id}<" in str(notification)
 
 
 async def test_a_skill_that_runs_as_a_sub_agent_is_run_again(claude_code):

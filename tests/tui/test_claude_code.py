@@ -1,11 +1,14 @@
 """A Claude Code project on the screen."""
 
+import asyncio
 import json
 import re
 import threading
 
+from tests.proxy.rig import Rig
 from tests.sources.test_programs import PROJECT, SENT, SKILL, ask, edit, run  # noqa: F401 (a fixture)
-from tests.support.agents import write_files
+from tests.support.agents import workbench, write_files
+from tests.support.api import call
 from tests.tui.seat import seated
 from tests.tui.test_attach import attached_to
 from workbench.sources.index import ContentIndex
@@ -34,6 +37,22 @@ async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(
         await seat.click("/ship now")
         await seat.see("you /ship now", "skill ship", "instructions project/CLAUDE.md", within=seat.main.history)
         assert seat.debugger.folder == project
+        await seat.see("The transcript holds no system prompt")
+
+
+async def test_a_background_sub_agent_is_in_its_callers_chat_and_search(api, tmp_path):
+    session = {"x-claude-code-session-id": "s"}
+    api.say(call("Agent", prompt="Check", subagent_type="checker"), "Started.", call("look", n=7), "It is sound.")
+    async with Rig(folder=tmp_path, save=tmp_path / "run.jsonl") as rig:
+        await rig.run("Go", headers=session)
+        await rig.run("Check", headers=session | {"x-claude-code-agent-id": "a"})
+    found = await asyncio.to_thread(workbench, tmp_path, "search", "run.jsonl", "tool:look")
+    assert found.stdout.startswith("run.jsonl#2 ") and "found 7" in found.stdout
+    async with seated(tmp_path, tmp_path / "run.jsonl") as seat:
+        await seat.see("Started.", "found 7", "It is sound.", within=seat.main.chat)
+        await seat.press("escape", "slash")
+        await seat.fill("Search the history", "sound", "enter")
+        await seat.see("1 match")
 
 
 async def test_a_programs_file_is_listed_opened_at_its_line_and_rerun_to_the_new_decision(run):  # noqa: F811

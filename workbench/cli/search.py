@@ -69,7 +69,12 @@ def _found_steps(paths: tuple[Path, ...], text: str, branch: int | None) -> Iter
             debugger = Debugger(session)
             chosen = debugger.get_branch(branch)
             searched = [chosen]
-            matches = [RunMatch(debugger.branch_number(chosen), debugger.search(query, branch=chosen))]
+            own = {step.id for step in chosen.history.steps}
+            matches = []
+            for step in debugger.search(query, branch=chosen):  # a sub-agent's may be on a branch of its own
+                holder = chosen if step.id in own else session.branch_of(step.id)
+                matches.append(RunMatch(debugger.branch_number(holder), [step]))
+                among_many = among_many or holder is not chosen
         if "is:write" in text.lower():
             assumed_writes.update(name for each in searched for name in each.history.assumed_writes())
         for number, steps in matches:

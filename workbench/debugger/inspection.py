@@ -18,7 +18,9 @@ from workbench.session.paths import setup_in_force, spec_in_force
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Step
 from workbench.session.store import folder_of
+from workbench.session.sub_agent_branches import steps_off_path, sub_agent_branches
 from workbench.session.tree import Branch
+from workbench.session.wrappers import SUB_AGENT_STARTERS
 
 if TYPE_CHECKING:
     from workbench.agent.environment import Environment
@@ -68,9 +70,23 @@ class InspectOperations(AgentOperations):
         return sources_of_step(self.session, self._get_step(self.get_branch(branch), step))
 
     def search(self, query: str | Query, *, branch: BranchRef = None) -> list[Step]:
-        """The steps that match a query."""
+        """The steps that match a query, with those of the branch's sub-agents that are stored on other branches."""
         parsed = Query.parse(query) if isinstance(query, str) else query
-        return parsed.search(self.session, self.get_branch(branch).history)
+        found = parsed.search(self.session, self.get_branch(branch).history)
+        elsewhere = {step.id for steps in self.sub_agent_steps(branch=branch).values() for step in steps}
+        for other in {self.session.branch_of(step_id) for step_id in elsewhere}:
+            matches = {step.id: step for step in parsed.search(self.session, other.history) if step.id in elsewhere}
+            elsewhere -= matches.keys()
+            found += matches.values()
+        return sorted(found, key=lambda step: step.id)
+
+    def sub_agent_steps(self, *, branch: BranchRef = None) -> dict[int, list[Step]]:
+        """The steps of an attached program's sub-agents that are on branches of their own, by their call's result."""
+        if self.session.external is None or not sub_agent_branches(self.session):
+            return {}
+        invocations = self.get_branch(branch).history.invocations
+        results = (each.result for each in invocations if each.result and each.call.name in SUB_AGENT_STARTERS)
+        return {result.id: steps for result in results if (steps := steps_off_path(self.session, result))}
 
     # Diffs
 

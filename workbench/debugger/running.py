@@ -14,7 +14,7 @@ from workbench.debugger.results import RunResult
 from workbench.errors import InputError
 from workbench.session import edits
 from workbench.session.paths import active_scope, pending_calls, setup_in_force
-from workbench.session.steps import Call, MessageFile, Reply
+from workbench.session.steps import Call, MessageFile
 from workbench.session.tree import Branch
 
 if TYPE_CHECKING:
@@ -250,14 +250,17 @@ class RunOperations(AgentOperations):
 
         outside = [outside_warning(file, self._runtime.source_files) for file in self.unread_sources()]
         warnings = outside + [unsent_warning(file) for file in self.unsent_files()]
-        has_prompt = any(setup.spec.prompt for setup in self.session.setups)
-        has_requests = any(isinstance(step, Reply) and step.wire for step in self.session.steps.values())
-        if not has_prompt and not has_requests:
-            warnings.append(
-                "The transcript holds no system prompt, so the model is asked without one. "
-                "If the program has one, record the run with `workbench attach`."
-            )
-        return warnings
+        return [*warnings, self.missing_prompt] if self.missing_prompt else warnings
+
+    @property
+    def missing_prompt(self) -> str:
+        """A warning if another program's log has no system prompt. Otherwise empty."""
+        if self.session.has_recorded_requests or any(setup.spec.prompt for setup in self.session.setups):
+            return ""
+        return (
+            "The transcript holds no system prompt, so the model is asked without one. "
+            "If the program has one, record the run with `workbench attach`."
+        )
 
     # Reruns
 

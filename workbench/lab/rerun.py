@@ -7,7 +7,7 @@ from msgspec import structs
 
 from workbench.errors import InputError
 from workbench.loop.policy import Policy
-from workbench.loop.program_calls import first_outdated_call, outdated_background_answer
+from workbench.loop.program_calls import first_outdated_call
 from workbench.providers.backend import OFFLINE
 from workbench.session.api_rules.turns import sendable
 from workbench.session.edits import fork
@@ -64,9 +64,6 @@ def _preamble(spec: AgentSpec) -> object:
 def stale_replies(session: Session, history: History, policy: Policy) -> list[Reply]:
     """The replies whose request would be different with the current files, or that ran a script since saved."""
     stale = _replies_to_old_text(session, history, policy)
-    if answer := outdated_background_answer(session, history, policy.sources):
-        later = [step for step in history.steps if isinstance(step, Reply) and step.id > answer.step.id]
-        stale = [reply for reply in stale if reply.id < answer.step.id] + later
     if call := first_outdated_call(session, history, policy.sources):
         stale = _stale_from(call.reply, stale, history)
     if not policy.file_hashes:

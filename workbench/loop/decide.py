@@ -10,7 +10,10 @@ An agent is always in one of three states:
 3. The model is next: `_next_for_model`.
 """
 
+from msgspec import structs
+
 from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
+from workbench.loop.background import notices_due, recorded_launch, resent, was_just_notified
 from workbench.loop.breakpoints import stop_after_results, stop_before_call
 from workbench.loop.expiry import expiry_notice
 from workbench.loop.guards import tripped_guard
@@ -21,8 +24,9 @@ from workbench.session.edits import reused
 from workbench.session.history import ToolInvocation
 from workbench.session.paths import answer_of, is_answer, last_content_step
 from workbench.session.spec import OPENAI_PREFIXES, AgentSpec, Tool
-from workbench.session.steps import MISSING_CALL, Call, Reply, Result, Stop, User, text_blocks
+from workbench.session.steps import MISSING_CALL, Call, Notice, Reply, Result, Stop, User, text_blocks
 from workbench.session.tree import Branch, Session
+from workbench.session.wrappers import finished_tasks
 
 _MAIN = ""  # the main agent's name, and its scope
 
@@ -76,8 +80,8 @@ class _Decider:
         message = self.cassette.message()
         if message is None:
             return None
-        notices = tuple(reused(notice) for notice in self.cassette.notices_before(message))
-        return AddStep(reused(message), "send the next recorded message", before=notices)
+        notices = tuple(resent(each, self.session, self.history) for each in self.cassette.notices_before(message))
+        return AddStep(resent(message, self.session, self.history), "send the next recorded message", before=notices)
 
     def _next_for_model(self, spec: AgentSpec, scope: str) -> Action:
         """Ask the model, unless the recording answers for it or something has to come first."""
@@ -93,9 +97,9 @@ class _Decider:
 
     def _next_from_recording(self, scope: str) -> AddStep | Pause | None:
         """Repeat the old branch's notices and, if the fork replays the model too, its replies."""
-        notices = self.cassette.notices() if scope == _MAIN else []
+        notices = self._notices_due() if scope == _MAIN else []
         if notices:
-            return AddStep(reused(notices[0]), "send the recorded notice")
+            return AddStep(resent(notices[0], self.session, self.history), "send the recorded notice")
 
         fork = self.cassette.mode
         if fork.model != "recorded":
@@ -106,6 +110,11 @@ class _Decider:
             return None
         message = "The recording has no more replies. Continue to ask the model."
         return Pause(Stop(scope=scope, reason="recording_ended", message=message))
+
+    def _notices_due(self) -> list[Notice]:
+        if not self.cassette.left:
+            return []
+        return notices_due(self.cassette, has_answered=is_answer(last_content_step(self.history.steps)))
 
     def _next_for_calls(self, pending: list[ToolInvocation], spec: AgentSpec) -> Action:
         """Get the first call that is ready its result, in the cheapest and safest way."""
@@ -158,6 +167,9 @@ class _Decider:
         name = f"{caller.name}/{call.name}".removeprefix("/")
         if action := self.next_for_agent(name, call.inner_scope):
             return action
+        if launch := recorded_launch(call, caller.name, self.cassette):  # its answer comes in a notification
+            result = structs.replace(reused(launch), scope=call.scope, index=call.index)
+            return AddStep(result, f"return from {call.name}")
 
         tool = caller.tools_by_name.get(call.name)
         last_untrusted = self.history.untrusted
@@ -189,7 +201,10 @@ class _Decider:
         """
         if scope != _MAIN:
             return False
-        has_notice = bool(self.cassette.notices()) or self.history.point in self.history.notices
+        due = self._notices_due()
+        if was_just_notified(self.cassette) or any(finished_tasks(notice.text) for notice in due):
+            return True
+        has_notice = bool(due) or self.history.point in self.history.notices
         return (has_notice or self.cassette.mode.model == "recorded") and self.cassette.has_next_reply()
 
     def _is_newly_incomplete(self, reply: Reply) -> bool:

@@ -9,7 +9,6 @@ from workbench.agent.settings import Limits, Settings
 from workbench.analysis.query import Query
 from workbench.loop.consent import Consent
 from workbench.loop.external import as_program, merge_specs, unreachable_model, usable_options
-from workbench.loop.program_calls import outdated_background_answer
 from workbench.session.cassette import Cassette
 from workbench.session.history import History
 from workbench.session.spans import Splice
@@ -113,13 +112,6 @@ class Policy:
         if spec.as_sent and not self.chosen_model and unreachable_model(session, spec.model):
             message = unreachable_model(session, spec.model)
             return Stop.from_code("unreachable_model", scope=scope, message=message, failed=True)
-        answer = outdated_background_answer(session, history, self.sources) if spec.as_sent and not scope else None
-        if answer:
-            message = (
-                f"{answer.file} has changed since a background sub-agent saw it. The recording goes on with its old "
-                "answer, so nothing more was sent. Record the run again to go further."
-            )
-            return Stop.from_code("old_answer", message=message, failed=True)
         problems = {splice.key: splice.problem for splice in spec.splices if splice.problem}
         if not problems:
             return None

@@ -2,7 +2,6 @@
 
 from itertools import takewhile
 from posixpath import dirname, join, normpath, relpath
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -13,7 +12,7 @@ from workbench.session.history import History
 from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, User, text_blocks
 from workbench.session.sub_agent_branches import steps_on_own_branch, sub_agent_branches
 from workbench.session.tree import Session
-from workbench.session.wrappers import SKILL_OPENING, finished_calls
+from workbench.session.wrappers import SKILL_OPENING
 from workbench.sources.forms import read_range, render
 from workbench.sources.frontmatter import runs_as_sub_agent
 from workbench.sources.shell_reads import shell_read
@@ -68,34 +67,6 @@ def _load_skill(call: Call, texts: SourceTexts) -> AddStep | None:
     return AddStep(Notice(scope=call.scope, content=text_blocks(text)), f"load the skill {name}", before=(result,))
 
 
-class OutdatedAnswer(NamedTuple):
-    step: Step  # the notice that brought it
-    file: str  # the one that its sub-agent saw, and that has changed
-
-
-def outdated_background_answer(session: Session, history: History, texts: SourceTexts) -> OutdatedAnswer | None:
-    """Find the first answer of a background sub-agent that saw a file which has changed since.
-
-    A rerun gives its new answer as the call's result. The program's later notice of the old one cannot be remade.
-    """
-    if session.external is None or texts.is_recorded:
-        return None
-    files_by_call: dict[str, str] = {}
-    for span, step_ids in session.steps_by_span.items():
-        inner_steps = [session.steps[step_id] for step_id in step_ids if session.steps[step_id].scope]
-        if inner_steps and splice_for(span, texts):
-            for call in filter(None, map(session.caller_of, inner_steps)):
-                files_by_call.setdefault(call.id, span.file)
-    if not files_by_call:
-        return None
-    for step in history.steps:
-        if isinstance(step, User | Notice) and step.origin != "edited":
-            for call_id in finished_calls(step.text):
-                if call_id in files_by_call:
-                    return OutdatedAnswer(step, files_by_call[call_id])
-    return None
-
-
 def first_outdated_call(session: Session, history: History, texts: SourceTexts) -> Call | None:
     """Find the first call whose sub-agent is stored on a branch of its own, and saw a file that has changed since."""
     if texts.is_recorded or not sub_agent_branches(session):
@@ -118,7 +89,9 @@ def enter_changed_sub_agent(
         kept = [step for step in elsewhere if isinstance(step, User | Setup | Reply | Result | Notice)]
         inner_steps = [structs.replace(reused(step), scope=call.inner_scope) for step in kept]
     spans = (span for step in inner_steps for span in cassette.session.spans.get(step.source, ()))
-    if cassette.mode.model == "recorded" or not any(splice_for(span, texts) for span in spans):
+    # An earlier rerun may have sent it an edit that has been undone since.
+    sent = {splice.key for step in inner_steps if isinstance(step, Setup) for splice in step.spec.splices}
+    if cassette.mode.model == "recorded" or not any(span.key in sent or splice_for(span, texts) for span in spans):
         return None
     opening = list(takewhile(lambda step: not isinstance(step, Reply), inner_steps))
     if not any(isinstance(step, User) for step in opening):  # with no task it would never count as started

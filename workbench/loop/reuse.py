@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from workbench.loop.actions import AddStep
+from workbench.loop.background import addresses_rerun_sub_agent
 from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
 from workbench.loop.program_calls import answer_from_files, enter_changed_sub_agent
@@ -26,6 +27,8 @@ def result_without_running(
 
     recorded = _answer_for_this_state(call, tool, spec.name, cassette, policy)
     if recorded and policy.cannot_update(cassette.session, recorded.id):
+        recorded = None
+    if recorded and spec.as_sent and addresses_rerun_sub_agent(call, cassette.session, history):
         recorded = None
     from_files = answer_from_files(call, recorded, cassette, policy.sources) if spec.as_sent else None
     if from_files:

@@ -4,14 +4,13 @@ Recorded replies come at once, so it would otherwise finish sooner or later, and
 """
 
 import asyncio
-import re
 from collections import defaultdict
 from contextlib import suppress
 
 from workbench.session.steps import Notice, Reply
 from workbench.session.tree import Session
+from workbench.session.wrappers import finished_calls
 
-_FINISHED_CALL = re.compile(r"<task-notification>.*?<tool-use-id>(.*?)</tool-use-id>", re.DOTALL)
 _PATIENCE_SECONDS = 30  # the other side may never come, if the program has changed
 _NEWS_SECONDS = 0.25  # for the program to take in a sub-agent's answer and queue the news for its caller
 
@@ -36,7 +35,7 @@ class ReplayPacer:
                         last_replies[call.id] = step
             elif isinstance(step, Notice) and "<task-notification>" in step.text:
                 caller = _reply_before(recording, step.id, step.scope)
-                for call_id in _FINISHED_CALL.findall(step.text):
+                for call_id in finished_calls(step.text):
                     answer = last_replies.pop(call_id, None)
                     if answer and caller and call_id not in [call.id for call in caller.calls]:
                         self._caller_by_answer[answer.id] = caller.id

@@ -9,7 +9,7 @@ from workbench.providers.content import blocks_of
 from workbench.proxy.conversations import HistoryNode
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Call
-from workbench.session.wrappers import skill_asked_for, skill_name
+from workbench.session.wrappers import SUB_AGENT_STARTERS, skill_asked_for, skill_name
 from workbench.util.json_fields import as_dict, as_text
 
 
@@ -33,7 +33,7 @@ class SubagentCalls:
         calls = [
             SubagentCall(each.call, subagent_name(each.call, each.spec.name), node)
             for each in invocations
-            if each.call.name in (*SUBAGENT_TOOLS, "Skill") and each.call.reply.depth < MAX_AGENT_DEPTH
+            if each.call.name in SUB_AGENT_STARTERS and each.call.reply.depth < MAX_AGENT_DEPTH
         ]
         self._waiting[:0] = calls  # the newest reply's come first, since a call that was refused stays here
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from workbench.session.api_rules.blocks import is_blank, result_block, tool_definitions, user_blocks
 from workbench.session.api_rules.turns import rounds, sendable
-from workbench.session.blocks import without
+from workbench.session.blocks import map_text, without
 from workbench.session.paths import Steps, conversation, spec_in_force
 from workbench.session.recorded_requests import RecordedRequests
 from workbench.session.spans import spliced_json
@@ -25,6 +25,7 @@ from workbench.session.steps import (
 )
 from workbench.session.tree import Session
 from workbench.session.wire import betas_of, wire_format_of, wire_of
+from workbench.session.wrappers import TASK_NOTIFICATION
 from workbench.util.json_fields import Json, as_dict, as_dicts
 
 _MODEL_OPTIONS = ("max_tokens", "thinking", "output_config", "context_management")  # another model may refuse them
@@ -71,9 +72,9 @@ class ProgramRequests:
             inputs = steps_of_round[len(replies) :]
             if recorded := self._recorded.reply_to_same_inputs(inputs):
                 latest = recorded
-                messages += self._recorded_inputs(recorded, replies)
+                messages += _with_notifications_of(inputs, self._recorded_inputs(recorded, replies))
             else:
-                messages += self._new_inputs(inputs, replies)
+                messages += _with_notifications_of(inputs, self._new_inputs(inputs, replies))
                 mark = _last_cache_mark(self._recorded.body(latest))
                 if mark and inputs and _blocks(messages[-1]):
                     *blocks, last = _blocks(messages[-1])
@@ -121,23 +122,38 @@ class ProgramRequests:
         if replies and replies[-1].tell:
             blocks += text_blocks(replies[-1].tell)
         system_messages: list[Json] = []
+        has_user_turn = bool(blocks) or any(isinstance(step, User) for step in inputs)  # which those must follow
         for step in inputs:
             if isinstance(step, User | Notice):
-                message = self._system_message_with(step)
+                message = self._system_message_with(step) if has_user_turn else None
                 if message is None:
                     blocks += user_blocks(step.content)
                 elif message not in system_messages:
                     system_messages.append(message)
-        return [{"role": "user", "content": blocks}, *system_messages] if blocks else system_messages
+        return [{"role": "user", "content": blocks}, *system_messages] if blocks else []
 
     def _system_message_with(self, step: User | Notice) -> Json | None:
-        reply = self._recorded.answered_by.get(self._recorded.original(step).id)
-        if reply is None or isinstance(step, User):
+        original = self._recorded.original(step)
+        reply = self._recorded.answered_by.get(original.id)
+        if reply is None or not isinstance(original, Notice) or not self._recorded.is_unchanged(step):
             return None
         for message in self._last_messages(reply):
-            if message.get("role") == "system" and step.text.strip() in text_of(message.get("content") or ""):
+            if message.get("role") == "system" and original.text.strip() in text_of(message.get("content") or ""):
                 return message
         return None
+
+
+def _with_notifications_of(inputs: list[Step], messages: list[Json]) -> list[Json]:
+    """Put each background task's notification in as the steps have it, with a fork's own call id and answer."""
+    texts = [step.text for step in inputs if isinstance(step, User | Notice) and step.source]
+    by_task = {found["task"]: found[0] for text in texts for found in TASK_NOTIFICATION.finditer(text)}
+    if not by_task:
+        return messages
+
+    def updated(text: str) -> str:
+        return TASK_NOTIFICATION.sub(lambda found: by_task.get(found["task"], found[0]), text)
+
+    return [message | {"content": map_text(message["content"], updated)} for message in messages]
 
 
 def with_splices(body: Json, spec: AgentSpec, files: set[str]) -> Json:

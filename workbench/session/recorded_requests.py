@@ -1,13 +1,16 @@
 """The requests that another program really sent, found by the steps that each of them carried."""
 
 import json
+from functools import partial
 from itertools import islice
 
 from msgspec import structs
 
+from workbench.session.blocks import map_text
 from workbench.session.steps import Notice, Reply, Result, Step, User
 from workbench.session.tree import Session
 from workbench.session.wire import request_body
+from workbench.session.wrappers import TASK_NOTIFICATION
 from workbench.util.json_fields import Json, as_dict
 
 
@@ -80,6 +83,9 @@ class RecordedRequests:
 
 
 def _what_it_says(step: Step) -> Step:
+    """A step without its place, and without the tasks' notifications, which are carried over to a request apart."""
+    if isinstance(step, User | Notice):
+        step = structs.replace(step, content=map_text(step.content, partial(TASK_NOTIFICATION.sub, r"\g<task>")))
     return structs.replace(step, id=0, parent=0, number=0, at=0, origin="live", source=0, scope="", **_timing(step))
 
 

@@ -19,13 +19,12 @@ def forks_from(branch: Branch, path: Steps) -> bool:
 
 def steps_on_own_branch(session: Session, answer: Result) -> list[Step]:
     """Return all the steps of the sub-agent behind a call's result, if it had a branch of its own. Otherwise none."""
-    answer = _original(session, answer)
+    copy, answer = answer, _original(session, answer)
     scope = f"{answer.scope}/{answer.index}"
     if answer.origin == "edited" or not any(each.fork and each.fork.scope == scope for each in session.branches):
         return []
     call = session.call_of(answer)
-    last_on_path = last_content_step(session.path(answer.id), scope)
-    if call is None or (last_on_path and is_answer(last_on_path)):
+    if call is None or _follows_its_sub_agent(session, answer) or _follows_its_sub_agent(session, copy):
         return []
     for branch in sub_agent_branches(session):
         steps = branch.history.steps
@@ -33,6 +32,26 @@ def steps_on_own_branch(session: Session, answer: Result) -> list[Step]:
         if branch.fork and branch.fork.scope == scope and callers and callers[-1].id == call.reply.id:
             return conversation(steps, scope)
     return []
+
+
+def steps_off_path(session: Session, answer: Result) -> list[Step]:
+    """Return the steps of a call's sub-agent, and of its own sub-agents, that the path to the call's result lacks."""
+    own = steps_on_own_branch(session, answer)
+    if not own:
+        return []
+    on_path = {step_id for step in session.path(answer.id) for step_id in (step.id, step.source)}
+    found: list[Step] = []
+    for step in session.path(own[-1].id):
+        if step.id >= own[0].id and step.id not in on_path and f"{step.scope}/".startswith(f"{own[0].scope}/"):
+            if isinstance(step, Result):
+                found += steps_off_path(session, step)
+            found.append(step)
+    return found
+
+
+def _follows_its_sub_agent(session: Session, result: Result) -> bool:
+    """Whether the sub-agent's answer is on the path to the result of its call."""
+    return is_answer(last_content_step(session.path(result.id), f"{result.scope}/{result.index}"))
 
 
 def _original(session: Session, result: Result) -> Result:

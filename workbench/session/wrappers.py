@@ -7,8 +7,12 @@ from workbench.session.steps import Call, Notice, User
 from workbench.util.json_fields import as_dict, as_text
 
 SIDE_CALL_LABEL = "Claude Code side call"  # of a branch: a title, a suggestion, the request for a summary
+SUB_AGENT_STARTERS = ("Agent", "Task", "Skill")  # a skill does so with `context: fork`
 SKILL_OPENING = "Base directory for this skill: "
 INSTRUCTIONS_HEADING = re.compile(r"^Contents of (/.+?)(?: \([^/\n]*\))?:$\n{0,2}", re.MULTILINE)
+TASK_NOTIFICATION = re.compile(
+    r"<task-notification>\s*<task-id>(?P<task>[^<]+)</task-id>.*?</task-notification>", re.DOTALL
+)
 
 _COMMAND_NAME = re.compile(r"<command-name>/?([^<]*)</command-name>")
 _COMMAND_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
@@ -17,6 +21,7 @@ _CODEX_SKILL = re.compile(r"<skill>\s*<name>([^<]*)</name>")
 _CODEX_SHELLS = ("exec", "exec_command", "shell", "shell_command")
 _CODEX_SKILL_READ = re.compile(r"\b(?:cat|sed -n \S+) \S*?([\w.-]+)/SKILL\.md")
 _FINISHED_CALL = re.compile(r"<task-notification>.*?<tool-use-id>([^<]+)</tool-use-id>", re.DOTALL)
+_STARTED_SUB_AGENT = re.compile(r"Async agent launched[^\n]*\nagentId: (\w+)")
 _TASK_SUMMARY = re.compile(r"<task-notification>.*?<summary>(.*?)</summary>", re.DOTALL)
 _REMINDER_TAG = re.compile(r"</?system-reminder>")
 # What Claude Code tells the model about its surroundings: a phrase that shows each part, and our name for that.
@@ -62,6 +67,17 @@ def command_arguments(text: str) -> str:
 def finished_calls(text: str) -> list[str]:
     """Return the ids of the background calls whose end a text reports."""
     return _FINISHED_CALL.findall(text)
+
+
+def finished_tasks(text: str) -> list[str]:
+    """Return Claude Code's own ids of the background tasks whose end a text reports."""
+    return TASK_NOTIFICATION.findall(text)
+
+
+def started_sub_agent(text: str) -> str:
+    """Return the task id in a result that says that a sub-agent works in the background. Otherwise empty."""
+    found = _STARTED_SUB_AGENT.match(text)
+    return found[1] if found else ""
 
 
 def skill_name(text: str) -> str:

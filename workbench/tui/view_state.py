@@ -103,7 +103,16 @@ class ViewState:
 
     def changed(self) -> None:
         """Drop what was cached from the session and the agent, and repaint."""
-        for name in ("timeline", "status", "model", "matches", "is_programs_run", "source_uses", "recorded_decision"):
+        for name in (
+            "timeline",
+            "status",
+            "model",
+            "matches",
+            "sub_agent_steps",
+            "is_programs_run",
+            "source_uses",
+            "recorded_decision",
+        ):
             vars(self).pop(name, None)
         self.on_change()
 
@@ -200,7 +209,15 @@ class ViewState:
         if not self.search:
             return None
         found = {step.id for step in self.debugger.search(self.search, branch=self.branch)}
+        for result_id, steps in self.sub_agent_steps.items():  # these are shown with their call's result
+            if any(step.id in found for step in steps):
+                found.add(result_id)
         return [index for index, step in enumerate(self.timeline.steps) if step.id in found]
+
+    @cached_property
+    def sub_agent_steps(self) -> dict[int, list[Step]]:
+        """The steps of sub-agents that are stored on branches of their own, by the id of their call's result."""
+        return self.debugger.sub_agent_steps(branch=self.branch)
 
     # The target of the branch in view
 

@@ -93,6 +93,15 @@ class Chat(Pane):
             return ()
         if isinstance(item, ToolInvocation):
             return [line(*labels.title(timeline, item), margin=labels.nesting(item.call.scope))]
+        blocks: list[Block] = []
+        for step in self.state.sub_agent_steps.get(item.id, ()):
+            if isinstance(step, User | Notice | Reply | Result):
+                own_timeline = Timeline(timeline.session, None, {}, timeline.session.branch_of(step.id))
+                blocks += self._step_section(own_timeline, step, follows_notice=False)
+        follows_notice = isinstance(item, Notice) and index > 0 and isinstance(timeline[index - 1], Notice)
+        return [*blocks, *self._step_section(timeline, item, follows_notice=follows_notice)]
+
+    def _step_section(self, timeline: Timeline, item: Step, *, follows_notice: bool) -> Section:
         margin, body = labels.nesting(item.scope), self._bodies(timeline.session, item.id)
         if spans := self.state.debugger.known_spans(item):
             body = [*source_lines(spans, [*margin, "  "]), *body]
@@ -103,7 +112,6 @@ class Chat(Pane):
         if isinstance(item, Result):
             return [line(*labels.title(timeline, item), right=marks, margin=margin), *body]
         is_first = item.numbered and item.number <= 1
-        follows_notice = isinstance(item, Notice) and index > 0 and isinstance(timeline[index - 1], Notice)
         gap = [] if is_first or follows_notice else [Block(BLANK.lines, margin)]
         if isinstance(item, User | Reply):
             name = labels.author(item) if isinstance(item, User) else labels.speaker(item.model)

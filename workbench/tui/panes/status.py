@@ -66,6 +66,8 @@ def notices(state: ViewState) -> list[StyledTexts]:
         found.append([(count + one_line(warnings[0], 300), WARN + link("show_tab", SKILLS))])
     if not state.capabilities.uses_agent_folder:
         return found
+    if state.is_programs_run and debugger.missing_prompt:
+        found.append([(debugger.missing_prompt, WARN)])
     if debugger.missing_credentials:
         found.append([(debugger.missing_credentials, WARN)])
     if session.read_only:
