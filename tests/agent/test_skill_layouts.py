@@ -45,3 +45,20 @@ async def test_the_model_learns_when_to_use_a_skill_and_where_its_scripts_are(tm
         )
         assert "- pdf: Fill forms. - Given a form." in api.requests[-1]["system"]
         assert [each for each in lint(agent.runtime) if "sandbox" not in each.message] == []  # macOS has none
+
+
+def test_a_file_that_its_name_keeps_from_being_used_is_named_at_every_load(tmp_path):
+    advice = {
+        ".claude/skills/style.markdown": "name it .claude/skills/NAME.md",
+        "mcp.json": "name it .mcp.json",
+        "prompts/system.txt": "name it prompts/system.md",
+        "skills/billing/gifts/SKILL.md.txt": "name it skills/billing/gifts/SKILL.md",
+        "skills/cards/cards.md": "name it skills/cards/SKILL.md",
+        "skills/pdf.zip": "unzip it here",
+        "skills/tone.txt": "name it skills/NAME.md",
+        "tools/shop.py.txt": "name it tools/shop.py",
+        "workbench.toml.txt": "name it workbench.toml",
+    }
+    fine = ["skills/README.txt", "skills/refunds/SKILL.md", "skills/refunds/notes.txt", "skills/terms.txt"]
+    agent = load_agent(write_files(tmp_path, dict.fromkeys([*advice, *fine], "Follow terms.txt.")))
+    assert {each.path: each.message.partition("To use it, ")[2] for each in agent.problems} == advice

@@ -129,6 +129,26 @@ def test_noise_gives_nothing_and_a_weak_difference_is_found_in_it(tmp_path):
     assert firsts.count("tool:tool3") >= 18
 
 
+def test_what_only_marks_a_hard_task_is_no_difference_and_what_decides_a_try_is(tmp_path):
+    rng = random.Random(3)
+    records = []
+    for task in range(20):
+        habits = [(f"tool{number}", {}, "ok") for number in rng.sample(range(12), 5)]
+        records += [record(task, 1, *habits, *[("guess", {}, "ok")] * (trial % 2)) for trial in range(8)]
+    table = read_runs(saved(tmp_path / "tries.json", records))
+    guessing = set(table.matching("tool:guess"))
+
+    def queries(harm_of_guessing):
+        is_hard = [rng.random() < 0.5 for _ in range(20)]
+        chances = {row: 0.1 + 0.7 * is_hard[row.meta["task_id"]] for row in table.rows}
+        fails = {row: rng.random() < chances[row] + harm_of_guessing * (row in guessing) for row in table.rows}
+        found = find_differences([row for row in fails if fails[row]], [row for row in fails if not fails[row]]).found
+        return [each.query for each in found]
+
+    assert len([found for _ in range(60) if (found := queries(0))]) <= 3
+    assert [queries(0.7)[:1] for _ in range(5)] == [["tool:guess"]] * 5
+
+
 def test_a_run_without_the_field_has_not_passed(tmp_path):
     unscored = {"traj": record(1, 1)["traj"]}
     table = read_runs(saved(tmp_path / "log.json", [record(1, 0), record(1, 1), unscored]), failed="meta.reward:0")

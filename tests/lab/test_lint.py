@@ -206,12 +206,3 @@ async def test_the_fields_of_a_result_and_load_skill_are_not_taken_for_tools(tmp
     skill = "---\nname: a\ndescription: Ages.\n---\nWork out the age from `issue_date`, after get_a."
     found = await findings(tmp_path, listed(*tools) | {"skills/a/SKILL.md": skill})
     assert [each for each in found if "no tool" in each or "tools, and" in each] == []
-
-
-async def test_a_skill_that_its_name_keeps_from_being_used_is_named(shop):
-    names = ["skills/tone.txt", "skills/cards/cards.md", "skills/README.txt", "skills/refunds/notes.txt"]
-    rig = await shop(dict.fromkeys(names, "Be kind."))
-    assert [str(problem) for problem in lint(rig.runtime) if "not used" in problem.message] == [
-        "skills/cards/cards.md:1: this file is not used. To use it, name it skills/cards/SKILL.md",
-        "skills/tone.txt:1: this file is not used. To use it, name it skills/NAME.md",
-    ]

@@ -137,6 +137,15 @@ class FolderScan:
     def has_agent(self) -> bool:
         return bool(self.prompt or self.skills or self.tools or self.agents or self.mcp)
 
+    def other_files(self) -> Iterator[str]:
+        """The files that lie in the directories which were searched, and are not the agent's."""
+        for directory, entries in sorted(self._listings.items()):
+            for name in sorted(entries):
+                path = f"{directory}/{name}".removeprefix("/")
+                is_directory = entries[name].is_dir(follow_symlinks=False)
+                if path not in self.stamps and not is_directory and not _UNDECODABLE.search(name):
+                    yield path
+
     def is_current(self) -> bool:
         """Whether a new scan would find the same. It lists no directory while none has changed."""
         needs_rescan = not self._stamps_are_reliable

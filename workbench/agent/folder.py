@@ -16,6 +16,7 @@ from workbench.agent.files import MAX_AGENT_DEPTH, BrokenFile, FolderScan, Probl
 from workbench.agent.frontmatter import blank_lines_before
 from workbench.agent.links import LinkCheck
 from workbench.agent.mcp_config import ServerConfig, ServerFile, parse_servers
+from workbench.agent.misnamed import misnamed_files
 from workbench.agent.settings import Settings
 from workbench.agent.skills import first_paragraph, parse_skill
 from workbench.agent.toml import parse_toml
@@ -161,6 +162,7 @@ def _load(scan: FolderScan, context: _Context, previous: Agent | None) -> Agent:
     tool_paths = [path for path in scan.tools if path not in started and links.allows(path)]
     tool_files = {path: reader.read(path, lambda text, _: text, "") for path in tool_paths}
     reader.problems += [Problem(path, 1, f"sub-agents nest at most {MAX_AGENT_DEPTH} deep") for path in scan.too_deep]
+    reader.problems += misnamed_files(scan, (file.text for file in reader.parsed.values()))
 
     env_file_is_outside = scan.env is not None and links.leads_out(scan.env)
     credentials = CredentialCheck(gate, env_file, context.variables, servers, env_file_is_outside=env_file_is_outside)

@@ -1,7 +1,8 @@
 """What sets failed runs apart from the others, and which passing run is most like a failed one. No model is asked.
 
 Every trait that some run has is tried with Fisher's exact test. Thousands are tried, so some would look strong by
-luck; a trait is reported only if it stands after a correction for their number.
+luck; a trait is reported only if it stands after a correction for their number. Tries of one task resemble each
+other, so they count for less than runs of different tasks do.
 """
 
 import math
@@ -69,6 +70,43 @@ class RunDifferences(Struct, frozen=True):
         return f"{compared}, {self.tried:,} tried. These are not causes."
 
 
+class _Try(NamedTuple):
+    """One query, and how many runs match it."""
+
+    trait: Trait
+    negated: bool
+    matching: int
+    failed_matching: int
+    effect: float  # the design effect
+
+
+class _TaskGroups:
+    """Which runs are tries of one task. Runs are known by their position, with the failed ones first."""
+
+    def __init__(self, tasks: list[str], failed: int) -> None:
+        self._tasks = tasks
+        self._sizes = Counter(tasks)
+        self._pairs = sum(size * (size - 1) for size in self._sizes.values())
+        self._failure_correlation = min(1, self._likeness(range(failed)) / self._pairs) if self._pairs else 0
+
+    def design_effect(self, positions: Sequence[int]) -> float:
+        """How many runs are worth one independent run, for a trait that these runs have.
+
+        It is 1 unless both the trait and failure go by task, and the number of tries if both do so entirely.
+        """
+        if not self._failure_correlation:
+            return 1
+        return 1 + self._failure_correlation * self._likeness(positions) / len(self._tasks)
+
+    def _likeness(self, positions: Sequence[int]) -> float:
+        """The correlation in being among these runs, summed over the ordered pairs of tries of one task."""
+        share = len(positions) / len(self._tasks)
+        covariance = share**2 * self._pairs
+        for task, count in Counter(self._tasks[position] for position in positions).items():
+            covariance += count * (count - 1) - 2 * share * count * (self._sizes[task] - 1)
+        return max(0, covariance / (share * (1 - share)))
+
+
 def find_differences(failed: Sequence[RunRow], others: Sequence[RunRow], named: Collection[str] = ()) -> RunDifferences:
     """Rank what sets `failed` apart. `named` has the words that define failure, which would only repeat themselves."""
     total = len(failed) + len(others)
@@ -86,21 +124,23 @@ def find_differences(failed: Sequence[RunRow], others: Sequence[RunRow], named: 
             simplest.setdefault(tuple(runs_with[trait]), trait)
 
     @cache
-    def chance(matching: int, failed_matching: int) -> float:
-        return _fisher(total, len(failed), matching, failed_matching)
+    def chance(matching: int, failed_matching: int, effect: float) -> float:
+        return _fisher(total / effect, len(failed) / effect, matching / effect, failed_matching / effect)
 
-    tries = []  # each is a query's trait, whether it is negated, and how many runs and failed runs match
+    tasks = _TaskGroups([task_of(row) for row in [*failed, *others]], len(failed))
+    tries = []
     for positions, trait in simplest.items():
         in_failed = len([position for position in positions if position < len(failed)])
-        tries.append((trait, False, len(positions), in_failed))
+        effect = tasks.design_effect(positions)
+        tries.append(_Try(trait, False, len(positions), in_failed, effect))
         if not trait.also:  # two words on one call have no negation
-            tries.append((trait, True, total - len(positions), len(failed) - in_failed))
-    factor = _correction([chance(matching, min(matching, len(failed))) for _, _, matching, _ in tries])
+            tries.append(_Try(trait, True, total - len(positions), len(failed) - in_failed, effect))
+    factor = _correction([chance(each.matching, min(each.matching, len(failed)), each.effect) for each in tries])
 
     has_inferred = any(row.inferred_errors for row in [*failed, *others])
     found = []
-    for trait, negated, matching, in_failed in tries:
-        p = chance(matching, in_failed) * factor
+    for trait, negated, matching, in_failed, effect in tries:
+        p = chance(matching, in_failed, effect) * factor
         if p <= FALSE_ALARM_RATE:
             query = f"-{trait.query}" if negated else trait.query
             in_others = matching - in_failed
@@ -175,13 +215,17 @@ def _correction(best_chances: list[float]) -> int:
     return max(len(ascending), 1)
 
 
-def _fisher(total: int, failed: int, matching: int, failed_matching: int) -> float:
-    """The chance that at least `failed_matching` of `matching` runs that are drawn at random are failed ones."""
+def _fisher(total: float, failed: float, matching: float, failed_matching: float) -> float:
+    """The chance that at least `failed_matching` of `matching` runs that are drawn at random are failed ones.
+
+    The counts need not be whole, since they are divided by a design effect.
+    """
     if failed_matching * total <= matching * failed:
         return 1.0  # no more than expected, so nowhere near being reported
     all_draws = _log_choose(total, matching)
     chance = 0.0
-    for count in range(failed_matching, min(matching, failed) + 1):
+    for more in range(int(min(matching, failed) - failed_matching + 1e-9) + 1):
+        count = failed_matching + more
         term = math.exp(_log_choose(failed, count) + _log_choose(total - failed, matching - count) - all_draws)
         chance += term
         if term <= chance * 1e-12:
@@ -189,7 +233,7 @@ def _fisher(total: int, failed: int, matching: int, failed_matching: int) -> flo
     return chance
 
 
-def _log_choose(total: int, chosen: int) -> float:
+def _log_choose(total: float, chosen: float) -> float:
     return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
 
 

@@ -9,7 +9,6 @@ from workbench.lab.lint.mentions import missing_files, missing_tools
 from workbench.lab.lint.settings import dangling_names
 from workbench.lab.lint.skills import skill_problems
 from workbench.lab.lint.tools import tool_problems
-from workbench.lab.lint.unused import unused_files
 from workbench.loop.runtime import AgentRuntime
 
 
@@ -27,7 +26,7 @@ def _findings(runtime: AgentRuntime, name: str) -> Iterator[Problem]:
     agent, toolbox, spec = runtime.agent_named(name), runtime.toolboxes[name], runtime.specs[name]
     yield from tool_problems(agent, spec)
     yield from dangling_names(agent, toolbox, spec)
-    in_text = [*skill_problems(agent), *missing_files(agent), *unused_files(agent)]
+    in_text = [*skill_problems(agent), *missing_files(agent)]
     if toolbox.complete:
         in_text += missing_tools(agent, spec, runtime.specs.values())
     yield from (structs.replace(problem, path=agent.path_prefix + problem.path) for problem in in_text)
