@@ -66,7 +66,7 @@ class RunVariant:
         self._requests = RequestBuilder(self.session)  # shared, so that the common history is encoded once
         self._numbers = count(1)
         replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
-        request = RequestBuilder(self.session).build(history.steps, spec)
+        request = self._requests.build(history.steps, spec)
         call = CostEstimate.of_request(request, self.prices, like=replies)
         self.estimate = call if self.one_decision else call * max(1, len(replies))
 

@@ -40,5 +40,5 @@ def _plain(text: str) -> str:
 
 def _particulars_in(text: str) -> set[str]:
     """The ids, amounts and addresses."""
-    words = (word.strip("-") for word in _WORD.findall(fold(text)))
+    words = (word.strip("-") for word in set(_WORD.findall(fold(text))))
     return {word for word in words if len(word) >= _SHORTEST_ID and re.search(r"[0-9]|.@.", word)}

@@ -43,10 +43,9 @@ class ExportMasker(Masker):
         """Copy a JSON value or a struct, masked. A field's name can show that its value is private."""
         if isinstance(value, str):
             return self.text(value)
-        if not value:  # most of a step's fields
-            return value
         if isinstance(value, Struct):
-            return type(value)(**{name: self.value(item) for name, item in structs.asdict(value).items()})
+            masked_fields = {name: self.value(item) for name, item in structs.asdict(value).items() if item}
+            return structs.replace(value, **masked_fields)
         if isinstance(value, tuple):
             return tuple(map(self.value, value))
         if isinstance(value, int) and value >= _SMALLEST_CARD_NUMBER:
