@@ -34,6 +34,7 @@ def jsonl(*rows):
         "sep=;\nname;Order ID\nLee, Ada;7\nBo;8",
         'Orders in May,,\n\nNAME , order id,\n"Lee, Ada", 7,\nBo ,8,\n',
         "name\tOrder ID\nLee, Ada\t7\nBo\t8\n",
+        'name,Order ID\n,(number)\n"Lee, Ada",7\nSubtotal,7\nname,Order ID\nBo,8\nTOTAL:,"$1,500.00"\n',
     ],
 )
 def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
@@ -57,6 +58,24 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
 def test_a_fault_is_named_with_its_row(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, {"t.toml": TEMPLATE.replace("rows.csv", name), name: text})
+
+
+async def test_a_total_is_named_and_a_row_that_only_begins_so_is_run(shop):
+    rig = await shop({"evals/t.toml": TEMPLATE, "evals/rows.csv": CLEAN + "Total,ORD-1042\nTotal,15\n"})
+    suite = Suite(rig.runtime, ["t"])
+    assert len(suite.tests) == 3 and suite.notices == ["evals/rows.csv:5 is a total, so it is not run as a test."]
+
+
+async def test_a_no_break_space_matches_a_plain_one(api, shop):
+    api.model = lambda body: "Hello, Ada Lee."
+    rig = await shop({"evals/t.toml": TEMPLATE, "evals/rows.csv": "name,Order ID\nAda\u00a0Lee,7"})
+    assert (await run_tests(rig.runtime))[0].status == "passed"
+
+
+def test_nan_is_an_empty_cell(tmp_path):
+    rows = jsonl({"name": "Bo", "Order ID": float("nan")})
+    [test] = read(tmp_path, {"t.toml": TEMPLATE.replace(".csv", ".jsonl"), "rows.jsonl": rows})
+    assert test.case.messages == ("I am Bo: ",)
 
 
 def test_a_dataset_outside_the_folder_is_not_read(tmp_path):

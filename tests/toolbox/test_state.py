@@ -215,7 +215,7 @@ async def test_samples_a_pin_and_its_test_name_the_write_that_they_rest_on(tmp_p
     write_files(tmp_path, {"tools/cart.py": CART + "# a new version"})
     async with Debugger(tmp_path) as debugger:
         verdict = (await debugger.test())[0]
-    assert verdict.status == "passed" and write in verdict.warnings[0]
+    assert verdict.status == "passed" and 'add {"item":"tea"} has a recorded answer' in verdict.warnings[0]
 
 
 async def test_a_write_from_before_a_resume_is_named_though_an_equal_one_has_run_since(cart, api):

@@ -1,4 +1,4 @@
-"""Copying the example agent."""
+"""The example agent, and copying it."""
 
 import shutil
 from importlib.resources import files
@@ -7,9 +7,18 @@ from pathlib import Path
 from workbench.errors import InputError
 
 
+def example_folder() -> Path:
+    return Path(str(files("workbench") / "example"))
+
+
+def is_example_source(folder: Path) -> bool:
+    """Whether a folder is a checkout of the workbench, whose top level is the example agent without its tests."""
+    return (example_folder() / "tools").resolve() == folder / "tools"
+
+
 def copy_example(folder: Path) -> tuple[list[str], list[str]]:
     """Copy the example into `folder`. Returns the files written, and those left alone because they exist."""
-    example = Path(str(files("workbench") / "example"))
+    example = example_folder()
     sources = [file for part in sorted(example.iterdir()) for file in sorted(part.rglob("*")) if file.is_file()]
     written: list[str] = []
     kept: list[str] = []

@@ -17,8 +17,8 @@ from workbench.session.tree import Session
 
 
 def fold(text: str) -> str:
-    """Text in the form in which verdicts compare it: in one letter case, and with its accents composed."""
-    return unicodedata.normalize("NFC", text.casefold())
+    """Text in the form in which verdicts compare it: in one letter case, with composed accents and plain spaces."""
+    return unicodedata.normalize("NFC", text.casefold()).replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def text_finder(*parts: str) -> Callable[[str], bool]:

@@ -133,8 +133,7 @@ def test(
             suite = None if offline else await run_live(debugger)
             verdicts = suite.verdicts if suite else debugger.test_offline(*names)
         if offline:
-            for verdict in verdicts:
-                printer.verdict(verdict)
+            printer.offline_verdicts(verdicts)
         result = suite.result() if suite and suite.has_figures else None
         printer.totals(verdicts, result)
         passed = all(verdict.status == "passed" for verdict in verdicts)

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 import click
+from msgspec import structs
 
 from workbench.cli.output import say, show, show_table, warn
 from workbench.debugger.findings import Suite, SuiteResult, Verdict, trigger_totals
@@ -59,6 +60,16 @@ class SuitePrinter:
         self._write(f"{verdict.status:6} {verdict.title}{rate}", fg="green" if verdict.status == "passed" else "red")
         for line in _details(verdict):
             self._write(f"       {line}")
+
+    def offline_verdicts(self, verdicts: list[Verdict]) -> None:
+        """A reason's first sentence is its cause. The advice after it is the same for many tests, and comes once."""
+        advice = []
+        for verdict in verdicts:
+            reasons = [reason.partition(". ") for reason in verdict.reasons]
+            self.verdict(structs.replace(verdict, reasons=[cause for cause, _, _ in reasons]))
+            advice += [rest for _, _, rest in reasons if rest]
+        for sentence in dict.fromkeys(advice):
+            self._write(f"{sentence.rstrip('.')}.")
 
     def totals(self, verdicts: list[Verdict], result: SuiteResult | None) -> None:
         for line in trigger_totals(verdicts):

@@ -12,6 +12,10 @@ from workbench.session.tree import Session
 
 _Specs = Mapping[str, AgentSpec]
 _OF_ANOTHER_RUN = "{} ran on another branch or in the recording, and not here, so a result may show its effect."
+_OF_A_TEST = (
+    "{} has a recorded answer in this test. If it was ever really run, a result from before it may show its effect. "
+    "A [[recorded]] answer for that read rules this out."
+)
 _OUT_OF_ORDER = "{} really ran before a write that comes earlier here, so a result may show them in that order."
 
 
@@ -25,11 +29,18 @@ def notes_on_other_writes(cassette: Cassette, specs: _Specs) -> tuple[str, ...]:
         reply = session.steps[reply_id]
         if isinstance(reply, Reply):
             calls.append(reply.calls[index])
+    of_test = []
     for recording in cassette.left:  # a test's or another program's writes have no start
-        unstarted = (each for each in _real_writes(recording, specs) if not _is_a_copy(each))
-        calls += [each.call for each in unstarted if each.answer and each.answer.origin != "edited"]
+        for write in _real_writes(recording, specs):
+            if not write.answer or write.answer.origin == "edited" or _is_a_copy(write):
+                continue
+            if write.answer.origin == "recorded" and not recording.setups:
+                of_test.append(write.call)
+            else:
+                calls.append(write.call)
     distinct = {call.place: call for call in calls}
-    return _notes_against(distinct.values(), cassette, specs)
+    still_to_come = _beyond(of_test, _real_writes(cassette.history, specs))
+    return _notes_against(distinct.values(), cassette, specs) + notes_on(still_to_come, _OF_A_TEST)
 
 
 def outlives_writes(recorded: Result, tool: Tool, cassette: Cassette, specs: _Specs) -> bool:

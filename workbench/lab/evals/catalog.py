@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.agent.eval_folders import EVALS_GLOB
+from workbench.agent.example import example_folder, is_example_source
 from workbench.agent.files import BrokenFile, line_of, read_text
 from workbench.agent.folder import Agent
 from workbench.agent.skills import has_own_folder
@@ -31,6 +32,7 @@ class EvalFile:
     template: Case | None = None  # of a TOML file: the test as it is written
     rows_path: str = ""  # the file that its rows are in, if it has any
     tests: list["NamedCase"] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # a sentence for each of its rows that is no test
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ def find_tests(agent: Agent, names: Sequence[str] = ()) -> list[NamedCase]:
     files = _case_files(agent)
     if not files:
         advice = "Make one with `workbench pin SESSION NAME`."
+        if is_example_source(agent.folder):
+            advice += " `workbench init FOLDER` copies the example agent with its tests."
         raise InputError(
             " ".join([f"There is no pinned test in {agent.folder / EVALS}.", *unused_files(agent), advice])
         )
@@ -157,7 +161,7 @@ def _read_toml(folder: Path, file: EvalFile) -> list[NamedCase]:
     tests = [NamedCase(file.name, file, template)]
     if template.dataset:
         file.rows_path = _dataset_path(folder, file.path, template.dataset)
-        rows = read_dataset(folder, file.rows_path, columns_of(template))
+        rows, file.notices = read_dataset(folder, file.rows_path, columns_of(template))
         tests = [
             NamedCase(f"{file.name}/{row_id}", file, _case_of_row(file, template, row), row.values)
             for row_id, row in zip(row_ids(rows), rows, strict=True)
@@ -205,6 +209,9 @@ def _require_check(folder: Path, case_path: str, check: str) -> None:
 
 def questions_in_tests(agent: Agent, limit: int) -> list[str]:
     """The first messages of tests that stand by themselves. A broken file gives none: running the tests names it."""
+    if is_example_source(agent.folder) and not has_tests(agent):
+        paths = _files_in_evals(example_folder(), "")
+        return [read_case(example_folder(), path).messages[0] for path in paths if path.endswith(".toml")][:limit]
     questions: list[str] = []
     for file in _case_files(agent):
         with suppress(BrokenFile, InputError):

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -17,6 +19,13 @@ DATASET_SUFFIXES = (".jsonl", ".csv", ".tsv")
 _ONE_OBJECT = 'Each line must be one JSON object, such as {"name": "Ada"}'
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 20  # for the header, which may have a title above it
+_TOTAL = re.compile(
+    r"((grand |sub-? ?)?total(s|e)?|sum|summe|gesamt(summe|ergebnis)?|totaal|итого"
+    r"|[合总總小][計计]|합계|총계|소계) ?:?",
+    re.IGNORECASE,
+)
+_AMOUNT = re.compile(r"([A-Z]{3} )?\W*\d[\d\W]*\w{0,3}")  # with a currency or a unit, as in "USD 1,200" or "3 kg"
+_UNIT = re.compile(r"[(\[].{1,20}[)\]]|[$€£¥₩%]")
 
 
 class DatasetRow(NamedTuple):
@@ -36,10 +45,22 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def read_dataset(folder: Path, path: str, columns: Collection[str]) -> list[DatasetRow]:
-    """Read the rows, each of which must have these columns. Raises `BrokenFile`."""
+def read_dataset(folder: Path, path: str, columns: Collection[str]) -> tuple[list[DatasetRow], list[str]]:
+    """Read the rows, each of which must have these columns. Raises `BrokenFile`.
+
+    Also returns a sentence for each of a spreadsheet's rows that holds no data.
+    """
     text = read_text(folder, path)
-    found = _json_rows(text, path) if path.lower().endswith(".jsonl") else _csv_rows(text, path, columns)
+    notices = []
+    if path.lower().endswith(".jsonl"):
+        found = list(_json_rows(text, path))
+    else:
+        found = []
+        for line, values in _csv_rows(text, path, columns):
+            if kind := _kind_of_summary(values, is_first=not found):
+                notices.append(f"{path}:{line} is {kind}, so it is not run as a test.")
+            else:
+                found.append((line, values))
     rows = [DatasetRow(number, line, values) for number, (line, values) in enumerate(found, start=1)]
     if not rows:
         raise BrokenFile(path, 1, "it has no rows")
@@ -48,7 +69,22 @@ def read_dataset(folder: Path, path: str, columns: Collection[str]) -> list[Data
             if row.column_named(column) is None:
                 problem = f"row {row.number} has no column {column}. It has: {', '.join(row.values) or 'none'}"
                 raise BrokenFile(path, row.line, problem)
-    return rows
+    return rows, notices
+
+
+def _kind_of_summary(values: Json, *, is_first: bool) -> str:
+    """What a spreadsheet's row is, if it is about the other rows. Empty for a row of data."""
+    cells = [cell for cell in values.values() if cell]
+    if len(values) < 2 or not cells:
+        return ""
+    if all(name == cell for name, cell in values.items()):
+        return "the header again"
+    if is_first and len(cells) < len(values) and all(map(_UNIT.fullmatch, cells)):
+        return "a row of units"
+    label, *amounts = cells
+    if not is_first and _TOTAL.fullmatch(label) and all(map(_AMOUNT.fullmatch, amounts)):
+        return "a total"
+    return ""
 
 
 def row_ids(rows: list[DatasetRow]) -> list[str]:
@@ -69,7 +105,12 @@ def _json_rows(text: str, path: str) -> Iterator[tuple[int, Json]]:
             raise BrokenFile(path, number, f"not JSON: {getattr(error, 'msg', error)}. {_ONE_OBJECT}") from None
         if not isinstance(value, dict):
             raise BrokenFile(path, number, f"not an object. {_ONE_OBJECT}")
-        yield number, value
+        yield number, {name: None if _is_nan(cell) else cell for name, cell in value.items()}
+
+
+def _is_nan(cell: object) -> bool:
+    """pandas writes an empty cell so."""
+    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _csv_rows(text: str, path: str, columns: Collection[str]) -> Iterator[tuple[int, Json]]:

@@ -11,6 +11,7 @@ from workbench.lab.evals.locks import (
     LiveHashes,
     ProjectFiles,
     hash_of,
+    passed_on_a_model,
     read_lock,
     recording_hashes,
     revoke_lock,
@@ -56,6 +57,8 @@ class FileLock:
 
     def update(self, passed: Mapping[NamedCase, bool], used: LiveHashes, files: ProjectFiles) -> None:
         """Note which tests passed a live run and which did not. Rows that were not run stay as they were."""
+        if passed_on_a_model(files, self._path, self._hashes):  # that was paid for, and says more
+            return
         not_run = len(passed) < len(self._file.tests)
         kept = (
             [test for test, why in self.staleness(files).items() if not why and test not in passed] if not_run else []

@@ -26,7 +26,11 @@ from workbench.toolbox.versions import file_hash
 
 LOCK_VERSION = 1
 OUTDATED = "outdated"  # in place of the hash of a file that was saved while the test ran
-_HOW_TO_RUN_LIVE = "Run `workbench test` first or, with no key, `workbench test --model offline`"
+_HOW_TO_RUN_LIVE = (
+    "--offline runs nothing, and only checks that no file has changed since a pass. "
+    "Run `workbench test` first or, with no key, `workbench test --model offline`"
+)
+_PASSED_ON_A_MODEL = "it passed on a real model, not on the offline stand-in. Leave out --model offline"
 _PRIVATE_FILES = "a private file"  # one hash for all, since a lock goes into git. Other checkouts pass over it
 _IS_PASSED_OVER = re.compile(r"^\.|^__pycache__$|\.lock$")  # in a directory's listing
 Hashes = dict[str, str]  # by path in the agent folder, and one for "the model"
@@ -185,6 +189,11 @@ def revoke_lock(files: ProjectFiles, case_path: str, hashes: Hashes) -> None:
         (files.folder / _lock_path(case_path)).unlink(missing_ok=True)
 
 
+def passed_on_a_model(files: ProjectFiles, case_path: str, hashes: Hashes) -> bool:
+    """Whether `hashes` are for the stand-in, and the lock says that the same files passed on a real model."""
+    return staleness(files, case_path, hashes) == [_PASSED_ON_A_MODEL]
+
+
 def _model_change(then: str, now: str) -> str:
     """Explain two hashes of a model. A pass on the stand-in says nothing about a real model, nor the reverse."""
     if then == hash_of(OFFLINE):
@@ -193,7 +202,7 @@ def _model_change(then: str, now: str) -> str:
             "For a pass on your model, run `workbench test` with a key"
         )
     if now == hash_of(OFFLINE):
-        return "it passed on a real model, not on the offline stand-in. Leave out --model offline"
+        return _PASSED_ON_A_MODEL
     return "the model changed"
 
 

@@ -75,11 +75,16 @@ def first_skills(history: History) -> list[str]:
 
 
 async def _converse(runner: Runner, case: Case, helper: HelperModel) -> CaseRun:
-    """Have the helper play the user, until it ends the conversation or has used its turns."""
+    """Have the helper play the user, until it ends the conversation or has used its turns.
+
+    The offline stand-in cannot write, so it sends the user's description, once.
+    """
     session, branch = runner.session, runner.branch
     ended = partial(CaseRun, session, branch, runner=runner)
     if helper.model == OFFLINE:
-        return ended(None, user_problem="The offline stand-in cannot play the user. Set helper_model.")
+        if len(branch.history.messages) < case.max_turns:
+            session.add(User(origin="simulated", content=text_blocks(case.user)), branch.tip)
+        return ended(await runner.run())
     while len(branch.history.messages) < case.max_turns:
         try:
             text = await helper.play_user(case.user, {"conversation_so_far": dialogue(branch.history.steps)})

@@ -80,6 +80,7 @@ class Suite:
         if last_failed:
             self.tests = _last_failed(self.tests, runtime.folder)
         self.notices = [] if names else unused_files(runtime.agent)
+        self.notices += [notice for file in dict.fromkeys(test.file for test in self.tests) for notice in file.notices]
         self.runs_done = 0
         self._runtime = runtime
         self._pass_rate = pass_rate

@@ -21,7 +21,7 @@ from workbench.lab.scores import Score
 from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy
 from workbench.loop.runtime import AgentRuntime
-from workbench.providers.backend import ModelError
+from workbench.providers.backend import OFFLINE, ModelError
 from workbench.providers.forecast import TYPICAL_OUTPUT_TOKENS
 from workbench.session.effects import state_notes
 from workbench.session.spend import estimate_tokens
@@ -131,6 +131,8 @@ class CaseVariant:
         findings.expectations += judgement.expectations
         if judgement.cut and not case.expect.one_decision and findings.score.status != "unjudged":
             findings.warnings.append(judgement.cut_note)
+        if case.user and self.helper.model == OFFLINE:
+            findings.warnings.append("the offline stand-in played the user by sending `user` once, as written")
         if run.ran_out_of_turns:
             findings.warnings.append(f"the simulated user was stopped by max_turns = {case.max_turns}")
 
