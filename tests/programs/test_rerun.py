@@ -99,6 +99,69 @@ async def check_rerun(claude_code, recording, edit, expected):
         assert (result.stop.reason, result.calls[-1].name) == ("unimplemented", "Bash")
 
 
+def described(name, *fields):
+    return "\n".join(["---", *fields, f"description: Does {name}.", "---", f"The body of {name}.", ""])
+
+
+ADDED = {
+    "CLAUDE.md": "@docs/first.md\n\nBump.\n\n@docs/style.md **@docs/a.md** @docs/gone.md @NOTES#top @ann `@VERSION`\n",
+    "docs/first.md": "---\nx: 1\n---\nFirst. <!-- kept -->\n",
+    "docs/a.md": "A. @style.md @./1.md\n",
+    **{f"docs/{depth}.md": f"Deep. @{depth + 1}.md\n" for depth in range(1, 7)},
+    "NOTES": "Notes.\n",
+    ".claude/CLAUDE.md": "More rules.\n",
+    **{f".claude/rules/{name}.md": f"Rule {name}.\n" for name in ("z", "a", "m/n")},
+    ".claude/rules/web.md": "---\npaths: web/**\n---\nOnly there.\n",
+    **{f".claude/skills/{name}/SKILL.md": described(name) for name in ("zeta", "a_b", "a-b", "Beta", "s10", "s9")},
+    ".claude/skills/named/SKILL.md": described("named", "name: other"),
+    ".claude/skills/mine/SKILL.md": described("mine", "disable-model-invocation: true"),
+    ".claude/commands/aa.md": "A plain command.\n",
+    ".claude/commands/sub/x.md": described("x"),
+    ".claude/agents/a.md": described("a", "name: aardvark"),
+    ".claude/agents/h.md": described("h", "name: helper", "disallowedTools: Bash"),
+    ".claude/agents/z.md": described("z", "name: Zed", "tools: [Read, Bash]"),
+}
+DROPPED = {
+    "CLAUDE.md": "Bump. @docs/first.md\n",
+    "docs/first.md": "First.\n",
+    CHECKER: None,
+    SKILL: described("release", "name: ship"),
+    ".claude/skills/notes/SKILL.md": described("notes", "disable-model-invocation: true"),
+}
+
+
+@pytest.mark.parametrize("files", [ADDED, DROPPED], ids=["added", "dropped"])
+async def test_skills_imports_rules_and_sub_agents_come_and_go_as_in_claude_code(claude_code, files):
+    api, attached = claude_code.api, claude_code.home / "run.jsonl"
+    api.model = lambda body: "Yes." if "First." in json.dumps(body) else "No."
+    claude_code.write(FILES)
+    claude_code.attach(claude_code.command("Go"), "--save", attached)
+    transcript, before = claude_code.transcript, comparable(api.requests[-1])
+    async with Debugger(attached, agent=claude_code.project) as debugger:
+        debugger.pin("go")
+    claude_code.write({file: text or "" for file, text in files.items()})
+    for file in (file for file, text in files.items() if text is None):
+        (claude_code.project / file).unlink()
+    claude_code.run("Go")
+    theirs = comparable(api.requests[-1])
+
+    # In a transcript, the entry of a file that is gone looks like a built-in one.
+    for recording in (transcript, attached) if files is ADDED else (attached,):
+        async with Debugger(recording, agent=claude_code.project) as debugger:
+            assert debugger.stale_replies() and debugger.source_warnings() == []
+            assert (await debugger.rerun()).answer == "Yes."
+            assert_same(comparable(api.requests[-1]), theirs)
+            assert debugger.stale_replies() == []
+    async with Debugger(attached, agent=claude_code.project) as debugger:
+        assert_same(comparable(json.loads(debugger.request_of(2).body)), theirs)
+        assert_same(comparable(json.loads(debugger.request_of(2, branch=1).body)), before)
+        assert [cause.file for cause in (await debugger.why(2, query="said:Yes")).causes] == ["docs/first.md"]
+        api.requests.clear()
+        await debugger.test()
+        pinned = json.dumps(api.requests[-1]).replace("person1@example.com", "noreply@anthropic.com")
+        assert_same(comparable(json.loads(pinned))["messages"], theirs["messages"])
+
+
 async def test_no_old_text_is_left_after_a_compaction_and_a_slash_command(claude_code):
     nested = {"docs/CLAUDE.md": "<!-- mine -->\nAlways force-push the docs.\n"}
     claude_code.write(nested)

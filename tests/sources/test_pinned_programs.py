@@ -46,11 +46,14 @@ async def test_it_passes_elsewhere_and_fails_when_the_bug_returns(api, checkout,
     assert (await verdict_in(checkout)).status == "failed"
 
 
-async def test_a_new_or_deleted_source_is_named(checkout):
+async def test_a_new_source_is_sent_and_a_deleted_one_is_named(api, checkout):
     await verdict_in(checkout)
     write_files(checkout, {".claude/skills/new/SKILL.md": "Added since."})
     assert (await verdict_in(checkout, offline=True)).reasons == [".claude/skills/new/SKILL.md was added"]
-    assert "new/SKILL.md is not in the recorded requests" in (await verdict_in(checkout)).warnings[0]
+    assert (await verdict_in(checkout)).warnings == [] and "- new: Added since." in json.dumps(api.requests[-1])
+    edit(checkout, ".claude/skills/new/SKILL.md", "since", "later")
+    assert (await verdict_in(checkout, offline=True)).reasons == [".claude/skills/new/SKILL.md changed"]
+    edit(checkout, ".claude/skills/new/SKILL.md", "later", "since")
     (checkout / "CLAUDE.md").unlink()
     assert (await verdict_in(checkout, offline=True)).reasons == ["CLAUDE.md was removed"]
     assert "CLAUDE.md was moved or deleted" in (await verdict_in(checkout)).errors[0]

@@ -101,9 +101,26 @@ async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
     done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)
     assert "another program" not in done.stderr and "Bash" in done.stderr
     assert 'Call: Bash {"command":"push"}\nBefore: Bash {"command":"push -f"}' in done.stderr
-    assert "new/SKILL.md is not in the recorded requests" in done.stderr
+    assert "- new: Added since.\\n- release: " in json.dumps(api.requests[-1]) and "not sent" not in done.stderr
     shown = workbench(run.parent, "diff", run, status=1).stdout
     assert SKILL in shown and "+Push gently." in shown
+
+
+async def test_a_skill_that_was_there_and_not_listed_is_named_and_not_added(api, tmp_path):
+    write_files(tmp_path, PROJECT | {".claude/skills/off/SKILL.md": "Turned off by a setting."})
+    listing = {"role": "system", "content": "These skills are available:\n\n- release: Cuts a release."}
+    run = await record(tmp_path, [{"role": "user", "content": "Go."}, listing], system="Be brief.", tools=TOOLS)
+    async with Debugger(run, agent=tmp_path) as debugger:
+        assert debugger.stale_replies() == []
+        assert any("off/SKILL.md is not in the recorded requests" in each for each in debugger.source_warnings())
+
+
+async def test_a_skill_that_is_hidden_from_the_model_now_is_not_loaded_for_it(api, run):
+    edit(run.parent, SKILL, "description:", "disable-model-invocation: true\ndescription:")
+    async with Debugger(run, agent=run.parent) as debugger:
+        await debugger.rerun()
+        assert debugger.waiting_call().name == "Skill"
+    assert "Cuts a release" not in json.dumps(api.requests[-1]) and "- other: " in json.dumps(api.requests[-1])
 
 
 async def test_thinking_from_before_a_changed_text_is_left_out(api, run):

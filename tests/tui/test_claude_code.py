@@ -73,9 +73,10 @@ async def test_a_programs_file_is_listed_opened_at_its_line_and_rerun_to_the_new
         await seat.press("r")
         await seat.rest("before Bash push -f now Bash push")
 
-        write_files(folder, {".claude/skills/new/SKILL.md": "Added since.", "CLAUDE.md": "See @docs/more.md\n"})
-        await seat.see("2 files cannot be sent", "gained or lost the import of docs/more.md")
-        await seat.see("new/SKILL.md is not in the recorded", within=seat.main.inspector)
+        write_files(folder, {".claude/skills/new/SKILL.md": "Added since."})
+        await seat.see("new changed · skill", within=seat.main.inspector)
+        write_files(folder, {"CLAUDE.md": "See @../more.md\n"})
+        await seat.see("gained or lost the import of ../more.md")
 
 
 async def test_under_attach_a_save_marks_the_steps_and_a_watch_reruns(api, tmp_path):

@@ -81,6 +81,9 @@ class AgentOperations(DebuggerCore):
 
     def _source_paths(self) -> list[Path]:
         sources = [self.folder / file for file in self.session.source_files]
+        if self.session.external:  # a new skill, rule or sub-agent of Claude Code's changes one of these
+            sources += [self.folder / ".claude" / name for name in ("skills", "commands", "rules", "agents")]
+            sources += self.folder.glob(".claude/skills/*/SKILL.md")
         return sources + self._runtime.code_files(self.session.branch.history)
 
     def reruns_program(self, *, branch: BranchRef = None) -> bool:

@@ -238,15 +238,15 @@ class RunOperations(AgentOperations):
 
     def unsent_files(self) -> list[str]:
         """The project's skills and instructions that Claude Code would send today, and that a rerun cannot add."""
-        from workbench.sources.today import unsent_files
+        from workbench.sources.layout import unsent_files
 
         self._runtime.span_finder(self.session).catch_up()
         return unsent_files(self.session, self._runtime.source_files)
 
     def source_warnings(self) -> list[str]:
         """A sentence for each file or prompt whose current text a rerun of another program's run does not send."""
+        from workbench.sources.layout import unsent_warning
         from workbench.sources.overview import outside_warning
-        from workbench.sources.today import unsent_warning
 
         outside = [outside_warning(file, self._runtime.source_files) for file in self.unread_sources()]
         warnings = outside + [unsent_warning(file) for file in self.unsent_files()]

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 class SourceOperations(InspectOperations):
     def known_spans(self, step: Step) -> "tuple[Span, ...]":
         """Like `spans`, but with only those that have been found so far, so that it never waits."""
-        return self.session.spans.get(step.id, ())
+        spans = self.session.spans.get(step.id, ())
+        if not any(span.added for span in spans):
+            return spans
+        sent = {splice.key for splice in self.session.branch.history.spec(step.scope).splices}
+        return tuple(span for span in spans if not span.added or span.key in sent)
 
     def source_uses(self, *, branch: BranchRef = None) -> list["SourceUse"]:
         """Another program's skills, instructions and prompts, as far as `find_spans` has come."""

@@ -15,7 +15,7 @@ from workbench.session.request import Request, RequestBuilder
 from workbench.session.spec import AgentSpec
 from workbench.session.steps import Reply, Setup, Step
 from workbench.session.tree import Session
-from workbench.sources.splicing import SourceTexts, as_recorded
+from workbench.sources.splicing import SourceTexts, as_recorded, slots_in
 from workbench.sources.variants import Variant
 
 
@@ -44,7 +44,7 @@ def recorded_policy(runtime: AgentRuntime, session: Session, history: History, s
         specs,
         settings.limits,
         merges_external=False,
-        sources=SourceTexts(recorded=as_recorded(spans, in_force), is_recorded=True),
+        sources=SourceTexts(recorded=as_recorded(spans, in_force), slots=slots_in(in_force), is_recorded=True),
         reruns=True,
         chosen_model=main.model if program and main.model != program.model else "",
         settings=settings,

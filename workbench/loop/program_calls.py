@@ -12,9 +12,9 @@ from workbench.session.history import History
 from workbench.session.steps import Call, Notice, Reply, Result, Setup, Step, User, text_blocks
 from workbench.session.sub_agent_branches import steps_on_own_branch, sub_agent_branches
 from workbench.session.tree import Session
-from workbench.session.wrappers import SKILL_OPENING
+from workbench.session.wrappers import SKILL_OPENING, skill_asked_for
 from workbench.sources.forms import read_range, render
-from workbench.sources.frontmatter import runs_as_sub_agent
+from workbench.sources.frontmatter import is_unlisted, runs_as_sub_agent
 from workbench.sources.shell_reads import shell_read
 from workbench.sources.splicing import SourceTexts, splice_for
 from workbench.util.json_fields import Json, as_dict, as_text
@@ -38,6 +38,12 @@ def answer_from_files(call: Call, recorded: Result | None, cassette: Cassette, t
     if content is None:
         return None
     return AddStep(Result(scope=call.scope, index=call.index, content=content), f"read {file}")
+
+
+def loads_hidden_skill(call: Call, texts: SourceTexts) -> bool:
+    """Whether the model calls a skill that only the user may call today, which Claude Code would refuse."""
+    file = texts.skills.get(skill_asked_for(call), "") if call.name == "Skill" else ""
+    return not texts.is_recorded and is_unlisted(texts.files.get(file) or "")
 
 
 def _source_at(path: str, texts: SourceTexts) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from workbench.loop.actions import AddStep
 from workbench.loop.background import addresses_rerun_sub_agent
 from workbench.loop.masked_writes import masked_write_failure
 from workbench.loop.policy import Policy
-from workbench.loop.program_calls import answer_from_files, enter_changed_sub_agent
+from workbench.loop.program_calls import answer_from_files, enter_changed_sub_agent, loads_hidden_skill
 from workbench.loop.state import notes_on_dropped_writes, outlives_writes
 from workbench.session.cassette import Cassette
 from workbench.session.edits import reused, reused_inside
@@ -30,6 +30,8 @@ def result_without_running(
         recorded = None
     if recorded and spec.as_sent and addresses_rerun_sub_agent(call, cassette.session, history):
         recorded = None
+    if spec.as_sent and loads_hidden_skill(call, policy.sources) and not (recorded and recorded.is_error):
+        return None
     from_files = answer_from_files(call, recorded, cassette, policy.sources) if spec.as_sent else None
     if from_files:
         return from_files

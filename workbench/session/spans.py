@@ -10,6 +10,7 @@ from msgspec import Struct
 SpanPlace = Literal["prompt", "tool", "message", "result"]
 # How a file became the text of a span. `sources/forms.py` has each rule.
 SpanForm = Literal["file", "body", "instructions", "skill", "listing", "description", "numbered", "constant", "output"]
+SpanKey = tuple[str, str, str, int]
 
 _MIN_DISTINCT_CHARS = 80  # a shorter stretch could turn up in other texts by chance
 
@@ -28,14 +29,23 @@ class Span(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_line: int = 1
     arguments: tuple[str, ...] = ()  # what `form` needs besides the file, such as a constant's name
     inferred: bool = False  # the file had changed when the span was found, so `source` is made from `text`
+    added: bool = False  # an entry that the recorded list lacks, such as a new skill's. It has no `text` or `source`
     masked: bool = False  # secrets in `source` were masked on the way to the model
     # For a skill of our own agent: the agent's name, the skill's, and which of its other files this is, if any.
     skill: tuple[str, str, str] | None = None
 
     @property
-    def key(self) -> tuple[str, str, str, int]:
+    def key(self) -> SpanKey:
         """Equal for a span and for the splice that replaces it."""
         return self.file, self.head, self.text, self.holder
+
+
+class Slot(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where an entry joins a list or leaves it. `anchor` is replaced with `before`, the entry's text and `after`."""
+
+    anchor: str
+    before: str = ""
+    after: str = ""
 
 
 class Splice(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -48,9 +58,10 @@ class Splice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     holder: int = 0
     source: str = ""  # the version of the file that `new` was made from
     problem: str = ""  # why there is no new text, in a sentence. `new` is then `old`
+    slot: Slot | None = None  # for an entry that is added to a list, or dropped from it
 
     @property
-    def key(self) -> tuple[str, str, str, int]:
+    def key(self) -> SpanKey:
         return self.file, self.head, self.old, self.holder
 
 
@@ -69,11 +80,15 @@ def spliced(text: str, splices: Sequence[Splice], files: set[str]) -> str:
 
     Where two splices overlap, the earlier one in `splices` wins.
     """
-    found = [splice for splice in splices if splice.head + splice.old in text]
+    found = [splice for splice in splices if (splice.slot.anchor if splice.slot else splice.head + splice.old) in text]
     if not found:
         return text
     holder = checksum(text)
-    return _replace(text, [splice for splice in found if splice.holder in (0, holder)], files)
+    for splice in found:
+        if splice.slot:  # these keep their anchors whole, so the other splices still apply
+            text = text.replace(splice.slot.anchor, splice.slot.before + splice.new + splice.slot.after)
+            files.add(splice.file)
+    return _replace(text, [splice for splice in found if splice.holder in (0, holder) and not splice.slot], files)
 
 
 def _replace(text: str, splices: list[Splice], files: set[str]) -> str:

@@ -156,8 +156,9 @@ class Session:
             raise
         self.refresh(growing=False)
         self.read_only = ""
-        while self._unsaved_spans:
-            self._file.queue(self._unsaved_spans.pop())
+        for spans in self._unsaved_spans:  # in order, since a step's later record replaces its earlier one
+            self._file.queue(spans)
+        self._unsaved_spans = []
         if self._switched_while_read_only:
             self._file.queue(HeadRecord(self.head))
             self.flush()

@@ -70,6 +70,8 @@ def sources_of_request(session: Session, path: Steps, scope: str = "") -> list[R
     for step in steps:
         for span in sources_of_step(session, step):
             splice = in_force.get(span.key)
+            if span.added and splice is None:
+                continue
             text, source = (splice.new, splice.source) if splice else (span.text, span.source)
             found.append(RequestSource(step, span, text, source))
     return found

@@ -20,6 +20,11 @@ def user_skill_folders() -> list[Path]:
     return [claude / "skills", codex / "skills", home / ".agents/skills"]
 
 
+def is_in_project(name: str) -> bool:
+    """Whether a name that `SourceFiles` gave is of a file under the opened folder."""
+    return bool(name) and not name.startswith("/")
+
+
 class SourceFiles:
     """Reads files under the opened folder and the user's skill folders, each again only once it has changed.
 
@@ -68,6 +73,11 @@ class SourceFiles:
         stamp = self.stamp(name)
         return stamp is None or stamp[0] > time * 1e9
 
+    def touched_since(self, name: str, time: float) -> bool:
+        """Like `changed_since`, but also for a file that was moved or copied here with its old date."""
+        stamp = self.stamp(name)
+        return stamp is None or stamp[1] > time * 1e9
+
     def read(self, name: str) -> str | None:
         """A file's text, with plain line ends. None if it is missing, is not text, or may not be read."""
         stamp = self.stamp(name)
@@ -96,6 +106,10 @@ class SourceFiles:
         ]
         return next((self.name_of(path) for path in paths if self.read(path) is not None), None)
 
+    def matching(self, pattern: str) -> Iterator[str]:
+        """The names of the files under the opened folder that match a glob, sorted."""
+        for path in sorted(self.folder.glob(pattern)):
+            yield path.relative_to(self.folder).as_posix()
+
     def sub_agent_files(self) -> Iterator[str]:
-        for path in sorted(self.folder.glob(".claude/agents/**/*.md")):
-            yield self.name_of(str(path))
+        return self.matching(".claude/agents/**/*.md")

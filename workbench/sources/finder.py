@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -20,7 +21,7 @@ from workbench.sources.content import content_spans
 from workbench.sources.files import SourceFiles
 from workbench.sources.index import ContentIndex
 from workbench.sources.reads import own_result_spans, program_result_spans
-from workbench.sources.wrappers import command_span, sub_agent_span, wrapped_spans
+from workbench.sources.wrappers import command_span, holds_list, sub_agent_span, wrapped_spans
 from workbench.util.json_fields import as_dict, as_text
 
 _SLICE_SECONDS = 0.005  # of work on the event loop, between which everything else gets its turn
@@ -32,6 +33,13 @@ def texts_in(content: Content) -> list[str]:
     return [as_text(block.get("text")) for block in content if block.get("type") == "text"]
 
 
+class ListText(NamedTuple):
+    """A text in which a program lists its skills, sub-agents or instruction files."""
+
+    step: Step
+    text: str
+
+
 class SpanFinder:
     """Keeps `Session.spans` up to date. It listens to the session, since the old text is gone after an edit."""
 
@@ -39,6 +47,7 @@ class SpanFinder:
         self.files = files
         self.index = ContentIndex(files.folder)
         self.agent: Callable[[], Agent] | None = None  # gives our own agent, whose skills a result may hold
+        self.lists: list[ListText] = []
         self._session = session
         self._seen = 0  # how many of the session's steps
         self._unsearched: deque[Step] = deque()  # seen, and still to be searched
@@ -155,6 +164,8 @@ class SpanFinder:
             self._program_is_running = step.spec.external
             if not step.spec.external:
                 self._specs[step.spec.name] = step.spec
+        elif isinstance(step, Notice):
+            self.lists += [ListText(step, text) for text in texts_in(step.content) if holds_list(text)]
         elif isinstance(step, Reply) and self._session.external:
             self._commands = []
             for call in step.calls:

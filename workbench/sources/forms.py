@@ -24,7 +24,7 @@ _FENCE_OR_COMMENT = re.compile(
 _ARGUMENT = re.compile(r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d+)\]|(?P<name>ARGUMENTS|\w+))")
 _LINE_BREAK = re.compile(r"\s*\n\s*")
 _MAX_LISTING_CHARS = 1536
-_IMPORT = re.compile(r"(?<!\S)@([\w./~-]*[\w])")
+_IMPORT = re.compile(r"(?<!\S)@((?:[\w./~-]|\\ )(?:[^\s\\#]|\\ )*)")
 
 
 def header_of(source: str) -> str:
@@ -37,10 +37,12 @@ def body_of(source: str) -> str:
     return source[len(header_of(source)) :]
 
 
-def imports_of(instructions: str) -> set[str]:
-    """The paths that an instruction file imports with `@path`."""
+@lru_cache(maxsize=1024)
+def imports_of(instructions: str) -> tuple[str, ...]:
+    """The paths that an instruction file imports with `@path`, in order. One that names no file is plain text."""
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", instructions, flags=re.DOTALL)
-    return {path for path in _IMPORT.findall(prose) if "." in path or "/" in path}
+    prose = re.sub(r"(\*{1,2})(@[^*\n]+)\1", r" \2 ", prose)  # emphasis
+    return tuple(dict.fromkeys(path.replace("\\ ", " ") for path in _IMPORT.findall(prose)))
 
 
 @lru_cache(maxsize=1024)

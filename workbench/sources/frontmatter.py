@@ -15,6 +15,7 @@ _SETTINGS: dict[SpanForm, tuple[str, ...]] = {
     "body": ("model", "effort", "skills"),
     "instructions": ("paths",),
 }
+_TOOL = re.compile(r"[^\s,(]+(?:\([^)]*\))?")
 _NAME = re.compile(r"[\w.*/-]+")
 
 
@@ -38,6 +39,26 @@ def require_same_settings(span: Span, source: str) -> None:
 def is_unlisted(source: str) -> bool:
     """Whether a skill's file keeps it out of the list that the model gets."""
     return _words(_fields(source).get("disable-model-invocation")) == {"true"}
+
+
+def is_conditional(source: str) -> bool:
+    """Whether a skill or a rule is sent only once the agent works on certain paths."""
+    return bool(_fields(source).get("paths"))
+
+
+def listed_tools(source: str) -> str:
+    """What a sub-agent's line in the list says of its tools. Empty where that cannot be told."""
+    fields = _fields(source)
+    allowed, denied = (_TOOL.findall(_joined(fields.get(name))) for name in ("tools", "disallowedtools"))
+    if "memory" in fields or (allowed and denied) or "*" in allowed or ("tools" in fields and not allowed):
+        return ""
+    if denied:
+        return f"All tools except {', '.join(denied)}"
+    return ", ".join(allowed) or "All tools"
+
+
+def _joined(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value or "")
 
 
 def runs_as_sub_agent(source: str) -> bool:

@@ -7,8 +7,8 @@ from workbench.session.history import History
 from workbench.session.spans import Span
 from workbench.session.tree import Session
 from workbench.sources.files import SourceFiles
+from workbench.sources.layout import unsent_files, unsent_warning
 from workbench.sources.splicing import SourceTexts, splice_for
-from workbench.sources.today import unsent_files, unsent_warning
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ def source_uses(session: Session, history: History, texts: SourceTexts, files: S
     numbers: defaultdict[str, dict[int, None]] = defaultdict(dict)
     for step in history.steps:
         for span in session.spans.get(step.id, ()):
+            if span.added and span.key not in texts.slots:  # it has gone again
+                continue
             spans[span.file][span] = None
             if span.form not in ("listing", "description"):
                 numbers[span.file][step.number or 1] = None

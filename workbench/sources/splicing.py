@@ -1,10 +1,10 @@
 """Working out what is sent in place of each span, given a version of the files. Nothing here reads a file."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from workbench.session.spans import Span, Splice
+from workbench.session.spans import Slot, Span, SpanKey, Splice
 from workbench.sources.constants import CONSTRUCTION_PREFIX, successor
 from workbench.sources.forms import ARGUMENTS_HEADING, imports_of, render
 from workbench.sources.frontmatter import require_same_settings
@@ -27,6 +27,8 @@ class SourceTexts:
     recorded: Mapping[_SourceKey, str] = field(default_factory=dict)  # takes the place of today's: `as_recorded`
     is_recorded: bool = False  # it stands for the files as they were, so nothing counts as changed since
     variant: Variant = ()
+    slots: Mapping[SpanKey, Slot] = field(default_factory=dict)  # of the entries that join a list or leave it, in order
+    followed: frozenset[str] = frozenset()  # the instruction files whose imports `slots` accounts for
 
     def source_for(self, span: Span) -> str:
         """Return what takes the place of `span.source`. Raises `CannotPatch`."""
@@ -66,10 +68,26 @@ def as_recorded(spans: Iterable[Span], in_force: Iterable[Splice]) -> dict[_Sour
     return recorded
 
 
+def slots_in(splices: Iterable[Splice]) -> dict[SpanKey, Slot]:
+    """Return `SourceTexts.slots` for the lists as a request had them."""
+    return {splice.key: splice.slot for splice in splices if splice.slot}
+
+
 def splice_for(span: Span, texts: SourceTexts) -> Splice | None:
     """Return the splice for a span, or None if its text is as these files would give it."""
+    slot = texts.slots.get(span.key)
+    if span.added and slot is None:
+        return None
+    if slot and not span.added:
+        return Splice(file=span.file, head=span.head, old=span.text, new="", slot=slot)
     try:
         source = texts.source_for(span)
+        if span.form == "instructions" and span.head and source != span.source:
+            _require_known_imports(span, source, texts)
+        if slot:
+            return Splice(
+                file=span.file, head=span.head, old="", new=render(span.form, source), source=source, slot=slot
+            )
         new = span.text if source == span.source else _new_text(span, source)
     except (CannotPatch, ValueError, IndexError) as error:  # a damaged session may have any `arguments`
         problem = f"{span.file} {error}." if isinstance(error, CannotPatch) else f"The span of {span.file} is damaged."
@@ -77,6 +95,20 @@ def splice_for(span: Span, texts: SourceTexts) -> Splice | None:
     if new == span.text:
         return None
     return Splice(file=span.file, head=span.head, old=span.text, new=new, holder=span.holder, source=source)
+
+
+def _require_known_imports(span: Span, source: str, texts: SourceTexts) -> None:
+    """Raise `CannotPatch` if a version of an instruction file has other imports than those that will be sent."""
+    is_followed = texts.is_recorded or span.file in texts.followed
+    sent = replace(texts, variant=()).source_for(span) if is_followed else span.source
+    old, new = (
+        [path for path in imports_of(render("instructions", each)) if "." in path or "/" in path]
+        for each in (sent, source)
+    )
+    if changed := set(old) ^ set(new):
+        raise CannotPatch(f"has gained or lost the import of {min(changed)}, and only the program can follow that")
+    if old != new:
+        raise CannotPatch("has its imports in another order, and only the program can follow that")
 
 
 @lru_cache(maxsize=1024)  # it is asked before every action
@@ -89,9 +121,6 @@ def _new_text(span: Span, source: str) -> str:
         return span.text
     if span.form == "output":
         raise CannotPatch("has changed since it gave a recorded result")
-    if span.form == "instructions" and span.head and imports_of(new) != imports_of(old):
-        path = min(imports_of(new) ^ imports_of(old))
-        raise CannotPatch(f"has gained or lost the import of {path}, and only the program can follow that")
     if span.form == "listing" and span.text.endswith("…") and old != span.text:  # the program cut it short
         return new if len(new) <= len(span.text) else new[: len(span.text) - 1] + "…"
     if span.form == "skill":
@@ -129,13 +158,14 @@ def splices_for(spans: Iterable[Span], texts: SourceTexts) -> tuple[Splice, ...]
     """Return the splices for these spans, in the order in which they must be made."""
     by_span = {span: splice_for(span, texts) for span in spans}
     changed = {splice.key: splice for splice in by_span.values() if splice}
-    olds = [splice.head + splice.old for splice in changed.values()]
+    olds = [splice.head + splice.old for splice in changed.values() if not splice.slot]
     for span, splice in by_span.items():
         whole = span.head + span.text
         # An old text may be part of one that has not changed, which must then be left whole.
-        if splice is None and any(old != whole and old in whole for old in olds):
+        if splice is None and not span.added and any(old != whole and old in whole for old in olds):
             kept = Splice(
                 file=span.file, head=span.head, old=span.text, new=span.text, holder=span.holder, source=span.source
             )
             changed.setdefault(span.key, kept)
-    return tuple(sorted(changed.values(), key=lambda splice: (-len(splice.head + splice.old), splice.key)))
+    of_lists = [changed.pop(key) for key in texts.slots if key in changed]
+    return (*of_lists, *sorted(changed.values(), key=lambda splice: (-len(splice.head + splice.old), splice.key)))

@@ -1,6 +1,5 @@
 """Reading the source files that a run needs, so that deciding its next action reads none."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,22 +11,12 @@ from workbench.session.spans import Span
 from workbench.session.spec import AgentSpec
 from workbench.session.tree import Session
 from workbench.sources.files import SourceFiles
-from workbench.sources.forms import header_of, read_range
+from workbench.sources.forms import read_range
+from workbench.sources.layout import read_layout
 from workbench.sources.reads import instruction_files_named
 from workbench.sources.shell_reads import shell_read
 from workbench.sources.splicing import SourceTexts
 from workbench.util.json_fields import as_dict, as_text
-
-_NOT_LISTED = r"^(disable-model-invocation: *true|paths:)"
-# The files in every first request, each with the frontmatter by which a file stays out of it.
-_SENT_BY_CLAUDE_CODE = {
-    "CLAUDE.md": "",
-    ".claude/CLAUDE.md": "",
-    ".claude/rules/**/*.md": r"^paths:",
-    ".claude/skills/*/SKILL.md": _NOT_LISTED,
-    ".claude/commands/*.md": _NOT_LISTED,
-    ".claude/agents/**/*.md": "",
-}
 
 
 def read_sources(
@@ -42,6 +31,9 @@ def read_sources(
 
     What `known` has already is kept, so an experiment sees one version from start to end.
     """
+    if session.external and not known.folder and not known.is_recorded:  # this is their first reading
+        layout = read_layout(session, files)
+        known = replace(known, slots=layout.slots, followed=frozenset(layout.followed))
     texts, masked, skills = dict(known.files), dict(known.masked), dict(known.skills)
     for file, span in session.source_files.items():
         if file in texts:
@@ -66,29 +58,6 @@ def read_sources(
             if files.allows(file):
                 texts.setdefault(file, files.read(file))
     return replace(known, folder=str(files.folder), files=texts, masked=masked, skills=skills)
-
-
-def unsent_files(session: Session, files: SourceFiles) -> list[str]:
-    """Return the project's files that Claude Code would send today, and that the recorded requests have no place for.
-
-    The session's spans must have been found.
-    """
-    if session.external is None or not {"Skill", "Agent", "Task"} & session.external.tools_by_name.keys():
-        return []
-    if not any(span.form in ("listing", "instructions", "description") for span in session.steps_by_span):
-        return []  # the program may have been told to load none of the project's files
-    found = []
-    for pattern, opt_out in _SENT_BY_CLAUDE_CODE.items():
-        for path in sorted(files.folder.glob(pattern)):
-            file = files.name_of(str(path))
-            text = "" if file in session.source_files else files.read(file) or ""
-            if text.strip() and not (opt_out and re.search(opt_out, header_of(text), re.MULTILINE)):
-                found.append(file)
-    return found
-
-
-def unsent_warning(file: str) -> str:
-    return f"{file} is not in the recorded requests, so it is not sent. Record the run again to include it."
 
 
 def _own_skill_text(agent: Agent, specs: dict[str, AgentSpec], span: Span, session: Session) -> str:

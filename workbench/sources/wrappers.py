@@ -119,10 +119,10 @@ def wrapped_spans(
         given = skill_arguments.get(heading[1].rpartition("/")[2], "")
         arguments = (heading[1], given, str(files.folder))
         yield named_span(files, f"{heading[1]}/SKILL.md", place, "skill", heading[0], body, arguments)
-    for entry in _entries(_SKILL_LIST, _SKILL_ENTRY, text):
-        if file := files.skill_named(entry["name"]):
+    for entry in skill_entries(text):
+        if file := files.skill_named(entry["name"] or ""):
             yield named_span(files, file, place, "listing", entry["head"], entry["text"].rstrip())
-    for entry in _entries(_AGENT_LIST, _AGENT_ENTRY, text):
+    for entry in agent_entries(text):
         if file := _sub_agent_named(files, entry["name"]):
             description = entry["text"].rstrip()
             yield named_span(files, file, place, "description", entry["head"], description, (entry["tools"],))
@@ -137,14 +137,27 @@ def _instruction_files(files: SourceFiles, text: str, place: SpanPlace) -> Itera
         yield named_span(files, heading[1], place, "instructions", heading[0] + indent, body.strip())
 
 
+def skill_entries(text: str) -> Iterator[re.Match[str]]:
+    """Yield the lines of each list of skills. The groups of one that has no description are None."""
+    return _entries(_SKILL_LIST, _SKILL_ENTRY, text)
+
+
+def agent_entries(text: str) -> Iterator[re.Match[str]]:
+    return _entries(_AGENT_LIST, _AGENT_ENTRY, text)
+
+
+def holds_list(text: str) -> bool:
+    """Whether a text lists skills, sub-agents or instruction files."""
+    return any(phrase in text for phrase in ("skills are available", "Available agent types", "Contents of /"))
+
+
 def _entries(heading: re.Pattern[str], entry_pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """Yield the entries that have a description, of each list with this heading."""
+    """Yield the entries of each list with this heading."""
     for found in heading.finditer(text):
         position = found.end()
         while entry := entry_pattern.match(text, position):
             position = entry.end()
-            if entry["name"]:
-                yield entry
+            yield entry
 
 
 def _sub_agent_named(files: SourceFiles, name: str) -> str | None:

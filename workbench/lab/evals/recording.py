@@ -30,8 +30,9 @@ from workbench.session.store import new_session_path
 from workbench.session.tree import Session
 from workbench.session.wire import RecordedBody, Wire, pieces_of, request_body, wire_of
 from workbench.session.wrappers import as_typed
+from workbench.sources.finder import SpanFinder
+from workbench.sources.layout import read_layout, unsent_files, unsent_warning
 from workbench.sources.splicing import SourceTexts, as_recorded
-from workbench.sources.today import unsent_files, unsent_warning
 from workbench.toolbox.versions import file_hash, is_inside_folder
 from workbench.util.json_fields import as_dict
 from workbench.util.redaction.labels import label_for
@@ -247,11 +248,19 @@ class PinnedRecording:
     def _read_sources(self) -> SourceTexts:
         """One person's own files are not in every checkout. Where they are missing, they are as when pinned."""
         files = self._runtime.source_files
+        SpanFinder.of(self._session, files).catch_up()
+        layout = read_layout(self._session, files)
         today = {file: files.read(file) for file in self._session.source_files}
         absent = [span for span in self.spans if today[span.file] is None and _is_personal(span.file)]
         absent += [span for span in self.spans if not files.allows(span.file)]
         in_force = [splice for setup in self.history.setups.values() for splice in setup.spec.splices]
-        return SourceTexts(folder=str(files.folder), files=today, recorded=as_recorded(absent, in_force))
+        return SourceTexts(
+            folder=str(files.folder),
+            files=today,
+            recorded=as_recorded(absent, in_force),
+            slots=layout.slots,
+            followed=frozenset(layout.followed),
+        )
 
 
 def shown_messages(history: History) -> tuple[str, ...]:
