@@ -56,10 +56,10 @@ def session_keys(home: Home, steps: int) -> Costs:
         terminal.press("i@@markdown=9@@" + KEYS[1], KEYS[1])
         yield "Send a first message", press(terminal, "\r", SHORT_MARK)
         leave_box(terminal)
-        for work, key, title in (("why", "W", "Why: what"), ("samples", "s", "was it luck"), ("pin", "T", "as a test")):
-            yield f"Open the form for {work}", press(terminal, key, title)
+        for work, key, last in (("why", "W", "Estimated"), ("samples", "s", "Estimated"), ("pin", "T", "it expects")):
+            yield f"Open the form for {work}, filled in", press(terminal, key, last)
             close(terminal)
-        from_palette(terminal, "Rerun with tools live", "Rerun another way")
+        terminal.press("G", "Rerun another way")
         yield "Start a rerun with the model recorded", press(terminal, "m", f"{BRANCHES + 1} of")
 
 
@@ -97,3 +97,8 @@ def transcript(home: Home, megabytes: int) -> Costs:
 def samples(home: Home, count: int) -> Costs:
     call = inputs.long_session(home, 1000).path()[-3].number
     yield "`rerun --samples`, in 1,000 steps", home.run("rerun", SESSION, "--from", str(call), "--samples", str(count))
+    with home.screen(SESSION, showing=LAST_MARK) as terminal:
+        leave_box(terminal)
+        terminal.press("s", "Estimated")
+        terminal.press(f"{count}\t\t\t\t{call}", f"from step {call}")
+        yield "The same on the screen", press(terminal, "\r", "open a sample")

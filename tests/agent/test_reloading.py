@@ -6,7 +6,9 @@ import threading
 
 import psutil
 
+from tests.support.agents import write_files
 from tests.support.rig import Rig, until
+from workbench.agent.files import FolderScan
 from workbench.util import collector
 
 PROMPT = {"prompts/system.md": "Help."}
@@ -56,3 +58,20 @@ async def test_asking_a_model_leaves_the_collector_alone(tmp_path, api, monkeypa
             await rig.ask()
     rig.session.close()
     assert calls == ["disable", "freeze", "enable"] * 2  # once for the SDK, and once for the prices
+
+
+def test_a_scan_made_again_equals_a_new_one_after_any_kind_of_save(tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.agent.files._CLOCK_TICK_NS", -(10**9))  # or a folder this new is always listed
+    write_files(tmp_path, PROMPT | {"skills/a/SKILL.md": "A."})
+    scan = FolderScan(tmp_path)
+    saves = [
+        lambda: write_files(tmp_path, {"skills/a/SKILL.md": "Written in place."}),
+        lambda: (tmp_path / "prompts/system.md").unlink(),
+        lambda: write_files(tmp_path, {"tools/new.py": "", "skills/b/SKILL.md": "B."}),
+    ]
+    for save in saves:
+        save()
+        before, scan = scan, scan.again()
+        assert scan.stamps == FolderScan(tmp_path).stamps != before.stamps
+        assert scan.is_current() and not before.is_current()
+    assert (scan.prompt, scan.tools, len(scan.skills)) == (None, ["tools/new.py"], 2)

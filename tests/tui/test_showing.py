@@ -1,5 +1,6 @@
 """What is on the screen: any text, at any size, reached by key or mouse."""
 
+import json
 import re
 from pathlib import Path
 
@@ -228,3 +229,30 @@ async def test_the_menu_lists_what_applies_and_a_search_finds_the_rest(bare):
         assert "Cancel at once" not in seat.text()
         await seat.fill("Commands", "go to the inspector", "enter")
         await seat.until(lambda: seat.main.inspector.has_class("focused"))
+
+
+def test_a_long_line_of_json_is_cut_between_characters_and_loses_none():
+    word = "한글" * 9000
+    lines = [
+        strip.text for block in blocks.data(json.dumps({"k": word}, ensure_ascii=False)) for strip in block.lines(60)
+    ]
+    assert "".join("".join(lines).split()) == f'{{"k":"{word}"}}'
+    assert lines[2].startswith("  ")
+
+
+async def test_a_small_screen_keeps_the_words_that_tell_steps_apart(api, bare):
+    reads = [call("read", path=f"/home/someone/work/project/src/{name}.py") for name in ("first", "second")]
+    api.say(*reads, "Your order is lost, so I have paid it back.", "Your order is late, so I have paid nothing.")
+    async with seated(bare, size=(80, 24)) as seat:
+        await seat.send("Where is it?")
+        await seat.rest("paid it back", "ready")
+        await seat.see("read …/first.py", "read …/second.py", within=seat.main.history)
+        await seat.press("escape", "G")
+        await seat.answer("From the selected step", "s")
+        await seat.rest("paid nothing", "ready")
+        await seat.press("d")
+        await seat.answer("Diff against", "enter")
+        await seat.see("They differ", "1 user Where is it?", "first divergence")
+        segments = [segment for strip in seat.app.screen._compositor.render_strips() for segment in strip]
+        stressed = " ".join(segment.text.strip() for segment in segments if segment.style and segment.style.bold)
+        assert "lost" in stressed and "late" in stressed and "have" not in stressed

@@ -1,5 +1,6 @@
 """Which files make up an agent, and reading them."""
 
+import copy
 import os
 import re
 import time
@@ -162,6 +163,21 @@ class FolderScan:
         self._dependencies = rescan._dependencies
         self._stamps_are_reliable = rescan._stamps_are_reliable
         return True
+
+    def again(self) -> "FolderScan":
+        """Return a scan of the folder as it is now. If files were only written in place, no directory is listed."""
+        if self.agents or self.links or not self._stamps_are_reliable:
+            return FolderScan(self.folder)
+        scan = copy.copy(self)
+        scan.stamps, scan._dependencies = self.stamps.copy(), self._dependencies.copy()
+        for path, old_stamp in self._dependencies.items():
+            stamp = _stamp_of(_status(path))
+            if stamp != old_stamp:
+                name = path.removeprefix(self._root)
+                if stamp is None or name not in self.stamps:
+                    return FolderScan(self.folder)
+                scan.stamps[name] = scan._dependencies[path] = stamp
+        return scan
 
     def _add_agent(self, path: str, inner: "FolderScan") -> None:
         self._dependencies |= inner._dependencies

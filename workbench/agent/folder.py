@@ -97,7 +97,8 @@ def load_agent(folder: Path, previous: Agent | None = None) -> Agent:
     if not folder.is_dir():
         raise InputError(f"There is no agent folder {folder}.")
     opened = folder.resolve()
-    return _load(FolderScan(opened), _Context(opened, readable=(opened,), variables={}), previous)
+    scan = previous.scan.again() if previous and previous.scan.folder == opened else FolderScan(opened)
+    return _load(scan, _Context(opened, readable=(opened,), variables={}), previous)
 
 
 class _Context(NamedTuple):

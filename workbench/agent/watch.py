@@ -91,7 +91,7 @@ async def saves(folder: Path, other_files: Callable[[], Iterable[Path]] = tuple)
     yield
     while True:
         await _until_changed(scan, others)
-        before, scan = scan, FolderScan(folder)
+        before, scan = scan, scan.again()
         others.look()
         if scan.stamps != before.stamps or others.changed:
             others.changed = False

@@ -52,14 +52,20 @@ def pretty(value: Any) -> str:
     return msgspec.json.format(canonical(value)).decode()
 
 
+def indented_json(text: str) -> bytes | None:
+    """Indent `text` if it is JSON on one line. The result is left as UTF-8, since decoding it takes as long again."""
+    if not text.startswith(("{", "[")) or "\n" in text.rstrip():
+        return None
+    try:
+        return msgspec.json.format(text.encode())
+    except (ValueError, RecursionError):
+        return None
+
+
 def readable(text: str) -> str:
     """Indent `text` if it is JSON on one line. Return any other text as it is."""
-    if not text.startswith(("{", "[")) or "\n" in text.rstrip():
-        return text
-    try:
-        return msgspec.json.format(text)
-    except (ValueError, RecursionError):
-        return text
+    indented = indented_json(text)
+    return indented.decode() if indented else text
 
 
 def text_diff(before: str, after: str) -> list[str]:

@@ -33,7 +33,6 @@ from workbench.loop.consent import EVERY_TOOL, Consent
 from workbench.providers.client import ModelClient, missing_credentials
 from workbench.session.api_rules.blocks import safe_name
 from workbench.session.cassette import Cassette
-from workbench.session.effects import files_run
 from workbench.session.history import History
 from workbench.session.spec import DEFAULT_MODEL, RESPONSES_PREFIX, AgentSpec, Tool
 from workbench.session.steps import Stop
@@ -211,13 +210,13 @@ class AgentRuntime:
     def _with_file_hashes(self, policy: "Policy", session: Session, history: History) -> "Policy":
         hashes: dict[tuple[str, str], str] = {}
         for each in (history, *Cassette(session, history).left):
-            for agent, path in files_run(each) - hashes.keys():
+            for agent, path in each.files_run - hashes.keys():
                 hashes[agent, path] = file_hash(self.agent_named(agent).folder / path) if is_inside_folder(path) else ""
         return replace(policy, file_hashes=hashes) if hashes else policy
 
     def code_files(self, history: History) -> list[Path]:
         """The scripts that a branch has run and the modules that the tools have imported, whose saves matter too."""
-        files = {(agent, path) for agent, path in files_run(history) if is_inside_folder(path)}
+        files = {(agent, path) for agent, path in history.files_run if is_inside_folder(path)}
         files |= {(agent, path) for agent, toolbox in self.toolboxes.items() for path in toolbox.modules}
         return [self.agent_named(agent).folder / path for agent, path in files]
 

@@ -27,8 +27,6 @@ class _CallIndex:
 
     def __init__(self) -> None:
         self.indexed = 0
-        self.steps_seen = 0
-        self.files_run: set[tuple[str, str]] = set()
         self.by_name: defaultdict[str, list[ToolInvocation]] = defaultdict(list)
 
 
@@ -37,6 +35,9 @@ _indexes: WeakKeyDictionary[History, _CallIndex] = WeakKeyDictionary()
 
 def answered_calls(history: History, agent: str, names: Iterable[str]) -> list[ToolInvocation]:
     """One agent's calls of these tools, in the order in which they were answered. An injected error does not count."""
+    names = list(names)
+    if not names:  # as for an agent that only reads
+        return []
     index = _indexes.setdefault(history, _CallIndex())
     for invocation in history.invocations[index.indexed :]:
         index.by_name[invocation.call.name].append(invocation)
@@ -65,17 +66,6 @@ def notes_on(calls: Sequence[NamedCall], sentence: str) -> tuple[str, ...]:
     if len(calls) > MAX_NAMED_WRITES:
         names.insert(0, "An earlier write")
     return tuple(sentence.format(name) for name in names)
-
-
-def files_run(history: History) -> set[tuple[str, str]]:
-    """The agent and the path of each file that is among the `ran_files` of a result on this path."""
-    index = _indexes.setdefault(history, _CallIndex())
-    for step in history.steps[index.steps_seen :]:
-        if isinstance(step, Result) and step.ran_files:
-            for invocation in history.by_step.get(step.id, ()):
-                index.files_run.update((invocation.spec.name, path) for path in step.ran_files)
-    index.steps_seen = len(history.steps)
-    return index.files_run
 
 
 def state_notes(steps: Iterable[Step]) -> list[str]:

@@ -104,6 +104,7 @@ class History:
         self.external: dict[str, AgentSpec] = {}  # the last agent that another program used, by scope
         self.entered: dict[str, int] = {}  # the id of the message that last opened each sub-agent's scope
         self.succeeded: set[str] = set()  # the names of the tools that have given a result without an error
+        self.files_run: set[tuple[str, str]] = set()  # the agent and the path of each of the results' `ran_files`
         self.untrusted: Result | None = None  # the last result that holds untrusted output
         self.spend = Spend()
         self.seconds = 0.0  # spent working; pauses do not count
@@ -169,12 +170,15 @@ class History:
                 answers.append(invocation.answer)
         return answers
 
-    def _same_calls(self, call: Call, tool: Tool | None) -> list[ToolInvocation]:
+    def index_essential_keys(self) -> None:
+        """Bring the index that `answers_to` uses up to date. A copy made afterwards has it too."""
         for invocation in self.invocations[self._essentials_indexed :]:
             key = invocation.essential_key
             self._by_essential_key[key] = (*self._by_essential_key.get(key, ()), invocation)
         self._essentials_indexed = len(self.invocations)
 
+    def _same_calls(self, call: Call, tool: Tool | None) -> list[ToolInvocation]:
+        self.index_essential_keys()
         candidates = self.invocations  # a pinned test is short, and has no definitions to index its calls by
         if self.setups:
             alike = [*self.by_key.get(call.key, ()), *self._by_essential_key.get(_essential_key(call, tool), ())]
@@ -251,6 +255,8 @@ class History:
             invocation = batch[result.index]
             invocation.result = result
             self.by_step[result.id] = [invocation]
+            for path in result.ran_files:
+                self.files_run.add((invocation.spec.name, path))
             if not result.is_error:
                 self.succeeded.add(invocation.call.name)
 
@@ -275,6 +281,7 @@ class HistoryCache:
     def of(self, path: list[Step]) -> History:
         """Return a new history of `path`."""
         prefix = self._prefix if self._prefix_fits(path) else History()
+        prefix.index_essential_keys()  # a second branch has come, and each fork looks up recorded answers
         older_positions = reversed(range(len(path) - _RECENT_STEPS))
         end = next((position for position in older_positions if _is_main_reply(path[position])), 0)
         if len(prefix.steps) < end:

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.agent.folder import Agent, load_agent
 from workbench.analysis.query import as_text, word_for
-from workbench.analysis.run_query import text_finder
+from workbench.analysis.run_query import fold, text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, Expect, PinnedFile, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
@@ -185,8 +185,11 @@ def _expected_in_answer(answer: str, invocations: list[ToolInvocation], masker: 
     Nothing that masking changes is expected, because a model may say either the stand-in or the real value.
     """
     masked_answer = " ".join(split_at_labels(PATH_PLACEHOLDER.sub(" ", masker.text(answer))))
+    folded_answer = fold(answer)
 
     def is_said(text: str) -> bool:
+        if fold(text) not in folded_answer:  # true of most, and far quicker to tell than to compile a finder
+            return False
         return all(map(text_finder(text), (answer, masked_answer)))
 
     values: list[str] = []

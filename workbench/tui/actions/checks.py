@@ -81,7 +81,7 @@ async def tests_live(screen: MainScreen) -> None:
 
 async def _ask_and_run(screen: MainScreen, earlier: "Suite | None") -> None:
     """Show the form with the estimated cost. After an `earlier` suite, it is for the tests that failed."""
-    from workbench.tui.dialogs.form import Form, FormField, parse_count
+    from workbench.tui.dialogs.form import Form, FormField, budget_field, parse_count
 
     debugger = screen.debugger
     await debugger.preload_prices()
@@ -110,7 +110,7 @@ async def _ask_and_run(screen: MainScreen, earlier: "Suite | None") -> None:
         FormField("runs of each", str(earlier.samples) if earlier else "1"),
         FormField("against", earlier.against if earlier else "", "optional: a git commit to compare with, as in main"),
         FormField("models", " ".join(earlier.models) if earlier else "", "optional: several are compared"),
-        FormField("budget", placeholder="optional: model calls, as in 40, or dollars, as in 0.50"),
+        budget_field(),
     ]
     suite = await screen.ask(Form("Rerun the failures" if earlier else "Run the tests", blanks, plan, describe))
     if suite:

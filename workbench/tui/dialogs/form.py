@@ -14,7 +14,7 @@ from workbench.tui.lines.bar import Bar
 from workbench.tui.lines.blocks import BLANK, Section, paragraph
 from workbench.tui.lines.fields import Field
 from workbench.tui.lines.view import LineView
-from workbench.tui.theme import BAD
+from workbench.tui.theme import BAD, MUTED
 
 T = TypeVar("T")
 
@@ -65,6 +65,7 @@ class Form(Dialog[T]):
         self._preview_view = LineView(id="body")
         self._preview_view.can_focus = False
         self._debounce: Timer | None = None
+        self._previewed: list[str] | None = None
 
     def parts(self) -> Iterable[Widget]:
         """Show each field beside its label, and the preview below them."""
@@ -81,21 +82,30 @@ class Form(Dialog[T]):
         return hints
 
     def on_mount(self) -> None:
-        """Preview the first values."""
-        self._update_preview()
+        """Preview the first values, once the form shows. In a long session that takes a while."""
+        self._preview_view.show([[BLANK, paragraph(("Working out the cost…", MUTED))]])
+        self.call_after_refresh(self._preview_if_changed)
 
     def on_input_changed(self) -> None:
         """Update the preview once the typing pauses."""
         if self._debounce:
             self._debounce.stop()
-        self._debounce = self.set_timer(_DEBOUNCE_SECONDS, self._update_preview)
+        self._debounce = self.set_timer(_DEBOUNCE_SECONDS, self._preview_if_changed)
+
+    @property
+    def _values(self) -> list[str]:
+        return [field.value.strip() for field in self._fields.values()]
+
+    def _preview_if_changed(self) -> None:
+        if self._values != self._previewed:
+            self._update_preview()
 
     def _update_preview(self) -> T | None:
         """Show what the current values would do. Return the plan, or None if they are not valid."""
-        values = [field.value.strip() for field in self._fields.values()]
+        self._previewed = self._values
         planned = None
         try:
-            planned = self._plan(*values)
+            planned = self._plan(*self._previewed)
             preview = self._describe(planned)
         except InputError as error:
             preview = [paragraph((str(error), BAD))]

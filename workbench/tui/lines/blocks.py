@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from workbench.analysis.changes import readable
+from workbench.analysis.changes import indented_json
 from workbench.tui.theme import ACCENT, BAD, FAINT, GOOD, MODEL, MUTED, PLAIN, STRONG, TOOL, WARN
 from workbench.util.text import visible
 
@@ -25,6 +26,7 @@ StyledTexts = Sequence[StyledText]
 
 _CHUNK_CHARS = 512
 _UNBROKEN_CHARS = 16 * _CHUNK_CHARS  # a very long line is cut at multiples of this, so that no chunk is large
+_INSIDE_A_CHARACTER = range(0x80, 0xC0)  # UTF-8's continuation bytes
 _COLUMN_GAP = "  "
 _JSON_START = re.compile(r'[\[{]\s*["{\[\]}]|\[\n')
 _JSON_TOKEN = re.compile(
@@ -95,6 +97,11 @@ def strip_of(spans: StyledTexts) -> Strip:
     return Strip(
         [Segment(text.replace("\n", " ").replace("\t", " "), style) for text, style in _visible_spans(spans) if text]
     )
+
+
+def cells_of(spans: StyledTexts) -> int:
+    """Return how wide the spans are on one line."""
+    return cell_len("".join(text for text, _ in _visible_spans(spans)).replace("\n", " ").replace("\t", " "))
 
 
 def wrap(spans: StyledTexts, width: int) -> list[Strip]:
@@ -238,30 +245,37 @@ def heading(title: str, *note: StyledText) -> Block:
 
 
 def long_text(
-    text: str, colour: Callable[[str], StyledTexts] = lambda text: [text], margin: StyledTexts = ()
+    text: str | bytes, colour: Callable[[str], StyledTexts] = lambda text: [text], margin: StyledTexts = ()
 ) -> Section:
     """Make a section of word-wrapped text of any size, with one block for each chunk of it.
 
-    A chunk is read, passed to `colour` and wrapped only when it comes into view.
+    A chunk is read, passed to `colour` and wrapped only when it comes into view. Bytes are UTF-8.
     """
 
     def layout(index: int, width: int) -> list[Strip]:
         chunk = text[_chunk_start(text, index) : _chunk_start(text, index + 1)]
         if not chunk:  # a long line began in an earlier chunk, and covers this one
             return []
+        if isinstance(chunk, bytes):
+            chunk = chunk.decode()
         return wrap_indented(colour(visible(chunk).removesuffix("\n")), width)
 
     chunk_count = len(text) // _CHUNK_CHARS + 1
     return LazySequence(chunk_count, lambda index: Block(partial(layout, index), margin))
 
 
-def _chunk_start(text: str, index: int) -> int:
+def _chunk_start(text: str | bytes, index: int) -> int:
     """Return where a chunk starts: after the first line break past its even share, or where a long line is cut."""
     if index == 0:
         return 0
     earliest = index * _CHUNK_CHARS
     latest = (earliest // _UNBROKEN_CHARS + 1) * _UNBROKEN_CHARS
-    line_break = text.find("\n", earliest, latest)
+    if isinstance(text, str):
+        line_break = text.find("\n", earliest, latest)
+    else:
+        line_break = text.find(b"\n", earliest, latest)
+        while latest < len(text) and text[latest] in _INSIDE_A_CHARACTER:
+            latest -= 1
     return latest if line_break == -1 else line_break + 1
 
 
@@ -272,10 +286,10 @@ def tinted(text: str, style: Style, margin: StyledTexts = ()) -> Section:
 
 def data(text: str) -> Section:
     """Make a section of a tool's arguments or result: indented and coloured if it is JSON, and otherwise plain."""
-    shown = readable(text)
-    if _JSON_START.match(shown):
-        return long_text(shown, json_spans)
-    return long_text(shown)
+    indented = indented_json(text)
+    if indented or _JSON_START.match(text):
+        return long_text(indented or text, json_spans)
+    return long_text(text)
 
 
 def diff_lines(lines: Sequence[str]) -> Section:

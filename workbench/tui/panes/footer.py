@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from workbench.tui.key_action import ActionTable, KeyAction
-from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
+from workbench.tui.lines.blocks import StyledText, StyledTexts, cells_of
 from workbench.tui.theme import KEY, MUTED, link
 from workbench.tui.view_state import ViewState
 
@@ -42,7 +42,7 @@ def footer(
     words = _words(state, actions, typing, on_skills)
     for name, word in islice(words.items(), _MOST_HINTS):
         spans = hint(name, word)
-        if strip_of([*left, *spans, *right]).cell_length <= width - 2:
+        if cells_of([*left, *spans, *right]) <= width - 2:
             left += spans
     return left[:-1], right
 

@@ -11,7 +11,7 @@ from workbench.session.cassette import Cassette
 from workbench.session.history import ToolInvocation
 from workbench.session.steps import Notice, Reply, Result, Step, User
 from workbench.tui import labels
-from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, fit, line, strip_of
+from workbench.tui.lines.blocks import Block, LazySequence, Section, StyledText, StyledTexts, cells_of, fit, line
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import tour
@@ -213,7 +213,7 @@ def _number(timeline: Timeline, step: Step | None, has_breakpoint: bool = False)
 
 def _marks_to_show(step: Step, left: StyledTexts, marks: StyledTexts, width: int) -> StyledTexts:
     """Leave out a mark that repeats the row's sign, if it would cut the words short."""
-    if not isinstance(step, Result) or strip_of([*left, " ", *labels.joined(marks, " ")]).cell_length <= width:
+    if not marks or not isinstance(step, Result) or cells_of([*left, " ", *labels.joined(marks, " ")]) <= width:
         return marks
     return [mark for mark in marks if mark[0] not in _MARKS_WITH_A_SIGN]
 
@@ -221,8 +221,8 @@ def _marks_to_show(step: Step, left: StyledTexts, marks: StyledTexts, width: int
 def _with_figures(left: StyledTexts, marks: StyledTexts, step: Step, width: int) -> Strip:
     """Lay out a row with its marks and as many of its figures as fit. The last figure is the first to go."""
     right = list(marks)
-    figures = labels.figures(step)
-    taken = strip_of(labels.joined(right, " ")).cell_length + min(strip_of(left).cell_length, _TITLE_CELLS)
+    taken = cells_of(labels.joined(right, " ")) + min(cells_of(left), _TITLE_CELLS)
+    figures = labels.figures(step) if taken < width else []
     while figures and len(" ".join(figures)) + 2 > width - taken:
         figures = figures[:-1]
     right.append((" ".join(reversed(figures)), MUTED))

@@ -9,7 +9,7 @@ from workbench.providers.backend import OFFLINE
 from workbench.session.spend import compact, estimate_tokens, spend_of
 from workbench.session.steps import Reply, Result, User
 from workbench.tui import labels
-from workbench.tui.lines.blocks import StyledText, StyledTexts, strip_of
+from workbench.tui.lines.blocks import StyledText, StyledTexts, cells_of
 from workbench.tui.panes.inspector import SKILLS
 from workbench.tui.panes.program import program_notices
 from workbench.tui.panes.suggestion import Suggestion, suggestion
@@ -40,7 +40,7 @@ def title_bar(state: ViewState, width: int) -> tuple[StyledTexts, StyledTexts]:
     place: StyledTexts = [("workbench", KEY), debugger.folder.name]
     left = labels.joined([*place, (one_line(file_name, _FILE_NAME_CHARS), MUTED + link("open_session"))])
     right = _what_runs(state)
-    if strip_of([*left, *right]).cell_length > width - 4:
+    if cells_of([*left, *right]) > width - 4:
         left = labels.joined(place)
     return left, right
 
@@ -99,12 +99,12 @@ def status_line(state: ViewState, width: int, *, typing: bool) -> tuple[StyledTe
     summary = _summary(state, typing)
     suggested = suggestion(state, typing=typing)
     if suggested:
-        room = width - strip_of(labels.joined([watching, unasked])).cell_length
+        room = width - cells_of(labels.joined([watching, unasked]))
         summary = _with_suggestion(state, summary, suggested, room)
     totals: list[StyledText] = [watching, stale, changes, breakpoints, tokens, cost, unasked]
     least_important_first = [tokens, breakpoints, cost, changes, stale]
     for total in least_important_first:
-        if strip_of([*summary, *labels.joined(totals)]).cell_length <= width - 4:
+        if cells_of([*summary, *labels.joined(totals)]) <= width - 4:
             break
         totals.remove(total)
     return summary, labels.joined(totals)
@@ -117,7 +117,7 @@ def _with_suggestion(state: ViewState, summary: StyledTexts, suggested: Suggesti
         longer = [*_chip("ready", GOOD), *suggested.words, (" · ", MUTED), cost]
     else:
         longer = [*summary, (" · ", MUTED), *suggested.words]
-    return longer if strip_of(longer).cell_length <= width - 4 else summary
+    return longer if cells_of(longer) <= width - 4 else summary
 
 
 def _watch_progress(state: ViewState) -> str:

@@ -16,12 +16,12 @@ from workbench.tui.lines.blocks import (
     Section,
     StyledText,
     StyledTexts,
+    cells_of,
     fit,
     hanging,
     heading,
     paragraph,
     side_by_side,
-    strip_of,
     wrap,
 )
 from workbench.tui.tabs.step import change_sections
@@ -70,10 +70,10 @@ def _two_columns(left: _HalfRow, right: _HalfRow, *, differ: bool) -> Block:
     rule: StyledText = (" ┃ ", WARN) if differ else (" │ ", FAINT)
 
     def layout(width: int) -> list[Strip]:
-        column_width = max((width - strip_of([rule]).cell_length) // 2, 2)
+        column_width = max((width - cells_of([rule])) // 2, 2)
         columns = []
         for margin, text in (left, right):
-            text_width = max(column_width - strip_of(margin).cell_length, 2)
+            text_width = max(column_width - cells_of(margin), 2)
             lines = wrap(text, text_width) if differ else [fit(text, (), text_width)]
             columns.append(hanging(margin, lines))
         return side_by_side(columns, [column_width, column_width], rule)

@@ -12,10 +12,10 @@ from workbench.tui.lines.blocks import (
     Section,
     StyledText,
     StyledTexts,
+    cells_of,
     heading,
     line,
     paragraph,
-    strip_of,
     table,
     tinted,
 )
@@ -47,7 +47,7 @@ def tests_report(
 
     ordered = sorted(verdicts, key=order)
     labels = [_row_label(verdict, changes.get((verdict.version, verdict.name), "")) for verdict in ordered]
-    width = min(max(map(_cells, labels), default=0), _WIDEST_LABEL)
+    width = min(max(map(cells_of, labels), default=0), _WIDEST_LABEL)
     rows = [(verdict, [_verdict_row(verdict, label, width)]) for verdict, label in zip(ordered, labels, strict=True)]
     summary = [_totals(verdicts, total), *(paragraph(text) for text in trigger_totals(verdicts))]
     summary += [paragraph((notice, WARN)) for notice in notices]
@@ -99,12 +99,8 @@ def _row_label(verdict: Verdict, change: str) -> StyledTexts:
     return [_status_label(verdict), " ", (verdict.title, STRONG), *marks]
 
 
-def _cells(label: StyledTexts) -> int:
-    return strip_of(label).cell_length
-
-
 def _verdict_row(verdict: Verdict, label: StyledTexts, width: int) -> Block:
-    gap = " " * (max(width - _cells(label), 0) + 2)
+    gap = " " * (max(width - cells_of(label), 0) + 2)
     return line(*label, gap, (_gist(verdict), MUTED))
 
 

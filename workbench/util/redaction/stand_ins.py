@@ -52,8 +52,18 @@ class StandInMasker(Masker):
         self._numbers = phones | cards
         self._number_lengths = sorted(set(map(len, self._numbers)), reverse=True)
         self._used: set[str] = set()  # the labels and stand-ins put in since `replacements_in` began
+        self._masked: dict[str, tuple[str, set[str]]] = {}  # each text so far: its masked form, and what that put in
 
     def text(self, text: str) -> str:
+        if text not in self._masked:  # making a test goes over a run several times
+            used_before, self._used = self._used, set()
+            self._masked[text] = self._mask(text), self._used
+            self._used = used_before
+        masked, used = self._masked[text]
+        self._used |= used
+        return masked
+
+    def _mask(self, text: str) -> str:
         without_keys = super().text(text)
         self._used |= set(labels_in(without_keys)) - set(labels_in(text))
         text = self._replace_secrets(without_keys)
