@@ -102,6 +102,31 @@ def test_a_pi_session_keeps_its_branches_and_what_compaction_kept(tmp_path):
     check_every_branch(session)
 
 
+def context_edit(entry_id, parent, target, content):
+    replacement = None if content is None else {"content": content}
+    return {"type": "context_edit", "id": entry_id, "parentId": parent, "targetId": target, "replacement": replacement}
+
+
+@pytest.mark.parametrize("last", ["5", "6"], ids=["plain", "after a compaction"])
+@pytest.mark.parametrize(
+    ("target", "content", "sent"),
+    [
+        ("5", [{"type": "text", "text": "Hidden."}], ["Tidy up.", "ls", "Hidden."]),
+        ("3", "Clean up.", ["Clean up.", "ls", "No."]),
+        ("4", None, ["Tidy up."]),
+        ("4", "I looked.", ["Tidy up.", "I looked."]),
+    ],
+)
+def test_a_context_edit_changes_later_requests_and_not_the_history(tmp_path, last, target, content, sent):
+    rows = [*PI_SESSION, context_edit("7", last, target, "Overruled."), context_edit("8", "7", target, content)]
+    session = read_session(write_lines(tmp_path / "log", rows))
+    messages = json.dumps(continued(session)["messages"])
+    words = ["Tidy up.", "Clean up.", "ls", "I looked.", "No.", "Hidden.", "Overruled."]
+    assert [each for each in words if f'"{each}"' in messages] == sent
+    assert session.problems == [] and {result.text for result in of_kind(session, Result)} == {"No."}
+    check_every_branch(session)
+
+
 def test_pi_messages_outside_a_session_keep_their_calls(tmp_path):
     session = opened(tmp_path, {"messages": [each["message"] for each in PI_SESSION[4:7]]})
     assert outline(session.path()) == "setup user reply result"

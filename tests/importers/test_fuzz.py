@@ -1,13 +1,11 @@
 """Whatever a file holds, it is refused with an InputError or gives requests that the API accepts."""
 
-import copy
 import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from tests.fuzz.seeded import fuzz, mangle, randoms
 from tests.importers import test_agent_logs as agents
 from tests.importers import test_atif as atif
 from tests.importers import test_claude_code as code
@@ -34,7 +32,12 @@ TOOLS = [
 ]
 SAMPLES = {
     "codex": agents.ROLLOUT,
-    "pi": agents.PI_SESSION,
+    "pi": [
+        *agents.PI_SESSION,
+        agents.context_edit("7", "6", "4", agents.PI_CALL),
+        agents.context_edit("8", "7", "5", [TEXT]),
+        agents.context_edit("9", "8", "3", None),
+    ],
     "inspect": [inspect.HEADER | {"samples": [inspect.SAMPLE]}],
     "genai": [traces.otlp(traces.GENAI)],
     "openinference": [traces.jaeger(traces.OPENINFERENCE)],
@@ -83,34 +86,13 @@ SAMPLES = {
         }
     ],
 }
-ODD_VALUES = [None, True, -1, 10**400, float("nan"), "", " ", "\ud83d", "a/b\0", [], {}, [None], [{}], {"type": []}]
-
-
-def places(value):
-    """Every (container, key) inside a value."""
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-@settings(deadline=None, database=None, derandomize=True, max_examples=120)
-@given(random=st.randoms(use_true_random=True))
+@fuzz(120, random=randoms)
 def test_a_mangled_transcript(tmp_path_factory, name, random):
     records = json.loads(json.dumps(SAMPLES[name]))
-    for _ in range(random.randint(1, 6)):
-        found = list(places(records))
-        if not found:
-            break
-        (container, key), (donor, donor_key) = random.choices(found, k=2)
-        alike = [other[key] for other, other_key in found if other_key == key]
-        if random.random() < 0.2:
-            del container[key]
-        else:
-            container[key] = copy.deepcopy(
-                random.choice([random.choice(ODD_VALUES), random.choice(alike), donor[donor_key]])
-            )
+    mangle(records, random)
     path = write_lines(tmp_path_factory.getbasetemp() / "mangled.jsonl", records)
     with suppress(InputError):
         check_every_branch(read_session(path))

@@ -12,7 +12,7 @@ from workbench.importers.records import JsonRecord, left_out_messages
 from workbench.importers.writer import StepWriter
 from workbench.providers.anthropic.messages import tool_names_in, with_placeholder_tools
 from workbench.providers.content import blocks_of
-from workbench.session.steps import Notice, Setup, Stop, text_blocks, text_of
+from workbench.session.steps import Notice, Reply, Result, Setup, Step, Stop, User, text_blocks, text_of
 from workbench.util.json_fields import Json, as_amount, as_dict, as_dicts, as_id, as_text, as_time
 
 _IGNORED_TYPES = ("session", "model_change", "thinking_level_change", "custom", "label", "session_info", "usage")
@@ -89,6 +89,8 @@ class _PiImporter:
                 position.writer.notice(summary, at, restarts=True)
                 if first_kept := self.positions.get(as_id(entry.get("firstKeptEntryId")) or "none kept"):
                     self._repeat_kept_steps(position, first_kept.step_before)
+            case "context_edit" if as_id(entry.get("targetId")) in self.positions:
+                self._add_context_edit(position, entry, at)
             case other if other not in _IGNORED_TYPES:
                 self.left_out[f"entries of the type {as_text(other)!r}"] += 1
         self.positions[as_id(entry.get("id"))] = self.latest = position
@@ -126,6 +128,24 @@ class _PiImporter:
                 writer.notice(blocks_of(converted["content"], "user"), at)
             case other:
                 self.left_out[f"messages with the role {as_text(other)!r}"] += 1
+
+    def _add_context_edit(self, position: _PiPosition, entry: Json, at: float) -> None:
+        """Replace what an earlier entry adds to later requests or, where the replacement is null, leave it out."""
+        target = self.positions[as_id(entry.get("targetId"))]
+        steps = position.writer.session.steps
+        own_steps: list[Step] = []
+        step_id = target.writer.tip
+        while step_id > target.step_before:
+            if isinstance(steps[step_id], User | Notice | Reply | Result) and not steps[step_id].source:
+                own_steps.insert(0, steps[step_id])
+            step_id = steps[step_id].parent
+        replacement = as_dict(entry.get("replacement")).get("content")
+        for step in own_steps:
+            blocks: list[Json] = []
+            if replacement is not None and step is own_steps[0]:
+                role = "assistant" if isinstance(step, Reply) else "user"
+                blocks = blocks_of(from_pi_message({"role": role, "content": replacement})["content"], role)
+            position.writer.add(Notice(content=blocks, revises=step.id, at=at))
 
     def _with_side_calls(self, reply: Json) -> Json:
         """Add their tokens and cost to a reply, as the Messages API does for a compaction of its own."""

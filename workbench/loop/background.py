@@ -52,7 +52,7 @@ def was_just_notified(cassette: Cassette) -> bool:
 
 
 def resent(step: Text, session: Session, history: History) -> Text:
-    """Copy a recorded notice or message. A notification in it gets this branch's call id and answer."""
+    """Copy a recorded notice or message, with this branch's step, call id and answer where it has the old ones."""
 
     def updated(found: re.Match[str]) -> str:
         launch = _launch_of(found["task"], history)
@@ -65,6 +65,9 @@ def resent(step: Text, session: Session, history: History) -> Text:
         return _ANSWER.sub(lambda _: html.escape(answer, quote=False), notification, count=1)
 
     copy = reused(step)
+    if isinstance(copy, Notice) and copy.revises:
+        own = next((each.id for each in reversed(history.steps) if each.source == copy.revises), copy.revises)
+        return structs.replace(copy, revises=own)
     if not finished_tasks(step.text):
         return copy
     return structs.replace(copy, content=map_text(step.content, lambda text: TASK_NOTIFICATION.sub(updated, text)))

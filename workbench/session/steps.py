@@ -193,6 +193,7 @@ class Notice(Step, frozen=True, kw_only=True):
     content: list[Json]
     restarts: bool = False  # a compaction summary: nothing before it is sent
     stale: tuple[int, ...] = ()  # the results that it flags as past their ttl
+    revises: int = 0  # the id of an earlier step that is sent with this content from here on, or with none left out
 
     @property
     def text(self) -> str:

@@ -118,6 +118,8 @@ def describe_notice(notice: Notice) -> tuple[str, str]:
     text = notice.text
     if notice.restarts:
         return "summary", text
+    if notice.revises:
+        return "context edit", text if notice.content else "an earlier message is no longer sent"
     if skill := skill_name(text):
         return "skill", skill
     if files := instruction_files(text):

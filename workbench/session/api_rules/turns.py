@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from workbench.session.paths import Steps
 from workbench.session.steps import Notice, Reply, Result, Step, User
 from workbench.util.json_fields import Json
@@ -30,12 +32,31 @@ def sendable(steps: Steps) -> list[Step]:
                 kept.append(cut_off)
             kept.append(step)
             cut_off = None
+        elif type(step) is Notice and step.revises:
+            kept = _revised(kept, step)
         elif type(step) is Notice:
             if step.restarts:
                 kept.clear()
             kept.append(step)
             cut_off = None
     return kept
+
+
+def _revised(steps: list[Step], revision: Notice) -> list[Step]:
+    """Give a step, or a compaction's copy of it, a revision's content. A result goes where its call does."""
+    positions = (n for n in reversed(range(len(steps))) if revision.revises in (steps[n].id, steps[n].source))
+    position = next(positions, None)
+    if position is None:
+        return steps
+    old, later = steps[position], steps[position + 1 :]
+    new = structs.replace(old, content=revision.content)
+    if isinstance(old, Reply) and isinstance(new, Reply):
+        end = next((n for n, step in enumerate(later) if isinstance(step, Reply)), len(later))
+        new_index = {call.id: call.index for call in new.calls}
+        moves = {call.index: new_index[call.id] for call in old.calls if call.id in new_index}
+        answers = [step for step in later[:end] if not isinstance(step, Result) or step.index in moves]
+        later[:end] = [structs.replace(s, index=moves[s.index]) if isinstance(s, Result) else s for s in answers]
+    return [*steps[:position], *([new] if revision.content else []), *later]
 
 
 def without_cut_off_calls(reply: Reply, content: list[Json]) -> list[Json]:
