@@ -26,6 +26,7 @@ from workbench.session.spec import DEFAULT_MODEL, Tool
             "[tools.a]\ntimeout = 1\n[tools.'b.c']\ntimeout = '1'\n[tools.d]\ntimeout = 2",
             "4: tools.b.c.timeout: Expected `float`, got `str`",
         ),
+        (".env", "A=xxxxx\nB=" + "${A}" * 200 + "\nC=" + "${B}" * 200, "3: C is longer than 100,000 characters"),
         ("workbench.toml", "[limits]\n\ncost = -1", "3: limits.cost: Expected `float` >= 0"),
         ("workbench.toml", "[skills]\na = 'off'\nb = 'on'", "3: skills.b is 'on', and must be one of \"always\""),
         ("workbench.toml", "\nmodel = x", "2: not valid TOML"),
@@ -35,8 +36,9 @@ from workbench.session.spec import DEFAULT_MODEL, Tool
         (".mcp.json", '{"mcpServers": []}', '1: expected {"mcpServers"'),
         (".mcp.json", '{"mcpServers": {"a": {"command": "b"},\n"b": {}}}', "2: the server b: it needs either"),
         (".mcp.json", '{"mcpServers": {\n"a": {"command": "x", "args": "y"}}}', "2: the server a: Expected `array`"),
+        (".mcp.json", "// Ours\n{}", "1: not valid JSON: Expecting value. JSON allows no comment"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, name, text, problem):
     [found] = load_agent(write_files(tmp_path, {name: text})).problems

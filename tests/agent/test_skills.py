@@ -34,6 +34,7 @@ def test_real_skills_load_with_their_names_and_descriptions():
         ("description: @Observable: a\n  second line", "@Observable: a second line"),
         ("Description: >\n  Folded --- text\n  here", "Folded --- text here"),
         ('description: "\\ud83d\\ude00"', "😀"),
+        ("name:\xa0x\ndescription:\xa0Pasted", "Pasted"),
         ("description: no", "no"),
         ("license: MIT", "First paragraph here."),
     ],

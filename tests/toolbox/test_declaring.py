@@ -185,6 +185,7 @@ async def test_langchain_and_anthropic_tools_work_as_they_are(tmp_path, api):
     "notes",
     [
         "Args:\n    n: How\n        many.",
+        "Args: \n    n: How many. ",
         ":param n: How many.\n:type n: int",
         "Parameters\n----------\nn : int\n    How many.",
     ],

@@ -117,6 +117,8 @@ FAILURES = {
     "{'error': 'a\\udcff b'}": {"error": "tool_error"},
     "Unprintable()": {"error": "bad_result"},
     "'x' * 50_000_001": {"error": "result_too_large"},
+    "__import__('itertools').repeat('x' * 1_000_000)": {"error": "result_too_large"},
+    "{'error': 'deep', 'at': __import__('json').loads('[' * 600 + ']' * 600)}": {"error": "bad_result"},
     "__import__('no_such_package')": {"error": "missing_package"},
 }
 

@@ -242,6 +242,14 @@ async def test_changed_files_are_shown_and_saved_by_key_and_command(tmp_path, ap
 
 
 @needs_sandbox
+async def test_rewriting_a_long_file_of_repeated_lines_does_not_time_out_on_its_diff(tmp_path, api):
+    rows = "".join(f"{number % 1000}\n" for number in range(150_000))
+    async with rig_of(tmp_path, SHELL | {"rows.txt": rows}) as rig:
+        (changed,) = (await run(rig, api, "bash", command="shuf rows.txt -o rows.txt")).files
+        assert changed.diff.startswith("@@") and changed.diff.count("\n") < 10_000
+
+
+@needs_sandbox
 async def test_a_folder_that_is_too_large_is_not_copied(tmp_path, api, monkeypatch):
     monkeypatch.setattr(folder_copy, "MAX_COPY_BYTES", 1_000_000)
     async with rig_of(tmp_path, SHELL | {"data/big.txt": "x" * 1_000_001}) as rig:

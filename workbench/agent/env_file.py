@@ -4,7 +4,9 @@ import io
 import os
 from typing import NamedTuple
 
-from workbench.agent.files import BrokenFile
+from workbench.agent.files import BrokenFile, line_of
+
+MAX_VALUE_CHARS = 100_000  # Linux starts no process that has a variable of over 128 kB
 
 Assignments = tuple[tuple[str, str], ...]  # each name with its unexpanded value, in the order of the file
 
@@ -15,6 +17,10 @@ class EnvValue(NamedTuple):
     expanded: str
     template: str  # the same text, with whatever came from the process's environment left as ${NAME}
     borrowed: frozenset[str]  # the names of those variables of the process
+
+
+class _TooLong(Exception):
+    """The message is the variable's name."""
 
 
 def parse_env(text: str, path: str) -> Assignments:
@@ -28,6 +34,11 @@ def parse_env(text: str, path: str) -> Assignments:
             raise BrokenFile(path, binding.original.line + blank_lines, "expected NAME=value")
         if binding.key is not None and binding.value is not None:
             assignments.append((binding.key, binding.value))
+    try:
+        expand(tuple(assignments))
+    except _TooLong as error:
+        message = f"{error} is longer than {MAX_VALUE_CHARS:,} characters"
+        raise BrokenFile(path, line_of(text, f"{error}="), message) from None
     return tuple(assignments)
 
 
@@ -36,6 +47,8 @@ def expand(assignments: Assignments) -> dict[str, EnvValue]:
     values: dict[str, EnvValue] = {}
     for name, text in assignments:
         parts = _parts(text, values)
+        if sum(len(part.expanded) for part in parts) > MAX_VALUE_CHARS:
+            raise _TooLong(name)
         values[name] = EnvValue(
             expanded="".join(part.expanded for part in parts),
             template="".join(part.template for part in parts),

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from workbench.agent.files import BrokenFile
 
 MAX_HEADER_CHARS = 100_000
-_OPENING = re.compile(r"---[ \t]*\n")
-_CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$\s*", re.MULTILINE)
+_OPENING = re.compile(r"---[ \t\xa0]*\n")
+_CLOSING = re.compile(r"^(---|\.\.\.)[ \t\xa0]*$\s*", re.MULTILINE)
 _ENTRY = re.compile(r"^([\w-]+):[ \t]+(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
@@ -37,7 +37,8 @@ def split_document(text: str, path: str) -> Document:
         raise BrokenFile(path, leading_blank_lines + 1, "the frontmatter has no closing ---")
     if closing.start() > MAX_HEADER_CHARS:
         raise BrokenFile(path, leading_blank_lines + 1, f"the frontmatter is longer than {MAX_HEADER_CHARS} characters")
-    fields, lenient = _read_fields(text[opening.end() : closing.start()], path, leading_blank_lines + 2)
+    source = text[opening.end() : closing.start()].replace("\xa0", " ")  # as pasted from a web page
+    fields, lenient = _read_fields(source, path, leading_blank_lines + 2)
     return Document(text[: closing.end()], text[closing.end() :], fields, lenient)
 
 

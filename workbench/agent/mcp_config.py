@@ -13,6 +13,7 @@ from workbench.agent.files import BrokenFile, Problem, line_of
 from workbench.util.redaction import Masker
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
+_COMMENT_OR_LAST_COMMA = re.compile(r"(?:^|\s)(?://|/\*|#)|,\s*[}\]]")
 
 
 class ServerConfig(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -91,7 +92,10 @@ def parse_servers(text: str, path: str) -> ServerFile:
     try:
         config = json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
-        raise BrokenFile(path, getattr(error, "lineno", 1), f"not valid JSON: {getattr(error, 'msg', error)}") from None
+        message = f"not valid JSON: {getattr(error, 'msg', error)}"
+        if _COMMENT_OR_LAST_COMMA.search(text):
+            message += ". JSON allows no comment, and no comma before } or ]"
+        raise BrokenFile(path, getattr(error, "lineno", 1), message) from None
     entries = config.get("mcpServers", config) if isinstance(config, dict) else None
     if not isinstance(entries, dict):
         raise BrokenFile(path, 1, 'expected {"mcpServers": {NAME: {"command": ...}}}')

@@ -18,7 +18,7 @@ def with_argument_notes(definition: Json) -> Json:
     """Take a definition whose description is a whole docstring, and describe each argument where it is declared."""
     import docstring_parser
 
-    docstring = definition["description"]
+    docstring = "\n".join(line.rstrip() for line in definition["description"].splitlines())  # "Args: " is no heading
     notes = docstring_parser.parse(docstring).params
     properties = dict(definition["input_schema"]["properties"])
     for note in notes:

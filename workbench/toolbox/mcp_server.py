@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import os
-import tempfile
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -19,7 +18,8 @@ from mcp.types import CONNECTION_CLOSED, CallToolResult
 from workbench.agent.mcp_config import ServerConfig
 from workbench.session.steps import Content, text_of
 from workbench.toolbox.outputs import ToolFailure, ToolOutput, timed_out
-from workbench.toolbox.worker.results import mcp_blocks
+from workbench.toolbox.process import OutputCapture
+from workbench.toolbox.worker.results import MAX_RESULT_CHARS, mcp_blocks, too_large_message
 from workbench.toolbox.worker.schemas import offered_definition, own_arguments
 from workbench.util.json_fields import Json
 
@@ -48,8 +48,9 @@ class McpServer:
         self.starts = 0  # how often it has connected
         self._own_definitions: dict[str, Json] = {}
         self._folder = folder
-        self._log = tempfile.TemporaryFile("a+", errors="backslashreplace")  # noqa: SIM115 (lives until `close`)
-        self._log_position = 0
+        log_reader, log_writer = os.pipe()
+        self._log = os.fdopen(log_writer, "w", buffering=1, errors="backslashreplace")
+        self._logged = OutputCapture(log_reader)
         self._client: Client | None = None
         self._connection_task: asyncio.Task[None] | None = None
         self._should_disconnect = asyncio.Event()
@@ -126,7 +127,7 @@ class McpServer:
             client = await self.connect()
             arguments = own_arguments(self._own_definitions.get(name, {}), arguments)
             sent = True
-            output = _output_of(await self._request(client, client.call_tool(name, arguments), seconds))
+            output = _output_of(name, await self._request(client, client.call_tool(name, arguments), seconds))
         except TimeoutError:
             output = ToolOutput(failure=timed_out(name, seconds), lost=sent)
         except ConnectionError as error:
@@ -183,12 +184,7 @@ class McpServer:
 
     def _take_log(self) -> str:
         """What the server has written to stderr since this was last called."""
-        if self._log.closed:
-            return ""
-        self._log.seek(self._log_position)
-        text = self._log.read(100_000)
-        self._log_position = self._log.seek(0, os.SEEK_END)
-        return text
+        return "" if self._log.closed else self._logged.take()
 
     async def _disconnect(self) -> None:
         connection_task, self._connection_task = self._connection_task, None
@@ -202,7 +198,9 @@ class McpServer:
     async def close(self) -> None:
         """Disconnect, which ends a server that we started."""
         await self._disconnect()
-        self._log.close()
+        if not self._log.closed:
+            self._log.close()
+            self._logged.close()
         for logger in _SDK_LOGGERS:
             logging.getLogger(logger).removeHandler(self._null_handler)
 
@@ -230,11 +228,14 @@ async def _list_tools(client: Client) -> list[Json]:
     ]
 
 
-def _output_of(result: CallToolResult) -> ToolOutput:
+def _output_of(name: str, result: CallToolResult) -> ToolOutput:
     blocks = mcp_blocks(result.model_dump(mode="json", by_alias=True, exclude_none=True))
     content: Content = text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks
+    if len(text_of(content)) > MAX_RESULT_CHARS:
+        failure = ToolFailure(error="result_too_large", message=too_large_message(name), suggestion="Ask for less.")
+        return ToolOutput(failure=failure)
     if result.is_error:
-        with suppress(ValueError, TypeError, KeyError):
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
             return ToolOutput(failure=ToolFailure.from_fields(json.loads(text_of(content))))
         return ToolOutput(failure=ToolFailure(error="tool_error", message=text_of(content) or "The tool failed."))
     return ToolOutput(content=content)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from workbench.session.steps import Content, SandboxFile, text_of
+from workbench.session.values import MAX_NESTING, check_nesting
 from workbench.util.json_fields import Json
 
 _ERROR_CODE = re.compile(r"[\w.-]{1,64}", re.ASCII)
@@ -34,6 +35,10 @@ class ToolFailure(Struct, frozen=True, kw_only=True):
 
         That key may hold a code, a sentence, True, or a nested dict as many HTTP APIs give.
         """
+        try:
+            check_nesting(json.dumps(fields).encode(), fields)
+        except (ValueError, RecursionError):
+            return cls(error="bad_result", message=f"The tool's error is nested more than {MAX_NESTING} levels deep.")
         error, fields = _split_error(fields)
         is_code = not isinstance(error, bool) and bool(_ERROR_CODE.fullmatch(str(error)))
         message_parts = []

@@ -29,7 +29,7 @@ class WorkerDied(Exception):
         self.printed = printed
 
 
-class _OutputCapture:
+class OutputCapture:
     """Collects what a process prints. Of a long output, only the beginning and the end are kept."""
 
     def __init__(self, descriptor: int) -> None:
@@ -102,7 +102,7 @@ class WorkerProcess:
         # Nothing is written to the lifeline. The worker kills itself when our end closes.
         worker_lifeline, self._lifeline = os.pipe()
         output_reader, output_writer = os.pipe()
-        self._output = _OutputCapture(output_reader)
+        self._output = OutputCapture(output_reader)
         self._last_output = ""
         self._worker_ends = [worker_socket.detach(), worker_lifeline, output_writer]
         self._process: subprocess.Popen[bytes] | None = None

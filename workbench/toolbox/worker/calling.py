@@ -13,7 +13,7 @@ from workbench.authoring import ToolError
 from workbench.toolbox.worker import Json
 from workbench.toolbox.worker.declared import CALL_ID, DiscoveredTool
 from workbench.toolbox.worker.discovery import ToolRegistry
-from workbench.toolbox.worker.results import as_blocks, as_json
+from workbench.toolbox.worker.results import MAX_RESULT_CHARS, as_blocks, as_json, too_large_message
 from workbench.toolbox.worker.schemas import own_arguments
 from workbench.toolbox.worker.signatures import accepted_arguments, name_of, typed_arguments
 from workbench.toolbox.worker.tables import printing_whole_tables
@@ -21,10 +21,11 @@ from workbench.toolbox.worker.tables import printing_whole_tables
 if TYPE_CHECKING:
     import asyncio
 
-MAX_RESULT_CHARS = 50_000_000
+MAX_TRACEBACK_CHARS = 100_000
 MAX_MESSAGE_CHARS = 10_000
 _NETWORK_ERRORS = {"ConnectionError", "TimeoutError", "gaierror", "TransportError", "ClientConnectionError"}
 _MAX_CAUSE_DEPTH = 10
+_PLAIN_TYPES = (str, int, float, list, tuple, dict)  # their `str` is about as long as their JSON
 _WORKER_FOLDER = str(Path(__file__).parent)
 
 
@@ -38,9 +39,9 @@ def call(registry: ToolRegistry, name: str, arguments: Json, call_id: str = "", 
         with printing_whole_tables(tool.function) if tool.prints_result else nullcontext():
             value = invoke(own_arguments(tool.definition, arguments))
             if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-                value = _event_loop().run_until_complete(_awaited(value))
+                value = _event_loop().run_until_complete(_awaited(tool, value))
         if isinstance(value, Iterator):
-            value = list(value)  # a generator runs only now
+            value = _collected(tool, value)  # a generator runs only now
         return _reply_of(tool, value)
     except BaseException as error:  # sys.exit() in a tool is a failure like any other
         return {"failure": _failure_of(error), "traceback": _traceback_of(error)}
@@ -50,16 +51,23 @@ def _reply_of(tool: DiscoveredTool, value: Any) -> Json:
     """Turn a tool's return value into a reply. If that fails, the error tells the model that the tool did run."""
     try:
         if isinstance(value, dict) and value.get("error"):
-            return {"failure": {str(key): json.loads(as_json(item)) for key, item in value.items()}}
-        blocks = as_blocks(value, text_too=tool.returns_blocks)
-        text = value if isinstance(value, str) else as_json(blocks or value)
+            fields = {str(key): json.loads(as_json(item)) for key, item in value.items()}
+            reply: Json = {"failure": fields}
+            text = as_json(fields)
+        else:
+            blocks = as_blocks(value, text_too=tool.returns_blocks)
+            text = value if isinstance(value, str) else as_json(blocks or value)
+            reply = {"content": json.loads(text) if blocks else text}
     except Exception as error:
         message = f"{tool.name} ran, but its result cannot be turned into text: {error}"
         raise ToolError(message, code="bad_result", suggestion="Tell the user.") from error
-    if len(text) > MAX_RESULT_CHARS:
-        message = f"{tool.name} ran, but its result of {len(text)} characters is over the limit of {MAX_RESULT_CHARS}."
-        raise ToolError(message, code="result_too_large", suggestion="Ask for less.")
-    return {"content": json.loads(text) if blocks else text}
+    _check_size(tool, len(text))
+    return reply
+
+
+def _check_size(tool: DiscoveredTool, size: int) -> None:
+    if size > MAX_RESULT_CHARS:
+        raise ToolError(too_large_message(tool.name), code="result_too_large", suggestion="Ask for less.")
 
 
 def _dry_run_of(registry: ToolRegistry, tool: DiscoveredTool, name: str) -> Callable[[Json], Any]:
@@ -83,9 +91,35 @@ def _event_loop() -> "asyncio.AbstractEventLoop":
     return loop
 
 
-async def _awaited(value: Awaitable[Any] | AsyncIterator[Any]) -> Any:
+async def _awaited(tool: DiscoveredTool, value: Awaitable[Any] | AsyncIterator[Any]) -> Any:
     result = await value if isinstance(value, Awaitable) else value
-    return [item async for item in result] if isinstance(result, AsyncIterator) else result
+    if not isinstance(result, AsyncIterator):
+        return result
+    items = _YieldedItems(tool)
+    async for item in result:
+        items.add(item)
+    return items.items
+
+
+def _collected(tool: DiscoveredTool, generator: Iterator[Any]) -> list[Any]:
+    items = _YieldedItems(tool)
+    for item in generator:
+        items.add(item)
+    return items.items
+
+
+class _YieldedItems:
+    """What a generator has given so far. One that never ends meets the result's limit before it fills the memory."""
+
+    def __init__(self, tool: DiscoveredTool) -> None:
+        self.items: list[Any] = []
+        self._tool = tool
+        self._size = 0
+
+    def add(self, item: Any) -> None:
+        self.items.append(item)
+        self._size += len(str(item)) + len(", ") if isinstance(item, _PLAIN_TYPES) else 1
+        _check_size(self._tool, self._size)
 
 
 def _failure_of(error: BaseException) -> Json:
@@ -124,4 +158,4 @@ def _traceback_of(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_WORKER_FOLDER):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    return "".join(traceback.format_exception(type(error), error, frames))[:MAX_TRACEBACK_CHARS]

@@ -16,8 +16,13 @@ from uuid import UUID
 
 from workbench.toolbox.worker import Json
 
+MAX_RESULT_CHARS = 50_000_000
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _BLOCK_TYPES = ("text", "image", "document", "search_result")
+
+
+def too_large_message(name: str) -> str:
+    return f"{name} ran, but its result is over the limit of {MAX_RESULT_CHARS} characters."
 
 
 def class_names(cls: type) -> set[str]:

@@ -4,7 +4,6 @@ The files are read here, inside the sandbox, so a link that a tool makes can lea
 """
 
 import base64
-import difflib
 import io
 import os
 import signal
@@ -15,9 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from workbench.util.line_diff import line_diff
+
 MAX_KEPT_BYTES = 20_000_000  # of one call's files
 MAX_DIFFED_BYTES = 1_000_000
-MAX_DIFF_LINES = 2000
 _SCRATCH_DIRECTORIES = (Path("/tmp"), Path("/dev/shm"))
 _NOT_REPORTED = ("__pycache__", ".git")
 
@@ -142,7 +142,4 @@ def _as_text(data: bytes) -> str | None:
 def _diff(old: str | None, new: str | None) -> str:
     if old is None or new is None:
         return ""
-    lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
-    if len(lines) > MAX_DIFF_LINES:
-        lines[MAX_DIFF_LINES:] = [f"[{len(lines) - MAX_DIFF_LINES} more lines]"]
-    return "\n".join(lines)
+    return "\n".join(line_diff(old.splitlines(), new.splitlines()))
