@@ -40,6 +40,7 @@ def test_a_session_opens_read_only_without_the_importers(tmp_path):
     [
         json.dumps(MESSAGES).encode("utf-8-sig"),
         json.dumps({"messages": MESSAGES}, indent=2).encode("utf-16"),
+        "\r\n".join(LINES).encode("utf-16"),
         ("[\r\n" + ",\r\n".join(LINES) + "\r\n]\r\n").encode(),
         ('{"messages": [' + LINES[0] + "\n,\n" + LINES[1] + "\n]}").encode(),
         ("\r\n" + "\r\n\r\n".join(LINES) + "\r\n \r\n").encode("utf-8-sig"),
@@ -92,9 +93,9 @@ def test_what_is_missing_too_large_or_no_file_is_refused(tmp_path):
             read_session(tmp_path / name)
 
 
-def test_lines_in_another_encoding_are_refused_with_the_reason(tmp_path):
-    (tmp_path / "run.jsonl").write_text("\n".join(LINES), encoding="utf-16")
-    with pytest.raises(InputError, match="must be UTF-8"):
+def test_utf_16_that_is_cut_short_is_refused_with_the_reason(tmp_path):
+    (tmp_path / "run.jsonl").write_bytes("\n".join(LINES).encode("utf-16")[:-1])
+    with pytest.raises(InputError, match="damaged UTF-16: truncated"):
         read_session(tmp_path / "run.jsonl")
 
 

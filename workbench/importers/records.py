@@ -1,6 +1,7 @@
 """Reads the JSON records in a file, whether it is one JSON document or JSON Lines."""
 
 import codecs
+import io
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
     A line that is not JSON is skipped, and reported in `problems`.
     """
     require_readable_size(path)
-    with path.open("rb") as file:
+    with _open_as_utf8(path) as file:
         first_line = _next_nonblank_line(file)
         if first_line is None:
             raise InputError(f"{path} is empty.")
@@ -49,6 +50,18 @@ def read_records(path: Path, problems: list[str]) -> Iterator[JsonRecord]:
             yield f"{path.name}, item {number}", item
     else:
         yield path.name, document
+
+
+def _open_as_utf8(path: Path) -> BinaryIO:
+    """Open a file. One in UTF-16, as PowerShell's `>` writes it, is converted in memory."""
+    with path.open("rb") as file:
+        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    if not is_utf16:
+        return path.open("rb")
+    try:
+        return io.BytesIO(path.read_bytes().decode("utf-16").encode())
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is damaged UTF-16: {error.reason} at byte {error.start}.") from None
 
 
 def require_readable_size(path: Path) -> None:
@@ -115,7 +128,7 @@ def _explain_document_error(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
         return (
             f"a second value begins in line {error.lineno}. "
-            "A file with several JSON values must be UTF-8 and have one value per line"
+            "A file with several JSON values must have one value per line"
         )
     return str(error)
 

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from workbench.importers.claude_code.traffic import Sender, holds_summary, is_side_call
+from workbench.importers.failures import with_failures_marked
 from workbench.importers.injected import is_summary
 from workbench.importers.writer import StepWriter
-from workbench.proxy.claude_code import Sender, holds_summary, is_side_call
 from workbench.proxy.conversations import ConversationTree, HistoryNode
-from workbench.proxy.failures import with_failures_marked
 from workbench.proxy.requests import ParsedMessage, ParsedRequest, RequestSecrets, as_one_message, decode_entries
 from workbench.proxy.rewriting import ConversationEdits, SystemPrompt
 from workbench.proxy.subagents import SubagentCalls
@@ -76,6 +76,7 @@ class MessagePlacer:
         sender = Sender.from_headers(headers)
         conversations = self._conversations_by_sender[sender]
         node, known_count = conversations.find(request)
+        raw_messages = [message.raw for message in request.messages]
         trip = RoundTrip(
             request=request,
             secrets=secrets,
@@ -86,7 +87,7 @@ class MessagePlacer:
             tip=node.tip,
             edits=node.edits,
             is_new=known_count < len(request.messages),
-            is_side_call=bool(sender.session) and is_side_call(request),
+            is_side_call=bool(sender.session) and is_side_call(raw_messages, has_tools=request.has_tools),
         )
         if self._follows_compaction(trip):
             self._add_compacted_history(trip)
@@ -143,7 +144,7 @@ class MessagePlacer:
 
     def _follows_compaction(self, trip: RoundTrip) -> bool:
         first = trip.request.messages[0]
-        return bool(trip.sender.session) and not trip.conversations.begins_with(first) and holds_summary(first)
+        return bool(trip.sender.session) and not trip.conversations.begins_with(first) and holds_summary(first.raw)
 
     def _add_compacted_history(self, trip: RoundTrip) -> None:
         """Go on with the sender's conversation: the summary, the messages that were kept, and the new ones."""

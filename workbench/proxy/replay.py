@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError
+from workbench.importers.claude_code.traffic import asks_for_summary, summary_reply
 from workbench.providers.formats import FORMATS, as_sent
 from workbench.providers.wire_format import WireFormat
-from workbench.proxy.claude_code import asks_for_summary, summary_reply
 from workbench.proxy.incidentals import IncidentalsRemover
 from workbench.proxy.pacing import ReplayPacer
 from workbench.proxy.requests import (
@@ -91,7 +91,7 @@ class ServerReplay:
         assert request
         try:
             step = self._find_step(request, from_coding_agent)
-            if step is None and is_side_call and self._summaries and asks_for_summary(request):
+            if step is None and is_side_call and self._summaries and asks_for_summary(request.messages[-1].raw):
                 response = self._take_summary(request)
             elif step is None and is_side_call:
                 response = error_response(400, "invalid_request_error", "this side call is not in the recording.")

@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from workbench.errors import InputError
+from workbench.importers.claude_code.traffic import Sender
+from workbench.importers.incidentals import is_from_codex
 from workbench.providers.endpoints import server_id
 from workbench.providers.formats import FORMATS, format_for_path
 from workbench.providers.wire_format import WireFormat
 from workbench.proxy.access import strip_secret, strip_secret_header
-from workbench.proxy.claude_code import Sender
 from workbench.proxy.environment import LOOPBACK, LOOPBACK_NAMES
 from workbench.proxy.flow import Flow, ProxyContext
-from workbench.proxy.incidentals import is_from_codex
 from workbench.proxy.placement import RoundTrip
 from workbench.proxy.replay import ServerReplay
 from workbench.proxy.requests import ParsedRequest, RequestParser, RequestSecrets

@@ -19,6 +19,7 @@ from workbench.session.wrappers import command_arguments, command_name
 from workbench.sources.codex import codex_spans
 from workbench.sources.content import content_spans
 from workbench.sources.files import SourceFiles
+from workbench.sources.frontmatter import as_the_recording_shows
 from workbench.sources.index import ContentIndex
 from workbench.sources.reads import own_result_spans, program_result_spans
 from workbench.sources.wrappers import command_span, holds_list, sub_agent_span, wrapped_spans
@@ -208,7 +209,7 @@ class SpanFinder:
     def _prompt_spans(self, setup: Setup, text: str, place: SpanPlace) -> list[Span]:
         if place == "prompt":
             if span := sub_agent_span(self.files, text, self._sub_agent_types.get(setup.scope, "")):
-                return [structs.replace(span, holder=holder_of(text, span.text))]
+                return [structs.replace(self._as_it_was(span, setup), holder=holder_of(text, span.text))]
             if spans := [*wrapped_spans(self.files, text, place, {}), *codex_spans(self.files, text, place)]:
                 return spans
         return content_spans(self.files, self.index.files_with_part_of(text), text, place, setup.at)
@@ -219,6 +220,7 @@ class SpanFinder:
             return []
         loaded = [span for span in self._session.steps_by_span if span.form == "skill"]
         wrapped = wrapped_spans(self.files, text, "message", self._skill_arguments, loaded)
+        wrapped = (self._as_it_was(span, step) for span in wrapped)
         if spans := [*wrapped, *codex_spans(self.files, text, "message")]:
             return spans
         while self._commands:
@@ -228,6 +230,11 @@ class SpanFinder:
         if not self._is_programs_step or text.startswith("<system-reminder>"):
             return []
         return content_spans(self.files, self.index.files_with_part_of(text), text, "message", step.at)
+
+    def _as_it_was(self, span: Span, step: Step) -> Span:
+        if not self.files.changed_since(span.file, step.at):
+            return span
+        return as_the_recording_shows(span, step, self._session.caller_of(step) if step.scope else None)
 
     def _result_spans(self, result: Result) -> Iterator[Span]:
         call = self._session.call_of(result)

@@ -3,9 +3,13 @@
 import re
 from typing import Any
 
+from msgspec import structs
+
 from workbench.session.spans import Span, SpanForm
-from workbench.sources.forms import fields_of
+from workbench.session.steps import Call, Setup, Step
+from workbench.sources.forms import body_of, fields_of, header_of
 from workbench.sources.templates import CannotPatch
+from workbench.util.json_fields import as_dict
 
 # By form: the fields that decide whether that text is sent, under which name, to which model or with which tools.
 _SETTINGS: dict[SpanForm, tuple[str, ...]] = {
@@ -34,6 +38,30 @@ def require_same_settings(span: Span, source: str) -> None:
     for name in names:
         if _words(old.get(name)) != _words(new.get(name)):
             raise CannotPatch(f"has changed `{name}` in its frontmatter, and only the program can apply that")
+
+
+def as_the_recording_shows(span: Span, step: Step, caller: Call | None) -> Span:
+    """Take out of a span's source each setting that cannot have been there when its step was recorded.
+
+    This is for a file that was saved before its span was found. The setting then counts as the change that it is.
+    `caller` is the call that started the step's sub-agent, if any.
+    """
+    fields = _fields(span.source)
+    impossible = []
+    if span.form == "skill" and step.number and not step.scope and runs_as_sub_agent(span.source):
+        impossible.append("context")
+    if span.form in ("listing", "instructions") and step.number <= 1 and fields.get("paths"):  # before any file's read
+        impossible.append("paths")
+    # A call may choose the model itself, and another server has other names.
+    model_was_free = caller is None or "model" not in as_dict(caller.input)
+    if span.form == "body" and isinstance(step, Setup) and model_was_free and step.spec.model.startswith("claude-"):
+        model = str(fields.get("model") or "inherit").lower().partition("[")[0]
+        if model != "inherit" and model not in step.spec.model:
+            impossible.append("model")
+    header = header_of(span.source)
+    for name in impossible:  # another name keeps the lines' numbers
+        header = re.sub(rf"^{name}:", f"later-{name}:", header, flags=re.MULTILINE | re.IGNORECASE)
+    return structs.replace(span, source=header + body_of(span.source)) if impossible else span
 
 
 def is_unlisted(source: str) -> bool:
