@@ -9,14 +9,16 @@ from tests.support.agents import REFUND_SKILL, SHOP_TOOLS, write_files
 from tests.support.api import call, error, results_in
 from tests.support.story import Story
 from workbench.agent.folder import load_agent
+from workbench.agent.toml import parse_toml
 from workbench.errors import InputError
 from workbench.importers.reading import read_session
-from workbench.lab.evals.case import read_case
+from workbench.lab.evals.case import Case, Expect, Recorded, read_case
 from workbench.lab.evals.judging import Judgement
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.locks import setup_hashes
 from workbench.lab.evals.pinning import case_of, pin
 from workbench.lab.evals.suite import check_locks, run_tests
+from workbench.lab.evals.writing import as_toml
 from workbench.lab.variants import TrialRun
 
 SKILL = "skills/refunds/SKILL.md"
@@ -211,3 +213,10 @@ async def test_an_editors_lock_file_is_no_part_of_the_setup(shop):
     before = setup_hashes(rig.runtime)
     (rig.folder / "tools/.#shop.py").symlink_to("ada@host.123")
     assert setup_hashes(rig.runtime) == before
+
+
+def test_any_value_survives_being_written():
+    awkward = ["", 'a "b"', 'it\'s "so"\n', "\x1b\x7f\\ \U0001f600", 1e300, -0.5, 10**18, True, [], {"": {}}]
+    arguments = {"a.b": awkward, "é \n": [{"x": 1}], "true": False}
+    case = Case(("Hi\n" * 40,), Expect(answer=("a",), one_decision=True), (Recorded("t", arguments, is_error=True),))
+    assert parse_toml(as_toml(case), "t.toml", Case) == case

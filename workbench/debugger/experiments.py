@@ -217,9 +217,9 @@ class LabOperations(RunOperations):
 
     def tests_run_tools(self, *names: str) -> bool:
         """Whether any of these tests, or of all, is of the folder's own agent. The others import no tool."""
-        from workbench.lab.evals.catalog import find_tests
+        from workbench.lab.evals.catalog import needs_tools
 
-        return not all(test.case.recording for test in find_tests(self.agent, names))
+        return needs_tools(self.agent, names)
 
     async def prepare_tests(self, *names: str) -> None:
         """Load what these tests, or all, need."""

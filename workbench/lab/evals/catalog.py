@@ -72,6 +72,13 @@ def find_tests(agent: Agent, names: Sequence[str] = ()) -> list[NamedCase]:
     return list(picked.values())
 
 
+def needs_tools(agent: Agent, names: Sequence[str] = ()) -> bool:
+    """Whether any of these tests, or of all, is of the folder's own agent. Of all, it reads only as many as it must."""
+    files = [] if names else _case_files(agent)
+    tests = (test for file in files for test in _tests_of(agent, file)) if files else find_tests(agent, names)
+    return not all(test.case.recording for test in tests)
+
+
 def has_tests(agent: Agent) -> bool:
     return bool(_case_files(agent))
 
@@ -98,9 +105,12 @@ def unused_files(agent: Agent) -> list[str]:
 
 
 def _files_in_evals(folder: Path, inside: str) -> Iterator[str]:
-    for file in sorted((folder / inside).glob(f"{EVALS_GLOB}/**/*.*")):
-        if not any(part.startswith(".") for part in file.relative_to(folder / inside).parts):
-            yield file.relative_to(folder).as_posix()
+    """The paths that are not hidden, in order. They are handled as text, since there may be thousands."""
+    top = folder / inside
+    found = (str(file)[len(os.fspath(top)) :].lstrip("/") for file in top.glob(f"{EVALS_GLOB}/**/*.*"))
+    for path in sorted(found, key=lambda path: path.split("/")):
+        if "/." not in path:
+            yield posixpath.join(inside, path)
 
 
 def _case_files(agent: Agent) -> list[EvalFile]:

@@ -191,7 +191,7 @@ def revoke_lock(files: ProjectFiles, case_path: str, hashes: Hashes) -> None:
 
 def passed_on_a_model(files: ProjectFiles, case_path: str, hashes: Hashes) -> bool:
     """Whether `hashes` are for the stand-in, and the lock says that the same files passed on a real model."""
-    return staleness(files, case_path, hashes) == [_PASSED_ON_A_MODEL]
+    return hashes["the model"] == hash_of(OFFLINE) and staleness(files, case_path, hashes) == [_PASSED_ON_A_MODEL]
 
 
 def _model_change(then: str, now: str) -> str:

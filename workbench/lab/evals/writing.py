@@ -1,60 +1,53 @@
-"""Writing a pinned test as TOML that is easy to read and to edit."""
+"""Writing a pinned test as TOML that is easy to read and to edit. tomlkit takes ten times as long."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
-import tomlkit
-from tomlkit.items import AoT, Array, String, StringType, Trivia
 
 from workbench.lab.evals.case import Case
 
 _LONGEST_ONE_LINE_ARRAY = 70  # characters
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def as_toml(case: Case) -> str:
     data = msgspec.to_builtins(case)
-    document = tomlkit.document()
-    document["messages"] = _array_of_texts(case.messages)
-    document.update({key: data[key] for key in ("recording", "start") if key in data})
-    document["expect"] = {
-        key: _array_of_texts(value) if isinstance(value, tuple) else value for key, value in data["expect"].items()
-    }
-    if case.recorded:
-        document["recorded"] = _tables(data["recorded"])
-    if case.files:
-        document["files"] = _tables(data["files"])
-    return tomlkit.dumps(document)
+    lines = [f"messages = {_array_of_texts(case.messages)}"]
+    lines += [_pair(key, data[key]) for key in ("recording", "start") if key in data]
+    lines += ["", "[expect]"]
+    for key, value in data["expect"].items():
+        lines.append(f"{key} = {_array_of_texts(value) if isinstance(value, tuple) else _inline(value)}")
+    for name in ("recorded", "files"):
+        for row in data.get(name, ()):
+            lines += ["", f"[[{name}]]", *(_pair(key, value) for key, value in row.items())]
+    return "\n".join(lines) + "\n"
 
 
-def _tables(rows: list[dict[str, Any]]) -> AoT:
-    tables = tomlkit.aot()
-    for row in rows:
-        table = tomlkit.table()
-        tables.append(table)
-        table.update({key: _inline(value) for key, value in row.items()})
-    return tables
+def _array_of_texts(texts: tuple[str, ...]) -> str:
+    if sum(map(len, texts)) <= _LONGEST_ONE_LINE_ARRAY:
+        return _inline(texts)
+    return "[\n" + "".join(f"    {_inline(text)},\n" for text in texts) + "]"
 
 
-def _array_of_texts(texts: tuple[str, ...]) -> Array:
-    array: Array = _inline(texts)
-    return array.multiline(sum(map(len, texts)) > _LONGEST_ONE_LINE_ARRAY)
+def _pair(key: str, value: Any) -> str:
+    return f"{key if _BARE_KEY.fullmatch(key) else _quoted(key)} = {_inline(value)}"
 
 
-def _inline(value: Any) -> Any:
-    """Convert a JSON value to the most readable one-line form that every TOML 1.0 reader takes."""
+def _inline(value: Any) -> str:
+    """Write a JSON value that has no null in the most readable one-line form that every TOML 1.0 reader takes."""
     if isinstance(value, dict):
-        table = tomlkit.inline_table()
-        table.update({key: _inline(item) for key, item in value.items()})
-        return table
+        return "{" + ", ".join(_pair(key, item) for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
-        array = tomlkit.array()
-        array.extend(map(_inline, value))
-        return array
+        return "[" + ", ".join(map(_inline, value)) + "]"
     if not isinstance(value, str):
-        return value
+        return str(value).lower()  # a number or a boolean
     if '"' in value and "'" not in value and value.isprintable():
-        return tomlkit.string(value, literal=True)
-    # JSON's escapes are valid in TOML 1.0, and not all of tomlkit's own are.
-    escaped = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")[1:-1]
-    return String(StringType.SLB, value, escaped, Trivia())
+        return f"'{value}'"
+    return _quoted(value)
+
+
+def _quoted(text: str) -> str:
+    """JSON's escapes are valid in TOML 1.0."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
