@@ -27,7 +27,10 @@ def test_a_trail_is_the_same_whichever_was_made_before_it():
     story = long_story()
     for step in [*story.steps.values()][::7]:  # every kind of place that a path may end at
         path = story.path(step.id)
-        assert vars(story.branch.histories.of(path)) == vars(History(path))
+        cached, fresh = story.branch.histories.of(path), History(path)
+        cached.index_essential_keys()
+        fresh.index_essential_keys()
+        assert vars(cached) == vars(fresh)
     for branch in story.branches:
         assert vars(branch.history) == vars(History(branch.path()))
 

@@ -16,6 +16,7 @@ from workbench.session.history import History
 from workbench.session.paths import pending_calls, status_of
 from workbench.session.steps import Reply, Setup, Stop
 from workbench.session.tree import Branch, Session
+from workbench.session.wrappers import headline_of
 
 # "ended" is another program's run whose log stops after a message or a result. The last two are a test's verdicts.
 RunOutcome = Literal["done", "ended", "paused", "failed", "passed", "inconclusive"]
@@ -108,7 +109,7 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
         file=file,
         branch=number,
         outcome=verdict or _outcome(history),
-        message=next((message.headline for message in history.messages if message.id not in repeated), ""),
+        message=next((headline_of(message) for message in history.messages if message.id not in repeated), ""),
         calls=len(invocations),
         errors=flagged + len(inferred),
         inferred_errors=len(inferred),

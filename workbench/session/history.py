@@ -89,7 +89,7 @@ class History:
     def __init__(self, path: Iterable[Step] = ()) -> None:
         self.steps: list[Step] = []
         self.invocations: list[ToolInvocation] = []  # in the order called, sub-agents' too
-        self.by_key: defaultdict[bytes, list[ToolInvocation]] = defaultdict(list)  # by `Call.key`
+        self.by_key: defaultdict[bytes, tuple[ToolInvocation, ...]] = defaultdict(tuple)  # by `Call.key`
         self._by_essential_key: dict[bytes, tuple[ToolInvocation, ...]] = {}
         self._essentials_indexed = 0  # how many invocations that holds. Only a rerun needs it, so it is filled on use
         self.by_step: dict[int, list[ToolInvocation]] = {}  # a reply's calls, or the one that a result answers
@@ -123,9 +123,9 @@ class History:
         for name, value in vars(self).items():
             if not isinstance(value, Step):  # a step is immutable
                 setattr(longer, name, copy.copy(value))
-        # These two hold lists that `add` appends to, so a shallow copy is not enough.
-        longer.by_key = defaultdict(list, {key: same.copy() for key, same in self.by_key.items()})
-        longer.replies = defaultdict(list, {place: replies.copy() for place, replies in self.replies.items()})
+        for turn, scope in self.replies:  # `add` appends to this turn's lists, so they cannot be shared
+            if turn == len(self.messages):
+                longer.replies[turn, scope] = self.replies[turn, scope].copy()
         for step in steps:
             longer.add(step)
         return longer
@@ -239,7 +239,7 @@ class History:
             if same_calls and same_calls[-1].position >= self._totals_at_turn_start.invocations:
                 repeat = same_calls[-1].repeat + 1
             invocation = ToolInvocation(call, self.spec(reply.scope), len(self.invocations), repeat, self.spend.cost)
-            same_calls.append(invocation)
+            self.by_key[call.key] = (*same_calls, invocation)
             batch.append(invocation)
             self.invocations.append(invocation)
         if batch:

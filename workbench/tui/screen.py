@@ -19,7 +19,7 @@ from workbench.errors import InputError, StorageError, WorkbenchError
 from workbench.providers.backend import FRAME_SECONDS
 from workbench.tui.key_action import ActionTable
 from workbench.tui.lines.bar import Bar
-from workbench.tui.lines.blocks import StyledTexts, line
+from workbench.tui.lines.blocks import StyledTexts, line, paragraph
 from workbench.tui.lines.view import LineView
 from workbench.tui.panes.box import MessageBox
 from workbench.tui.panes.chat import Chat
@@ -125,7 +125,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         current_notices = notices(state)
         if current_notices != self._banner_notices:
             self._banner_notices = current_notices
-            self._banner.show([[line(*spans) for spans in current_notices]])
+            block = paragraph if len(current_notices) == 1 else line  # one alone has room to wrap
+            self._banner.show([[block(*spans) for spans in current_notices]])
         self.repaint_dialog()
         self._painted_at = time.monotonic()
 

@@ -33,8 +33,9 @@ def footer(
         return key_hint(_key_label(actions.by_name[name], typing), word, name)
 
     right: list[StyledText] = []
-    for pane in hidden:
-        right += hint(pane, pane)
+    if not typing:  # in the box, their keys are text
+        for pane in hidden:
+            right += hint(pane, pane)
     right += hint("palette", "menu")
     right += hint("help", "help")[:-1]
 

@@ -96,7 +96,9 @@ class Inspector(Pane):
     def _show_tabs(self) -> None:
         spans: list[StyledText] = []
         has_room = self.size.width > sum(len(name) + 2 for name in self.tabs)
-        for name in self.tabs:
+        up_to_open_tab = self.tabs[: self.tabs.index(self.tab) + 1]
+        is_cut_off = 0 < self.size.width < len(" ".join(up_to_open_tab)) + 2
+        for name in self.tabs[1:] if is_cut_off else self.tabs:
             text = "Call" if name == STEP and self.state.timeline.invocation(self.state.selected) else name
             style = (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
             spans += [(f" {text} ", style)] if has_room else [(text, style), " "]

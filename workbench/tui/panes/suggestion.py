@@ -32,7 +32,7 @@ def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
         return Suggestion(why_or_fix)
     if state.has_finished_rerun:
         return Suggestion([("better? ", MUTED), *leave_box, *_key("T", "keeps it as a test", "pin")])
-    if state.status.state != "ready":
+    if state.status.state not in ("ready", "done"):
         return None
     if state.timeline.history.forks and len(state.timeline.branches) > 1:
         if typing:  # what enter costs matters more

@@ -32,8 +32,8 @@ from workbench.util.text import excerpt, one_line
 _SAME_CHARS = 100  # how much is shown of text that both sides have
 _DIFFERENT_CHARS = 600
 _TITLE_CHARS = 300
-_WORD = re.compile(r"\w+\s*|\W\s*")  # with the space after it
-_SHORTEST_SHARED = 3  # fewer words in common, between two differences, are chance
+_WORD = re.compile(r"\w+|\s+|.")
+_SHORTEST_SHARED = 5  # fewer words and spaces in common, between two differences, are chance
 _KIND_STYLES = {"message": ACCENT, "answer": MODEL, "stop": WARN}
 _HalfRow = tuple[StyledTexts, StyledTexts]  # one run's half of a row: a margin, and the text that wraps beside it
 
@@ -102,8 +102,8 @@ def _half_row(row: DiffRow, entry: DiffEntry | None, other: DiffEntry | None, hi
     if entry.invocation:
         spans += [sign(entry.result, inferred_error=entry.invocation.has_inferred_error), " "]
 
-    if row.difference in ("tool", "arguments"):
-        spans.append((_title(entry, other or entry), highlight))
+    if other is None or row.difference in ("tool", "arguments"):
+        spans.append((_title(entry, other or entry), highlight + STRONG))
     elif entry.invocation:
         call = entry.invocation.call
         spans += [(one_line(call.name), TOOL), " ", (brief_arguments(call.input), MUTED)]
@@ -114,7 +114,7 @@ def _half_row(row: DiffRow, entry: DiffEntry | None, other: DiffEntry | None, hi
     if row.differs and other:
         spans += _highlight_difference(body, other.body.strip(), highlight)
     elif row.differs:
-        spans.append((f"\n{_truncate(body, _DIFFERENT_CHARS)}".rstrip(), highlight))
+        spans.append((f"\n{_truncate(body, _DIFFERENT_CHARS)}".rstrip(), PLAIN))
     else:
         spans.append((f" {one_line(body, _SAME_CHARS)}", MUTED))
 
@@ -136,7 +136,7 @@ def _highlight_difference(text: str, other: str, style: Style) -> StyledTexts:
     start = max(common_start(text, other) - _SAME_CHARS, 0)
     end = start + _SAME_CHARS + _DIFFERENT_CHARS
     words, other_words = _WORD.findall(text[start:end]), _WORD.findall(other[start:end])
-    matcher = SequenceMatcher(None, [*map(str.strip, words)], [*map(str.strip, other_words)], autojunk=False)
+    matcher = SequenceMatcher(None, words, other_words, autojunk=False)
     spans: list[StyledText] = ["\n…" if start else "\n"]
     for change, first, last, _, _ in matcher.get_opcodes():
         is_at_an_end = first == 0 or last == len(words)
