@@ -23,16 +23,18 @@ def long_story():
     return story
 
 
+def indexes(history):
+    history.index_essential_keys()  # which is otherwise filled on use
+    return vars(history)
+
+
 def test_a_trail_is_the_same_whichever_was_made_before_it():
     story = long_story()
     for step in [*story.steps.values()][::7]:  # every kind of place that a path may end at
         path = story.path(step.id)
-        cached, fresh = story.branch.histories.of(path), History(path)
-        cached.index_essential_keys()
-        fresh.index_essential_keys()
-        assert vars(cached) == vars(fresh)
+        assert indexes(story.branch.histories.of(path)) == indexes(History(path))
     for branch in story.branches:
-        assert vars(branch.history) == vars(History(branch.path()))
+        assert indexes(branch.history) == indexes(History(branch.path()))
 
 
 def test_a_request_is_the_same_whichever_was_built_before_it():

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from functools import lru_cache
 
 from textual.strip import Strip
 
@@ -24,6 +25,8 @@ _TITLE_CELLS = 60  # figures give way to this much of a title
 _MARKS_WITH_A_SIGN = ("edited", "inferred error")  # of a result, whose row begins with ✎ or ~✗
 _LONG_PATH = re.compile(r"(?<![^\s\"'=])~?(?:/[\w.@-]+){2,}(?=/[\w.@-])")  # up to its last part
 _EMPHASIS = re.compile(r"`|\*\*|^#+ ")
+
+_cached_fit = lru_cache(maxsize=256)(fit)  # a fork or a new step leaves most rows as they were
 
 
 class _HistoryRows(LineView):
@@ -226,4 +229,4 @@ def _with_figures(left: StyledTexts, marks: StyledTexts, step: Step, width: int)
     while figures and len(" ".join(figures)) + 2 > width - taken:
         figures = figures[:-1]
     right.append((" ".join(reversed(figures)), MUTED))
-    return fit(left, labels.joined(right, " "), width)
+    return _cached_fit(tuple(left), tuple(labels.joined(right, " ")), width)
