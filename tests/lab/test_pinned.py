@@ -2,7 +2,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.support.agents import REFUND_SKILL, SHOP_TOOLS, write_files
@@ -16,6 +16,7 @@ from workbench.lab.evals.case import Case, Expect, Recorded, read_case
 from workbench.lab.evals.judging import Judgement
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.locks import setup_hashes
+from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.pinning import case_of, pin
 from workbench.lab.evals.suite import check_locks, run_tests
 from workbench.lab.evals.writing import as_toml
@@ -157,6 +158,7 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     story.reply(call("status") | {"input": arguments})
     story.result(result)
     story.reply(f"It says {result}")
+    assume(CaseMasker(story.history, load_agent(folder)).value(arguments) == arguments)  # it may look like an address
     pin(story.branch, folder, "x")
     case = read_case(folder, "evals/x.toml")
     assert case == case_of(story.history, load_agent(folder)) and case.recorded[0].arguments == arguments

@@ -65,3 +65,10 @@ async def test_the_users_own_files_are_left_out(claude_code, monkeypatch):
         async with Debugger(recording, agent=project) as debugger:
             debugger.pin("release", replace=True)
         assert "PRIVATE" not in (project / "evals/release.recording.jsonl").read_text()
+
+    shutil.rmtree(project / ".workbench")  # as in another checkout
+    claude_code.write({".claude/skills/new/SKILL.md": "---\ndescription: Added since.\n---\nNew."})
+    assert (await verdict_in(project)).status == "passed"
+    sent = json.dumps(claude_code.api.requests[-1])
+    assert "PRIVATE" not in sent
+    assert [sent.count(each) for each in ("- new: Added", "- release: ", "- checker: ", "Bump the major")] == [1] * 4

@@ -71,6 +71,21 @@ async def test_they_stay_in_this_checkout_and_the_test_passes_in_another(api, ru
     assert all(kept in json.dumps(api.requests[-1]) for kept in ("Be brief.", "1.4.2"))
 
 
+@pytest.mark.parametrize("file", ["CLAUDE.local.md", "db/CLAUDE.md"])
+async def test_an_edit_that_a_rerun_sent_stays_private(api, tmp_path, file):
+    folder = write_files(tmp_path, {file: "PRIVATE-old", ".gitignore": "db/"})
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    api.model = lambda body: "Hello."
+    rules = text(f"<system-reminder>\nContents of {folder}/{file}:\n\nPRIVATE-old\n</system-reminder>")
+    run = await record(folder, [{"role": "user", "content": [rules, text("Go.")]}])
+    edit(folder, file, "old", "new")
+    async with Debugger(run, agent=folder) as debugger:
+        await debugger.rerun()
+        debugger.pin("go")
+    assert (await verdict_in(folder)).status == "passed" and private_words(api.requests[-1]) == {"new"}
+    assert not private_words(in_git(folder))
+
+
 async def test_they_can_be_shared(run):
     async with Debugger(run, agent=run.parent) as debugger:
         debugger.pin("go", share_private=True)

@@ -15,11 +15,11 @@ from workbench.session.tree import Session
 from workbench.sources.finder import texts_in
 from workbench.util.json_fields import as_dict
 
-_NAMED_BY_HEAD = ("listing", "description", "instructions")  # what comes before these forms names their file
+_NO_ENTRY = "\U000f0001"  # a private character, which marks the line of a list that is to go
+_LINE_OF_NO_ENTRY = re.compile(rf"\n?{_NO_ENTRY}.*")
 _SHORTEST_LINE = 20  # characters. A shorter line of a private file could be anyone's
 _CALL_ID_FIELDS = ("tool_use_id", "tool_call_id", "call_id")
 _CODEX_USER_INSTRUCTIONS = re.compile(r"<INSTRUCTIONS>\n(.+?)\n\n--- project-doc ---\n", re.DOTALL)
-_CODEX_SKILL_PATH = re.compile(rf"(?<={re.escape(LEFT_OUT)}) \(file: [^\n]*\)")
 # Claude Code gives the model a file that the user mentions with @ as if it had been read.
 _MENTIONED_FILE = re.compile(
     r'Called the Read tool with the following input: \{"file_path":"([^"\n]+)".*?'
@@ -75,7 +75,7 @@ class PrivateTextRemover(SessionRewriter):
             return value
         if value in self._whole_texts:
             return LEFT_OUT
-        return _CODEX_SKILL_PATH.sub("", spliced(value, self._removals, self._left_out))
+        return _LINE_OF_NO_ENTRY.sub("", spliced(value, self._removals, self._left_out))
 
     def _without_private_results(self, session: Session, steps: list[Step]) -> Iterator[Step]:
         """Go through the steps in order, noting what else has to go with each result that is left out."""
@@ -114,9 +114,9 @@ class PrivateTextRemover(SessionRewriter):
                 continue
             versions = {splice.new: 0 for splice in splices if splice.key == span.key and span.head}
             for text, holder in (versions | {span.text: span.holder}).items():
-                head, old = ("", span.head + text) if span.form in _NAMED_BY_HEAD else (span.head, text)
-                yield Splice(file=span.file, head=head, old=old, new=LEFT_OUT, holder=holder)
-            yield from _line_removals(span.file, span.text if span.form != "output" else "")
+                if text:
+                    yield _span_removal(span, text, holder)
+                    yield from _line_removals(span.file, text if span.form != "output" else "")
 
     def _unnamed_removals(self, steps: list[Step]) -> Iterator[Splice]:
         """For the private text that no span covers."""
@@ -130,8 +130,17 @@ class PrivateTextRemover(SessionRewriter):
             # A sub-agent's entry may have paragraphs, and ends with its tools. A command's is one line.
             rest = r"(?s:.*?) \(Tools: .*" if "/agents/" in file else ".*"
             for entry in re.findall(rf"^- {re.escape(name)}: {rest}", sent, re.MULTILINE):
-                yield Splice(file=file, old=entry, new=LEFT_OUT)
+                yield Splice(file=file, old=entry, new=_NO_ENTRY)
             yield from _line_removals(file, body)
+
+
+def _span_removal(span: Span, text: str, holder: int) -> Splice:
+    """A heading that names the file goes too, and so does a list's whole entry."""
+    if span.form in ("listing", "description"):
+        return Splice(file=span.file, old=span.head + text, new=_NO_ENTRY, holder=holder)
+    if span.form == "instructions":
+        return Splice(file=span.file, old=span.head + text, new=LEFT_OUT, holder=holder)
+    return Splice(file=span.file, head=span.head, old=text, new=LEFT_OUT, holder=holder)
 
 
 def _line_removals(file: str, text: str) -> Iterator[Splice]:
