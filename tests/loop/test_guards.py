@@ -3,6 +3,8 @@ import itertools
 import pytest
 
 from tests.support.api import Say, call
+from workbench.lab.budget import Budget
+from workbench.lab.watch import run_within_budget
 from workbench.session.edits import fork
 from workbench.session.steps import Fork
 
@@ -110,3 +112,11 @@ async def test_going_on_passes_a_breakpoint_and_a_rewind_meets_it_again(api, sho
     rig.reopen()
     assert rig.history.steps[-1].number == 2 and rig.session.path(old)[-1].text == "Done."
     assert (await rig.run()).reason == "breakpoint"
+
+
+async def test_a_watch_pauses_before_the_call_that_its_dollars_do_not_cover(api, shop):
+    rig, orders, budget = await shop(), itertools.count(1), Budget.parse("0.50")
+    api.model = lambda body: Say([lookup(next(orders))], usage={"input_tokens": 100_000, "output_tokens": 1})
+    rig.runner.send("Go.")
+    await run_within_budget(rig.runner, budget)
+    assert len(api.requests) == 2 and budget.spent.cost < 0.5 and "the next call" in budget.used_up()

@@ -8,6 +8,7 @@ from workbench.providers.backend import OFFLINE
 from workbench.providers.prices import cost_of
 from workbench.session.request import Request
 from workbench.session.spec import DEFAULT_MAX_TOKENS, model_name
+from workbench.session.spend import estimate_tokens
 from workbench.session.steps import Reply
 from workbench.util.json_fields import as_count
 
@@ -26,8 +27,10 @@ class CallForecast(NamedTuple):
         return self._likely_for(self.request.tokens)
 
     def is_within(self, dollars: float) -> bool:
-        """Whether the likely cost is no more than this. Estimating the tokens is slow, so the bytes are tried first."""
-        return self._likely_for(len(self.request.body)) <= dollars or self.likely() <= dollars
+        """Whether the likely cost is no more than this."""
+        # This runs before every call. Searching the body for images is slow, and so is pricing a size not seen before.
+        generous_tokens = 2 ** estimate_tokens(len(self.request.body)).bit_length()
+        return self._likely_for(generous_tokens) <= dollars or self.likely() <= dollars
 
     def most(self) -> float | None:
         """The dollars if it writes all that `max_tokens` allows. None if the model has no known price."""
