@@ -8,9 +8,9 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from workbench.tui.dialogs.base import Dialog, KeyHint
-from workbench.tui.lines.blocks import BLANK, Section, bar, line
+from workbench.tui.lines.blocks import BLANK, Section, bar, line, paragraph
 from workbench.tui.lines.view import LineView
-from workbench.tui.theme import MUTED
+from workbench.tui.theme import MUTED, WARN
 from workbench.tui.view_state import ViewState
 
 T = TypeVar("T")
@@ -89,7 +89,9 @@ class Findings(Dialog[Any]):
         if progress and self._working:
             done, total, label = progress
             share = min(done / max(total, 1), 1)
-            summary = [line(*bar(share, _BAR_CELLS), (f"  {label}", MUTED)), BLANK, *summary]
+            retry = self._state.progress.retry
+            waiting = [paragraph((f"↻ {retry}", WARN))] if retry else []
+            summary = [line(*bar(share, _BAR_CELLS), (f"  {label}", MUTED)), *waiting, BLANK, *summary]
         self._values = [value for value, _ in rows]
         self._summary.show([[BLANK, *summary]])
         if self._working or not rows:
