@@ -145,6 +145,7 @@ async def story(folder: Path, api: Api) -> None:
         await seat.rest("Friday")
         await seat.press("up")
         await shoot(seat, "workbench")
+        await seat.pilot.resize_terminal(140, 27)
         await seat.press("d")
         await seat.answer("Diff against", "enter")
         await seat.answer("first divergence")
