@@ -16,6 +16,7 @@ from workbench.lab.evals.comparison import VersionChange, VersionResult
 from workbench.lab.evals.summary import markdown_summary
 from workbench.lab.evals.verdicts import Verdict
 from workbench.lab.rates import Rate, fisher_p_value
+from workbench.toolbox.bubblewrap import sandbox_obstacle
 
 WORDS = 'dataset = "words.csv"\nmessages = ["Say {{id}}"]\n[expect]\nanswer = ["{{id}}"]'
 EVALS = {"evals/words.toml": WORDS, "evals/words.csv": "id\nred\ngreen\nblue\nblack\n"}
@@ -105,6 +106,17 @@ async def test_the_old_tools_run_with_todays_ignored_files(api, tmp_path):
         assert (await debugger.compare_tests(against="HEAD")).broken == ["t"]
         with pytest.raises(InputError, match="has no commit nope"):
             await debugger.compare_tests(against="nope")
+
+
+@pytest.mark.skipif(bool(sandbox_obstacle()), reason="there is no sandbox here")
+async def test_the_old_sandbox_has_todays_ignored_packages(api, tmp_path):
+    test = 'messages = ["Look"]\n[expect]\nanswer = ["left-pad"]'
+    files = {"workbench.toml": 'builtin_tools = ["bash"]', "prompts/system.md": "Hi", ".gitignore": "node_modules"}
+    commit(tmp_path, files | {"node_modules/a": "left-pad", "evals/t.toml": test})
+    look = call("bash", command="cat node_modules/a")
+    api.model = lambda body: results_in(body)[0]["content"] if results_in(body) else look
+    async with Debugger(tmp_path) as debugger:
+        assert [str(each.passed) for each in (await debugger.compare_tests(against="HEAD")).versions] == ["1/1"] * 2
 
 
 async def test_the_old_tools_run_on_todays_python(api, tmp_path):

@@ -1,4 +1,4 @@
-"""A pinned run of another program takes none of the user's private files into git."""
+"""A pinned run takes none of the user's private files into git."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit, record
 from tests.support.agents import write_files
-from tests.support.api import call, text, thinking
+from tests.support.api import call, results_in, text, thinking
 from workbench import Debugger
 
 SKILL = ".claude/skills/mine/SKILL.md"
@@ -90,3 +90,17 @@ async def test_they_can_be_shared(run):
     async with Debugger(run, agent=run.parent) as debugger:
         debugger.pin("go", share_private=True)
     assert {"home", "ignored"} <= private_words(in_git(run.parent))
+
+
+async def test_our_own_agent_reads_a_private_file_again(api, tmp_path):
+    tool = 'from workbench import tool\n@tool(read_only=True)\ndef look(a: str):\n  "Look."\n  return open(a).read()'
+    folder = write_files(tmp_path / "bot", {"tools/t.py": tool, "shared.txt": "for everyone"})
+    write_files(tmp_path, {"diary.txt": "PRIVATE-diary7"})
+    looks = [call("look", a="shared.txt"), call("look", a="../diary.txt")]
+    api.model = lambda body: results_in(body)[-1]["content"] if results_in(body) else looks
+    notes = []
+    async with Debugger(folder) as debugger:
+        await debugger.send("Go.")
+        debugger.pin("go", on_note=notes.append)
+        assert (await debugger.test())[0].status == "passed" and private_words(api.requests[-1]) == {"diary7"}
+    assert "diary7" not in in_git(folder) and "for everyone" in in_git(folder) and "diary.txt" in notes[0]

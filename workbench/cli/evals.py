@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("name")
 @click.option("--force", is_flag=True, help="Replace a test of that name.")
 @click.option("--from", "start", type=int, metavar="STEP", help="For another program's run: test from this step on.")
-@click.option("--share-private", is_flag=True, help="For another program's run: keep your own files in the recording.")
+@click.option("--share-private", is_flag=True, help="Keep what was read from files that are not in git.")
 @options.agent_option
 @options.branch_option
 @options.json_option

@@ -192,9 +192,10 @@ class LabOperations(RunOperations):
         """Keep a branch as the test evals/NAME.toml, and return that file.
 
         Another program's run gets a recording beside it, and its test asks the model from the step `start` on.
-        The recording leaves out the user's private files, unless `share_private`. `on_note` is told which.
+        A test leaves out the user's private files, unless `share_private`. `on_note` is told which.
         """
-        from workbench.lab.evals.pinning import pin
+        from workbench.lab.evals.pinning import pin, private_reads
+        from workbench.lab.evals.private_files import listed
         from workbench.lab.evals.program_pinning import pin_program
 
         if self.reruns_program(branch=branch):
@@ -205,7 +206,12 @@ class LabOperations(RunOperations):
             return path
         if start is not None:
             raise InputError("Only a test of another program's run can start at a later step.")
-        return pin(self.get_branch(branch), self.folder, name, replace=replace, spans=self.session.spans)
+        chosen = self.get_branch(branch)
+        path = pin(chosen, self.folder, name, replace=replace, spans=self.session.spans, share_private=share_private)
+        if not share_private and (reads := private_reads(chosen.history, self.folder)):
+            names = listed(set().union(*reads.values()))
+            on_note(f"The test leaves out your private files, and reads them again when it runs: {names}.")
+        return path
 
     def _program_test(self, branch: BranchRef, start: StepRef | None, *, share_private: bool = False) -> "ProgramTest":
         from workbench.lab.evals.program_pinning import program_test

@@ -22,6 +22,7 @@ from workbench.lab.evals.git import ignored_paths, run_git
 from workbench.lab.evals.recording import WHOLE_RECORDINGS
 from workbench.loop.consent import EVERY_TOOL
 from workbench.loop.runtime import AgentRuntime
+from workbench.toolbox.confinement import asks_for_sandbox
 
 OLD_TOKEN_PREFIX = "old:"  # before a value of --approve, it agrees to what only the commit's files ask for
 _LARGEST_COPY_BYTES = 50_000_000
@@ -103,7 +104,7 @@ def _check_out(commit: Commit, root: Path, index: Path, today: Agent) -> None:
     folder = root / inside
     if not folder.resolve().is_relative_to(root) or not folder.is_dir():
         raise InputError(f"{commit.ref} has no folder {inside}.")
-    _carry_over_ignored(today.folder, root, commit.root)
+    _carry_over_ignored(today.folder, root, commit.root, for_sandbox=asks_for_sandbox(today))
 
     replaced = [WHOLE_RECORDINGS, *_env_files(FolderScan(folder)), *_env_files(today.scan)]
     replaced += [path.name for each in (folder, today.folder) for path in each.glob(EVALS_GLOB)]
@@ -139,11 +140,13 @@ def _relocated(python: Interpreter, real_root: Path, root: Path) -> Interpreter:
     return structs.replace(python, relocation=Relocation(real_root, root, tuple(map(str, import_path))))
 
 
-def _carry_over_ignored(real_folder: Path, root: Path, real_root: Path) -> None:
+def _carry_over_ignored(real_folder: Path, root: Path, real_root: Path, *, for_sandbox: bool = False) -> None:
+    """A sandbox follows no link out of its folder, so for one only a Python environment is linked."""
     folder = root / real_folder.relative_to(real_root)
     for path in ignored_paths(real_folder):
         if not set(Path(path).parts).intersection(_NOT_CARRIED_OVER) and not os.path.lexists(folder / path):
-            _carry_over(real_folder / path, folder / path, root, real_root)
+            may_link = not for_sandbox or (real_folder / path / "pyvenv.cfg").exists()
+            _carry_over(real_folder / path, folder / path, root, real_root, may_link=may_link)
 
 
 def _env_files(scan: FolderScan) -> list[str]:

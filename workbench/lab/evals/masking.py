@@ -1,5 +1,6 @@
 """Masking a run for a pinned test, in such a way that the test still passes."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +19,17 @@ class CaseMasker:
     Personal data that is in the agent's prompt or skills stays. It is in git already, and they may have rules about it.
     """
 
-    def __init__(self, history: History, agent: Agent, *, also_private: Any = (), also_public: Any = ()) -> None:
+    def __init__(
+        self,
+        history: History,
+        agent: Agent,
+        *,
+        also_private: Any = (),
+        also_public: Any = (),
+        run_again: Collection[int] = (),
+    ) -> None:
+        """`run_again` has the positions of further calls whose results the test does not hold."""
+        self._run_again = run_again
         instructions = [each.prompt for each in agent.walk()]
         instructions += [skill.text for each in agent.walk() for skill in each.skills]
         variables = [environment for each in agent.walk() for environment in each.variables]
@@ -59,7 +70,7 @@ class CaseMasker:
             invocations = history.by_step.get(step.id, [])
             if isinstance(step, User) and not step.scope:
                 given |= self._masker.replacements_in([step.text, step.content])
-            elif isinstance(step, Result) and any(_is_recorded(each) for each in invocations):
+            elif isinstance(step, Result) and any(self._is_recorded(each) for each in invocations):
                 given |= self._masker.replacements_in(step.content)
             elif isinstance(step, Reply):
                 for invocation in invocations:
@@ -73,10 +84,9 @@ class CaseMasker:
             self.text(name) for name, value in arguments.items() if self._masker.replacements_in(value) - given
         )
 
-
-def _is_recorded(invocation: ToolInvocation) -> bool:
-    tool = invocation.spec.tools_by_name.get(invocation.call.name)
-    return tool is None or tool.kind not in ("builtin", "agent")
+    def _is_recorded(self, invocation: ToolInvocation) -> bool:
+        tool = invocation.tool
+        return invocation.position not in self._run_again and (tool is None or tool.kind not in ("builtin", "agent"))
 
 
 def _contents(history: History) -> list[Any]:

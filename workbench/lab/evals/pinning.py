@@ -8,12 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from workbench.agent.folder import Agent, load_agent
 from workbench.analysis.query import as_text, word_for
 from workbench.analysis.run_query import fold, text_finder
 from workbench.errors import InputError
 from workbench.lab.evals.case import EVALS, Case, Expect, PinnedFile, Recorded, skill_placeholder
 from workbench.lab.evals.masking import CaseMasker
+from workbench.lab.evals.private_files import PrivateFiles
 from workbench.lab.evals.recording import PATH_PLACEHOLDER, NewRecording
 from workbench.lab.evals.writing import as_toml
 from workbench.session.blocks import map_text
@@ -39,9 +42,18 @@ _CHARS_SEARCHED_FOR_FACTS = 10_000
 _WORD_WITH_DIGIT = re.compile(r"(?<![\w-])[\w-]*\d(?:[\w-]|[.,:]\d)*")  # an id, an amount, a date or a time
 
 
-def pin(branch: Branch, folder: Path, name: str, *, replace: bool = False, spans: StepSpans | None = None) -> Path:
+def pin(
+    branch: Branch,
+    folder: Path,
+    name: str,
+    *,
+    replace: bool = False,
+    spans: StepSpans | None = None,
+    share_private: bool = False,
+) -> Path:
     """Write a branch of our own agent as evals/NAME.toml in its folder, and return that path."""
-    return write_test(case_of(branch.history, load_agent(folder), spans), folder, name, replace=replace)
+    case = case_of(branch.history, load_agent(folder), spans, share_private=share_private)
+    return write_test(case, folder, name, replace=replace)
 
 
 def write_test(case: Case, folder: Path, name: str, *, replace: bool, recording: NewRecording | None = None) -> Path:
@@ -70,20 +82,32 @@ def require_pinnable(history: History) -> None:
         raise InputError("This run cannot be pinned: its recording holds no user message.")
 
 
-def case_of(history: History, agent: Agent, spans: StepSpans | None = None) -> Case:
+def private_reads(history: History, folder: Path) -> dict[int, set[str]]:
+    """The private files that each read names, by its position. A test runs those again, and holds none of them."""
+    files = PrivateFiles(folder)
+    reads = (each for each in history.invocations if each.tool and each.tool.kind in ("python", "mcp"))
+    answered = (each for each in reads if not each.writes and each.answer and each.answer.origin != "edited")
+    return {each.position: named for each in answered if (named := files.named_by(each.call))}
+
+
+def case_of(history: History, agent: Agent, spans: StepSpans | None = None, *, share_private: bool = False) -> Case:
     """Make the test that expects a run to go as this one did. Without `spans`, skills are known by today's text."""
     require_pinnable(history)
-    masker = CaseMasker(history, agent)
+    private = {} if share_private else private_reads(history, agent.folder)
+    masker = CaseMasker(history, agent, run_again=private)
     stopped_write = next((each for each in history.invocations if each.writes and not _was_settled(each)), None)
     if stopped_write:  # it has no answer to record, so the test is about the decision to make it
         history = _through(history, stopped_write)
     invocations = [each for each in history.invocations if each.call.name != READ_RESULT]
-    with_spans = [(each, _skill_spans(each, agent, spans or {})) for each in invocations]
+    with_spans = [
+        (each, _skill_spans(each, agent, spans or {})) for each in invocations if each.position not in private
+    ]
     recorded = (_recorded_answer(each, found, masker) for each, found in with_spans if not _must_run_again(each, found))
+    expect = expectations(history, invocations, masker)
     return Case(
         messages=tuple(masker.text(message.words or message.text) for message in history.messages),
         files=_files_of(history, masker),
-        expect=expectations(history, invocations, masker),
+        expect=structs.replace(expect, answer=()) if private else expect,  # the answer may repeat a private file
         recorded=tuple(answer for answer in recorded if answer),
     )
 

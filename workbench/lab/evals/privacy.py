@@ -54,7 +54,7 @@ class PrivateTextRemover(SessionRewriter):
     @property
     def left_out(self) -> tuple[str, ...]:
         """The files whose text `shared_copy` lacks, once that has been made."""
-        return tuple(sorted(file.replace(f"{Path.home()}/", "~/", 1) for file in self._left_out))
+        return tuple(self._left_out)
 
     def value(self, value: Any) -> Any:
         if isinstance(value, list | tuple):

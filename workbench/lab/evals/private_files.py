@@ -1,8 +1,8 @@
-"""Telling one person's own files from the project's, among those that another program's run was given."""
+"""Telling one person's own files from the project's, among those that a run was given."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,14 @@ _WORD = re.compile(r"[^\s\"'`;|&<>()=,*]+")
 _HOME = re.compile(r"^(~|\$HOME|\$\{HOME})(?=/|$)")
 _INSTALLED = re.compile(r"^/(usr|bin|sbin|lib|lib64|opt|dev|proc|sys|nix)/|/(site-packages|node_modules|\.?venv)/")
 _LONGEST_PATH = 1000
+_FILES_NAMED = 5
+
+
+def listed(files: Iterable[str]) -> str:
+    """Name the first few files, for a message."""
+    names = sorted(file.replace(f"{Path.home()}/", "~/", 1) for file in files)
+    more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
+    return ", ".join(names[:_FILES_NAMED]) + more
 
 
 class PersonalDefinition(NamedTuple):

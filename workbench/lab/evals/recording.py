@@ -19,6 +19,7 @@ from workbench.agent.files import BrokenFile
 from workbench.errors import InputError
 from workbench.lab.budget import CostEstimate, Prices
 from workbench.lab.evals.case import Case, Recorded
+from workbench.lab.evals.private_files import listed
 from workbench.loop.policy import Policy
 from workbench.loop.runtime import AgentRuntime
 from workbench.session.blocks import without
@@ -41,7 +42,6 @@ RECORDING_SUFFIX = ".recording.jsonl"
 WHOLE_RECORDINGS = ".workbench/recordings"
 LEFT_OUT = label_for("private text")
 PATH_PLACEHOLDER = re.compile(r"\{\{path:[\w-]+}}")
-_FILES_NAMED = 5
 _USER_ID_FIELDS = ("metadata", "client_metadata", "safety_identifier", "user")
 
 
@@ -64,9 +64,7 @@ class NewRecording(NamedTuple):
         """What the user should know about the private text, if there is any."""
         if not self.left_out:
             return ""
-        names = ", ".join(self.left_out[:_FILES_NAMED])
-        if more := self.left_out[_FILES_NAMED:]:
-            names += f" and {len(more)} more"
+        names = listed(self.left_out)
         return f"The recording leaves out your private files, so the test has them only in this checkout: {names}."
 
 
