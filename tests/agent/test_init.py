@@ -21,7 +21,6 @@ def test_a_file_in_the_way_is_named(tmp_path):
         copy_example(write_files(tmp_path, {"skills": ""}))
 
 
-def test_run_pays_for_nothing_in_a_folder_with_no_agent_unless_a_model_is_named(tmp_path, api):
-    assert "There is no agent in" in workbench(tmp_path, "run", "Hello", status=2).stderr
-    assert api.requests == []
-    assert workbench(tmp_path, "run", "Hello", "--model", "claude-sonnet-5-6").stdout == "Done.\n"
+def test_a_folder_with_no_agent_asks_the_bare_model_and_says_so(tmp_path, api):
+    ended = workbench(tmp_path, "run", "Hello")
+    assert ended.stdout == "Done.\n" and "There is no agent in" in ended.stderr

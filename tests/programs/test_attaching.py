@@ -50,7 +50,7 @@ def test_it_is_recorded_although_its_settings_name_the_server(claude_code, tmp_p
 
     through_the_sdk = claude_code.sdk_command("Cut a release", setting_sources=[whose])
     missed = claude_code.attach(through_the_sdk, check=False)
-    assert missed.returncode == 1 and f"nothing was saved. {folder / 'settings.json'} sets" in missed.stderr
+    assert f"nothing was saved. {folder / 'settings.json'} sets" in missed.stderr
 
 
 def test_a_transcript_replays_past_a_compaction(claude_code):

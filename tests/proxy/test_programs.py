@@ -73,7 +73,7 @@ def test_the_program_keeps_its_input_output_and_status(api, tmp_path):
     assert kinds(Session.read(tmp_path / "run.jsonl").path()) == "User Setup Reply"
 
 
-async def test_a_program_that_goes_past_the_proxy_is_no_success(api, attach, tmp_path, monkeypatch):
+async def test_a_program_that_goes_past_its_replay_is_no_success(api, attach, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     recorded = await attach(save=tmp_path / "run.jsonl")
     for question in ("Hi", "Bye"):
@@ -89,7 +89,8 @@ async def test_a_program_that_goes_past_the_proxy_is_no_success(api, attach, tmp
         return process.returncode
 
     in_code, from_variable = repr(api.url), "os.environ['ANTHROPIC_BASE_URL']"
-    assert status([], in_code, in_code) == 1
+    assert status([], in_code, in_code) == 0
+    assert status(["--replay", "run.jsonl"], in_code, in_code) == 1
     assert status(["--replay", "run.jsonl"], from_variable, in_code) == 1
 
 

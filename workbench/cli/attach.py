@@ -19,7 +19,7 @@ from workbench.errors import InputError
     ),
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND]")
-@click.option("--headless", is_flag=True, help="Only record. Exits with the program's status, or 1 if no request came.")
+@click.option("--headless", is_flag=True, help="Only record. The program keeps its input, output and exit status.")
 @save_option
 @click.option("--replay", type=FILE, metavar="SESSION", help="Answer from this recording, and ask no model.")
 @click.option("--keep-going", is_flag=True, help="In a replay, answer even a request that differs from the recording.")

@@ -62,12 +62,12 @@ class _HeadlessAttach(DebuggerObserver):
                 _tell(f"Codex reads no such variable. After that line, start it as: {self.program.codex_line}")
             await self._ended.wait()
         if self.program.started:
-            return self._status or int(self.program.has_failed)
+            return self._status or int(self.program.skipped_replay)
         return 1 if self.program.divergence else 0
 
 
 def run_headless(options: AttachOptions) -> int:
-    """Record or replay a program, and return its exit status, or 1 if it succeeded and the attachment did not."""
+    """Record or replay a program, and return its exit status, or 1 if it succeeded without its replay."""
     attach = _HeadlessAttach(options)
     for problem in attach.debugger.session.problems:
         _tell(problem)

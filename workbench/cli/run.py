@@ -2,16 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
 from workbench.cli import options
 from workbench.cli.options import example
 from workbench.errors import InputError
-
-if TYPE_CHECKING:
-    from workbench.debugger import Debugger
 
 _step_option = click.option(
     "--step", type=click.Choice(["action", "turn"]), help="Do only one action, or one model call and its tools."
@@ -80,15 +77,6 @@ def resume(session_file: Path, prompt: str | None, **given: Any) -> None:
     _run_to_stop(session_file, None if prompt is None else _prompt_text(prompt), **given)
 
 
-def _require_an_agent(debugger: "Debugger") -> None:
-    """Refuse to pay for a call from what is probably the wrong folder."""
-    scan = debugger.agent.scan
-    if scan.has_agent or scan.settings or debugger.missing_credentials:
-        return
-    advice = "Give its folder with --agent, or make one with `workbench init`. To ask a model alone, give --model."
-    raise InputError("\n".join([f"There is no agent in {debugger.folder}. {advice}", *map(str, debugger.problems)]))
-
-
 def _run_to_stop(
     session_file: Path | None,
     prompt: str | None,
@@ -112,8 +100,6 @@ def _run_to_stop(
         path = session_file or folder
         async with open_debugger(path, folder, model=model, save=save, approve=approve, breakpoints=breaks) as debugger:
             chosen = debugger.get_branch(branch)
-            if session_file is None and not model:
-                _require_an_agent(debugger)
             await prepare(debugger, chosen, asks_model=prompt is not None)
             debugger.observer = Narrator(debugger.session)
             if deny is not None:

@@ -96,6 +96,12 @@ class ProgramTarget(ProxyObserver):
         return self.exit_status is not None and self._attachment.has_failed
 
     @property
+    def skipped_replay(self) -> bool:
+        """Whether it ended without making the recorded requests. One that diverged was sent an error, and knows."""
+        replay = self._attachment.replay
+        return self.has_failed and replay is not None and not replay.divergence
+
+    @property
     def alive(self) -> bool:
         return self.started and self.exit_status is None
 
