@@ -1,13 +1,17 @@
-"""A fixed run of real Claude Code, pinned, is a test in another checkout."""
+"""A run of real Claude Code or Codex, pinned, is a test in another checkout."""
 
 import json
 import re
 import shutil
 
+import pytest
+
+from tests.programs.test_openai import attached as attached_program
 from tests.programs.test_rerun import EDITS, SKILL
 from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit
 from tests.support.agents import write_files
+from tests.support.openai_programs import openai_programs, shell_call  # noqa: F401 (a fixture)
 from tests.support.programs import RELEASE_PROJECT
 from workbench import Debugger
 
@@ -72,3 +76,21 @@ async def test_the_users_own_files_are_left_out(claude_code, monkeypatch):
     sent = json.dumps(claude_code.api.requests[-1])
     assert "PRIVATE" not in sent
     assert [sent.count(each) for each in ("- new: Added", "- release: ", "- checker: ", "Bump the major")] == [1] * 4
+
+
+@pytest.mark.parametrize("project_rules", ["Bump the major number.", ""])
+async def test_codexs_own_files_are_left_out(openai_programs, project_rules):  # noqa: F811
+    programs, home = openai_programs, openai_programs.home
+    skill = "---\nname: PRIVATE-name\ndescription: Mine.\n---\nMine."
+    write_files(home, {"codex/AGENTS.md": "PRIVATE a", "codex/skills/mine/SKILL.md": skill, "n.txt": "PRIVATE b"})
+    write_files(programs.project, {"AGENTS.md": project_rules})
+    command = programs.codex()
+    programs.api.model = lambda body: "Done." if "n.txt" in json.dumps(body) else shell_call(body, f"cat {home}/n.txt")
+    await attached_program(programs, command, save=home / "run.jsonl")
+    assert len(set(re.findall(r"PRIVATE.\w+", json.dumps(programs.api.requests[-1])))) == 3
+    for recording in (home / "run.jsonl", programs.rollout):
+        async with Debugger(recording, agent=programs.project) as debugger:
+            debugger.pin("go", replace=True)
+        assert "PRIVATE" not in (programs.project / "evals/go.recording.jsonl").read_text()
+    shutil.rmtree(programs.project / ".workbench")
+    assert (await verdict_in(programs.project)).status == "passed"

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from workbench.lab.evals.private_files import WRITTEN_FIELDS, PrivateFiles, personal_definitions
+from workbench.lab.evals.private_files import WRITTEN_FIELDS, PrivateFiles, argument_texts, personal_definitions
 from workbench.lab.evals.recording import LEFT_OUT, SessionRewriter
 from workbench.session.spans import Span, Splice, spliced
 from workbench.session.steps import THINKING_TYPES, Notice, Reply, Result, Setup, Step, User
@@ -19,7 +19,12 @@ _NO_ENTRY = "\U000f0001"  # a private character, which marks the line of a list 
 _LINE_OF_NO_ENTRY = re.compile(rf"\n?{_NO_ENTRY}.*")
 _SHORTEST_LINE = 20  # characters. A shorter line of a private file could be anyone's
 _CALL_ID_FIELDS = ("tool_use_id", "tool_call_id", "call_id")
-_CODEX_USER_INSTRUCTIONS = re.compile(r"<INSTRUCTIONS>\n(.+?)\n\n--- project-doc ---\n", re.DOTALL)
+_CODEX_USER_INSTRUCTIONS = re.compile(
+    r"(?<=<INSTRUCTIONS>\n)[^\0]+?(?=\n\n--- project-doc ---\n)"
+    r"|(?<=# AGENTS\.md instructions\n\n<INSTRUCTIONS>\n)[^\0]+?(?=\n</INSTRUCTIONS>)"  # the project has none
+)
+_CODEX_SKILL_ROOT = re.compile(r"^- `(\w+)` = `(.+)`$", re.MULTILINE)
+_CODEX_BARE_SKILL = re.compile(r"^(- \S+: \(file: (\w*)(/.*SKILL\.md)\))$", re.MULTILINE)  # listed with no description
 # Claude Code gives the model a file that the user mentions with @ as if it had been read.
 _MENTIONED_FILE = re.compile(
     r'Called the Read tool with the following input: \{"file_path":"([^"\n]+)".*?'
@@ -103,8 +108,7 @@ class PrivateTextRemover(SessionRewriter):
             if span.file not in self._private_sources and not span.inferred:
                 yield from (span.head + span.text, span.source)
         for call in (call for step in steps if isinstance(step, Reply) for call in step.calls):
-            arguments = as_dict(call.input).items()
-            yield from (str(value) for name, value in arguments if name not in WRITTEN_FIELDS)
+            yield from argument_texts(call)
 
     def _span_removals(self, steps: list[Step], spans: list[Span]) -> Iterator[Splice]:
         """For each private source, as it was recorded and in every version that was sent in its place."""
@@ -126,6 +130,11 @@ class PrivateTextRemover(SessionRewriter):
                 yield Splice(file=self._files.name_of(path), head=head, old=text, new=LEFT_OUT)
         for text in _CODEX_USER_INSTRUCTIONS.findall(sent):
             yield Splice(file="~/.codex/AGENTS.md", head="<INSTRUCTIONS>\n", old=text, new=LEFT_OUT)
+        roots = dict(_CODEX_SKILL_ROOT.findall(sent))
+        for entry, root, rest in _CODEX_BARE_SKILL.findall(sent):
+            path = roots.get(root, root) + rest
+            if "/.system/" not in path and self._files.is_private(path):  # those are Codex's own
+                yield Splice(file=path, old=entry, new=_NO_ENTRY)
         for file, name, body in personal_definitions():
             # A sub-agent's entry may have paragraphs, and ends with its tools. A command's is one line.
             rest = r"(?s:.*?) \(Tools: .*" if "/agents/" in file else ".*"

@@ -13,7 +13,6 @@ from workbench.session.known_tools import essential_arguments
 from workbench.session.steps import Call
 from workbench.sources.files import SourceFiles, user_skill_folders
 from workbench.sources.forms import body_of, header_of
-from workbench.util.json_fields import as_dict
 
 WRITTEN_FIELDS = ("content", "old_string", "new_string", "new_source", "edits")  # of a call: text, and no path
 _WORD = re.compile(r"[^\s\"'`;|&<>()=,*]+")
@@ -28,6 +27,19 @@ def listed(files: Iterable[str]) -> str:
     names = sorted(file.replace(f"{Path.home()}/", "~/", 1) for file in files)
     more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
     return ", ".join(names[:_FILES_NAMED]) + more
+
+
+def argument_texts(call: Call) -> Iterator[str]:
+    """The strings of a call's input, at any depth, but for its remarks and what it writes."""
+    pending = [essential_arguments(call.name, call.input, {})]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending += [item for name, item in value.items() if name not in WRITTEN_FIELDS]
+        elif isinstance(value, list):
+            pending += value
 
 
 class PersonalDefinition(NamedTuple):
@@ -63,10 +75,7 @@ class PrivateFiles:
 
     def named_by(self, call: Call) -> set[str]:
         """The private files and folders among a call's arguments, or among the words of its command."""
-        arguments = as_dict(essential_arguments(call.name, call.input, {}))
-        values = [value for name, value in arguments.items() if name not in WRITTEN_FIELDS]
-        items = [item for value in values for item in (value if isinstance(value, list) else [value])]
-        words = {word for text in items if isinstance(text, str) for word in (text, *_WORD.findall(text))}
+        words = {word for text in argument_texts(call) for word in (text, *_WORD.findall(text))}
         paths = (_HOME.sub(lambda _: str(Path.home()), word) for word in words if len(word) < _LONGEST_PATH)
         return {self.name_of(path) for path in paths if path.isprintable() and self._holds_private_text(path)}
 
