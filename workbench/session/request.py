@@ -1,5 +1,6 @@
 """Builds the request that follows a path. Sending, inspecting, exporting and comparing all use it."""
 
+import json
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +26,6 @@ from workbench.session.spec import AgentSpec, default_options
 from workbench.session.spend import IMAGE_TOKENS, estimate_pdf_tokens, estimate_tokens
 from workbench.session.steps import Fork, Reply, Step, Stop, WireFormatName
 from workbench.session.tree import Session
-from workbench.session.values import encode_json
 from workbench.session.wire import betas_of, request_body, wire_of
 from workbench.util.json_fields import Json, as_dicts
 
@@ -131,7 +131,9 @@ class RequestBuilder:
             self._recorded.index_new_steps()
             theirs = self._programs.build(path, spec, scope, keep_thinking=self._keep_thinking)
             if theirs:
-                return Request(spec.model, encode_json(theirs.body), theirs.betas, tuple(theirs.repairs), theirs.prefix)
+                # Stored reruns were sent in this encoding, and are rebuilt here byte for byte.
+                encoded = json.dumps(theirs.body, separators=(",", ":")).encode()
+                return Request(spec.model, encoded, theirs.betas, tuple(theirs.repairs), theirs.prefix)
             program = program_history(
                 self.session, self._recorded, path, spec, scope, keep_thinking=self._keep_thinking
             )
