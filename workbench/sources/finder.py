@@ -56,7 +56,8 @@ class SpanFinder:
         self._has_new_step = asyncio.Event()
         self._searching = asyncio.Lock()
         self._by_text: dict[str, list[Span]] = {}  # for prompts and tool descriptions, which every setup repeats
-        self._specs: dict[str, AgentSpec] = {}  # the latest of our own agents, by name
+        self._specs: dict[str, AgentSpec] = {}  # our own agents on the path of the step being searched, by name
+        self._specs_by_step: dict[int, dict[str, AgentSpec]] = {}  # since branches with other setups may take turns
         self._program_is_running = False  # whether the latest setup is another program's
         self._skill_arguments: dict[str, str] = {}
         self._commands: list[str] = []  # called, and not yet followed by their text
@@ -161,10 +162,13 @@ class SpanFinder:
 
     def _follow(self, step: Step) -> None:
         """Note what later steps' spans depend on."""
+        self._specs = self._specs_by_step.get(step.parent, {})
+        if isinstance(step, Setup) and not step.spec.external:
+            self._specs = self._specs | {step.spec.name: step.spec}
+        if self._specs:
+            self._specs_by_step[step.id] = self._specs
         if isinstance(step, Setup):
             self._program_is_running = step.spec.external
-            if not step.spec.external:
-                self._specs[step.spec.name] = step.spec
         elif isinstance(step, Notice):
             self.lists += [ListText(step, text) for text in texts_in(step.content) if holds_list(text)]
         elif isinstance(step, Reply) and self._session.external:
