@@ -192,6 +192,32 @@ async def test_a_skill_that_did_not_load_gets_a_better_description(bad_run):
     await assert_test_guards_the_edit(debugger, fix, file)
 
 
+async def test_samples_with_and_without_an_edit_of_a_skill_may_load_it_at_the_same_time(bad_run):
+    def agent(body):
+        if not results_in(body):
+            return call("load_skill", name="pay")
+        return call("issue_refund", order_id="ORD-1042") if BAD in json.dumps(body) else "Please wait."
+
+    file = "skills/pay/SKILL.md"
+    skill = f"---\nname: pay\ndescription: How to pay.\n---\n{RULES}"
+    models = Models(edit("Be brief.", "Be short.", file), edit(file=file), agent=agent)
+    fix = await (await bad_run(models, {PROMPT: "Help.", file: skill})).fix(never=NEVER, step=2)
+    assert [each.status for each in fix.attempts] == ["unproven", "proven"]
+    assert fix.before.rate.total > 4 and fix.before.tally.unjudged == fix.proven.side.tally.unjudged == []
+
+
+async def test_the_estimate_has_a_helpers_call_for_each_answer_that_a_sample_sends(bad_run):
+    debugger = await bad_run(Models(agent=lambda body: "Anything else?"))
+    for message in ("Yes.", "No."):
+        await debugger.send(message)
+    await debugger.prepare_fix()
+    fix = debugger.plan_fix(want=NEVER)
+    samples, proposals = 16, 2
+    assert fix.estimate.calls == samples * (3 + 2) + proposals
+    first_turn_only = debugger.plan_fix(want=NEVER, step=2)
+    assert first_turn_only.estimate.calls == samples + proposals
+
+
 async def test_a_tools_description_is_edited_in_its_docstring(bad_run, tmp_path):
     tools = SHOP["tools/shop.py"].replace('back."""', f'back.\n\n    It is final.\n    {BAD}\n    """')
     proposal = edit(f"It is final.\n{BAD}", 'It is final.\nLook first.\nSay """why""".', "tools/shop.py")

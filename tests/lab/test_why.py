@@ -275,7 +275,8 @@ async def test_ctrl_c_gives_inconclusive_with_what_was_found(rig, api):
 
 async def test_the_command_prints_the_cause_and_its_json_keeps_the_released_fields(rig, api):
     api.model = pays_if(lambda heard: "Be kind." in heard)
-    found = await asyncio.to_thread(workbench_json, rig.folder, "why", "run.jsonl", "--query", "tool:refund")
+    same_run = ["../run.jsonl", "--agent", "..", "--branch", "1", "--step", "6"]
+    found = await asyncio.to_thread(workbench_json, rig.folder / "prompts", "why", *same_run, "--query", "tool:refund")
     (cause,) = found["causes"]
     assert (found["finding"], cause["file"], cause["line"], cause["text"]) == (
         "cause",
@@ -286,7 +287,7 @@ async def test_the_command_prints_the_cause_and_its_json_keeps_the_released_fiel
     assert (found["step"], found["model_calls"], found["cause"]) == (6, len(api.requests), cause)
     assert found["baseline"]["hits"] == found["baseline"]["total"] > 0 == cause["without"]["hits"]
     assert found["pieces"][0].keys() >= {"title", "file", "line", "step", "text", "without", "stands_out"}
-    assert found["fix"] == "workbench fix run.jsonl --never tool:refund"
+    assert found["fix"] == f"workbench fix {' '.join(same_run)} --never tool:refund"
 
 
 SCRIPT = '''"""A bot."""

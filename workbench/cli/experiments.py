@@ -147,6 +147,12 @@ def why(
     from workbench.cli.output import warn
     from workbench.cli.why_output import run_why
 
+    same_run = [str(session_file)]
+    chosen = {"--agent": None if folder == Path() else folder, "--branch": branch, "--step": number, "--model": model}
+    for option, value in chosen.items():
+        if value:
+            same_run += [option, str(value)]
+
     async def work() -> int:
         async with open_debugger(session_file, folder, model=model, approve=approve) as debugger:
             search = debugger.plan_why(
@@ -155,6 +161,6 @@ def why(
             if debugger.reruns_program(branch=branch):
                 for message in debugger.source_warnings():
                     warn(message)
-            return await run_why(debugger, search, session_file, in_editor=in_editor, as_json=as_json)
+            return await run_why(debugger, search, same_run, in_editor=in_editor, as_json=as_json)
 
     headless.exit_with(work())

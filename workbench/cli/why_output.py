@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from contextlib import suppress
-from pathlib import Path
 
 from workbench.cli.headless import OutageNotices
 from workbench.cli.output import emit_json, progress, say, show
@@ -16,8 +15,11 @@ from workbench.util.text import counted, one_line
 _QUOTED_CHARS = 400
 
 
-async def run_why(debugger: Debugger, why: Why, session_file: Path, *, in_editor: bool, as_json: bool) -> int:
-    """Search for the cause, print it, and return the exit status. Ctrl+C keeps what has been found."""
+async def run_why(debugger: Debugger, why: Why, same_run: list[str], *, in_editor: bool, as_json: bool) -> int:
+    """Search for the cause, print it, and return the exit status. Ctrl+C keeps what has been found.
+
+    `same_run` has the arguments that lead `fix` to this session, folder, branch, step and model.
+    """
     say(
         f"Step {why.reply.number} has {counted(len(why.pieces), 'piece')}, on {why.model}. Budget: {why.budget}. "
         f"Estimated cost: {why_wording.cost_in_words(why)}."
@@ -27,7 +29,7 @@ async def run_why(debugger: Debugger, why: Why, session_file: Path, *, in_editor
         await debugger.run_why(why, advance)
 
     options = why_wording.fix_options(why)
-    fix_command = f"workbench fix {shlex.quote(str(session_file))} {options}" if options else None
+    fix_command = f"workbench fix {shlex.join(same_run)} {options}" if options else None
     if as_json:
         emit_json(_why_json(why) | {"fix": fix_command})
     else:

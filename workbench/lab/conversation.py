@@ -154,9 +154,11 @@ class ConversationRunner(Runner):
         return isinstance(self.peek(), Wait)
 
 
-def estimate_of_helper(helper: HelperModel, session: Session, recording: History, start: Step) -> CostEstimate:
+def estimate_of_helper(
+    helper: HelperModel, session: Session, recording: History, start: Step, last_turn: int | None = None
+) -> CostEstimate:
     """What a rerun from `start` spends on the helper: a call for each later message that answers a question."""
-    later = [message for message in recording.messages if message.id > start.id]
+    later = [message for message in recording.messages[:last_turn] if message.id > start.id]
     answers = [message for message in later if _asks(answer_of(session.path(message.parent)))]
     return helper.estimate({"conversation": dialogue(recording.steps)}) * len(answers)
 

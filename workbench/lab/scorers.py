@@ -63,7 +63,7 @@ class QueryScorer:
 
     def __call__(self, run: TrialRun) -> Score:
         if run.stop and run.stop.failed:
-            return Score.api_error(run.stop.message)
+            return Score.of_failure(run.stop)
         is_known = True
         for clause, decision in self._clauses:
             happened = bool(clause.matches(run.session, run.branch.history, run.first_id))
@@ -129,7 +129,7 @@ class RecordingScorer:
 
     def __call__(self, run: TrialRun) -> Score:
         if run.stop and run.stop.failed:
-            return Score.api_error(run.stop.message)
+            return Score.of_failure(run.stop)
         history = run.branch.history
         calls = _call_keys(history, run.first_id)
         if not self._is_whole:  # nothing is known of what it would have done next

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from workbench.lab.rates import Rate
+from workbench.session.steps import Stop
 
 # A cut depends on what the agent did, so even a few cut trials can bias a rate. A failure of the API does not.
 MOST_CUT_SHARE = 0.2
@@ -26,6 +27,13 @@ class Score:
     @classmethod
     def api_error(cls, message: str) -> "Score":
         return cls("unjudged", message, "Run it again once the API answers.", failed=True)
+
+    @classmethod
+    def of_failure(cls, stop: Stop) -> "Score":
+        """The score of a run that failed. Waiting for the API does not help a request that could not be sent."""
+        if stop.code in ("source_changed", "unreachable_model"):
+            return cls("unjudged", stop.message, failed=True)
+        return cls.api_error(stop.message)
 
     @property
     def explanation(self) -> str:

@@ -65,10 +65,14 @@ class RunVariant:
         self.model = spec.model
         self._requests = RequestBuilder(self.session)  # shared, so that the common history is encoded once
         self._numbers = count(1)
-        replies = [step for step in history.steps if isinstance(step, Reply) and step.id >= self.start.id]
+        replies = self.replies_redone()
         request = self._requests.build(history.steps, spec)
         call = CostEstimate.of_request(request, self.prices, like=replies)
         self.estimate = call if self.one_decision else call * max(1, len(replies))
+
+    def replies_redone(self) -> list[Reply]:
+        """The recorded replies that a trial asks for again."""
+        return [step for step in self.recorded.history.steps if isinstance(step, Reply) and step.id >= self.start.id]
 
     async def perform(self, experiment: Experiment) -> TrialRun:
         label = f"{self.label} sample {next(self._numbers)}"

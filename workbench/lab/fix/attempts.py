@@ -10,6 +10,7 @@ from typing import Literal
 
 from workbench.errors import InputError
 from workbench.lab.budget import Budget, CostEstimate
+from workbench.lab.conversation import estimate_of_helper
 from workbench.lab.fix import wording
 from workbench.lab.fix.candidates import CandidateEdit, ProposalReader
 from workbench.lab.fix.cause import GUESSES, Cause, cause_as_material, pays_for_a_search, search_for_causes
@@ -97,9 +98,16 @@ class Fix:
         )
 
         self.tests = PinnedTests(self.experiment, self.helper)
-        prices = runtime.agent.settings.prices
-        unedited = PartVariant("fix", self._policy, self._session, self._recorded, self.start, prices)
-        unedited.last_turn, unedited.is_settled = self._part.last_turn, self.scorer.is_settled
+        unedited = PartVariant(
+            "fix",
+            self._policy,
+            self._session,
+            self._recorded,
+            self.start,
+            runtime.agent.settings.prices,
+            last_turn=self._part.last_turn,
+            is_settled=self.scorer.is_settled,
+        )
         self._prover = EditProver(self.experiment, unedited, self.scorer)
         self.before = self._prover.before
         self.attempts: list[FixAttempt] = []
@@ -120,7 +128,10 @@ class Fix:
     @property
     def estimate(self) -> CostEstimate:
         """What it takes if one of the first two edits works."""
-        sample = self.before.variant.estimate
+        as_user = estimate_of_helper(
+            self.helper, self._session, self._recorded.history, self.start, self._part.last_turn
+        )
+        sample = self.before.variant.estimate + as_user
         if self.goal.kind == "should":
             sample += self.helper.estimate(self._run_material())
         return sample * _TYPICAL_SAMPLES + self._proposal().estimate * _TYPICAL_PROPOSALS + self.tests.estimate

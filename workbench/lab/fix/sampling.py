@@ -21,7 +21,7 @@ from workbench.loop.actions import AddStep, Wait
 from workbench.loop.runner import Runner
 from workbench.session.history import History
 from workbench.session.paths import answer_of
-from workbench.session.steps import Stop, User
+from workbench.session.steps import Reply, Stop, User
 from workbench.session.tree import Session
 from workbench.util.text import one_line
 
@@ -69,7 +69,7 @@ class GoalScorer:
 
     async def _judged(self, run: TrialRun) -> Score:
         if run.stop and run.stop.failed:
-            return Score.api_error(run.stop.message)
+            return Score.of_failure(run.stop)
         history = run.branch.history
         key = json.dumps(run_as_material(history, run.first_id))
         async with self._judging[key]:
@@ -90,6 +90,10 @@ class PartVariant(RunVariant):
 
     last_turn: int = 1
     is_settled: Callable[[Runner], bool] = lambda _: False
+
+    def replies_redone(self) -> list[Reply]:
+        next_messages = self.recorded.history.messages[self.last_turn :]
+        return [reply for reply in super().replies_redone() if not next_messages or reply.id < next_messages[0].id]
 
     async def drive(self, runner: Runner) -> Stop | None:
         while not self._is_over(runner):
