@@ -240,6 +240,7 @@ async def test_claude_codes_skill_is_fixed(api, run):  # noqa: F811
     async with Debugger(run, agent=run.parent) as debugger:
         fix = await debugger.fix(never='"input.command:push -f"', apply=True)
         assert fix.start.number == 4 and fix.files == ["CLAUDE.md", SKILL]
+        assert fix.proven.side.behaviour(bad=False).endswith("(a new call: not run)")
         assert "Push gently." in (run.parent / SKILL).read_text()
         await assert_test_guards_the_edit(debugger, fix, SKILL)
 
@@ -257,6 +258,23 @@ async def test_a_scripts_constant_is_fixed_and_stays_python(api, tmp_path):
         exec((tmp_path / "agent.py").read_text(), names)
         assert names["SYSTEM"] == system.replace(BAD, new)
         await assert_test_guards_the_edit(debugger, fix, "agent.py")
+
+
+async def test_a_line_deleted_from_a_scripts_constant_leaves_no_blank_line(api, tmp_path):
+    script = f'SYSTEM = """{RULES}"""\n'
+    write_files(tmp_path, {"agent.py": script})
+    api.model = Models(edit(BAD, "", "agent.py"), agent=lambda body: "Refunded." if BAD in str(body) else "No.")
+    session = await record(tmp_path, [{"role": "user", "content": MESSAGE}], system=RULES)
+    async with Debugger(session, agent=tmp_path) as debugger:
+        await debugger.fix(never="said:refunded", apply=True)
+    assert (tmp_path / "agent.py").read_text() == script.replace(f"{BAD}\n", "")
+
+
+async def test_a_request_that_cannot_be_sent_is_not_blamed_on_the_api(run):  # noqa: F811
+    (run.parent / SKILL).unlink()
+    async with Debugger(run, agent=run.parent) as debugger:
+        sampling = await debugger.sample(2)
+    assert f"{SKILL} was moved or deleted" in sampling.verdict and "the API" not in sampling.verdict
 
 
 async def test_line_ends_are_kept_and_a_changed_file_is_refused(bad_run, tmp_path):

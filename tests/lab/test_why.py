@@ -190,7 +190,7 @@ async def test_why_not_names_what_won_and_the_line_behind_it(rig, api):
     await (why := why_of(rig, "-skill:returns")).run()
     assert (why.reply.number, places(why)) == (2, ["skills/cases/SKILL.md:2"])
     assert wording.what_won(why) == 'calls load_skill {"name":"cases"}'
-    assert wording.fix_options(why) == "--want skill:returns"
+    assert wording.fix_options(why) == "--want skill:returns" and "with it the model missed it" in why.verdict
 
     api.model = lambda body: "It is on its way."
     await (why := why_of(rig, "-skill:returns")).run()

@@ -47,6 +47,8 @@ def _ending(history: History) -> str:
     status, stop = status_of(history.steps)
     if stop and stop.reason in ("approval", "may_have_run"):
         return "(a new write: not run)"
+    if stop and stop.reason == "unimplemented":
+        return "(a new call: not run)"
     if stop and stop.reason != "user_ended":
         return f"stopped ({stop.code})"
     return "answer" if stop or status == "done" else "paused"

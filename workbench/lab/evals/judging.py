@@ -38,7 +38,7 @@ class Judgement:
     def score(self) -> Score:
         stop = self._run.stop
         if stop and stop.failed:
-            return Score.api_error(stop.message)
+            return Score.of_failure(stop)
         if self.missed or not self.open:
             return Score.of(not self.missed)
         way_out = (

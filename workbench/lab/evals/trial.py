@@ -112,7 +112,7 @@ class CaseVariant:
         history = run.branch.history
         findings = RunFindings(time.monotonic() - began, history.spend, warnings=list(state_notes(history.steps)))
         if run.stop and run.stop.failed:
-            findings.score = Score.api_error(run.stop.message)
+            findings.score = Score.of_failure(run.stop)
         elif run.user_problem:
             findings.score = Score("unjudged", run.user_problem)
         elif self.test.trigger:

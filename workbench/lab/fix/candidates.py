@@ -74,8 +74,9 @@ class ProposalReader:
         source = self._text_holding(file, old)
         self._refuse_new_text(old, new)
         before = candidate.after.get(file, self._on_disk[file])
-        if not new and source.kind == "file":
-            old = _with_its_line_end(old, source.text)
+        if not new and source.kind != "description":
+            whole_lines = _with_its_line_end(old, source.text)
+            old = whole_lines if whole_lines in before else old  # a string may spell its line ends as \n
         after = _edited(source, before, old, new)
         as_written = FileEdit(file, old, new)
         if before.count(old) != 1 or before.replace(old, new) != after:

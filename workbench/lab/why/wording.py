@@ -31,10 +31,10 @@ def verdict_of(why: "Why") -> str:
         return _cause(why)
     if why.finding == "none":
         rate = ScoreTally([sample.score for sample in why.samples]).rate
-        return f"No piece stands out: the model did this {rate} times, whatever was removed."
+        return f"No piece stands out: the model {_did(why)} {rate} times, whatever was removed."
     if why.search.end == "not_seen":
         way_out = "" if why.behaviour.query else " A query can say what counts as the same."
-        return f"Inconclusive: with nothing removed the model did this only {why.baseline} times.{way_out}"
+        return f"Inconclusive: with nothing removed the model {_did(why)} only {why.baseline} times.{way_out}"
     leads = sorted(why.probabilities().items(), key=lambda lead: -lead[1])[:_MOST_NAMED]
     named = [f"{_where(why.located(why.pieces[n]))} ({chance:.0%})" for n, chance in leads if chance >= _WORTH_NAMING]
     stopped = why.experiment.stopped or "It has not finished."
@@ -45,22 +45,27 @@ def verdict_of(why: "Why") -> str:
     return f"Inconclusive. {stopped}"
 
 
+def _did(why: "Why") -> str:
+    """What a rate counts. Where the behaviour is a failure to do something, "did this" would say the opposite."""
+    return "missed it" if why.behaviour.missing else "did this"
+
+
 def _cause(why: "Why") -> str:
     proven = why.proven
     places = _joined([_where(piece) for piece in why.causes])
     if len(proven) > 1:
         rates = _joined([str(cause.without) for cause in proven])
         return (
-            f"The cause is at {places} together: with them the model did this {why.baseline} times, "
+            f"The cause is at {places} together: with them the model {_did(why)} {why.baseline} times, "
             f"and without one of them {rates}."
         )
     if len(why.causes) > 1:
         return (
-            f"The cause is at {places}, and each is enough: with them the model did this {why.baseline} times, "
+            f"The cause is at {places}, and each is enough: with them the model {_did(why)} {why.baseline} times, "
             f"and without them all {proven[0].without}."
         )
     without = proven[0].without
-    return f"The cause is at {places}: with it the model did this {why.baseline} times, and without it {without}."
+    return f"The cause is at {places}: with it the model {_did(why)} {why.baseline} times, and without it {without}."
 
 
 def instead_of(why: "Why") -> str:
