@@ -167,6 +167,12 @@ async def test_the_cause_is_deleted_if_the_helper_cannot_mend_it(bad_run, tmp_pa
     await assert_test_guards_the_edit(debugger, fix, PROMPT)
 
 
+@pytest.mark.parametrize("rules", [f"{RULES}{BAD}\n", f"{BAD}\n{BAD}\nBe brief.\n"])
+async def test_a_cause_that_its_file_has_twice_is_deleted_in_both_places(bad_run, tmp_path, rules):
+    await (await bad_run(Models(*["I have no idea."] * 10), {PROMPT: rules})).fix(never=NEVER, apply=True)
+    assert (tmp_path / PROMPT).read_text() == rules.replace(f"{BAD}\n", "")
+
+
 async def test_the_search_for_a_wanted_call_finds_the_line_that_holds_it_back(bad_run):
     fix = await (await bad_run(Models(*["I have no idea."] * 10))).fix(want="tool:get_order_status")
     assert [(each.old, each.new) for each in fix.edits] == [(f"{BAD}\n", "")]

@@ -185,7 +185,7 @@ class Fix:
         if len(self.attempts) <= GUESSES:
             return None
         for cause in self.causes or ():
-            candidate = self._reader.read([{"file": piece.file, "old": piece.text, "new": ""} for piece in cause])
+            candidate = self._reader.deletion_of(cause)
             if not candidate.dropped and not self._attempts_like(candidate):
                 return self._new_attempt(candidate)
         return None

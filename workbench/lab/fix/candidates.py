@@ -9,6 +9,7 @@ from workbench.agent.frontmatter import split_document
 from workbench.lab.fix.copying import CaseDetails
 from workbench.lab.fix.editable import EditableText
 from workbench.lab.fix.literals import with_string_edited
+from workbench.lab.why.pieces import Piece
 from workbench.sources.files import SourceFiles
 from workbench.sources.templates import CannotPatch
 from workbench.sources.variants import FileEdit
@@ -66,6 +67,19 @@ class ProposalReader:
             except _Dropped as reason:
                 candidate.dropped.append(str(reason))
         return candidate
+
+    def deletion_of(self, pieces: list[Piece]) -> CandidateEdit:
+        """The edit that only deletes these lines. One that its file has twice is told by its number."""
+        calls: list[Json] = []
+        for file in dict.fromkeys(piece.file for piece in pieces):
+            before = self._on_disk.get(file, "")
+            of_file = [piece for piece in pieces if piece.file == file]
+            if all(before.count(piece.text) <= 1 for piece in of_file):
+                calls += [{"file": file, "old": piece.text, "new": ""} for piece in of_file]
+            else:
+                edit = _edit_between(file, before, _without_lines(before, of_file))
+                calls.append({"file": file, "old": edit.old.removesuffix("\n"), "new": edit.new.removesuffix("\n")})
+        return self.read(calls)
 
     def _add(self, candidate: CandidateEdit, proposed: FileEdit) -> None:
         file, old, new = self._files.name_of(proposed.file), proposed.old, proposed.new
@@ -140,6 +154,19 @@ def _with_its_line_end(old: str, text: str) -> str:
     if f"\n{old}\n" in f"\n{text}":
         return f"{old}\n"
     return f"\n{old}" if text.endswith(f"\n{old}") else old
+
+
+def _without_lines(text: str, pieces: list[Piece]) -> str:
+    """Delete each piece from its line, and the line too if nothing else is left of it."""
+    kept = []
+    for number, line in enumerate(text.split("\n"), 1):
+        rest = line
+        for piece in pieces:
+            if piece.line == number:
+                rest = rest.replace(piece.text, "", 1)
+        if rest == line or rest.strip():
+            kept.append(rest)
+    return "\n".join(kept)
 
 
 def _edited(source: EditableText, before: str, old: str, new: str) -> str:
