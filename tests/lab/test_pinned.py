@@ -17,7 +17,7 @@ from workbench.lab.evals.judging import Judgement
 from workbench.lab.evals.junit import junit_xml
 from workbench.lab.evals.locks import setup_hashes
 from workbench.lab.evals.masking import CaseMasker
-from workbench.lab.evals.pinning import case_of, pin
+from workbench.lab.evals.pinning import case_of, pin, private_reads
 from workbench.lab.evals.suite import check_locks, run_tests
 from workbench.lab.evals.writing import as_toml
 from workbench.lab.variants import TrialRun
@@ -159,6 +159,7 @@ def test_any_call_is_pinned_exactly_and_meets_its_own_expectations(tmp_path_fact
     story.result(result)
     story.reply(f"It says {result}")
     assume(CaseMasker(story.history, load_agent(folder)).value(arguments) == arguments)  # it may look like an address
+    assume(not private_reads(story.history, folder))  # or name a private path, as "~" does
     pin(story.branch, folder, "x")
     case = read_case(folder, "evals/x.toml")
     assert case == case_of(story.history, load_agent(folder)) and case.recorded[0].arguments == arguments
