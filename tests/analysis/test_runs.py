@@ -229,3 +229,38 @@ def test_a_folder_of_only_folders_stands_for_the_logs_in_them(tmp_path):
     assert holds_runs(tmp_path)
     (tmp_path / "main.py").touch()  # a project, whose JSON files are not logs
     assert read_runs(tmp_path).rows == []
+
+
+def with_fields(tmp_path, fields_of):
+    """A table of the bookings, with other fields in place of each one's reward."""
+    records = [{"traj": each["traj"]} | fields_of(each["reward"]) for each in bookings("Be brief.")]
+    return read_runs(saved(tmp_path / "nested.json", {"simulations": records}))
+
+
+@pytest.mark.parametrize(
+    ("fields_of", "guess"),
+    [
+        (lambda reward: {"reward_info": {"reward": reward, "db": {"score": 1}}}, "meta.reward_info.reward:0"),
+        (lambda reward: {"test": {"report": {"resolved": bool(reward)}}}, "meta.test.report.resolved:false"),
+        (lambda reward: {"metadata": {"eval": {"score": reward}}}, "meta.eval.score:0"),
+        (lambda reward: {"reward": reward, "info": {"reward": reward}}, "meta.reward:0"),
+    ],
+)
+def test_a_nested_verdict_says_which_runs_failed(tmp_path, log, fields_of, guess):
+    table = with_fields(tmp_path, fields_of)
+    assert table.guess_failed() == guess and len(table.fields()) == 1
+    failed = [row.branch for row in read_runs(log).matching("meta.reward:0")]
+    assert failed and [row.branch for row in table.matching(guess)] == failed
+
+
+def test_one_check_of_several_is_not_taken_for_the_verdict(tmp_path):
+    table = with_fields(tmp_path, lambda reward: {"lint": {"passed": True}, "tests": {"passed": bool(reward)}})
+    assert table.fields() == ["lint.passed", "tests.passed"] and table.guess_failed() == ""
+    table.set_failed("meta.reward:0")
+    assert table.differences().summary == "No run is known to have failed."
+
+
+def test_uuids_and_timestamps_do_not_crowd_out_the_other_fields(tmp_path):
+    fields = {"id": "5d0b93c0-6a17-4cf2-8812-ce749d8f3796", "at": "2025-10-05T22:26:54.6", "trial": 0, "task_id": 7}
+    table = with_fields(tmp_path, lambda reward: fields | {"reward": reward})
+    assert table.fields() == ["task_id", "reward", "trial", "id", "at"]

@@ -6,7 +6,6 @@ other, so they count for less than runs of different tasks do.
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from workbench.analysis.query import as_text, word_for
+from workbench.analysis.run_fields import is_task_field
 from workbench.analysis.runs import RunRow
 from workbench.session.loads import skills_loaded
 from workbench.session.steps import Result, Stop, User
@@ -24,7 +24,6 @@ from workbench.util.text import counted
 FALSE_ALARM_RATE = 0.05  # the most that the chance of reporting anything can be, where failures are random
 _MOST_REPORTED = 20
 _LONGEST_VALUE = 60
-_TASK_FIELD = re.compile(r"(.*\.)?(task|instance|case|problem|question|example|sample|test)([_-]?(id|name))?", re.I)
 
 
 class Trait(NamedTuple):
@@ -62,8 +61,10 @@ class RunDifferences(Struct, frozen=True):
     @property
     def summary(self) -> str:
         """What was compared and what came of it, in a sentence."""
-        if not self.failed or not self.others:
-            return "Every run failed, so there is nothing to compare." if self.failed else "No run failed."
+        if not self.failed:
+            return "No run is known to have failed."
+        if not self.others:
+            return "No run is known to have passed, so there is nothing to compare."
         compared = f"{self.failed:,} failed against {counted(self.others, 'other')}"
         if not self.found:
             return f"{compared}: none of {self.tried:,} tried is beyond luck."
@@ -239,16 +240,11 @@ def _log_choose(total: float, chosen: float) -> float:
 
 def task_of(row: RunRow) -> str:
     """Return what a run was asked to do: the value of a field such as `task_id`, or else its first message."""
-    fields = [name for name in row.meta if _is_task_field(name)]
+    fields = [name for name in row.meta if is_task_field(name)]
     if not fields:
         return row.message
     name = min(fields, key=lambda name: name.count("."))
     return f"{name} {as_text(row.meta[name])}"
-
-
-@cache
-def _is_task_field(name: str) -> bool:
-    return _TASK_FIELD.fullmatch(name) is not None
 
 
 def nearest(row: RunRow, candidates: Sequence[RunRow]) -> RunRow:

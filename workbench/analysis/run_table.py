@@ -1,11 +1,13 @@
 """Many runs as one table, from any source: which of them failed, filters, orders, differences and twins."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from workbench.analysis.diff import Diff, diff
 from workbench.analysis.differences import RunDifferences, find_differences, nearest, task_of
 from workbench.analysis.query import Query, as_text, split_words, word_for
+from workbench.analysis.run_fields import display_rank, is_verdict_field, last_part
 from workbench.analysis.run_index import RunFilter
 from workbench.analysis.runs import RunRow
 from workbench.errors import InputError
@@ -19,8 +21,6 @@ _SORT_KEYS: dict[str, Callable[[RunRow], Any]] = {
     "cost": lambda row: row.cost,
     "time": lambda row: row.seconds,
 }
-# Fields that say by their name alone whether a run passed, if all their values are 0 and 1, or true and false.
-_VERDICT_FIELDS = ("reward", "passed", "pass", "success", "resolved", "correct", "is_correct", "score")
 
 
 class TwinComparison(NamedTuple):
@@ -58,8 +58,11 @@ class RunTable:
 
     def guess_failed(self) -> str:
         """Return the query for failure that a field such as `reward` suggests, or "" if none does."""
-        for name in self.fields():
-            if name.lower() in _VERDICT_FIELDS:
+        verdicts = [name for name in self.fields() if is_verdict_field(name)]
+        namesakes = Counter(map(last_part, verdicts))
+        for name in verdicts:
+            # Of `lint.passed` and `tests.passed`, neither speaks for the whole run.
+            if "." not in name or namesakes[last_part(name)] == 1:
                 values = {as_text(row.meta[name]).removesuffix(".0") for row in self.rows if name in row.meta}
                 if values <= {"0", "1"}:
                     return word_for(f"meta.{name}", 0)
@@ -87,11 +90,11 @@ class RunTable:
         return [row for row in self.rows if self.outcome(row) in ("passed", "done", "ended")]
 
     def fields(self) -> list[str]:
-        """The names of the records' own fields, the least nested first."""
+        """The names of the records' own fields: the most telling first, and then the least nested."""
         names: dict[str, Any] = {}
         for row in self.rows:
             names.update(row.meta)
-        return sorted(names, key=lambda name: name.count("."))
+        return sorted(names, key=lambda name: (display_rank(name, names[name]), name.count(".")))
 
     def matching(self, query: str) -> list[RunRow]:
         """The runs that a query holds for. An empty one holds for all."""

@@ -54,7 +54,9 @@ def _list_branches(branches: list["Branch"], shown: "Branch") -> None:
 
     for number, branch in enumerate(branches, 1):
         fork = branch.fork
-        label = f"{fork.label or 'fork'} after step {fork.number}" if fork else "the first run"
+        label = (fork.label or "fork") if fork else "the first run"
+        if fork and fork.number:
+            label += f" after step {fork.number}"
         say(f"{'*' if branch is shown else ' '} branch {number}: {label}", dim=True)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from workbench.importers.dialects import convert_message, convert_request_setup, convert_response
-from workbench.importers.meta import plain_fields
+from workbench.importers.meta import plain_fields, verdict_fields
 from workbench.importers.records import JsonRecord, skipped_message
 from workbench.importers.unread import UnreadOutput
 from workbench.providers.anthropic.messages import merge_split_replies
@@ -196,8 +196,9 @@ def _search_value(value: object, location: str, container: Json) -> list[LoggedC
     for other in conversations[:-1]:
         unread.forget(other.messages)
     if len(conversations) == 1:
-        own_fields = plain_fields(as_dict(record.get("metadata"))) | plain_fields(record)
-        conversations[0].meta = own_fields | conversations[0].meta
+        metadata = as_dict(record.get("metadata"))
+        verdicts = verdict_fields(metadata | without(record, chosen, "metadata"))
+        conversations[0].meta = plain_fields(metadata) | plain_fields(record) | verdicts | conversations[0].meta
     return conversations
 
 

@@ -2,9 +2,11 @@
 
 import re
 
+from workbench.analysis.run_fields import is_verdict_field
 from workbench.util.json_fields import Json
 
 MAX_TEXT_CHARS = 200
+_VERDICT_DEPTH = 3  # of objects within objects
 
 _PROMPT_FIELDS = ("system", "instructions")  # the agent's spec has these
 _CREDENTIAL = re.compile(
@@ -19,6 +21,18 @@ def plain_fields(record: Json, prefix: str = "") -> Json:
         for key, value in record.items()
         if _is_plain(value) and key not in _PROMPT_FIELDS and not _CREDENTIAL.search(key)
     }
+
+
+def verdict_fields(record: Json) -> Json:
+    """Return the least nested fields that say how the run went, by dotted names such as `reward_info.reward`."""
+    objects = {"": record}  # by the prefix of their fields
+    for _ in range(_VERDICT_DEPTH + 1):
+        fields = {prefix + key: value for prefix, each in objects.items() for key, value in each.items()}
+        verdicts = plain_fields({name: value for name, value in fields.items() if is_verdict_field(name)})
+        if verdicts:
+            return verdicts
+        objects = {f"{name}.": value for name, value in fields.items() if isinstance(value, dict)}
+    return {}
 
 
 def _is_plain(value: object) -> bool:

@@ -8,6 +8,7 @@ from textual.strip import Strip
 
 from workbench.analysis.differences import RunDifference, task_of
 from workbench.analysis.run_columns import RunColumn, columns_of, field_text
+from workbench.analysis.run_fields import display_rank
 from workbench.analysis.run_table import RunTable
 from workbench.analysis.runs import RunRow
 from workbench.tui.labels import joined
@@ -110,8 +111,9 @@ def _padded(text: str, cells: int, column: RunColumn) -> str:
 
 def run_details(row: RunRow) -> Section:
     """Two lines about one run: its name and fields, and the tools that it called."""
+    names = sorted(row.meta, key=lambda name: display_rank(name, row.meta[name]))
     fields: list[StyledText] = [(row.name, STRONG)]
-    fields += [(f"{name} {field_text(name, row)}", MUTED) for name in row.meta]
+    fields += [(f"{name} {field_text(name, row)}", MUTED) for name in names]
     calls: list[StyledText] = []
     for subject in row.index.distinct:
         invocation = subject.invocation
