@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tests.sources.test_programs import SCRIPTS, SENT, SKILL, edit, record, run  # noqa: F401 (a fixture)
+from tests.sources.test_programs import SCRIPTS, SENT, SKILL, TOOLS, edit, record, run  # noqa: F401 (a fixture)
 from tests.support.agents import write_files
-from tests.support.api import call
+from tests.support.api import call, text
 from workbench import Debugger
 from workbench.errors import InputError
 
@@ -57,6 +57,34 @@ async def test_a_new_source_is_sent_and_a_deleted_one_is_named(api, checkout):
     (checkout / "CLAUDE.md").unlink()
     assert (await verdict_in(checkout, offline=True)).reasons == ["CLAUDE.md was removed"]
     assert "CLAUDE.md was moved or deleted" in (await verdict_in(checkout)).errors[0]
+
+
+async def test_what_the_program_left_out_stays_out_in_a_fresh_checkout_and_after_an_edit(api, tmp_path):
+    def named(name):
+        return f"---\nname: {name}\ndescription: Is {name}.\n---\n"
+
+    off = {".claude/skills/off/SKILL.md": named("off"), ".claude/agents/off.md": named("off")}
+    off |= {".claude/rules/off.md": "Is off.", "docs/off.md": "Is off."}
+    on = {"CLAUDE.md": "See @docs/off.md", SKILL: named("ship"), ".claude/agents/on.md": named("on")}
+    hidden = {".claude/skills/hidden/SKILL.md": "---\ndisable-model-invocation: true\n---\nWas hidden."}
+    folder = write_files(tmp_path / "project", off | on | hidden)
+    rules = text(f"<system-reminder>\nContents of {folder}/CLAUDE.md:\n\nSee @docs/off.md\n</system-reminder>")
+    lists = "These skills are available:\n\n- release: Is ship.\n\nAvailable agent types:\n- on: Is on. (Tools: *)"
+    messages = [{"role": "user", "content": [rules, text("Go.")]}, {"role": "system", "content": lists}]
+    api.model = lambda body: "Done."
+    async with Debugger(await record(folder, messages, tools=TOOLS), agent=folder) as debugger:
+        debugger.pin("go")
+    assert (await verdict_in(folder)).status == "passed"
+
+    clone = shutil.copytree(folder, tmp_path / "clone", copy_function=shutil.copy)
+    assert (await verdict_in(clone, offline=True)).status == "passed"
+    edit(clone, ".claude/skills/off/SKILL.md", "Is off", "Is still off")
+    assert len((await verdict_in(clone)).warnings) == 3
+    sent = json.dumps(api.requests[-1]["messages"]).replace(str(clone), str(folder))
+    assert json.loads(sent) == api.requests[0]["messages"]
+    edit(clone, ".claude/skills/hidden/SKILL.md", "true", "false")
+    await verdict_in(clone)
+    assert "- hidden: Was hidden." in json.dumps(api.requests[-1])
 
 
 async def test_an_answer_added_by_hand_lets_the_run_go_on(checkout):

@@ -30,6 +30,7 @@ class Span(Struct, frozen=True, kw_only=True, omit_defaults=True):
     arguments: tuple[str, ...] = ()  # what `form` needs besides the file, such as a constant's name
     inferred: bool = False  # the file had changed when the span was found, so `source` is made from `text`
     added: bool = False  # an entry that the recorded list lacks, such as a new skill's. It has no `text` or `source`
+    omitted: bool = False  # an `added` one whose file was there all along. The program left it out, so it is not sent
     masked: bool = False  # secrets in `source` were masked on the way to the model
     # For a skill of our own agent: the agent's name, the skill's, and which of its other files this is, if any.
     skill: tuple[str, str, str] | None = None

@@ -312,6 +312,8 @@ class Session:
             return
         self.spans[record.step] = record.spans
         for span in record.spans:
+            if span.omitted:  # nothing of it is ever sent
+                continue
             self.steps_by_span.setdefault(span, []).append(record.step)
             self.source_files[span.file] = span
 

@@ -54,7 +54,7 @@ def spans_of_agent(spec: AgentSpec) -> list[Span]:
 def sources_of_step(session: Session, step: Step) -> list[Span]:
     """The spans that one step holds."""
     spec = getattr(step, "spec", None)
-    found = list(session.spans.get(step.id, ()))
+    found = [span for span in session.spans.get(step.id, ()) if not span.omitted]
     if isinstance(spec, AgentSpec) and not spec.external:
         borrows_prompt = session.external is not None and spec.prompt == session.external.prompt
         found += spans_of_agent(structs.replace(spec, prompt="") if borrows_prompt else spec)

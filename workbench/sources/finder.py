@@ -21,6 +21,7 @@ from workbench.sources.content import content_spans
 from workbench.sources.files import SourceFiles
 from workbench.sources.frontmatter import as_the_recording_shows
 from workbench.sources.index import ContentIndex
+from workbench.sources.omissions import omitted_spans
 from workbench.sources.reads import own_result_spans, program_result_spans
 from workbench.sources.wrappers import command_span, holds_list, sub_agent_span, wrapped_spans
 from workbench.util.json_fields import as_dict, as_text
@@ -201,7 +202,10 @@ class SpanFinder:
             yield from self._result_spans(step)
         elif isinstance(step, User | Notice) and session.external:
             for text in texts_in(step.content):
-                yield from self._message_spans(step, text)
+                spans = self._message_spans(step, text)
+                yield from spans
+                if isinstance(step, Notice) and holds_list(text):
+                    yield from omitted_spans(self.files, text, spans, step.at)
 
     def _setup_spans(self, setup: Setup) -> Iterator[Span]:
         is_new_program = setup.spec.external and not setup.folder

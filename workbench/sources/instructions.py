@@ -15,6 +15,7 @@ from workbench.sources.frontmatter import is_conditional
 MAIN_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
 _LOCAL_FILE = "CLAUDE.local.md"
 _RULES = ".claude/rules"
+RULE_FILES = f"{_RULES}/**/*.md"
 _MAX_DEPTH = 5  # of files, in a chain of imports
 _LABEL = " (project instructions, checked into the codebase):\n\n"
 
@@ -23,14 +24,28 @@ class _CannotTell(Exception):
     """Today's list is not known for sure, so the recorded one stands, and a changed import stops the run."""
 
 
-class Instructions:
-    """`recorded` are the spans of the recording's first list of instruction files, and `elsewhere` any later files."""
+def instruction_files(files: SourceFiles, recorded: list[Span]) -> Iterator[str]:
+    """Yield the project's files that Claude Code sends by default, and those that the recorded ones import."""
+    rules = (file for file in files.matching(RULE_FILES) if not is_conditional(files.read(file) or ""))
+    imported = (file for span in recorded for file in _imports(files, span.file, span.text))
+    for file in filter(is_in_project, (*MAIN_FILES, *rules, *imported)):
+        if render("instructions", files.read(file) or "") or not files.allows(file):
+            yield file
 
-    def __init__(self, files: SourceFiles, recorded: list[Span], elsewhere: set[str], recorded_at: float) -> None:
+
+def _imports(files: SourceFiles, file: str, text: str) -> list[str]:
+    paths = (f"{Path.home()}{path[1:]}" if path.startswith("~/") else path for path in imports_of(text))
+    return [files.name_of(join(dirname(file), path)) for path in paths]
+
+
+class Instructions:
+    """`recorded` and `omitted` are the spans of the recording's first list, and `elsewhere` any later files."""
+
+    def __init__(self, files: SourceFiles, recorded: list[Span], omitted: list[Span], elsewhere: set[str]) -> None:
         self._files = files
         self._recorded = {span.file: Entry(span) for span in recorded}
         self._elsewhere = elsewhere
-        self._recorded_at = recorded_at
+        self._omitted = {span.file for span in omitted}
         self._today: dict[str, Entry] = {}
 
     def change(self, layout: Layout) -> None:
@@ -46,7 +61,7 @@ class Instructions:
             raise _CannotTell  # more likely the wrong folder than an edit
         groups = []
         for root in [*MAIN_FILES, *self._rules(self._files.folder / _RULES)]:
-            groups.append(list(self._visit(root, self._is_saved_since(root), _LABEL)))
+            groups.append(list(self._visit(root, self._is_new(root), _LABEL)))
         if _LOCAL_FILE in self._recorded:  # it is personal, so a new one must not enter a test
             groups.append(list(self._visit(_LOCAL_FILE, False, _LABEL)))
 
@@ -77,9 +92,9 @@ class Instructions:
         self._today[file] = entry
         yield entry
         own_label = entry.span.head.partition(str(self._files.folder / file))[2].rstrip() + "\n\n"
-        as_recorded = self._imports(file, entry.span.text)
-        for imported in self._imports(file, text):
-            is_new = imported not in as_recorded or self._is_saved_since(imported)
+        as_recorded = _imports(self._files, file, entry.span.text)
+        for imported in _imports(self._files, file, text):
+            is_new = imported not in as_recorded or self._is_new(imported)
             yield from self._visit(imported, is_new, own_label, depth + 1)
 
     def _recorded_from_project(self) -> set[str]:
@@ -87,7 +102,7 @@ class Instructions:
         found = {file for file in self._recorded if file in (*MAIN_FILES, _LOCAL_FILE) or file.startswith(f"{_RULES}/")}
         for file, entry in self._recorded.items():  # an import comes after its importer
             if file in found:
-                found.update(self._imports(file, entry.span.text))
+                found.update(_imports(self._files, file, entry.span.text))
         return found
 
     def _text_of(self, file: str) -> str:
@@ -98,12 +113,9 @@ class Instructions:
             return self._recorded[file].span.text
         return render("instructions", source or "")
 
-    def _imports(self, file: str, text: str) -> list[str]:
-        paths = (f"{Path.home()}{path[1:]}" if path.startswith("~/") else path for path in imports_of(text))
-        return [self._files.name_of(join(dirname(file), path)) for path in paths]
-
-    def _is_saved_since(self, file: str) -> bool:
-        return self._files.stamp(file) is not None and self._files.touched_since(file, self._recorded_at)
+    def _is_new(self, file: str) -> bool:
+        """For a file that the recording lacks: whether the project has gained it since."""
+        return is_in_project(file) and file not in self._omitted and self._files.stamp(file) is not None
 
     def _rules(self, folder: Path) -> Iterator[str]:
         """The rules that always apply, in the folder's own order, which Claude Code does not sort."""

@@ -1,16 +1,18 @@
 """Which files Claude Code would send today that a recording lacks, and which it would no longer send."""
 
+from workbench.session.spans import Span
+from workbench.session.steps import Step
 from workbench.session.tree import Session
 from workbench.sources.catalogues import SKILL_FILES, Catalogues
 from workbench.sources.entries import Layout
 from workbench.sources.files import SourceFiles, is_in_project
 from workbench.sources.finder import SpanFinder
 from workbench.sources.frontmatter import is_conditional, is_unlisted
-from workbench.sources.instructions import MAIN_FILES, Instructions
+from workbench.sources.instructions import MAIN_FILES, RULE_FILES, Instructions
 from workbench.sources.wrappers import agent_entries, skill_entries
 
 _LISTED_FORMS = ("listing", "description", "instructions")
-_SENT_FILES = (*MAIN_FILES, ".claude/rules/**/*.md", *SKILL_FILES, ".claude/agents/**/*.md")
+_SENT_FILES = (*MAIN_FILES, RULE_FILES, *SKILL_FILES, ".claude/agents/**/*.md")
 
 
 def read_layout(session: Session, files: SourceFiles) -> Layout:
@@ -20,17 +22,17 @@ def read_layout(session: Session, files: SourceFiles) -> Layout:
     if not lists or not _loads_project(session):
         return layout
     spans = [span for span in session.steps_by_span if not span.added]
-    catalogues = Catalogues(files, spans, lists[0].step.at)
+    catalogues = Catalogues(files, spans)
     # A later list of the same kind is a copy, or holds only what was new.
-    if skills := next((text for _, text in lists if any(skill_entries(text))), None):
-        catalogues.change_skills(skills, layout)
-    if sub_agents := next((text for _, text in lists if any(agent_entries(text))), None):
-        catalogues.change_sub_agents(sub_agents, layout)
+    if skills := next((each for each in lists if any(skill_entries(each.text))), None):
+        catalogues.change_skills(skills.text, _omitted_at(session, skills.step), layout)
+    if sub_agents := next((each for each in lists if any(agent_entries(each.text))), None):
+        catalogues.change_sub_agents(sub_agents.text, _omitted_at(session, sub_agents.step), layout)
     for step, _ in lists:
         first = [span for span in session.spans.get(step.id, ()) if span.form == "instructions" and not span.added]
         if first:
             later = {span.file for span in spans if span.form == "instructions"}
-            Instructions(files, first, later, step.at).change(layout)
+            Instructions(files, first, _omitted_at(session, step), later).change(layout)
             break
 
     for step, text in lists if layout.added else ():
@@ -39,6 +41,10 @@ def read_layout(session: Session, files: SourceFiles) -> Layout:
         if new:
             session.add_spans(step.id, known + new)
     return layout
+
+
+def _omitted_at(session: Session, step: Step) -> list[Span]:
+    return [span for span in session.spans.get(step.id, ()) if span.omitted]
 
 
 def _loads_project(session: Session) -> bool:
