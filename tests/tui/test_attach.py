@@ -148,6 +148,11 @@ async def test_with_no_command_it_gives_the_line_to_export_and_can_pause(api, tm
         await seat.see("for the workbench's own loop")
 
 
+async def test_a_program_that_needs_a_terminal_shows_its_error_and_the_way_out(tmp_path):
+    async with attached_to(tmp_path, "sh", "-c", "test -t 0 || { echo Not a tty.; exit 1; }") as seat:
+        await seat.see("it had no input", "--headless", "Not a tty.", within=seat.main.chat)
+
+
 def test_the_program_ends_with_the_screen(program, tmp_path):
     with Terminal([COMMAND, "attach", "--paused", "--", *program, "Where is it?"], tmp_path) as terminal:
         terminal.see("next: ask claude-sonnet-5-6")

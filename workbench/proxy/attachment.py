@@ -149,6 +149,8 @@ class Attachment:
     def _cause_of_silence(self) -> str:
         if self._server and self._server.was_reached:
             return "Its requests were refused, or could not be read."
+        if self.child and self.child.has_failed and not self.child.has_input:
+            return "The program failed, and it had no input. If it needs a terminal, use `workbench attach --headless`."
         return self._redirection.warning or (
             "A program that does not read ANTHROPIC_BASE_URL or OPENAI_BASE_URL asks its model directly, "
             "past the proxy."

@@ -41,6 +41,7 @@ class ChildProcess:
     ) -> None:
         # To use our terminal it must stay in our process group. Otherwise it gets one that can be ended as a whole.
         self.shares_terminal = on_output is None and _has_terminal()
+        self.has_input = on_output is None
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG],
             stdin=subprocess.PIPE,
@@ -67,6 +68,11 @@ class ChildProcess:
         self._target = self._signal_target(self._process.pid)
         self._output = _OutputReader(self._process, on_output) if on_output else None
         self.exited = asyncio.create_task(self._wait())  # its result is the exit status, as a shell reports it
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has ended with an error of its own, and not by a signal."""
+        return self.exited.done() and not self.exited.cancelled() and 0 < self.exited.result() < 128
 
     def _signal_target(self, pid: int) -> int:
         """The id that `kill` takes: the process's own, or its negative for the whole process group."""

@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from workbench.session.tree import Branch
 
 
-def program_welcome(program: "ProgramTarget") -> LineDocument:
+def program_welcome(program: "ProgramTarget", output: str) -> LineDocument:
     """What the chat shows until the program's first request."""
     if not program.options.command:
         return [[BLANK, paragraph(("Waiting for a program.", STRONG))], *_how_to_connect(program)]
+    if program.exit_status is not None:
+        printed = [[heading("It printed")], long_text(output)] if output else []
+        return [[BLANK, paragraph((program.summary, STRONG))], *printed]
     headline = "Press c to start the program." if program.waits_to_start else "No request has come from the program."
     if program.is_replay:
         note = "Requests to the proxy are answered from the recording. The program's own tools do run."

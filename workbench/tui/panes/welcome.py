@@ -29,7 +29,7 @@ _PROBLEMS_LISTED = 3
 
 def welcome(state: ViewState, *, with_tour: bool) -> LineDocument:
     if state.debugger.program:
-        return program_welcome(state.debugger.program)
+        return program_welcome(state.debugger.program, state.program_output)
     opening = [BLANK, paragraph(("A debugger for your agent's tool loop.", STRONG))]
     if not state.debugger.agent.scan.has_agent:
         return [opening, _recent_runs(state), _no_agent(state)]
@@ -123,9 +123,11 @@ def _this_agent(state: ViewState) -> Section:
         rows += [line((tool.name, TOOL), " ", (_first_paragraph(tool.description), MUTED)) for tool in tools]
     elif debugger.tools_wanted or state.preloads_tools:
         summary = f"{skill_count}, loading its tools…"
-    else:
+    elif any(agent.tool_files or agent.servers for agent in debugger.agent.walk()):
         summary = f"{skill_count}, tools not loaded"
         rows.append(paragraph((_NOT_LOADED, WARN)))
+    else:
+        summary = skill_count
     if debugger.agent.tool_files or any(tool.kind == "python" for tool in spec.tools):
         rows += [BLANK, paragraph((f"Tools run on {debugger.tools_python}.", MUTED))]
     return [heading("This agent", (summary, MUTED)), *rows]
