@@ -1,9 +1,11 @@
 """A pinned run takes none of the user's private files into git."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from tests.sources.test_programs import edit, record
 from tests.support.agents import write_files
 from tests.support.api import call, results_in, text, thinking
 from workbench import Debugger
+from workbench.errors import InputError
 
 SKILL = ".claude/skills/mine/SKILL.md"
 TOOLS = [{"name": name, "description": "", "input_schema": {"type": "object"}} for name in ("Read", "Bash")]
@@ -69,6 +72,42 @@ async def test_they_stay_in_this_checkout_and_the_test_passes_in_another(api, ru
     verdict = await verdict_in(checkout)
     assert verdict.status == "passed" and "without the private text" in verdict.warnings[0]
     assert all(kept in json.dumps(api.requests[-1]) for kept in ("Be brief.", "1.4.2"))
+
+
+async def test_a_pass_in_another_checkout_changes_the_lock_only_after_an_edit(run, tmp_path):
+    folder, lock = run.parent, "evals/go.lock"
+    async with Debugger(run, agent=folder) as debugger:
+        debugger.pin("go")
+    await verdict_in(folder)
+    checkout = shutil.copytree(folder, tmp_path / "checkout", ignore=shutil.ignore_patterns(".workbench", "db"))
+    assert (await verdict_in(checkout)).status == "passed"
+    assert (checkout / lock).read_text() == (folder / lock).read_text()
+
+    edit(checkout, "CLAUDE.md", "brief", "kind")
+    await verdict_in(checkout)
+    for file in ("CLAUDE.md", lock):
+        shutil.copy(checkout / file, folder / file)
+    [reason] = (await verdict_in(folder, offline=True)).reasons
+    assert reason == "it last passed in another checkout, without your private files"
+
+
+async def test_nothing_is_pinned_where_git_cannot_tell_what_it_ignores(run):
+    (run.parent / ".git/config").write_text("[broken")
+    async with Debugger(run, agent=run.parent) as debugger:
+        with pytest.raises(InputError, match=r"Only git can tell which files are private.*bad config"):
+            debugger.pin("go")
+    assert not (run.parent / "evals").exists()
+
+
+async def test_the_users_own_instructions_get_a_warning_only_once_they_change(api, tmp_path):
+    file = write_files(Path.home(), {".claude/CLAUDE.md": "Be brief."}) / ".claude/CLAUDE.md"
+    rules = text(f"<system-reminder>\nContents of {file}:\n\nBe brief.\n</system-reminder>")
+    run = await record(tmp_path, [{"role": "user", "content": [rules, text("Go.")]}], system="You are a coder.")
+    async with Debugger(run, agent=tmp_path) as debugger:
+        assert debugger.source_warnings() == [] and [use.warning for use in debugger.source_uses()] == [""]
+        os.utime(file, (time.time() + 1,) * 2)
+        [warning] = debugger.source_warnings()
+    assert warning.startswith(f"{file} has changed, and its recorded text is sent.")
 
 
 @pytest.mark.parametrize("file", ["CLAUDE.local.md", "db/CLAUDE.md"])

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import threading
+from pathlib import Path
 
 from tests.proxy.rig import Rig
 from tests.sources.test_programs import PROJECT, SENT, SKILL, ask, edit, run  # noqa: F401 (a fixture)
@@ -16,7 +17,7 @@ from workbench.sources.index import ContentIndex
 
 async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(tmp_path, monkeypatch):
     project = tmp_path / "project"
-    project.mkdir()
+    write_files(project, {SKILL: PROJECT[SKILL]})
     runs = tmp_path / "config" / "projects" / re.sub(r"[^a-zA-Z0-9]", "-", str(project))
     runs.mkdir(parents=True)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "config"))
@@ -25,17 +26,21 @@ async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(
     )
     skill = f"Base directory for this skill: {project}/.claude/skills/ship\n\nShip it."
     rules = f"<system-reminder>\nContents of {project}/CLAUDE.md (ours):\n\nBe kind.\n</system-reminder>"
+    own_rules = f"<system-reminder>\nContents of {Path.home()}/.claude/CLAUDE.md:\n\nBe brief.\n</system-reminder>"
     rows = [
         {"type": "user", "message": {"content": command}},
         {"type": "user", "isMeta": True, "message": {"content": skill}},
         {"type": "attachment", "uuid": "rules", "rendered": [{"content": rules}]},
+        {"type": "attachment", "uuid": "own", "rendered": [{"content": own_rules}]},
         {"type": "assistant", "message": {"content": "Shipped."}},
     ]
     (runs / "run.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     async with seated(project) as seat:
-        await seat.see("Claude Code's recent runs here")
+        await seat.see("Claude Code's recent runs here", "This agent 1 skill")
+        assert "code is new" not in seat.text()
         await seat.click("/ship now")
         await seat.see("you /ship now", "skill ship", "instructions project/CLAUDE.md", within=seat.main.history)
+        await seat.see("instructions ~/.claude/CLAUDE.md", within=seat.main.history)
         assert seat.debugger.folder == project
         await seat.see("The transcript holds no system prompt")
 

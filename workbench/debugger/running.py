@@ -248,8 +248,8 @@ class RunOperations(AgentOperations):
         from workbench.sources.layout import unsent_warning
         from workbench.sources.overview import outside_warning
 
-        outside = [outside_warning(file, self._runtime.source_files) for file in self.unread_sources()]
-        warnings = outside + [unsent_warning(file) for file in self.unsent_files()]
+        outside = (outside_warning(file, self.session, self._runtime.source_files) for file in self.unread_sources())
+        warnings = [*filter(None, outside), *map(unsent_warning, self.unsent_files())]
         return [*warnings, self.missing_prompt] if self.missing_prompt else warnings
 
     @property

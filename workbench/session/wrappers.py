@@ -136,5 +136,7 @@ def describe_notice(notice: Notice) -> tuple[str, str]:
 
 def _short_path(path: Path) -> str:
     """Relative to the working directory if the file is there, and otherwise with its own folder only."""
-    here = Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else Path(*path.parts[-2:]))
+    here, short = Path.cwd(), Path(*path.parts[-2:])
+    if path.is_relative_to(here):
+        return str(path.relative_to(here))
+    return f"~/{short}" if path == Path.home() / short else str(short)  # a project may have a .claude/CLAUDE.md too

@@ -60,6 +60,10 @@ class SourceFiles:
         # The user's own skills are often links, and those the user made.
         return any(path.is_relative_to(each) or target.is_relative_to(each) for each in self.skill_folders)
 
+    def is_users_own(self, name: str) -> bool:
+        """Whether a file is in Claude Code's or Codex's own folder, as the user's instructions and memory are."""
+        return any(Path(name).is_relative_to(skills.parent) for skills in self.skill_folders)
+
     def stamp(self, name: str) -> tuple[int, int, int, int] | None:
         """A value that changes whenever the file does. None if there is no such file."""
         try:

@@ -50,10 +50,16 @@ def source_uses(session: Session, history: History, texts: SourceTexts, files: S
             if splice and splice.problem:
                 warning = splice.problem
         if not files.allows(file):
-            warning = outside_warning(file, files)
+            warning = outside_warning(file, session, files)
         uses.append(SourceUse(file, tuple(spans_of_file), tuple(numbers[file]), changed, warning))
     return uses + [SourceUse(file, warning=unsent_warning(file)) for file in unsent_files(session, files)]
 
 
-def outside_warning(file: str, files: SourceFiles) -> str:
-    return f"{file} is outside {files.folder}, so its recorded text is sent. --agent names the project."
+def outside_warning(file: str, session: Session, files: SourceFiles) -> str:
+    """For a source that may not be read. The user's own instructions are in every run, so only an edit is named."""
+    if not files.is_users_own(file):
+        return f"{file} is outside {files.folder}, so its recorded text is sent. --agent names the project."
+    first_step = session.steps[session.steps_by_span[session.source_files[file]][0]]
+    if files.changed_since(file, first_step.at):
+        return f"{file} has changed, and its recorded text is sent. Record the run again to use the new text."
+    return ""

@@ -17,6 +17,7 @@ from workbench.lab.evals.locks import (
     revoke_lock,
     staleness,
     with_case,
+    with_private_hash,
     write_lock,
 )
 from workbench.lab.evals.recording import PinnedRecording
@@ -72,4 +73,5 @@ class FileLock:
                 used = LiveHashes(modules=self._recording.files_loaded)
             elif kept:
                 used = read_lock(self._folder, self._path) | used
-            write_lock(self._folder, self._path, self._hashes, used, rows)
+            hashes = with_private_hash(files, self._path, self._hashes) if self._recording else self._hashes
+            write_lock(self._folder, self._path, hashes, used, rows)

@@ -49,6 +49,11 @@ class SharedFiles:
         inside = PurePosixPath(path.relative_to(self._folder))
         return self._ignored.isdisjoint(map(str, (inside, *inside.parents)))
 
+    def require_known(self) -> None:
+        """Raise InputError in a repository that git will not read. No file would count as ignored there."""
+        if (self._root / ".git").exists():
+            run_git(self._folder, "rev-parse")
+
     @cached_property
     def _root(self) -> Path:
         return repository_root(self._folder)

@@ -161,6 +161,13 @@ def _lock_path(case_path: str) -> str:
     return Path(case_path).with_suffix(".lock").as_posix()
 
 
+def with_private_hash(files: ProjectFiles, case_path: str, hashes: Hashes) -> Hashes:
+    """Keep the hash of another person's private files while their pass holds, so that a pass here changes no lock."""
+    if staleness(files, case_path, hashes):
+        return hashes
+    return read_lock(files.folder, case_path).hashes
+
+
 def write_lock(folder: Path, case_path: str, hashes: Hashes, used: LiveHashes, rows: Collection[str] = ()) -> None:
     lock: dict[str, Any] = {"version": LOCK_VERSION, "hashes": hashes}
     covered = set(hashes)
@@ -220,7 +227,9 @@ def staleness(files: ProjectFiles, case_path: str, hashes: Hashes) -> list[str]:
         return [f"{path} was written by a newer workbench"]
     reasons = []
     for name in sorted(lock.hashes.keys() - {_PRIVATE_FILES} | hashes.keys()):
-        if name not in lock.hashes:
+        if name == _PRIVATE_FILES and name not in lock.hashes:
+            reasons.append("it last passed in another checkout, without your private files")
+        elif name not in lock.hashes:
             reasons.append(f"{name} was added")
         elif name not in hashes:
             reasons.append(f"{name} was removed")

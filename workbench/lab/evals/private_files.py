@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.agent.files import BrokenFile, read_text
+from workbench.errors import InputError
 from workbench.lab.evals.git import SharedFiles
 from workbench.session.known_tools import essential_arguments
 from workbench.session.steps import Call
@@ -66,6 +67,12 @@ class PrivateFiles:
     def __init__(self, folder: Path) -> None:
         self._files = SourceFiles(folder)
         self._shared = SharedFiles(self._files.folder)
+        try:
+            self._shared.require_known()
+        except InputError as error:
+            raise InputError(
+                f"Only git can tell which files are private, and must stay out of a test. {error}"
+            ) from None
 
     def name_of(self, path: str) -> str:
         return self._files.name_of(path)
