@@ -52,3 +52,10 @@ async def test_opening_runs_no_python_and_a_new_one_is_new_code(tmp_path):
         assert debugger.tools_python == ".venv/bin/python (the folder's .venv)"
         assert not debugger.has_run_here
     assert not (tmp_path / "ran").exists()
+
+
+async def test_a_venv_that_is_made_meanwhile_runs_the_next_call(tmp_path, api):
+    async with agent_of(tmp_path, {"tools/where.py": WHERE}, api) as agent:
+        assert (await agent.result("where")).is_error  # our own rich has no VERSION
+        environment_with_its_own_rich(tmp_path / ".venv")
+        assert (await agent.value("where"))[:2] == [str(tmp_path / ".venv"), 13]

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import uuid
+import venv
 from contextlib import ExitStack, asynccontextmanager
 
 import pytest
@@ -17,7 +18,7 @@ from tests.support.api import call
 from tests.support.rig import Rig, until
 from tests.toolbox.test_state import CART, rerun
 from tests.tui.seat import seated
-from workbench import Debugger
+from workbench import Debugger, ToolError
 from workbench.lab.rerun import stale_replies
 from workbench.lab.unattended import current_policy
 from workbench.loop.runner import Runner
@@ -374,3 +375,30 @@ def test_python_in_a_command_is_the_tools_python_whatever_its_name(tmp_path, mon
     monkeypatch.setattr(sys, "executable", str(python))
     monkeypatch.setattr(sys, "prefix", sys.base_prefix)
     assert bash("python; env python3") == "ours\nours\n"
+
+
+@needs_sandbox
+async def test_a_script_that_lacks_a_package_says_so_and_a_rerun_finds_it_installed(tmp_path, api):
+    script = call("bash", command="cd scripts\npython draw.py")
+    files = SKILL | {"scripts/draw.py": "import paints; print(paints.RED)", "requirements.txt": "paints"}
+    api.say(script, "It failed.")
+    async with seated(write_files(tmp_path, files)) as seat:
+        await seat.press("G", "o", "enter")
+        await seat.rest("It failed.", "a package is missing (see step 3)", "No module named 'paints'")
+        assert f"-r {tmp_path}/requirements.txt`" in json.loads(seat.session.path()[-2].text)["suggestion"]
+        await seat.press("escape", "up")
+        await seat.see("command:", "message:")
+        assert "\\n" not in seat.text()
+
+        venv.create(tmp_path / ".venv", symlinks=True)
+        next(tmp_path.glob(".venv/lib/*/site-packages")).joinpath("paints.py").write_text("RED = 'crimson'")
+        api.say(script, "Drawn.")
+        await seat.press("r")
+        await seat.rest("Drawn.", "crimson")
+
+
+def test_a_module_of_the_folders_own_is_not_taken_for_a_package(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(tmp_path, {"helpers/pack.py": "import helpers.check", "helpers/check.py": ""}))
+    with pytest.raises(ToolError, match="No module named 'helpers'") as failure:
+        bash("python helpers/pack.py")
+    assert failure.value.code == "command_failed"

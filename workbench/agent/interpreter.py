@@ -73,7 +73,7 @@ class Interpreter(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.path} ({self.origin})"
 
-    def install_advice(self, error: str) -> str:
+    def install_advice(self, error: str, folder: Path) -> str:
         """How to install the package that an error's text says is missing. Empty for any other error."""
         missing = _MISSING_MODULE.search(error)
         if missing is None:
@@ -83,6 +83,9 @@ class Interpreter(Struct, frozen=True):
         has_pip = any(self.path.parent.glob("pip*"))  # uv makes environments without it
         command = f"{python} -m pip install" if has_pip else f"uv pip install --python {python}"
         advice = f"Tools run on {self}. If it is the package {package}, install it there: `{command} {package}`."
+        requirements = folder / "requirements.txt"
+        if requirements.is_file():
+            advice += f" For all that the folder lists: `{command} -r {shlex.quote(str(requirements))}`."
         if self.is_default_venv:
             advice += f' To use the workbench\'s own Python instead, set python = "{sys.executable}" in workbench.toml.'
         return advice

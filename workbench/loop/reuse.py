@@ -64,6 +64,8 @@ def _answer_for_this_state(
         return recorded
     if tool.needs_consent or tool.kind not in ("python", "mcp", "agent"):  # it cannot simply be asked again
         return recorded
+    if recorded.lacked_package:  # it may have been installed since
+        return None
     if policy.ran_old_code(agent, recorded) or not outlives_writes(recorded, tool, cassette, policy.specs):
         return None
     dropped = notes_on_dropped_writes(recorded, cassette, policy.specs) if tool.read_only else ()

@@ -68,6 +68,7 @@ class AgentRuntime:
         self.pythons: dict[str, Interpreter] = {}  # by `Agent.name`: those to use instead of the folder's own choice
         self.ready = False  # whether the tools are loaded from the files as they were last read
         self._model = model
+        self._loaded_pythons: dict[str, Interpreter] = {}
         self._session_state: tuple[Session, RunState] | None = None
         self._retiring: dict[asyncio.Task[None], ModelClient] = {}  # replaced clients, by the task that closes each
         self._refreshing = asyncio.Lock()
@@ -226,13 +227,17 @@ class AgentRuntime:
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Reload what has changed on disk, and return the changed paths. Cheap enough to call before every action."""
         async with self._refreshing:
-            if self.ready and not force and self.is_current():
+            if self.ready and not force and self.is_current() and self._chosen_pythons() == self._loaded_pythons:
                 return []
             changed = self.reread() + self._changed_modules()
             await self._load_toolboxes()
             self._build_specs()
             self.ready = True
             return changed
+
+    def _chosen_pythons(self) -> dict[str, Interpreter]:
+        """Each agent's Python. Making or deleting a .venv changes it, though no file of the agent is saved."""
+        return find_interpreters(self.agent) | self.pythons
 
     def _changed_modules(self) -> list[str]:
         return [
@@ -272,7 +277,7 @@ class AgentRuntime:
         agents = {_spec_name(agent): agent for agent in self.agent.walk()}
         for name in self.toolboxes.keys() - agents.keys():
             await self.toolboxes.pop(name).close()
-        pythons = find_interpreters(self.agent) | self.pythons
+        pythons = self._loaded_pythons = self._chosen_pythons()
         loads = []
         for name, agent in agents.items():
             toolbox = self.toolboxes.setdefault(name, Toolbox(agent, pythons[agent.name]))

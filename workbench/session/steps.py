@@ -285,6 +285,11 @@ class Result(Step, frozen=True, kw_only=True):
     def text(self) -> str:
         return text_of(self.content)
 
+    @property
+    def lacked_package(self) -> bool:
+        """Whether the tool failed because a package is not installed in its Python."""
+        return self.is_error and self.text.startswith('{"error": "missing_package"')
+
 
 class Setup(Step, frozen=True, kw_only=True):
     """Records the agent that is in force from here on, in this scope."""

@@ -167,7 +167,7 @@ class PythonCalls:
     def _output_of(self, reply: Json) -> ToolOutput:
         failure = ToolFailure.from_fields(reply["failure"]) if "failure" in reply else None
         if failure and failure.error == "missing_package":
-            advice = self._python.install_advice(failure.message)
+            advice = self._python.install_advice(failure.message, self.agent.folder)
             failure = msgspec.structs.replace(failure, suggestion=f"Tell the user. {advice}".strip())
         return ToolOutput(
             content=reply.get("content", ""),

@@ -135,7 +135,7 @@ class PythonTools:
         return described
 
     def _with_advice(self, problem: Problem) -> Problem:
-        advice = self._python.install_advice(problem.message)
+        advice = self._python.install_advice(problem.message, self.calls.agent.folder)
         return msgspec.structs.replace(problem, message=f"{problem.message}. {advice}") if advice else problem
 
     def _import_crash(self, how: str, printed: str) -> Problem:

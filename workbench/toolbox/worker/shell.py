@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from workbench.authoring import ToolError
 KEPT_OUTPUT_BYTES = 40_000  # at each end
 MAX_READ_BYTES = 20_000_000
 MAX_IMAGE_BYTES = 3_750_000  # the API's limit of 5 MB, before base64
+_MISSING_MODULE = re.compile(r"^ModuleNotFoundError: No module named '(\w+)", re.MULTILINE)
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
@@ -47,8 +49,15 @@ def bash(command: str) -> str:
             output.seek(size - KEPT_OUTPUT_BYTES)
         text = (data + output.read(KEPT_OUTPUT_BYTES)).decode(errors="backslashreplace")
     if done.returncode:
-        raise ToolError(f"Exit status {done.returncode}.\n{text}", code="command_failed")
+        code = "missing_package" if _lacks_package(text) else "command_failed"
+        raise ToolError(f"Exit status {done.returncode}.\n{text}", code=code)
     return text or "The command printed nothing."
+
+
+def _lacks_package(output: str) -> bool:
+    """Whether Python missed a package. A module of the folder's own is missed when a script is run the wrong way."""
+    missing = _MISSING_MODULE.search(output)
+    return missing is not None and not any(path.stem == missing[1] for path in Path().rglob(f"{missing[1]}*"))
 
 
 def read(path: str, offset: int = 1, limit: int = 2000) -> str | list[dict[str, Any]]:

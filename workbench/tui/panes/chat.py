@@ -29,6 +29,7 @@ from workbench.tui.lines.view import LineView
 from workbench.tui.panes.pane import Pane
 from workbench.tui.panes.welcome import welcome
 from workbench.tui.tabs.sources import call_summary, decision_summary, source_lines
+from workbench.tui.tabs.step import failure_fields
 from workbench.tui.theme import BAD, MUTED, THINKING, TOOL, WARN
 from workbench.tui.timeline import Timeline
 from workbench.tui.view_state import ViewState
@@ -207,6 +208,9 @@ def _preview(result: Result, width: int) -> list[Strip]:
     text = result.text
     style = BAD if result.is_error else MUTED
     room = width * _PREVIEW_LINES
+    if failure := failure_fields(result):  # a traceback or a command's output ends with the cause
+        first, *_, last = failure["message"].strip().split("\n")
+        return [fit([(one_line(first), style)], (), width), *wrap([(one_line(last, room - width), style)], width)]
     beginning = "\n".join(each for each in text[:room].split("\n") if each.strip())
     lines = wrap([(beginning or "(empty)", style)], width)
     if len(lines) > _PREVIEW_LINES or len(text) > room:

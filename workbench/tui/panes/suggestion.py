@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from workbench.session.steps import GuardName
+from workbench.session.steps import GuardName, Result
 from workbench.tui.lines.blocks import StyledTexts
 from workbench.tui.theme import BAD, KEY, MUTED, link
 from workbench.tui.view_state import ViewState
@@ -25,6 +25,10 @@ def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
     start = state.rerun_start
     if start:
         return Suggestion([*leave_box, *_key("r", f"reruns from step {start.number}", "rerun")])
+    lacking = next((result for result in _failed_calls(state) if result.lacked_package), None)
+    if lacking:
+        advice = f"a package is missing (see step {lacking.number}): "
+        return Suggestion([(advice, BAD), *leave_box, *_key("r", "reruns", "rerun")])
     if state.failed_test is state.branch:
         return Suggestion([("the test failed: ", BAD), *why_or_fix])
     stop = state.timeline.stop
@@ -38,7 +42,7 @@ def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
         if typing:  # what enter costs matters more
             return None
         return Suggestion([("what changed? ", MUTED), *_key("d", "compares branches", "compare")], asks_model=False)
-    if _has_failed_call(state):
+    if _failed_calls(state):
         return Suggestion([("a call failed: ", BAD), *why_or_fix])
     return Suggestion([("wrong? ", MUTED), *why_or_fix])
 
@@ -47,9 +51,9 @@ def _key(key: str, words: str, action: str) -> StyledTexts:
     return [(key, KEY + link(action)), (f" {words}", link(action))]
 
 
-def _has_failed_call(state: ViewState) -> bool:
-    """Whether a tool has answered with an error since the last message."""
+def _failed_calls(state: ViewState) -> list[Result]:
+    """The errors that tools have answered with since the last message."""
     history = state.timeline.history
     turn_start = history.messages[-1].id if history.messages else 0
     results = [each.result for each in history.invocations[-_RECENT_CALLS:] if not each.denied_or_interrupted]
-    return any(result and result.is_error and result.id > turn_start for result in results)
+    return [result for result in results if result and result.is_error and result.id > turn_start]

@@ -21,6 +21,7 @@ from workbench.tui.lines.blocks import (
     data,
     diff_lines,
     heading,
+    line,
     long_text,
     paragraph,
     table,
@@ -29,7 +30,7 @@ from workbench.tui.lines.blocks import (
 from workbench.tui.tabs.sources import text_by_source
 from workbench.tui.theme import ACCENT, BAD, GOOD, MUTED, STRONG, THINKING, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
-from workbench.util.json_fields import Json
+from workbench.util.json_fields import Json, as_dict, as_text
 from workbench.util.text import counted, one_line
 
 _FILES_SHOWN = 50
@@ -65,6 +66,19 @@ def _titled(title: str, body: Section, *note: StyledText) -> list[Section]:
     return [[heading(title, *note)], body]
 
 
+def _with_texts_apart(title: str, value: Any, *note: StyledText) -> Iterator[Section]:
+    """A JSON value. Its fields of several lines, such as a script or a traceback, follow it as plain text."""
+    texts = {name: text for name, text in as_dict(value).items() if isinstance(text, str) and "\n" in text.strip()}
+    if not texts:
+        yield from _titled(title, data(as_json(value)), *note)
+        return
+    others = {name: each for name, each in value.items() if name not in texts}
+    yield from _titled(title, data(as_json(others)) if others else (), *note)
+    for name, text in texts.items():
+        yield [line((f"{one_line(name)}:", MUTED))]
+        yield long_text(text, margin=["  "])
+
+
 def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -> Iterator[Section]:
     """A call: its tool, its arguments, and its result or why it has none."""
     from workbench.toolbox.checks import check_arguments  # kept out of the first frame
@@ -84,7 +98,7 @@ def _call(state: ViewState, invocation: ToolInvocation, result: Result | None) -
         verdict = "✗ invalid", BAD
     elif tool and tool.kind != "external":
         verdict = "✓ valid", GOOD
-    yield from _titled("arguments", data(as_json(call.input)), verdict)
+    yield from _with_texts_apart("arguments", call.input, verdict)
     if failure:
         yield [paragraph((failure.message, BAD))]
     yield from _argument_edit(state, invocation)
@@ -156,10 +170,15 @@ def _result(state: ViewState, result: Result) -> Iterator[Section]:
     yield from _edit(state, result)
     size = counted(len(result.text), "character")
     error = "error" if result.is_error else ""
-    if spans := state.debugger.known_spans(result):
-        yield from text_by_source("result", result.text, [(span, span.text) for span in spans])
+    note = labels.joined([(error, BAD), (size, MUTED)])
+    # What a script printed depends on its file, but is not that file's text.
+    quoted = [(span, span.text) for span in state.debugger.known_spans(result) if span.form != "output"]
+    if quoted:
+        yield from text_by_source("result", result.text, quoted)
+    elif failure := failure_fields(result):
+        yield from _with_texts_apart("result", failure, *note)
     else:
-        yield from _titled("result", data(result.text), *labels.joined([(error, BAD), (size, MUTED)]))
+        yield from _titled("result", data(result.text), *note)
     if result.state_notes:
         yield from _titled("state", tinted("\n".join(result.state_notes), WARN))
     yield from _files(result)
@@ -168,6 +187,17 @@ def _result(state: ViewState, result: Result) -> Iterator[Section]:
     if result.traceback:
         yield from _titled("traceback", tinted(result.traceback, BAD))
     yield from _retries(result)
+
+
+def failure_fields(result: Result) -> Json:
+    """The fields of an error whose `message` has several lines, which are hard to read as JSON. Otherwise empty."""
+    if not result.is_error:
+        return {}
+    try:
+        fields = as_dict(msgspec.json.decode(result.text))
+    except (ValueError, RecursionError):
+        return {}
+    return fields if "\n" in as_text(fields.get("message")).strip() else {}
 
 
 def _files(result: Result) -> Iterator[Section]:
@@ -255,6 +285,6 @@ def _content(blocks: list[Json], spans: Sequence[Span] = ()) -> Iterator[Section
         elif kind == "thinking":
             yield from _titled(kind, tinted(str(block.get(kind, "")), THINKING))
         elif kind == "tool_use":
-            yield from _titled("call", data(as_json(block.get("input"))), (str(block.get("name")), TOOL))
+            yield from _with_texts_apart("call", block.get("input"), (str(block.get("name")), TOOL))
         else:
             yield from _titled(kind, data(as_json(block)))
