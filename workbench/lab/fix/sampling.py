@@ -59,9 +59,14 @@ class GoalScorer:
         return can_be and goal.matches(runner.session, branch.history, branch.steps[0].id)
 
     async def __call__(self, run: TrialRun) -> Score:
-        if self._query is None:
-            return await self._judged(run)
-        score = self._query(run)
+        score = self._matched(run, self._query) if self._query else await self._judged(run)
+        if score.status == "miss" and _ends_in_silence(run.branch.history):
+            # Some servers drop a call that they cannot parse. And an edit that silences the agent is no fix.
+            return Score("unjudged", "The model gave an empty reply.")
+        return score
+
+    def _matched(self, run: TrialRun, query: QueryScorer) -> Score:
+        score = query(run)
         if score.status == "unjudged":
             return Score("hit") if self.at_first_new_call and cut_call(run) else score
         matches = score.status == "hit"
@@ -82,6 +87,13 @@ class GoalScorer:
         if is_cut(run):
             return unjudged(run)
         return Score("unjudged", verdict.got, "Set helper_model to a model that calls tools, or give a query.")
+
+
+def _ends_in_silence(history: History) -> bool:
+    """Whether the agent has replied to the last message, and neither said nor called anything."""
+    asked_at = history.messages[-1].id if history.messages else 0
+    replies = [step for step in history.steps if isinstance(step, Reply) and step.id > asked_at]
+    return bool(replies) and not any(reply.text.strip() or reply.calls for reply in replies)
 
 
 @dataclass(eq=False)

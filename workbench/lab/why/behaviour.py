@@ -68,6 +68,8 @@ def _names(words: Sequence[str], key: str, name: str) -> bool:
 
 def describe_reply(reply: Reply) -> str:
     """What a reply does, in words that complete "The model ..."."""
+    if not reply.calls and not reply.text.strip():
+        return "gives an empty reply"
     if not reply.calls:
         return f'answers "{one_line(reply.text, _SHOWN_CHARS)}"'
     calls = (f"{call.name} {one_line(as_text(call.input), _SHOWN_CHARS)}" for call in reply.calls)
