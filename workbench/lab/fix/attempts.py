@@ -13,30 +13,29 @@ from workbench.lab.budget import Budget, CostEstimate
 from workbench.lab.conversation import estimate_of_helper
 from workbench.lab.fix import wording
 from workbench.lab.fix.candidates import CandidateEdit, ProposalReader
-from workbench.lab.fix.cause import GUESSES, Cause, cause_as_material, pays_for_a_search, search_for_causes
+from workbench.lab.fix.cause import GUESSES, Cause, pays_for_a_search, search_for_causes
 from workbench.lab.fix.checks import CannotTell, PinnedTests
 from workbench.lab.fix.copying import CaseDetails
-from workbench.lab.fix.editable import editable_texts, texts_on_disk
+from workbench.lab.fix.editable import EditableText, editable_texts, texts_on_disk
 from workbench.lab.fix.goal import FixGoal, part_to_sample
 from workbench.lab.fix.material import run_as_material
 from workbench.lab.fix.new_test import NewTest, require_testable
-from workbench.lab.fix.proposer import PROPOSE_EDIT, ProposalVariant, goal_as_material, texts_as_material
+from workbench.lab.fix.proposer import Proposer
 from workbench.lab.fix.proving import EditProver, FixAttempt
 from workbench.lab.fix.sampling import GoalScorer, PartVariant
 from workbench.lab.fix.saving import saving
-from workbench.lab.helper import HelperModel, arguments_of
+from workbench.lab.helper import HelperModel
 from workbench.lab.samples import refuse_unknown_names
-from workbench.lab.scores import Score
 from workbench.lab.trials import Experiment
 from workbench.lab.unattended import current_policy, request_with
 from workbench.loop.runtime import AgentRuntime
 from workbench.providers.backend import OFFLINE
+from workbench.session.history import History
 from workbench.session.spend import Spend
-from workbench.session.steps import Reply, Step
+from workbench.session.steps import Step
 from workbench.session.tree import Branch, Session
 from workbench.sources.variants import FileEdit
-from workbench.util.json_fields import Json
-from workbench.util.text import counted, one_line
+from workbench.util.text import counted
 
 FixFinding = Literal["fixed", "unproven", "inconclusive"]
 
@@ -45,7 +44,6 @@ _FEWEST_ATTEMPTS = 6
 _REPEATS_BEFORE_GIVING_UP = 3
 _TYPICAL_SAMPLES = 16
 _TYPICAL_PROPOSALS = 2
-_SHOWN_CHARS = 160
 
 
 class Fix:
@@ -83,14 +81,10 @@ class Fix:
                 f"No prompt, skill or tool description of this run comes from a file in {runtime.folder}, "
                 "so there is nothing to edit. --agent names the project."
             )
-        tools = [tool.name for tool in history.spec().tools]
-        general = [
-            *(each.text for each in self._texts),
-            *tools,
-            *(word for word in goal.text.split() if word.isdigit()),
-        ]
-        case = CaseDetails(history, "\n".join(general))
+        case = CaseDetails(history, _general_words(self._texts, history, goal))
         self._reader = ProposalReader(self._texts, texts_on_disk(runtime, self._texts), runtime.source_files, case)
+        self._run_material = run_as_material(history, self.start.id, self._part.last_turn)
+        self._proposer = Proposer(self.experiment, self.helper, self._reader, self._run_material, self._texts, goal)
         # A skill is loaded first or not at all. With a step, the user has named the decision.
         is_one_decision = goal.kind == "want" and goal.is_about_calls and (step is not None or "skill:" in goal.text)
         self.scorer = GoalScorer(
@@ -133,8 +127,8 @@ class Fix:
         )
         sample = self.before.variant.estimate + as_user
         if self.goal.kind == "should":
-            sample += self.helper.estimate(self._run_material())
-        return sample * _TYPICAL_SAMPLES + self._proposal().estimate * _TYPICAL_PROPOSALS + self.tests.estimate
+            sample += self.helper.estimate(self._run_material)
+        return sample * _TYPICAL_SAMPLES + self._proposer.estimate * _TYPICAL_PROPOSALS + self.tests.estimate
 
     @property
     def plan(self) -> list[str]:
@@ -192,11 +186,7 @@ class Fix:
 
     async def _next_proposal(self) -> FixAttempt:
         self._begin(f"Asking for edit {len(self.attempts) + 1}")
-        reply = await self._ask_for_edit()
-        candidate = self._reader.read(arguments_of(reply, PROPOSE_EDIT))
-        if not candidate.proposed:
-            candidate.dropped.append(_why_no_edit(reply))
-        return self._new_attempt(candidate)
+        return self._new_attempt(await self._proposer.propose(self.attempts, self.causes or []))
 
     def _new_attempt(self, candidate: CandidateEdit) -> FixAttempt:
         return FixAttempt(len(self.attempts) + 1, candidate)
@@ -214,29 +204,6 @@ class Fix:
             attempt.outcome = "It works in samples. Its tests have not finished."
             self._begin(f"Running the tests with edit {attempt.number}")
             await self._try_on_tests(attempt)
-
-    async def _ask_for_edit(self) -> Reply:
-        results = await self.experiment.run([self._proposal()], lambda _: Score("hit"))
-        if not results:
-            raise CannotTell(self.experiment.stopped)
-        if results[0].evidence is None:
-            raise CannotTell(f"The helper model, {self.helper.model}, failed. {results[0].score.explanation}")
-        return results[0].evidence
-
-    def _run_material(self) -> Json:
-        return run_as_material(self._recorded.history, self.start.id, self._part.last_turn)
-
-    def _proposal(self) -> ProposalVariant:
-        material: Json = {
-            "run": self._run_material(),
-            "instructions": texts_as_material(self._texts),
-            "goal": goal_as_material(self.goal),
-        }
-        if self.attempts:
-            material["earlier_attempts"] = [_attempt_as_material(attempt) for attempt in self.attempts]
-        if self.causes:
-            material["cause"] = [line for cause in self.causes for line in cause_as_material(cause)]
-        return ProposalVariant(self.helper, material, self.helper.estimate(material))
 
     def _attempts_like(self, candidate: CandidateEdit) -> list[FixAttempt]:
         return [each for each in self.attempts if each.candidate.after == candidate.after]
@@ -334,12 +301,11 @@ class Fix:
         return self.test_file
 
 
-def _why_no_edit(reply: Reply) -> str:
-    """The helper reads this at its next attempt, so it names the tool."""
-    if not reply.complete:
-        return "The helper model's reply was cut off."
-    said = f' It said: "{one_line(reply.text, _SHOWN_CHARS)}"' if reply.text.strip() else ""
-    return f"The helper model proposed no edit: it did not call propose_edit.{said}"
+def _general_words(texts: list[EditableText], history: History, goal: FixGoal) -> str:
+    """Text that an edit may repeat without copying the case: the instructions, the tools' names, the goal's numbers."""
+    tools = [tool.name for tool in history.spec().tools]
+    numbers = [word for word in goal.text.split() if word.isdigit()]
+    return "\n".join([*(each.text for each in texts), *tools, *numbers])
 
 
 def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Session:
@@ -350,10 +316,3 @@ def _scratch_copy(session: Session, branch: Branch, runtime: AgentRuntime) -> Se
         copy.add_spans(step_id, spans)
     runtime.span_finder(copy).index = finder.index  # reading a large project takes a second or two
     return copy
-
-
-def _attempt_as_material(attempt: FixAttempt) -> Json:
-    material: Json = {"edits": attempt.candidate.proposed, "outcome": attempt.outcome}
-    if attempt.side and attempt.side.rate.hits:
-        material["the_agent_then_did"] = attempt.side.behaviour(bad=True)
-    return material
