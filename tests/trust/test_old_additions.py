@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.agents import write_files
 from tests.support.api import call
 from tests.trust.machines import MODELS, was_asked_for
 from tests.trust.program import texts_in
@@ -16,7 +17,12 @@ from workbench import Debugger
 from workbench.lab.evals.case import read_case
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1-additions"
-RUNS = [("own", 22, 1, 2), *((f"program-{name}", 14, 2, 9) for name in MODELS)]
+RUNS = [
+    ("own", 22, 1, 2),
+    ("lists", 8, 2, 6),
+    ("revised", 13, 2, 0),
+    *((f"program-{name}", 14, 2, 9) for name in MODELS),
+]
 
 
 def content_of(path):
@@ -75,10 +81,28 @@ async def test_stored_spans_take_a_new_edit(servers, tmp_path, name):
     assert texts_in(servers[name].requests[0]) == [each.replace("Rule <", "Law <") for each in recorded]
 
 
-@pytest.mark.parametrize(("name", "tests"), [("agent", ["note", "talk/ada", "talk/bo"]), ("project", ["reads"])])
+@pytest.mark.parametrize(
+    ("name", "tests"),
+    [("agent", ["note", "talk/ada", "talk/bo"]), ("project", ["reads"]), ("lists", ["go"]), ("reader", ["rates"])],
+)
 def test_pinned_tests_pass_by_their_locks(tmp_path, name, tests):
     verdicts = Debugger(shutil.copytree(FIXTURES / name, tmp_path / name)).test_offline()
     assert [(verdict.name, verdict.status) for verdict in verdicts] == [(test, "passed") for test in tests]
+
+
+def test_a_lock_still_covers_what_the_tools_read(tmp_path):
+    folder = shutil.copytree(FIXTURES / "reader", tmp_path / "reader")
+    write_files(folder, dict.fromkeys(["units.py", "rates/eur.txt", "rates/usd.txt", "local.txt"], "# Changed."))
+    [verdict] = Debugger(folder).test_offline()
+    assert verdict.reasons == [f"{name} changed" for name in ("units.py", "rates", "rates/eur.txt", "local.txt")]
+
+
+async def test_a_pinned_list_still_gains_and_loses_entries_and_lacks_the_omitted_one(api, tmp_path):
+    api.say("Done.")
+    async with Debugger(shutil.copytree(FIXTURES / "lists", tmp_path / "lists")) as debugger:
+        [verdict] = await debugger.test()
+    assert verdict.status == "passed" and "without the private text" in verdict.warnings[1]
+    assert api.requests[0]["messages"][1]["content"].endswith(":\n\n- kept: Does kept.\n- new: Does new.")
 
 
 async def test_a_programs_pinned_test_passes_live(api, tmp_path):
