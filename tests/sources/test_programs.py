@@ -96,6 +96,7 @@ async def test_an_edit_is_marked_sampled_explained_and_shown(api, run):
         assert [reply.number for reply in debugger.stale_replies()] == [4, 6]
         sampling = await debugger.sample(3, query="input.command:push")
         assert "0/3 -> 3/3" in sampling.headline and SKILL in sampling.changes
+        assert any(text.endswith("(a new call: not run)") for text, _, new in sampling.outcomes() if new)
         assert [piece.place for piece in (await debugger.why(4)).causes] == [f"{SKILL}:7"]
     write_files(run.parent, {".claude/skills/new/SKILL.md": "Added since."})
     done = await asyncio.to_thread(workbench, run.parent, "rerun", run, status=3)

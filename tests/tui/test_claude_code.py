@@ -77,6 +77,7 @@ async def test_a_programs_file_is_listed_opened_at_its_line_and_rerun_to_the_new
         await seat.rest("2 steps stale", "changed · skill")
         await seat.press("r")
         await seat.rest("before Bash push -f now Bash push")
+        await seat.see("■ no recorded result", within=seat.main.history)
 
         write_files(folder, {".claude/skills/new/SKILL.md": "Added since."})
         await seat.see("new changed · skill", within=seat.main.inspector)

@@ -49,6 +49,8 @@ def _ending(history: History) -> str:
         return "(a new write: not run)"
     if stop and stop.reason == "unimplemented":
         return "(a new call: not run)"
+    if stop and stop.reason == "unimplemented":
+        return "(a new call: not run)"
     if stop and stop.reason != "user_ended":
         return f"stopped ({stop.code})"
     return "answer" if stop or status == "done" else "paused"

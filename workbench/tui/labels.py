@@ -141,6 +141,8 @@ def title(timeline: Timeline, item: Step | ToolInvocation) -> StyledTexts:
             return [(f"{kind} ", MUTED + STRONG), (one_line(name), MUTED)]
         case Stop() if item.reason == "released":
             return [("→ the program got this edit", MUTED)]
+        case Stop() if item.reason == "unimplemented":
+            return [("■ no recorded result", WARN)]
         case Stop():
             return [(f"■ {one_line(item.code).replace('_', ' ')}", BAD if item.failed else WARN)]
         case Setup():
