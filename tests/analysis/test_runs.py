@@ -264,3 +264,11 @@ def test_uuids_and_timestamps_do_not_crowd_out_the_other_fields(tmp_path):
     fields = {"id": "5d0b93c0-6a17-4cf2-8812-ce749d8f3796", "at": "2025-10-05T22:26:54.6", "trial": 0, "task_id": 7}
     table = with_fields(tmp_path, lambda reward: fields | {"reward": reward})
     assert table.fields() == ["task_id", "reward", "trial", "id", "at"]
+
+
+@pytest.mark.parametrize("kind", ["markdown", "html", "otlp"])
+def test_the_export_of_one_run_has_no_other_run_and_invents_no_model(tmp_path, kind):
+    file = saved(tmp_path / "log.json", bookings("Be brief.")[:3])
+    report = Debugger(file).export(kind, branch=2)
+    assert "customer 1." in report and "customer 0." not in report and "customer 2." not in report
+    assert "claude" not in report

@@ -225,7 +225,7 @@ async def test_the_menu_lists_what_applies_and_a_search_finds_the_rest(bare):
     async with seated(bare) as seat:
         await seat.press("ctrl+p")
         await seat.answer("Commands")
-        await seat.see("Run the pinned tests", "Try a tool by hand")
+        await seat.see("run the pinned tests", "Try a tool by hand")
         assert "Cancel at once" not in seat.text()
         await seat.fill("Commands", "go to the inspector", "enter")
         await seat.until(lambda: seat.main.inspector.has_class("focused"))

@@ -135,7 +135,7 @@ def export(
         text = msgspec.json.format(body, indent=2).decode()
     else:
         with waiting("Exporting"):
-            text = debugger.export(kind, raw=raw, branch=chosen)
+            text = debugger.export(kind, raw=raw, branch=branch)
     if output:
         write_file(output, text)
     else:

@@ -186,9 +186,14 @@ class InspectOperations(AgentOperations):
     def exporter(self, format: "ExportFormat", *, raw: bool = False, branch: BranchRef = None) -> Callable[[], str]:
         """`export` as a function of a snapshot, which a thread can call while the session grows."""
         from workbench import exporters
+        from workbench.analysis.runs import has_separate_runs
+        from workbench.importers.run_rows import copy_run
 
         require_choice("format", format, get_args(exporters.ExportFormat))
-        snapshot = self.session.snapshot(self.get_branch(branch))
+        chosen = self.get_branch(branch)
+        # The other runs of a log are other people's conversations, and no part of the one that was asked for.
+        is_one_of_a_log = branch is not None and has_separate_runs(self.session)
+        snapshot = copy_run(chosen) if is_one_of_a_log else self.session.snapshot(chosen)
         return partial(exporters.export, snapshot, format, raw=raw, variables=self._secret_variables())
 
     def send_spans(self, endpoint: str, *, raw: bool = False, branch: BranchRef = None) -> int:

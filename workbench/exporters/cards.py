@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 from workbench.analysis.changes import pretty, readable, spec_changes, text_diff
 from workbench.session.blocks import without
 from workbench.session.paths import Steps, status_of
-from workbench.session.spec import AgentSpec
+from workbench.session.spec import DEFAULT_MODEL, AgentSpec
 from workbench.session.spend import compact, spend_of
 from workbench.session.steps import THINKING_TYPES, Fork, Notice, Reply, Result, Setup, Start, Step, Stop, User, text_of
 from workbench.session.tree import Session
+from workbench.session.wrappers import headline_of
 from workbench.util.json_fields import Json
 from workbench.util.text import counted, one_line
 
@@ -35,8 +36,14 @@ class StepCard(NamedTuple):
 
 
 def report_title(session: Session) -> str:
-    """Return the session's title on one line."""
-    return one_line(session.title) or "Empty session"
+    """Return the start of the current branch's first message."""
+    first = next((step for step in session.path() if isinstance(step, User)), None)
+    return one_line(headline_of(first) if first else session.title) or "Empty session"
+
+
+def recorded_model(spec: AgentSpec) -> str:
+    """The model of a spec. Empty where it may only be our default, which stands in when a log names none."""
+    return "" if spec.external and spec.model == DEFAULT_MODEL else spec.model
 
 
 def branch_overview(path: Steps) -> list[str]:
@@ -113,7 +120,7 @@ def _setup_card(setup: Setup, previous: AgentSpec | None) -> StepCard:
     if spec.tools:
         definitions = pretty([tool.definition for tool in spec.tools])
         parts.append(StepCardPart("code", definitions, f"Tools ({len(spec.tools)})", collapsed=True))
-    return StepCard(setup, "note", heading, [spec.model], parts)
+    return StepCard(setup, "note", heading, [recorded_model(spec)] if recorded_model(spec) else [], parts)
 
 
 def _reply_card(reply: Reply) -> StepCard:

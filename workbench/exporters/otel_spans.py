@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.exporters.cards import without_opaque_data
+from workbench.exporters.cards import recorded_model, without_opaque_data
 from workbench.session.history import History
 from workbench.session.spec import AgentSpec
 from workbench.session.spend import spend_of
@@ -139,16 +139,17 @@ class _OtelSpanBuilder:
     def _add_reply(self, reply: Reply) -> None:
         agent_span = self._agent_span_of(reply)
         spec = self.specs[reply.scope]
-        model = reply.model or spec.model
+        model = reply.model or recorded_model(spec)
         output_messages = [_to_otel_message("assistant", reply.content) | {"finish_reason": reply.stop_reason}]
         attributes: Json = {
             "gen_ai.provider.name": "anthropic" if "claude" in model else "unknown",
-            "gen_ai.request.model": model if spec.external else spec.model,
-            "gen_ai.response.model": model,
             "gen_ai.response.finish_reasons": (reply.stop_reason,),
             "gen_ai.input.messages": self.new_messages.pop(reply.scope, []),
             "gen_ai.output.messages": output_messages,
         }
+        if model:
+            attributes["gen_ai.request.model"] = model if spec.external else spec.model
+            attributes["gen_ai.response.model"] = model
         # The prompt and tools are reported with a turn's first model call, and again only if they change.
         if self.reported_specs.get(reply.scope) is not spec:
             self.reported_specs[reply.scope] = spec

@@ -187,12 +187,12 @@ def rows_of_session(session: Session, path: Path) -> list[RunRow]:
     is_shared_file = has_separate_runs(session)
     rows = []
     for number, branch in runs_in(session):
-        load = partial(_copy_run, branch) if is_shared_file else partial(_load_branch, path, number)
+        load = partial(copy_run, branch) if is_shared_file else partial(_load_branch, path, number)
         rows.append(row_of(session, branch, path, number, load))
     return rows
 
 
-def _copy_run(branch: Branch) -> Session:
+def copy_run(branch: Branch) -> Session:
     """Make a session of one run, without the others that its file holds."""
     session = Session()
     new_ids: dict[int, int] = {}

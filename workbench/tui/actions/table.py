@@ -70,7 +70,7 @@ _EDIT = [
 ]
 _LAB = [
     KeyAction(experiments.samples, "Samples: was it luck?", keys="s", hint=hints.samples, needs_idle=True),
-    KeyAction(checks.tests_live, "Run the pinned tests", needs_idle=True),
+    KeyAction(checks.tests_live, "Test the agent: run the pinned tests", needs_idle=True),
     KeyAction(checks.tests_offline, "Check the pinned tests offline, for free", needs_idle=True),
     KeyAction(
         rerun.rerun_another_way, "Rerun from here, with tools live or the model recorded", keys="G", needs_idle=True
