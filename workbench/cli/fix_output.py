@@ -70,8 +70,8 @@ def _show_fix(debugger: Debugger, fix: Fix, *, apply: bool) -> None:
         show()
         for line in shown.candidate.diff():
             show(line, fg=_DIFF_COLOURS.get(line[:1]))
-        show(f"\nBefore: {fix.before.behaviour(bad=True)}")
-        show(f"Now:    {shown.side.behaviour(bad=False)}")
+        show(f"\nBefore: {fix.before.behaviour(bad=True, beside=shown.side)}")
+        show(f"Now:    {shown.side.behaviour(bad=False, beside=fix.before)}")
     show(f"\n{fix.verdict}", bold=True)
     for note in fix.notes:
         show(note)

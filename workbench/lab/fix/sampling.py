@@ -11,7 +11,7 @@ from workbench.lab.evals.verdicts import Expectation
 from workbench.lab.fix.goal import FixGoal, SampledPart
 from workbench.lab.fix.material import run_as_material
 from workbench.lab.helper import HelperModel
-from workbench.lab.outcomes import outcome_of
+from workbench.lab.outcomes import calls_from, outcome_of
 from workbench.lab.rates import Rate
 from workbench.lab.scorers import QueryScorer, cut_call, is_cut, unjudged
 from workbench.lab.scores import Score, ScoreTally
@@ -145,13 +145,17 @@ class SampledSide:
         counts = Counter(outcomes)
         return runs[outcomes.index(max(counts, key=counts.__getitem__))] if runs else None
 
-    def behaviour(self, *, bad: bool) -> str:
-        """What the typical run did, in a line. Empty if there is none."""
+    def behaviour(self, *, bad: bool, beside: "SampledSide | None" = None) -> str:
+        """What the typical run did, in a line. Empty if there is none.
+
+        Long arguments are shown where they differ from those of a run of `beside` that went the other way.
+        """
         run = self.typical(bad=bad)
         if run is None:
             return ""
         history = run.branch.history
-        outcome = outcome_of(history, run.first_id)
+        other = beside.typical(bad=not bad) if beside else None
+        outcome = outcome_of(history, run.first_id, calls_from(other.branch.history, other.first_id) if other else ())
         if is_cut(run):
             return outcome.replace(" → paused", "")
         return f'{outcome} "{one_line(answer_of(history.steps), _ANSWER_CHARS)}"'

@@ -14,6 +14,7 @@ from msgspec import structs
 from workbench.analysis.query import Query, QuerySubject, as_text, split_words
 from workbench.analysis.run_query import RunClause, clauses_of
 from workbench.errors import InputError
+from workbench.lab.outcomes import differing_part
 from workbench.lab.scores import Score
 from workbench.session.history import History
 from workbench.session.known_tools import essential_arguments
@@ -66,23 +67,26 @@ def _names(words: Sequence[str], key: str, name: str) -> bool:
     return any(word.startswith(f"{key}:") and fnmatchcase(f"{key}:{name}", word) for word in words)
 
 
-def describe_reply(reply: Reply) -> str:
-    """What a reply does, in words that complete "The model ..."."""
+def describe_reply(reply: Reply, unlike: Sequence[Call] = ()) -> str:
+    """What a reply does, in words that complete "The model ...". Long arguments show where they are `unlike` these."""
     if not reply.calls and not reply.text.strip():
         return "gives an empty reply"
     if not reply.calls:
         return f'answers "{one_line(reply.text, _SHOWN_CHARS)}"'
-    calls = (f"{call.name} {one_line(as_text(call.input), _SHOWN_CHARS)}" for call in reply.calls)
+    calls = (
+        f"{call.name} {differing_part(call, unlike, _SHOWN_CHARS) or one_line(as_text(call.input), _SHOWN_CHARS)}"
+        for call in reply.calls
+    )
     return f"calls {', '.join(calls)}"
 
 
-def commonest_action(replies: list[Reply]) -> str:
-    """What most of these replies do, in words that complete "The model ...". Empty with no replies."""
+def commonest_action(replies: list[Reply], recorded: Reply) -> str:
+    """What most replies do in place of the recorded one, in words that complete "The model ...". Empty with none."""
     if not replies:
         return ""
     tools, _ = Counter(tuple(call.name for call in reply.calls) for reply in replies).most_common(1)[0]
     alike = [reply for reply in replies if tuple(call.name for call in reply.calls) == tools]
-    return Counter(map(describe_reply, alike)).most_common(1)[0][0]
+    return Counter(describe_reply(reply, recorded.calls) for reply in alike).most_common(1)[0][0]
 
 
 def reply_to_explain(session: Session, history: History, query: Query | None) -> Reply:

@@ -207,7 +207,8 @@ class Why:
         samples = [sample for sample in self.samples if sample.probe.removed == cure]
         misses = [sample.reply for sample in samples if sample.reply and sample.score.status == "miss"]
         pieces = [self.located(self.pieces[number]) for number in sorted(cure)]
-        return ProvenCause(pieces, ScoreTally([sample.score for sample in samples]).rate, commonest_action(misses))
+        rate = ScoreTally([sample.score for sample in samples]).rate
+        return ProvenCause(pieces, rate, commonest_action(misses, self.reply))
 
     def probabilities(self) -> dict[int, float]:
         """By position in `pieces`: the probability that it is part of the cause. Those near 0 are left out."""

@@ -36,9 +36,10 @@ def fix_report(fix: Fix) -> list[Section]:
         state = "saved" if fix.test_file else "not saved"
         for file in shown.candidate.after:
             document += [[heading(file, (state, MUTED))], diff_lines(shown.candidate.hunks(file, context=1))]
-    rates = [heading("how often it goes wrong"), *_side("before", fix.before, bad=True)]
-    if shown and shown.side:
-        rates += _side("now", shown.side, bad=not shown.side.behaviour(bad=False))
+    now = shown.side if shown else None
+    rates = [heading("how often it goes wrong"), *_side("before", fix.before, now, bad=True)]
+    if now:
+        rates += _side("now", now, fix.before, bad=not now.behaviour(bad=False))
     document.append(rates)
     if fix.notes:
         document.append([BLANK, *map(paragraph, fix.notes)])
@@ -47,9 +48,9 @@ def fix_report(fix: Fix) -> list[Section]:
     return document
 
 
-def _side(label: str, side: SampledSide, *, bad: bool) -> Section:
+def _side(label: str, side: SampledSide, beside: SampledSide | None, *, bad: bool) -> Section:
     rate = [f"{label:7}", *bar(side.rate.share, _BAR_CELLS, BAD), f" {side.rate!s:>5}  "]
-    behaviour = [(one_line(side.behaviour(bad=bad), _BEHAVIOUR_CHARS), TOOL)]
+    behaviour = [(one_line(side.behaviour(bad=bad, beside=beside), _BEHAVIOUR_CHARS), TOOL)]
     return [Block(lambda width: hanging(rate, wrap(behaviour, max(width - _RATE_CELLS, 1))))]
 
 
