@@ -46,6 +46,10 @@ async def test_it_passes_elsewhere_and_fails_when_the_bug_returns(api, checkout,
     assert (await verdict_in(checkout)).status == "failed"
 
 
+def test_its_message_is_not_offered_as_a_question_for_our_own_agent(checkout):
+    assert Debugger(checkout).example_questions(3) == []
+
+
 async def test_a_new_source_is_sent_and_a_deleted_one_is_named(api, checkout):
     await verdict_in(checkout)
     write_files(checkout, {".claude/skills/new/SKILL.md": "Added since."})

@@ -113,7 +113,7 @@ async def test_a_skill_that_was_there_and_not_listed_is_named_and_not_added(api,
     run = await record(tmp_path, [{"role": "user", "content": "Go."}, listing], system="Be brief.", tools=TOOLS)
     async with Debugger(run, agent=tmp_path) as debugger:
         assert debugger.stale_replies() == []
-        assert any("off/SKILL.md is not in the recorded requests" in each for each in debugger.source_warnings())
+        assert any("off/SKILL.md is not sent: Claude Code left it out" in each for each in debugger.source_warnings())
 
 
 async def test_a_skill_that_is_hidden_from_the_model_now_is_not_loaded_for_it(api, run):

@@ -249,7 +249,7 @@ class RunOperations(AgentOperations):
         from workbench.sources.overview import outside_warning
 
         outside = (outside_warning(file, self.session, self._runtime.source_files) for file in self.unread_sources())
-        warnings = [*filter(None, outside), *map(unsent_warning, self.unsent_files())]
+        warnings = [*filter(None, outside), *(unsent_warning(file, self.session) for file in self.unsent_files())]
         return [*warnings, self.missing_prompt] if self.missing_prompt else warnings
 
     @property

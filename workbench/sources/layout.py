@@ -72,5 +72,7 @@ def unsent_files(session: Session, files: SourceFiles) -> list[str]:
     return found
 
 
-def unsent_warning(file: str) -> str:
+def unsent_warning(file: str, session: Session) -> str:
+    if any(span.omitted and span.file == file for spans in session.spans.values() for span in spans):
+        return f"{file} is not sent: Claude Code left it out of this run, as a setting can make it do."
     return f"{file} is not in the recorded requests, so it is not sent. Record the run again to include it."

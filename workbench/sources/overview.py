@@ -52,7 +52,7 @@ def source_uses(session: Session, history: History, texts: SourceTexts, files: S
         if not files.allows(file):
             warning = outside_warning(file, session, files)
         uses.append(SourceUse(file, tuple(spans_of_file), tuple(numbers[file]), changed, warning))
-    return uses + [SourceUse(file, warning=unsent_warning(file)) for file in unsent_files(session, files)]
+    return uses + [SourceUse(file, warning=unsent_warning(file, session)) for file in unsent_files(session, files)]
 
 
 def outside_warning(file: str, session: Session, files: SourceFiles) -> str:

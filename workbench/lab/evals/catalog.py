@@ -226,7 +226,7 @@ def questions_in_tests(agent: Agent, limit: int) -> list[str]:
     for file in _case_files(agent):
         with suppress(BrokenFile, InputError):
             for test in _tests_of(agent, file)[:limit]:
-                if not test.case.files and not test.input_files:
+                if not (test.case.files or test.input_files or test.case.recording):
                     questions += [each for each in test.case.messages[:1] if each not in questions]
         if len(questions) >= limit:
             break

@@ -214,7 +214,7 @@ class PinnedRecording:
     @property
     def warnings(self) -> list[str]:
         """Why a pass may say less than it seems to."""
-        found = [unsent_warning(file) for file in self.unsent_files]
+        found = [unsent_warning(file, self._session) for file in self.unsent_files]
         if self._lacks_private_text:
             found.append("It runs without the private text that its recording leaves out.")
         if not any(map(is_inside_folder, self._session.source_files)):
