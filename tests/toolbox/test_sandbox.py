@@ -402,3 +402,27 @@ def test_a_module_of_the_folders_own_is_not_taken_for_a_package(tmp_path, monkey
     with pytest.raises(ToolError, match="No module named 'helpers'") as failure:
         bash("python helpers/pack.py")
     assert failure.value.code == "command_failed"
+
+
+@needs_sandbox
+async def test_a_script_opens_the_attached_files_of_its_own_run(tmp_path, api):
+    settings = SHELL["workbench.toml"] + "\nsandbox = true"  # with tools to import, sandboxes are reused
+    folder = write_files(tmp_path / "agent", {"tools/cart.py": CART, "workbench.toml": settings})
+    pdf, table = tmp_path / "bill.pdf", tmp_path / "my table.csv"
+    pdf.write_bytes(b"%PDF-1.4\xff")
+    table.write_text("a,b")
+    look = call("bash", command="cat kept; wc -c attachments/* 2>/dev/null; true")
+
+    async with Debugger(folder) as debugger:
+
+        async def seen(*files, first=()):
+            api.say(*first, look, "Seen.")
+            await debugger.send("Look.", files=files)
+            return " ".join(debugger.session.branch.history.invocations[-1].result.text.split())
+
+        assert await seen(pdf, first=[call("write", path="kept", content="kept ")]) == "kept 9 attachments/bill.pdf"
+        assert await seen(table) == "kept 9 attachments/bill.pdf 3 attachments/my table.csv 12 total"
+        assert debugger.session.branch.history.invocations[-1].result.files == ()
+        debugger.open_session(Session())
+        assert "attachments" not in await seen()
+    assert not (folder / "attachments").exists()

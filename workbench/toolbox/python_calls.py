@@ -16,6 +16,7 @@ from workbench.session.effects import answered_calls, notes_on
 from workbench.session.history import ToolInvocation
 from workbench.session.spec import Tool
 from workbench.session.steps import Call, SandboxFile, call_key
+from workbench.toolbox.attached_files import attached_files, pack_attached
 from workbench.toolbox.folder_copy import pack_tests
 from workbench.toolbox.outputs import NOT_DONE_HERE, STATE_LOST, ToolFailure, ToolOutput, timed_out
 from workbench.toolbox.process import WorkerDied, WorkerProcess
@@ -112,8 +113,14 @@ class PythonCalls:
         sandbox = context.state.processes((self, Sandbox), Sandbox)
         self._in_use.add(sandbox)
 
+        attached = {} if context.spec.name else attached_files(context.history)  # a sub-agent gets only its task
+
         async def start() -> WorkerProcess:
-            return await self.sandboxes.start(self.agent, self._sources if has_own_tools else {})
+            archive = await asyncio.to_thread(pack_attached, attached) if attached else ""
+            worker = await self.sandboxes.start(self.agent, self._sources if has_own_tools else {})
+            if archive:
+                await worker.ask("add_files", FUNCTION_SECONDS, archive=archive)
+            return worker
 
         async def redo(worker: WorkerProcess, call: Call) -> ToolOutput:
             return await self._run_tool(worker, tools[call.name], call.input, call.id)
@@ -123,7 +130,7 @@ class PythonCalls:
         outside = [each.call for each in writes if not tools[each.call.name].sandbox]
         agent = self.agent
         settings = agent.settings.sandbox_memory, agent.settings.mask_secrets
-        basis = context.history, has_own_tools, settings, agent.skills, skill_file_stamps(agent)
+        basis = context.history, has_own_tools, settings, agent.skills, skill_file_stamps(agent), attached
         output = await self._with_worker(name, sandbox.worker(inside, basis, write, start=start, redo=redo), exchange)
         context.state.note_opened(output.opened)
         output.state_notes = (*sandbox.notes, *notes_on(outside, NOT_DONE_HERE))

@@ -2,6 +2,7 @@
 
 from workbench.agent.folder import Agent
 from workbench.session.spec import Tool
+from workbench.toolbox.attached_files import ATTACHMENTS_FOLDER
 from workbench.toolbox.builtin import definition
 from workbench.util.json_fields import Json
 
@@ -15,7 +16,8 @@ def _text(description: str) -> Json:
 _BASH = definition(
     "bash",
     "Run a bash command in the agent's folder, and return what it prints. Use it to run scripts and to list or search "
-    "files. There is no network. Files last from call to call, but the shell's directory and variables do not.",
+    "files. There is no network. Files last from call to call, but the shell's directory and variables do not. "
+    f"Any files that the user attached are in {ATTACHMENTS_FOLDER}/.",
     {"command": _text("The command to run.")},
     ["command"],
 )
