@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from workbench.agent.settings import Limits, Settings
+from workbench.providers.client import MAX_REQUEST_BYTES
 from workbench.providers.forecast import CallForecast
 from workbench.session.history import History, ToolInvocation
 from workbench.session.request import Request
@@ -32,13 +33,15 @@ def tripped_guard(history: History, scope: str, limits: Limits) -> Stop | None:
     return _stop_for(breach, history, scope) if breach else None
 
 
-def stop_before_dear_call(history: History, scope: str, request: Request, settings: Settings) -> Stop | None:
+def stop_before_costly_call(history: History, scope: str, request: Request, settings: Settings) -> Stop | None:
     """Return a stop if this request is likely to take the run past its cost limit.
 
     The first call after a message or after such a stop always goes, since the user has just asked for it.
     """
     cost = history.spend.cost - history.since("cost").spend.cost
     if not cost or not settings.limits.cost:
+        return None
+    if len(request.body) > MAX_REQUEST_BYTES:  # it is refused unsent, with better advice
         return None
     last = next(step for step in reversed(history.steps) if isinstance(step, Reply) and step.origin == "live")
     forecast = CallForecast(request, settings.prices, last)

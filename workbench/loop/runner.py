@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.loop.actions import Action, AddStep, AskModel, Pause, RequestApproval, RunTools, Wait
 from workbench.loop.calls import call_tool
 from workbench.loop.decide import next_action
-from workbench.loop.guards import stop_before_dear_call
+from workbench.loop.guards import stop_before_costly_call
 from workbench.loop.observer import RunObserver
 from workbench.loop.policy import Policy
 from workbench.loop.reuse import failed_result
@@ -218,8 +218,8 @@ class Runner:
         history, scope = self.branch.history, action.scope
         self._record_setup(action.spec, scope)
         request = self.requests.build(history.steps, history.spec(scope), scope)
-        if too_dear := stop_before_dear_call(history, scope, request, self.runtime.agent.settings):
-            return self._add(too_dear)
+        if too_costly := stop_before_costly_call(history, scope, request, self.runtime.agent.settings):
+            return self._add(too_costly)
         if not self.may_send(request):
             self.pause()
             return None
