@@ -9,6 +9,7 @@ from tests.support.api import call, results_in
 from workbench.agent.folder import load_agent
 from workbench.errors import InputError
 from workbench.lab.evals.catalog import find_tests, unused_files
+from workbench.lab.evals.datasets import read_dataset
 from workbench.lab.evals.suite import Suite, check_locks, run_tests
 
 TEMPLATE = 'dataset = "rows.csv"\nmessages = ["I am {{name}}: {{ Order ID }}"]\n[expect]\nanswer = ["{{name}}"]\n'
@@ -34,7 +35,7 @@ def jsonl(*rows):
         "sep=;\nname;Order ID\nLee, Ada;7\nBo;8",
         'Orders in May,,\n\nNAME , order id,\n"Lee, Ada", 7,\nBo ,8,\n',
         "name\tOrder ID\nLee, Ada\t7\nBo\t8\n",
-        'name,Order ID\n,(number)\n"Lee, Ada",7\nSubtotal,7\nname,Order ID\nBo,8\nTOTAL:,"$1,500.00"\n',
+        'name,Order ID\n,(number)\n"Lee, Ada",7\nSubtotal,7\nname,Order ID\nBo,8\nTOTAL:,"$15.00"\n',
     ],
 )
 def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
@@ -61,9 +62,38 @@ def test_a_fault_is_named_with_its_row(tmp_path, name, text, message):
 
 
 async def test_a_total_is_named_and_a_row_that_only_begins_so_is_run(shop):
-    rig = await shop({"evals/t.toml": TEMPLATE, "evals/rows.csv": CLEAN + "Total,ORD-1042\nTotal,15\n"})
+    rig = await shop({"evals/t.toml": TEMPLATE, "evals/rows.csv": CLEAN + "Total,15\nTotal,ORD-1042\n"})
     suite = Suite(rig.runtime, ["t"])
-    assert len(suite.tests) == 3 and suite.notices == ["evals/rows.csv:5 is a total, so it is not run as a test."]
+    assert len(suite.tests) == 3 and suite.notices == ["evals/rows.csv:4 is a total, so it is not run as a test."]
+
+
+@pytest.mark.parametrize(
+    ("rows", "skipped"),
+    [
+        ("add;5;6 | sub;7;1 | sum;1;2", []),
+        ("add;1;2 | sum;1;2", []),
+        ("sum;1;2 | sum;2;3 | sum;3;5", []),
+        ("add;0;0 | sub;0;0 | sum;0;0", []),
+        ("add;1;2 | sub;2;3 | total;;", []),
+        ("add;1;2 | sub;2;3 | total;3;6", []),
+        ("add;1;x | sub;2;3 | total;3;3", []),
+        ("add;-1;2 | sub;2;3 | total;3;5", []),
+        ("add;-1;2 | sub;2;3 | sum;1;5", [4]),
+        ("x;1.200,50 €;1 | y;0,5 €; | Summe;1.201,00 €;", [4]),
+        ("x;USD 1,200.50;3 kg | y;($0.50);1 000 kg | Total;$1,200;1003 kg", [4]),
+        ("x;1;1 | Subtotal;1;1 | y;2;2 | z;3;3 | Subtotal;5;5 | Grand total;6;6", [3, 6, 7]),
+        (";(kg);$ | x;1;2", [2]),
+        ("%;; | add;1;2", []),
+        ("(none);; | add;1;2", []),
+        (";[1, 2]; | add;1;2", []),
+        (";(kg); | add;;2", []),
+    ],
+)
+def test_a_row_is_skipped_only_if_the_other_rows_show_it_to_be_a_total_or_units(tmp_path, rows, skipped):
+    write_files(tmp_path, {"rows.csv": "\n".join(["operation;a;b", *rows.split(" | ")])})
+    kept, notices = read_dataset(tmp_path, "rows.csv", ["operation"])
+    assert [row.line for row in kept] == [line for line in range(2, rows.count("|") + 3) if line not in skipped]
+    assert len(notices) == len(skipped)
 
 
 async def test_a_no_break_space_matches_a_plain_one(api, shop):

@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.agent.files import BrokenFile, read_text
+from workbench.lab.evals.summary_rows import kinds_of_rows
 from workbench.session.values import parse_json
 from workbench.util.json_fields import Json
 from workbench.util.text import counted
@@ -19,13 +19,6 @@ DATASET_SUFFIXES = (".jsonl", ".csv", ".tsv")
 _ONE_OBJECT = 'Each line must be one JSON object, such as {"name": "Ada"}'
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 20  # for the header, which may have a title above it
-_TOTAL = re.compile(
-    r"((grand |sub-? ?)?total(s|e)?|sum|summe|gesamt(summe|ergebnis)?|totaal|итого"
-    r"|[合总總小][計计]|합계|총계|소계) ?:?",
-    re.IGNORECASE,
-)
-_AMOUNT = re.compile(r"([A-Z]{3} )?\W*\d[\d\W]*\w{0,3}")  # with a currency or a unit, as in "USD 1,200" or "3 kg"
-_UNIT = re.compile(r"[(\[].{1,20}[)\]]|[$€£¥₩%]")
 
 
 class DatasetRow(NamedTuple):
@@ -56,8 +49,9 @@ def read_dataset(folder: Path, path: str, columns: Collection[str]) -> tuple[lis
         found = list(_json_rows(text, path))
     else:
         found = []
-        for line, values in _csv_rows(text, path, columns):
-            if kind := _kind_of_summary(values, is_first=not found):
+        all_rows = dict(_csv_rows(text, path, columns))
+        for (line, values), kind in zip(all_rows.items(), kinds_of_rows(list(all_rows.values())), strict=True):
+            if kind:
                 notices.append(f"{path}:{line} is {kind}, so it is not run as a test.")
             else:
                 found.append((line, values))
@@ -70,21 +64,6 @@ def read_dataset(folder: Path, path: str, columns: Collection[str]) -> tuple[lis
                 problem = f"row {row.number} has no column {column}. It has: {', '.join(row.values) or 'none'}"
                 raise BrokenFile(path, row.line, problem)
     return rows, notices
-
-
-def _kind_of_summary(values: Json, *, is_first: bool) -> str:
-    """What a spreadsheet's row is, if it is about the other rows. Empty for a row of data."""
-    cells = [cell for cell in values.values() if cell]
-    if len(values) < 2 or not cells:
-        return ""
-    if all(name == cell for name, cell in values.items()):
-        return "the header again"
-    if is_first and len(cells) < len(values) and all(map(_UNIT.fullmatch, cells)):
-        return "a row of units"
-    label, *amounts = cells
-    if not is_first and _TOTAL.fullmatch(label) and all(map(_AMOUNT.fullmatch, amounts)):
-        return "a total"
-    return ""
 
 
 def row_ids(rows: list[DatasetRow]) -> list[str]:
