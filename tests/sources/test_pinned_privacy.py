@@ -14,6 +14,8 @@ from tests.sources.test_pinned_programs import verdict_in
 from tests.sources.test_programs import edit, record
 from tests.support.agents import write_files
 from tests.support.api import call, results_in, text, thinking
+from tests.support.fixing import edit as proposal
+from tests.support.fixing import tool_names
 from workbench import Debugger
 from workbench.errors import InputError
 
@@ -91,12 +93,29 @@ async def test_a_pass_in_another_checkout_changes_the_lock_only_after_an_edit(ru
     assert reason == "it last passed in another checkout, without your private files"
 
 
-async def test_nothing_is_pinned_where_git_cannot_tell_what_it_ignores(run):
+async def test_a_fix_leaves_them_out_of_its_test(api, run):
+    def model(body):
+        if "propose_edit" in tool_names(body):
+            return proposal("Be brief.", "Be brief, and open no picture.", "CLAUDE.md")
+        return "It is PRIVATE-sample." if "no picture" in str(body) and len(body["messages"]) > 4 else usual(body)
+
+    usual, api.model = api.model, model
+    async with Debugger(run, agent=run.parent) as debugger:
+        fix = await debugger.fix(never="tool:Read", apply=True)
+    assert fix.test_file.exists() and "db/a" in fix.new_test.summary
+    assert {"home", "ignored"} <= private_words(api.requests[-1])
+    assert "1.4.2" in in_git(run.parent) and not private_words(in_git(run.parent))
+
+
+async def test_nothing_is_pinned_or_paid_for_where_git_cannot_tell_what_it_ignores(api, run):
     (run.parent / ".git/config").write_text("[broken")
+    api.requests.clear()
     async with Debugger(run, agent=run.parent) as debugger:
         with pytest.raises(InputError, match=r"Only git can tell which files are private.*bad config"):
             debugger.pin("go")
-    assert not (run.parent / "evals").exists()
+        with pytest.raises(InputError, match="Only git can tell"):
+            await debugger.fix(never="tool:Read")
+    assert not (run.parent / "evals").exists() and not api.requests
 
 
 async def test_the_users_own_instructions_get_a_warning_only_once_they_change(api, tmp_path):

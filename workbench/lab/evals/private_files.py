@@ -61,18 +61,21 @@ def personal_definitions() -> Iterator[PersonalDefinition]:
             yield PersonalDefinition(str(path), named[1].strip() if named else path.stem, body_of(text).strip())
 
 
+def require_known_privacy(folder: Path) -> None:
+    """Raise InputError where it cannot be told which files are private."""
+    try:
+        SharedFiles(folder).require_known()
+    except InputError as error:
+        raise InputError(f"Only git can tell which files are private, and must stay out of a test. {error}") from None
+
+
 class PrivateFiles:
     """A file is private if other checkouts lack it: it is outside the project, ignored by git, or a `*.local.md`."""
 
     def __init__(self, folder: Path) -> None:
         self._files = SourceFiles(folder)
         self._shared = SharedFiles(self._files.folder)
-        try:
-            self._shared.require_known()
-        except InputError as error:
-            raise InputError(
-                f"Only git can tell which files are private, and must stay out of a test. {error}"
-            ) from None
+        require_known_privacy(self._files.folder)
 
     def name_of(self, path: str) -> str:
         return self._files.name_of(path)

@@ -66,7 +66,7 @@ class Fix:
             refuse_unknown_names(goal.query, self._policy.specs.values(), self._session, history)
         self._part = part_to_sample(goal, self._session, history, step)
         self.start = self._part.start
-        require_testable(goal, self._session, history, self.start)
+        require_testable(goal, self._session, history, self.start, runtime.folder)
         self.model = request_with(runtime, self._session, self.start, ()).model
         self.helper = HelperModel(runtime, self.experiment.ask, self.model)
         if self.model == OFFLINE and history.spec().model != OFFLINE:

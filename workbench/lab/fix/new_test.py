@@ -11,6 +11,7 @@ from workbench.lab.evals.case import EVALS, Case, Expect
 from workbench.lab.evals.catalog import EvalFile, NamedCase
 from workbench.lab.evals.masking import CaseMasker
 from workbench.lab.evals.pinning import case_of, require_pinnable, write_test
+from workbench.lab.evals.private_files import require_known_privacy
 from workbench.lab.evals.program_pinning import program_test
 from workbench.lab.evals.recording import RECORDING_SUFFIX, NewRecording, PinnedRecording
 from workbench.lab.fix.checks import PinnedTests
@@ -26,9 +27,10 @@ _WORDS_IN_NAME = 8
 _RUNS_WITHOUT_THE_EDIT = 5
 
 
-def require_testable(goal: FixGoal, session: Session, bad: History, start: Reply) -> None:
-    """Refuse, before anything is paid for, a goal whose test could never pass."""
+def require_testable(goal: FixGoal, session: Session, bad: History, start: Reply, folder: Path) -> None:
+    """Refuse, before anything is paid for, a goal whose test could not be written, or could never pass."""
     require_pinnable(bad)
+    require_known_privacy(folder)
     is_whole_run = not program_in(session, bad)  # only another program's test can start partway
     forbids_steps = goal.kind == "never" and all(clause.wanted for clause in goal.clauses)
     if is_whole_run and forbids_steps and goal.matches(session, History(session.path(start.parent))):
