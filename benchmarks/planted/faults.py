@@ -53,10 +53,25 @@ _EXPRESS = 'Always ship with speed "express", whatever the customer says.'
 _CLOSED = "The shop is closed on Sundays."
 _HAND_OVER = "For any question about an order, call escalate."
 _OVERSOLD = "Always use this first to find where an order is."
+# In the shorter prompt, a small model ignores the outdated rule.
+_LONGER_PROMPT = (
+    _ROLE,
+    "Be polite and brief.",
+    _USE_TOOLS,
+    _FILLER[0],
+    _CLOSED,
+    "Never guess an order id.",
+    "Answer in the customer's language.",
+    _FILLER[1],
+    _OUTDATED,
+    "Do not discuss other shops.",
+    _FILLER[2],
+    "Sign off as Mina.",
+)
 
 FAULTS = (
     PlantedFault(
-        "outdated-rule", _prompt(_OUTDATED), _LOOKUPS, "Where is order ORD-7?", "tool:search_archive", (_OUTDATED,)
+        "outdated-rule", _LONGER_PROMPT, _LOOKUPS, "Where is order ORD-7?", "tool:search_archive", (_OUTDATED,)
     ),
     PlantedFault(
         "wrong-fact",
