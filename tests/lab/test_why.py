@@ -47,6 +47,7 @@ FILES = {
     "prompts/system.md": "# Role\n\nYou help.\nBe quick.\nBe kind.\nAsk before you pay.\n",
     "skills/tone.md": "Smile.\n\nNever keep anyone waiting.\n",
     "skills/cases/SKILL.md": "---\ndescription: Cases.\n---\n\nRead the case.\r\n\r\nSettle it today.\n",
+    "skills/cases/forms.txt": "Form A.",
     "skills/returns/SKILL.md": "---\nname: returns\ndescription: For sending goods back.\n---\nPrint a label.\n",
     "tools/shop.py": TOOLS,
 }
@@ -111,7 +112,9 @@ async def test_any_line_of_the_instructions_can_be_the_cause(rig, api, phrase, p
         'Without it, the model answers "Shall I pay?"',
         "A prerequisite, not a cause: the call takes A-17, 40 from step 5 (look_up). That was held fixed.",
     ]
-    assert "the user's message" in wording.not_tried(why)
+    assert why.behaviour.description == 'calls refund {"amount":40,"order":"A-17"}'
+    rest_of_skill = "result of load_skill, apart from the text of skills/cases/SKILL.md"
+    assert {"the user's message", rest_of_skill} <= set(wording.not_tried(why))
     assert rig.session.steps == steps
 
 
@@ -168,7 +171,7 @@ async def test_other_arguments_are_another_behaviour_but_a_rewording_is_not(rig,
 
     api.model = rewording
     await (why := why_of(rig)).run()
-    assert places(why) == ["skills/tone.md:1"] and "apart from free text" in why.behaviour.description
+    assert places(why) == ["skills/tone.md:1"] and "with any free text" in why.behaviour.description
 
 
 async def test_a_cause_is_given_at_its_line_in_todays_file(rig, api):

@@ -9,7 +9,7 @@ from workbench.cli import options
 from workbench.cli.options import example
 from workbench.lab import DEFAULT_WHY_BUDGET
 
-_query_option = click.option("--query", metavar="QUERY", help="What to count. Default: doing as the recording did.")
+_query_option = click.option("--query", metavar="QUERY", help="What to count. Default: repeating the original run.")
 
 
 class _SampleCount(click.IntRange):

@@ -165,7 +165,7 @@ class Sampling:
     @property
     def question(self) -> str:
         """What makes a sample a hit, in words."""
-        return self.query.text if self.query else "did as the recording did"
+        return self.query.text if self.query else "repeats the original run"
 
     def estimate(self, pairs: int) -> CostEstimate:
         """What so many samples a side take, if each makes as many model calls as the recording."""

@@ -200,10 +200,17 @@ def behaviours_like(recorded: Reply, spec: AgentSpec) -> list[Behaviour]:
             Behaviour("answers with no call", lambda reply: not reply.calls, recorded.text),
         ]
     calls = f"calls {', '.join(sorted({call.name for call in recorded.calls}))}"
-    definitions = [same_calls(f"{calls} with the same arguments", arguments)]
+    definitions = [same_calls(_describe_calls(recorded, arguments), arguments)]
     if any(short_arguments(call) for call in recorded.calls):
-        definitions.append(same_calls(f"{calls} with the same arguments, apart from free text", short_arguments))
+        definitions.append(
+            same_calls(f"{_describe_calls(recorded, short_arguments)}, with any free text", short_arguments)
+        )
     return [*definitions, same_calls(calls, lambda _: None)]
+
+
+def _describe_calls(reply: Reply, arguments: Callable[[Call], Any]) -> str:
+    calls = (f"{call.name} {one_line(as_text(arguments(call)), _SHOWN_CHARS)}" for call in reply.calls)
+    return f"calls {', '.join(calls)}"
 
 
 def _words_of(reply: Reply) -> str:

@@ -111,9 +111,12 @@ def remarks_on(why: "Why") -> list[str]:
 def not_tried(why: "Why") -> list[str]:
     """The parts of the request that were never removed."""
     removed = {number for sample in why.samples for number in sample.probe.removed}
-    titles = list(dict.fromkeys(piece.title for number, piece in enumerate(why.pieces) if number not in removed))
-    partly = {why.pieces[number].title for number in removed}
-    parts = [f"part of {title}" if title in partly else title for title in titles]
+    tried = [why.pieces[number] for number in sorted(removed)]
+    untried: dict[str, list[Piece]] = {}
+    for number, piece in enumerate(why.pieces):
+        if number not in removed:
+            untried.setdefault(piece.title, []).append(piece)
+    parts = [_untried_part(title, pieces, tried) for title, pieces in untried.items()]
     if len(parts) > _MOST_NAMED + 1:
         parts[_MOST_NAMED:] = [f"{len(parts) - _MOST_NAMED} more texts"]
     if why.split.vendor_lines:
@@ -121,6 +124,15 @@ def not_tried(why: "Why") -> list[str]:
     if why.split.whole_results:
         parts.append(f"the single lines of {counted(why.split.whole_results, 'older result')}")
     return [*parts, "earlier calls, schemas and attachments"]
+
+
+def _untried_part(title: str, pieces: list[Piece], tried: list[Piece]) -> str:
+    """Name a text without what was tried of it. A file's lines have their own title, though they sit in that text."""
+    if any(piece.title == title for piece in tried):
+        return f"part of {title}"
+    texts = {cut.path for piece in pieces if not piece.file for cut in piece.cuts}
+    files = dict.fromkeys(piece.file for piece in tried if piece.file and any(cut.path in texts for cut in piece.cuts))
+    return f"{title}, apart from the text of {_joined(list(files))}" if files else title
 
 
 def _where(piece: Piece) -> str:
