@@ -229,8 +229,9 @@ async def test_changed_files_are_shown_and_saved_by_key_and_command(tmp_path, ap
     async with seated(folder, tmp_path / "run.jsonl") as seat:
         await seat.rest("Edited it.")
         await seat.press("escape", "up")
-        await seat.see("+three")
+        await seat.see("+three", "1 file: a.txt")
         await seat.press("S")
+        await seat.answer("a.txt 12 bytes")
         await seat.fill("Save 1 file", str(tmp_path / "by-key"), "enter")
         await seat.until((tmp_path / "by-key/a.txt").exists)
     assert "changed a.txt" in workbench(folder, "replay", "../run.jsonl").stdout

@@ -91,7 +91,7 @@ async def test_each_answer_to_an_approval(api, shop):
 
         await seat.press("ctrl+r")
         await seat.answer("Run issue_refund?", "down", "enter")
-        await seat.answer("already done in this session")
+        await seat.answer("earlier in this session")
         await seat.see("the same arguments", "Refunded A.")
         await seat.press("d")
         await seat.fill("Deny issue_refund", "Once is enough", "enter")

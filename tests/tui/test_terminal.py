@@ -59,7 +59,10 @@ def test_the_main_job_with_a_paste_an_outside_editor_and_no_colour(api, shop, tm
         terminal.see("enter send")
         terminal.send("\x07")
         terminal.see("│ found")
-        terminal.send("\x11")
+        terminal.send("\x10")
+        terminal.see("Type to search")
+        assert re.search(rb"[\[;]7[;m][0-9;m]*T\x1b\[0m\x1b\[[0-9;]*mype to search", terminal.output)  # the cursor
+        terminal.send("quit\r")
         assert terminal.wait() == 0
         assert terminal.restored
         styles = b";".join(re.findall(rb"\x1b\[([0-9;]*)m", terminal.output)).split(b";")

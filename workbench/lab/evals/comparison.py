@@ -125,9 +125,9 @@ class SuiteResult(Struct):
 
     @property
     def table(self) -> list[list[str]]:
-        """The versions' figures as text, under a header. Of pass^k it has the first and the last."""
+        """The versions' figures as text, under a header. With several samples, it has the first and the last pass^k."""
         most_runs = max(max(version.pass_k, default=1) for version in self.versions)
-        ks = sorted({1, most_runs})
+        ks = [1, most_runs] if most_runs > 1 else []
         rows = [["version", "passed", *(f"pass^{k}" for k in ks), "cost", "time a run"]]
         for each in self.versions:
             chances = [f"{each.pass_k[k]:.0%}" if k in each.pass_k else "" for k in ks]

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.session.steps import Result
+from workbench.tui.lines.blocks import line
 from workbench.tui.screen import MainScreen
+from workbench.tui.theme import MUTED
 from workbench.tui.view_state import ViewState
-from workbench.util.text import counted
+from workbench.util.text import counted, one_line
 
 
 def hint(state: ViewState) -> str:
@@ -30,6 +32,8 @@ async def save_files(screen: MainScreen) -> None:
         directory = Path(os.path.expanduser(text.strip()))  # noqa: PTH111 (Path's raises for ~nobody)
         return " ".join([f"Saved in {directory}.", *screen.debugger.save_files(files, directory)])
 
-    outcome = await screen.ask(TextPrompt(f"Save {counted(len(files), 'file')} in the folder", save, "sandbox-files"))
+    listed = [line(one_line(file.path), (f"  {counted(file.size, 'byte')}", MUTED)) for file in files]
+    title = f"Save {counted(len(files), 'file')} in the folder"
+    outcome = await screen.ask(TextPrompt(title, save, "sandbox-files", [listed]))
     if outcome:
         screen.tell(outcome)

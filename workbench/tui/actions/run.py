@@ -8,7 +8,7 @@ from workbench.errors import InputError
 from workbench.session.paths import answer_of
 from workbench.session.tree import Branch
 from workbench.tui.actions import approvals, replay
-from workbench.tui.lines.blocks import BLANK, long_text, paragraph
+from workbench.tui.lines.blocks import heading, long_text, paragraph
 from workbench.tui.screen import MainScreen
 from workbench.tui.theme import WARN
 
@@ -107,11 +107,8 @@ async def _ask_who_answers(screen: MainScreen, branch: Branch, problem: str, mod
         return
     question = long_text(answer_of(branch.history.steps))
     options = [("s", "Send the recorded answer anyway"), ("t", "Type another"), ("m", "Have a model play the user")]
-    choice = await screen.ask(
-        ChoiceDialog(
-            "Who answers the agent?", [question, [BLANK, paragraph((problem, WARN))]], options, interrupts=True
-        )
-    )
+    body = [[paragraph((problem, WARN)), heading("the agent says")], question]
+    choice = await screen.ask(ChoiceDialog("Who answers the agent?", body, options, interrupts=True))
     if choice is None:
         return
     if choice == "t":

@@ -54,7 +54,7 @@ def _details(session: Session, call: Call, stop: Stop, output_title: str) -> lis
         sections += [[heading(output_title)], long_text(stop.partial)]
     runs = earlier_runs(session, call.name)
     if runs:
-        sections.append([heading("already done in this session", (counted(len(runs), "run"), WARN))])
+        sections.append([heading("earlier in this session", (counted(len(runs), "run"), WARN))])
         newest_first = list(reversed(runs))
         same_first = sorted(newest_first, key=lambda run: run.input != call.input)
         sections += [tool_run_section(run, same=run.input == call.input) for run in same_first[:_RUNS_SHOWN]]

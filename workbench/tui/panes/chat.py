@@ -183,7 +183,11 @@ def _body(step: Step) -> Section:
         case Reply():
             return list(_reply_blocks(step.content, margin))
         case Result():
-            return [Block(lambda width: _preview(step, width), [*margin, "  "])]
+            preview = Block(lambda width: _preview(step, width), [*margin, "  "])
+            if not step.files:
+                return [preview]
+            paths = one_line(", ".join(file.path for file in step.files))
+            return [preview, line((f"{counted(len(step.files), 'file')}: {paths}", MUTED), margin=[*margin, "  "])]
         case Notice() if step.restarts:
             return tinted(step.text, MUTED, [*margin, "  "])
         case Stop() if step.reason != "released":

@@ -72,7 +72,7 @@ def _comparison(result: SuiteResult) -> list[Block]:
         parts: list[StyledText] = [
             (f"{len(names)} {title}", _CHANGE_STYLES[title] + STRONG) for title, names in change.lists.items()
         ]
-        blocks.append(paragraph(*joined([*parts, change.conclusion])))
+        blocks += [BLANK, paragraph(*joined([*parts, change.conclusion]))]
     return blocks
 
 
@@ -132,6 +132,8 @@ def verdict_details(verdict: Verdict, folder: Path) -> Section:
         blocks += tinted(f"{counted(count, 'API error')}, not counted: {error}", WARN)
     for path in verdict.sessions[:_SESSIONS_SHOWN]:
         blocks += tinted(f"session: {path.removeprefix(f'{folder}/')}", MUTED)
+    if verdict.status == "passed" and len(blocks) == 1:
+        blocks.append(paragraph(("It passed, with nothing to report.", MUTED)))
     return blocks
 
 
