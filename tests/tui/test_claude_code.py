@@ -38,11 +38,18 @@ async def test_the_first_screen_offers_a_recent_run_which_reads_as_it_was_typed(
     async with seated(project) as seat:
         await seat.see("Claude Code's recent runs here", "This agent 1 skill")
         assert "code is new" not in seat.text()
-        await seat.click("/ship now")
+        await seat.press("down")
+        await seat.see("enter opens this run")
+        await seat.press("x")
+        await seat.see("enter sends a message")
+        await seat.press("backspace", "down", "down", "up", "down", "enter")
         await seat.see("you /ship now", "skill ship", "instructions project/CLAUDE.md", within=seat.main.history)
         await seat.see("instructions ~/.claude/CLAUDE.md", within=seat.main.history)
         assert seat.debugger.folder == project
         await seat.see("The transcript holds no system prompt")
+        await seat.press("escape", "N")
+        await seat.click("/ship now")
+        await seat.see("Shipped.")
 
 
 async def test_a_background_sub_agent_is_in_its_callers_chat_and_search(api, tmp_path):
@@ -76,7 +83,7 @@ async def test_a_programs_file_is_listed_opened_at_its_line_and_rerun_to_the_new
         await seat.fill(SKILL, PROJECT[SKILL].replace("Always force-push", "Push gently"))
         await seat.rest("2 steps stale", "changed · skill")
         await seat.press("r")
-        await seat.rest("before Bash push -f now Bash push")
+        await seat.rest("before Bash push -f now Bash push", "T keeps it as a test")
         await seat.see("■ no recorded result", within=seat.main.history)
 
         write_files(folder, {".claude/skills/new/SKILL.md": "Added since."})
@@ -94,6 +101,8 @@ async def test_under_attach_a_save_marks_the_steps_and_a_watch_reruns(api, tmp_p
         await seat.see("prompt.txt prompt", within=seat.main.inspector)
         edit(tmp_path, "prompt.txt", "Ann", "Bob")
         await seat.see("1 step stale")
+        await seat.pilot.resize_terminal(120, 30)
+        await seat.see("Skills Output", within=seat.main.inspector)
         await seat.press("R")
         await seat.answer("Watch within a budget", "enter")
         await seat.rest("watching: 1/40")

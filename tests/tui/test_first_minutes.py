@@ -121,8 +121,8 @@ async def test_the_whole_job_on_the_example_with_no_key(example):
         assert skill.read_text() == before.replace(flaw, "") != before
 
         await seat.press("r")
-        await seat.rest("branch 3 of 3", "ready", "T keeps it as a test")
-        assert seat.lines[-1].startswith(" e edit  r rerun  W why  X fix  T keep as test")
+        await seat.rest("branch 3 of 3", "ready", "kept as a test: d compares branches")
+        assert seat.lines[-1].startswith(" e edit  r rerun  W why  X fix  s samples")
         assert calls_of(seat) == ["load_skill", "get_order_status"]
         assert [verdict.status for verdict in await seat.debugger.test()] == ["passed"] * 5
         skill.write_text(before)

@@ -51,9 +51,10 @@ async def test_a_failed_run_is_fixed_from_beside_its_twin(api, tmp_path):
 
 async def test_a_folder_of_logs_is_filtered_sorted_and_opened(tmp_path):
     for number, record in enumerate(bookings()[8:16]):
+        record["traj"].pop()  # so that the user has the last word
         saved(tmp_path / f"[b]{number}.json", record)
     async with seated(tmp_path) as seat:
-        await seat.see("8 runs", "[b]7")
+        await seat.see("8 runs", "[b]7", "is beyond luck", "Pick a failed run: d shows")
         await seat.press("/")
         await seat.fill("Show the runs", "meta.rewrd:1", "enter")
         await seat.see("No run has the field rewrd")
@@ -65,7 +66,8 @@ async def test_a_folder_of_logs_is_filtered_sorted_and_opened(tmp_path):
         await seat.answer("task_id↓", "d")
         await seat.see("This run did not fail")
         await seat.press("enter")
-        await seat.rest("I am customer 15", "u runs")
+        await seat.rest("I am customer 15", "u runs", "the log ends here", "ended c goes on from here")
+        assert "paused" not in seat.text()
         await seat.press("u")
         await seat.see("4 of 8 runs")
 

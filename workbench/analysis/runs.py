@@ -13,7 +13,7 @@ from msgspec import Struct
 from workbench.analysis.query import meta_of
 from workbench.analysis.run_index import RunIndex
 from workbench.session.history import History
-from workbench.session.paths import pending_calls, status_of
+from workbench.session.paths import status_of
 from workbench.session.steps import Reply, Setup, Stop
 from workbench.session.tree import Branch, Session
 from workbench.session.wrappers import headline_of
@@ -122,10 +122,8 @@ def row_of(session: Session, branch: Branch, file: Path | None, number: int, loa
 
 
 def _outcome(history: History) -> RunOutcome:
-    status, stop = status_of(history.steps)
-    if status == "paused" and not stop and history.spec().external and not pending_calls(history.steps):
-        return "ended"
-    return status
+    status, _ = status_of(history.steps)
+    return "ended" if history.is_end_of_log else status
 
 
 def _seconds(history: History) -> float | None:

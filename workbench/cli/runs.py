@@ -101,3 +101,5 @@ def _show_differences(differences: "RunDifferences") -> None:
     ]
     if rows:
         show_table(["Of failed", "Of others", "p", "Query"], rows)
+    elif differences.failed and differences.others:
+        show("Open the log with `workbench FILE`: d on a failed run shows where it parts from a passing one.")

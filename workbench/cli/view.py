@@ -42,7 +42,9 @@ def replay(session_file: Path, speed: float | None, branch: int | None, as_json:
             show(line)
     else:
         show("\n".join(line for _, line in lines))
-    if result.status == "paused" and not result.stop:
+    if result.branch.history.is_end_of_log:
+        say("The log ends here.", dim=True)
+    elif result.status == "paused" and not result.stop:
         say("The run is not finished.", fg="yellow")
     say(totals(result.spend), dim=True)
     if len(debugger.session.branches) > 1:

@@ -96,6 +96,8 @@ class LoopTarget(RunObserver):
             state = "ready"
         elif isinstance(last, Stop) and last.failed:
             state = "failed"
+        elif branch.history.is_end_of_log:
+            state = "ended"
         return TargetStatus(
             state=state, next=describe(action), effect=effect_of(action), can_advance=state != "ready", action=action
         )

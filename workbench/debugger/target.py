@@ -20,6 +20,7 @@ TargetState = Literal[
     "ready",  # the turn is over, and the next word is the user's
     "paused",
     "failed",
+    "ended",  # another program's log stops without an answer. Our own loop could go on from there
     "held",  # a program's request or reply waits in the proxy
     "running",
     "stepping",  # a program runs, and whatever it sends next will be held

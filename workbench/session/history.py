@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from workbench.session.inferred_errors import is_inferred_error
 from workbench.session.known_tools import essential_arguments
+from workbench.session.paths import pending_calls, status_of
 from workbench.session.spec import AgentSpec, Tool
 from workbench.session.spend import Spend
 from workbench.session.steps import Call, Fork, Notice, Reply, Result, Setup, Step, Stop, User
@@ -135,6 +136,15 @@ class History:
         """How far the main agent has come: the number of its turn, and how many replies it has made in that turn."""
         turn = len(self.messages)
         return turn, len(self.replies.get((turn, ""), ()))
+
+    @property
+    def is_end_of_log(self) -> bool:
+        """Whether this is another program's run as its log has it, with no answer at its end and no call waiting."""
+        if status_of(self.steps) != ("paused", None) or not self.spec().external or pending_calls(self.steps):
+            return False
+        last = self.steps[-1]
+        is_edited = isinstance(last, User | Reply | Result) and last.origin == "edited"
+        return not (is_edited or isinstance(last, Fork) or any(fork.resend for fork in self.forks))
 
     def spec(self, scope: str = "") -> AgentSpec:
         """Return the agent in force in `scope`, or an empty one if none was recorded."""

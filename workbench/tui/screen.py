@@ -38,6 +38,7 @@ _TOAST_CHARS = 600
 _SLOW_WORK_SECONDS = 0.4  # after which a toast says what is being done
 _THREE_PANES_COLUMNS = 120
 _TWO_PANES_COLUMNS = 70
+_WHOLE_TABS_COLUMNS = 80
 
 
 def key_bindings(actions: ActionTable) -> list[BindingType]:
@@ -143,6 +144,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         for pane in panes.values():
             if pane.display != (pane in shown):
                 pane.display = pane in shown
+        self.inspector.styles.min_width = self.inspector.width_for_tabs if width >= _WHOLE_TABS_COLUMNS else 0
         self.chat.is_alone = shown == [self.chat]
         if self.zoomed:
             return []

@@ -63,6 +63,7 @@ class ViewState:
         self.unknown_names: list[str] = []  # a warning for each breakpoint or approval that names nothing
         self.program_output = ""
         self.recent_runs: list[RecentRun] = []  # of Claude Code in this folder, found after the first frame
+        self.picked_run: int | None = None  # the one of those that enter opens
         self.questions: list[str] = []  # to pick from, also found after the first frame
         self.runs: RunsView | None = None  # the table of runs, which stays while one of them is open
         self.marks_stale_replies = False  # finding them is slow, so it waits until after the first frame
@@ -91,8 +92,10 @@ class ViewState:
     def _reset_for_session(self) -> None:
         debugger = self.debugger
         self.other_agent_accepted = False
+        self.picked_run = None
         self.watch: Budget | None = None  # set while every save starts a rerun
         self.last_findings: Callable[[], Awaitable[None]] | None = None  # shows them again
+        self._tested_messages: set[tuple[str, ...]] = set()  # the conversations that have been given a test here
         self.failed_test: Branch | None = None  # the run of a test that failed, opened from its verdict
         if self.session.read_only:
             with suppress(WorkbenchError):  # it stays read-only, and the banner says why
@@ -178,6 +181,15 @@ class ViewState:
         if self.busy or self.replay or not fork or not fork.resend or fork.sample:
             return False
         return not self.status.can_advance or bool(self.is_programs_run and self.recorded_decision)
+
+    def note_test_of(self, branch: Branch) -> None:
+        self._tested_messages.add(_messages_of(branch))
+        self.on_change()
+
+    @property
+    def has_test(self) -> bool:
+        """Whether the conversation in view has been kept as a test, from this branch or from another."""
+        return bool(self._tested_messages) and _messages_of(self.branch) in self._tested_messages
 
     def select(self, index: int) -> None:
         self.picked = None if index == self.timeline.newest else index
@@ -325,3 +337,7 @@ class ViewState:
 async def _result_unless_cancelled(task: asyncio.Task[T]) -> T | None:
     await asyncio.wait([task])
     return None if task.cancelled() else task.result()
+
+
+def _messages_of(branch: Branch) -> tuple[str, ...]:
+    return tuple(message.text for message in branch.history.messages)

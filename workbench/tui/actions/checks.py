@@ -61,6 +61,7 @@ async def pin(screen: MainScreen) -> None:
     path = await screen.ask(TextPrompt("Keep as a test", write, suggested, [[about, *doubts, *expectations(case)]]))
     if path is None:
         return
+    screen.state.note_test_of(branch)
     screen.tell(". ".join([f"Wrote {path}", *notes]))
     if await _prepare_tests(screen, path.stem):
         await _run_tests(screen, debugger.plan_tests(path.stem))

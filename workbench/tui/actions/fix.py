@@ -7,6 +7,7 @@ from workbench.analysis.query import word_for
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
 from workbench.session.steps import Step
+from workbench.session.tree import Branch
 from workbench.tui.actions import approvals
 from workbench.tui.actions.findings import run_and_show
 from workbench.tui.screen import MainScreen
@@ -57,7 +58,9 @@ async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "",
         form = Form(title, blanks, plan, fix_plan)
     planned = await screen.ask(form)
     if planned:
-        await run_and_show(screen, lambda: debugger.run_fix(planned, state.on_change), lambda: _show(screen, planned))
+        await run_and_show(
+            screen, lambda: debugger.run_fix(planned, state.on_change), lambda: _show(screen, planned, branch)
+        )
 
 
 def _query_for_call(state: ViewState) -> str:
@@ -68,7 +71,7 @@ def _query_for_call(state: ViewState) -> str:
     return word_for("tool", invocations[-1].call.name) if invocations else ""
 
 
-async def _show(screen: MainScreen, fix: "Fix") -> None:
+async def _show(screen: MainScreen, fix: "Fix", branch: Branch) -> None:
     from workbench.tui.dialogs.fix import FixDialog
 
     dialog = FixDialog(screen.state, fix)
@@ -79,4 +82,5 @@ async def _show(screen: MainScreen, fix: "Fix") -> None:
         screen.repaint_dialog = lambda: None
     if applies and fix.proven:
         test = await screen.debugger.apply_fix(fix)
+        screen.state.note_test_of(branch)
         screen.tell(f"Wrote {', '.join(fix.proven.candidate.after)} and {test.relative_to(screen.debugger.folder)}.")

@@ -105,7 +105,7 @@ def fix(state: ViewState) -> str:
 
 def pin(state: ViewState) -> str:
     has_ended = _has_finished(state) or state.has_finished_rerun
-    return "keep as test" if has_ended and state.timeline.history.replies else ""
+    return "keep as test" if has_ended and state.timeline.history.replies and not state.has_test else ""
 
 
 def samples(state: ViewState) -> str:

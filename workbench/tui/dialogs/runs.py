@@ -21,7 +21,7 @@ from workbench.tui.lines.view import LineView
 from workbench.tui.reports.help import QUERY_HELP
 from workbench.tui.reports.runs import TWIN_MARK, RunLines, difference_row, run_details
 from workbench.tui.runs_view import RunsView
-from workbench.tui.theme import ACCENT, BAD, MUTED, STRONG, TOOL, WARN
+from workbench.tui.theme import ACCENT, BAD, KEY, MUTED, STRONG, TOOL, WARN
 from workbench.util.text import counted, visible
 
 _FIRST_UPDATE_SECONDS = 0.05
@@ -202,6 +202,8 @@ class RunsDialog(Dialog[RunChoice]):
         if view.differences and view.differences[1].failed:
             _, found = view.differences
             blocks.append(self._heading("Differences", [(found.summary, MUTED)]))
+            if found.others and not found.found:
+                blocks.append(line("Pick a failed run: ", ("d", KEY), " shows where it parts from a passing one."))
         self._details.show([blocks])
         self.show_hints()
 

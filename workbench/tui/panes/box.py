@@ -14,27 +14,35 @@ _NAMES_LISTED = 12
 
 
 class MessageBox(Area):
-    """The message being typed. Up on its first line goes to the messages sent before, and down to questions to try."""
+    """The message being typed.
+
+    Up on its first line goes to the messages sent before. Down goes to the first screen's questions, and then its runs.
+    """
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(placeholder="Type a message. @ attaches a file")
         self.state = state
         self._sent: list[str] = []
         self._recalled: list[str] = []  # earlier messages, the draft, and in a new session the questions
-        self._position = 0
+        self._position = 0  # in those or, past their end, in the recent runs
 
     async def on_key(self, event: events.Key) -> None:
         """Send on enter. A binding with priority would overtake the letters that were typed before it."""
         if event.key in ("enter", "ctrl+j", "shift+enter"):
             event.stop()
             event.prevent_default()
-            if event.key == "enter":
+            if event.key == "enter" and self.state.picked_run is not None and not self.text:
+                await self.run_action(f"screen.do('open_recent_run', {self.state.picked_run})")
+            elif event.key == "enter":
                 await self.run_action("screen.do('send')")
             else:
                 self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def on_text_area_changed(self) -> None:
         """Load the model's SDK while a message is typed. A second word shows that one is coming."""
+        if self.text and self.state.picked_run is not None:
+            self._recalled = []
+            self._pick_run(None)
         if " " in self.document.get_line(0):
             self.state.debugger.preload_model()
         note = self._note_on_files() if "@" in self.text else ""
@@ -98,17 +106,28 @@ class MessageBox(Area):
 
     def _recall(self, direction: int) -> bool:
         """Show an earlier or a later message. Returns whether there was one."""
-        if not self._recalled:
+        has_opened_run = self._position >= len(self._recalled) and self.state.picked_run is None
+        if not self._recalled or has_opened_run:
             steps = self.state.session.steps.values()
             messages = self._sent + [step.words for step in steps if isinstance(step, User) and not step.scope]
             newest_first = dict.fromkeys(reversed(messages))  # each only once
             self._recalled = [*reversed(newest_first), ""]
             self._position = len(self._recalled) - 1
-        if not self.state.session.steps:
-            self._recalled += [each for each in self.state.questions if each not in self._recalled]
-        if not 0 <= self._position + direction < len(self._recalled):
+        is_first_screen = not self.state.session.steps
+        if self.state.picked_run is None:
+            if is_first_screen:
+                self._recalled += [each for each in self.state.questions if each not in self._recalled]
+            self._recalled[self._position] = self.text
+        has_draft = "" not in self._recalled  # typing on a run would lose it
+        run_count = len(self.state.recent_runs) if is_first_screen and not has_draft else 0
+        if not 0 <= self._position + direction < len(self._recalled) + run_count:
             return False
-        self._recalled[self._position] = self.text
         self._position += direction
-        self.set_text(self._recalled[self._position])
+        run = self._position - len(self._recalled)
+        self.set_text(self._recalled[self._position] if run < 0 else "")
+        self._pick_run(None if run < 0 else run)
         return True
+
+    def _pick_run(self, index: int | None) -> None:
+        self.state.picked_run = index
+        self.state.on_change()

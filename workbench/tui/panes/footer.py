@@ -61,7 +61,7 @@ def _words(state: ViewState, actions: ActionTable, typing: bool, on_skills: bool
         if state.is_programs_run:
             del words["skill_mode"]
     else:
-        if typing and not state.busy:
+        if typing and not state.busy and state.picked_run is None:
             words.update(_WHILE_TYPING)
         for action in actions.listed:
             taken_by_box = typing and action.keys and not action.chord

@@ -120,6 +120,8 @@ class HistoryPane(Pane):
             action = state.progress.action
             return f"● {one_line(describe(action)) if action else 'working'}…", ACCENT
         status = state.status
+        if status.state == "ended":
+            return "■ the log ends here", MUTED
         text = labels.next_text(status)
         if status.can_advance:
             return f"▶ {text}", ACCENT

@@ -18,6 +18,7 @@ CHANGES = "Changes"
 CONTEXT = "Context"
 SKILLS = "Skills"
 OUTPUT = "Output"
+_FRAME_CELLS = 4  # the border and the margins
 
 
 class _TabView(LineView):
@@ -43,6 +44,11 @@ class Inspector(Pane):
     def compose(self) -> ComposeResult:
         yield self._bar
         yield self.view
+
+    @property
+    def width_for_tabs(self) -> int:
+        """The least width at which every tab's name is whole."""
+        return len(" ".join(self.tabs)) + _FRAME_CELLS
 
     def open(self, tab: str) -> None:
         self.tab = tab
@@ -102,7 +108,7 @@ class Inspector(Pane):
             text = "Call" if name == STEP and self.state.timeline.invocation(self.state.selected) else name
             style = (KEY + INVERTED if name == self.tab else MUTED) + link("show_tab", name)
             spans += [(f" {text} ", style)] if has_room else [(text, style), " "]
-        self._bar.show(spans)
+        self._bar.show(spans if has_room else spans[:-1])
 
     def on_resize(self) -> None:
         self._show_tabs()

@@ -145,6 +145,8 @@ def _summary(state: ViewState, typing: bool) -> StyledTexts:
     if status.state == "ready":
         return _ready_summary(state, typing)
     continue_key = "ctrl+r" if typing else "c"
+    if status.state == "ended":
+        return _chip("ended", GOOD, f"{continue_key} goes on from here", labels.consequence(status))
     if status.state == "failed" and status.can_advance:
         return _chip("failed", BAD, f"{continue_key} retries: {one_line(status.next)}", labels.consequence(status))
     style = _STATE_STYLES[status.state]
@@ -174,6 +176,8 @@ def _busy_summary(state: ViewState) -> StyledTexts:
 
 def _ready_summary(state: ViewState, typing: bool) -> StyledTexts:
     cost = labels.model_cost(state.debugger.model)
+    if typing and state.picked_run is not None:
+        return _chip("ready", GOOD, "enter opens this run", ("free", GOOD))
     if typing:
         return _chip("ready", GOOD, "enter sends a message", cost)
     if state.debugger.program:  # there is no message box

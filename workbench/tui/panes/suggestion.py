@@ -34,14 +34,19 @@ def suggestion(state: ViewState, *, typing: bool) -> Suggestion | None:
     stop = state.timeline.stop
     if stop and stop.reason in get_args(GuardName):
         return Suggestion(why_or_fix)
+    compare = _key("d", "compares branches", "compare")
+    if state.has_finished_rerun and state.has_test:
+        return Suggestion([("kept as a test: ", MUTED), *leave_box, *compare], asks_model=False)
     if state.has_finished_rerun:
         return Suggestion([("better? ", MUTED), *leave_box, *_key("T", "keeps it as a test", "pin")])
+    if state.status.state == "ended":
+        return Suggestion([("wrong? ", MUTED), *why_or_fix])
     if state.status.state not in ("ready", "done"):
         return None
     if state.timeline.history.forks and len(state.timeline.branches) > 1:
         if typing:  # what enter costs matters more
             return None
-        return Suggestion([("what changed? ", MUTED), *_key("d", "compares branches", "compare")], asks_model=False)
+        return Suggestion([("what changed? ", MUTED), *compare], asks_model=False)
     if _failed_calls(state):
         return Suggestion([("a call failed: ", BAD), *why_or_fix])
     return Suggestion([("wrong? ", MUTED), *why_or_fix])

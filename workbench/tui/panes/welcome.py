@@ -5,7 +5,7 @@ import time
 from workbench.agent.files import Problem
 from workbench.tui.lines.blocks import BLANK, Block, LineDocument, Section, StyledTexts, heading, line, paragraph, table
 from workbench.tui.panes.program import program_welcome
-from workbench.tui.theme import BAD, GOOD, KEY, MUTED, STRONG, TOOL, WARN, link
+from workbench.tui.theme import BAD, GOOD, INVERTED, KEY, MUTED, STRONG, TOOL, WARN, link
 from workbench.tui.view_state import ViewState
 from workbench.util.text import counted, one_line
 
@@ -36,8 +36,8 @@ def welcome(state: ViewState, *, with_tour: bool) -> LineDocument:
     return [
         opening,
         _problems(state),
-        _recent_runs(state),
         _questions(state),
+        _recent_runs(state),
         tour(state) if with_tour else [],
         _skills(state),
         _this_agent(state),
@@ -92,8 +92,11 @@ def _recent_runs(state: ViewState) -> Section:
     for index, run in enumerate(state.recent_runs):
         opens = link("open_recent_run", index)
         when = time.strftime("%b %d %H:%M", time.localtime(run.modified))
-        rows.append(line((f"{when}  ", MUTED + opens), (one_line(run.title), opens)))
-    how = paragraph("Click one, or choose with ", ("ctrl+o", KEY + link("open_session")), ".")
+        title = one_line(run.title), (KEY + INVERTED + opens if index == state.picked_run else opens)
+        rows.append(line(("› ", KEY + opens), (f"{when}  ", MUTED + opens), title))
+    how = paragraph(
+        ("↓", KEY), " and enter, or a click, opens one. ", ("ctrl+o", KEY + link("open_session")), " lists all."
+    )
     return [heading("Claude Code's recent runs here"), *rows, BLANK, how]
 
 
