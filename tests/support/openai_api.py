@@ -159,7 +159,7 @@ class OpenAIApi(ThreadingHTTPServer):
             for part in item["content"] if "role" in item and isinstance(item.get("content"), list) else ():
                 start = ("output_", "refusal") if item["role"] == "assistant" else "input_"
                 require(part["type"].startswith(start), f"Invalid value: '{part['type']}'.")
-        for reasoning, follower in self._added.items():
+        for reasoning, follower in self._added.copy().items():  # another request may be adding one
             require(follower not in ids or reasoning in ids, f"{follower} was provided without its reasoning.")
         calls = [item["call_id"] for item in items if item.get("type", "").endswith("_call")]
         outputs = [item["call_id"] for item in items if item.get("type", "").endswith("_call_output")]
