@@ -6,7 +6,7 @@
 import json
 from pathlib import Path
 
-from benchmarks.fix.world import BAD_RULE, FILES, GOOD_RULE, MESSAGES, RaceResult, World
+from benchmarks.fix.world import BAD_RULE, FILES, MESSAGES, RaceResult, World
 from tests.support.agents import write_files
 from tests.support.api import Api, call, results_in
 from tests.support.fixing import material_of, tool_names
@@ -56,4 +56,5 @@ async def race(world: World, api: Api, folder: Path) -> RaceResult:
     after = {file: (folder / file).read_text() for file in FILES}
     diff = fix.proven.candidate.diff() if fix.proven else []
     lines = [line for line in diff if line.startswith(("+", "-")) and not line.startswith(("+++", "---"))]
-    return RaceResult(len(api.requests), after != world.files, GOOD_RULE in "".join(after.values()), len(lines))
+    is_mended = world.scenario.text_can_help and BAD_RULE not in "".join(after.values())  # reworded or deleted
+    return RaceResult(len(api.requests), after != world.files, is_mended, len(lines))
