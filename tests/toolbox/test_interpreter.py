@@ -3,6 +3,7 @@
 import venv
 
 from tests.support.agents import write_files
+from tests.support.api import call, results_in
 from tests.toolbox.harness import agent_of
 from workbench import Debugger
 
@@ -54,8 +55,12 @@ async def test_opening_runs_no_python_and_a_new_one_is_new_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-async def test_a_venv_that_is_made_meanwhile_runs_the_next_call(tmp_path, api):
-    async with agent_of(tmp_path, {"tools/where.py": WHERE}, api) as agent:
-        assert (await agent.result("where")).is_error  # our own rich has no VERSION
+async def test_a_venv_that_is_made_meanwhile_serves_the_next_message(tmp_path, api):
+    write_files(tmp_path, {"tools/where.py": WHERE})
+    api.say(call("where"), "No.", call("where"), "Yes.")
+    async with Debugger(tmp_path, approve=["all"]) as debugger:
+        await debugger.send("Where?")
+        assert results_in(api.requests[-1])[-1]["is_error"]  # our own rich has no VERSION
         environment_with_its_own_rich(tmp_path / ".venv")
-        assert (await agent.value("where"))[:2] == [str(tmp_path / ".venv"), 13]
+        await debugger.send("And now?")
+        assert str(tmp_path / ".venv") in results_in(api.requests[-1])[-1]["content"]

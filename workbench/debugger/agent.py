@@ -55,13 +55,13 @@ class AgentOperations(DebuggerCore):
     async def load_tools(self) -> None:
         """Import the tools and start the MCP servers that are allowed. This runs the folder's code."""
         self._tools_wanted = True
-        if not self._runtime.ready or not self._runtime.is_current():
+        if not self._runtime.ready or not self._runtime.is_current() or self._runtime.has_new_python():
             await self.reload()
 
     async def reload(self) -> None:
         """Catch up with the files. The tools are imported again only if they have been asked for."""
         if self._tools_wanted:
-            changed = await self._runtime.refresh()
+            changed = await self._runtime.refresh(force=self._runtime.has_new_python())
         else:
             changed = self._runtime.reread()
         self._on_reload(changed)

@@ -227,7 +227,7 @@ class AgentRuntime:
     async def refresh(self, *, force: bool = False) -> list[str]:
         """Reload what has changed on disk, and return the changed paths. Cheap enough to call before every action."""
         async with self._refreshing:
-            if self.ready and not force and self.is_current() and self._chosen_pythons() == self._loaded_pythons:
+            if self.ready and not force and self.is_current():
                 return []
             changed = self.reread() + self._changed_modules()
             await self._load_toolboxes()
@@ -235,8 +235,11 @@ class AgentRuntime:
             self.ready = True
             return changed
 
+    def has_new_python(self) -> bool:
+        """Whether a .venv was made or deleted since the tools were loaded, which saves no file of the agent."""
+        return self._chosen_pythons() != self._loaded_pythons
+
     def _chosen_pythons(self) -> dict[str, Interpreter]:
-        """Each agent's Python. Making or deleting a .venv changes it, though no file of the agent is saved."""
         return find_interpreters(self.agent) | self.pythons
 
     def _changed_modules(self) -> list[str]:

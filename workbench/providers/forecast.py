@@ -13,6 +13,7 @@ from workbench.session.steps import Reply
 from workbench.util.json_fields import as_count
 
 TYPICAL_OUTPUT_TOKENS = 300
+_GENEROUS_TOKENS = 2**17  # more than most requests have
 
 
 class CallForecast(NamedTuple):
@@ -29,7 +30,7 @@ class CallForecast(NamedTuple):
     def is_within(self, dollars: float) -> bool:
         """Whether the likely cost is no more than this."""
         # This runs before every call. Searching the body for images is slow, and so is pricing a size not seen before.
-        generous_tokens = 2 ** estimate_tokens(len(self.request.body)).bit_length()
+        generous_tokens = max(_GENEROUS_TOKENS, 2 ** estimate_tokens(len(self.request.body)).bit_length())
         return self._likely_for(generous_tokens) <= dollars or self.likely() <= dollars
 
     def most(self) -> float | None:
