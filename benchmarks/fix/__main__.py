@@ -68,7 +68,7 @@ def _target(scenario: Scenario, results: list[RaceResult]) -> tuple[str, bool]:
 def main(seeds: int, gepa: Path | None) -> None:
     """Exits with 1 if a target is missed."""
     python = (gepa or install.environment("gepa", "gepa==0.1.4") / "bin/python").absolute()
-    table = Table("Case", "Tool", "Calls", "Mended", "Edited, not mended", "Target")
+    table = Table("Case", "Tool", "Calls", "Fixed", "Edited, not fixed", "Target")
     api = Api()
     with tempfile.TemporaryDirectory() as home:
         path = os.environ["PATH"]
