@@ -48,14 +48,13 @@ async def ask_and_fix(screen: MainScreen, step: Step | None, *, never: str = "",
         FormField("or I want", want, placeholder="a query, such as skill:refunds"),
         budget_field(DEFAULT_FIX_BUDGET),
     ]
-    title = "Fix: what should it have done?"
     form: Form[Fix | None]
     if state.model == OFFLINE:  # it understands no sentence, so a query is begun for it
         begun = never if never or want else _query_for_call(state)
         queries = [FormField("never", begun), *blanks[2:]]
-        form = Form(title, queries, partial(plan, ""), fix_plan)
+        form = Form("Fix: what should it never do?", queries, partial(plan, ""), fix_plan)
     else:
-        form = Form(title, blanks, plan, fix_plan)
+        form = Form("Fix: what should it have done?", blanks, plan, fix_plan)
     planned = await screen.ask(form)
     if planned:
         await run_and_show(
