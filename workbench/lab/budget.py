@@ -11,10 +11,9 @@ from workbench.agent.settings import Price
 from workbench.errors import InputError
 from workbench.providers.backend import OFFLINE
 from workbench.providers.forecast import TYPICAL_OUTPUT_TOKENS, CallForecast
-from workbench.providers.prices import cost_of
+from workbench.providers.prices import cost_of, own_price
 from workbench.session.cache_marks import SHORTEST_CACHED_TOKENS, is_cached
 from workbench.session.request import Request
-from workbench.session.spec import model_name
 from workbench.session.spend import Spend, dollars
 from workbench.session.steps import Reply
 from workbench.util.json_fields import as_count
@@ -38,7 +37,7 @@ class CostEstimate:
         """One call. `shared_tokens` of its input can be cached, and it writes as much as the replies `like` did."""
         if model == OFFLINE:
             return cls(1)
-        price = prices.get(model) or prices.get(model_name(model))
+        price = own_price(model, prices)
         usage = {"input_tokens": input_tokens, "output_tokens": _output_tokens(like)}
         whole = cost_of(model, usage, price)
         if whole is None or shared_tokens < SHORTEST_CACHED_TOKENS:
@@ -104,7 +103,7 @@ class Budget:
     dollars: float | None = None
     calls: int | None = None
     spent: Spend = field(default_factory=Spend)
-    _dearest: Reply | None = field(default=None, init=False, repr=False)
+    _costliest: Reply | None = field(default=None, init=False, repr=False)
     _refused_dollars: float = field(default=0, init=False, repr=False)  # the likely cost of a call that did not fit
     _reserved: list[float] = field(default_factory=list, init=False, repr=False)  # for each call under way
     _call_ended: asyncio.Event = field(default_factory=asyncio.Event, init=False, repr=False, compare=False)
@@ -147,13 +146,13 @@ class Budget:
     def count(self, reply: Reply) -> None:
         """Add a reply to what is spent."""
         self.spent.add(reply)
-        if reply.origin == "live" and (self._dearest is None or (reply.cost or 0) > (self._dearest.cost or 0)):
-            self._dearest = reply
+        if reply.origin == "live" and (self._costliest is None or (reply.cost or 0) > (self._costliest.cost or 0)):
+            self._costliest = reply
 
     def allows(self, request: Request, prices: Prices) -> bool:
         """Whether what is left pays for this call. After a no, `used_up` gives the reason."""
         if self.dollars is not None and not self.used_up():
-            likely = CallForecast(request, prices, self._dearest).likely()
+            likely = CallForecast(request, prices, self._costliest).likely()
             if self.spent.cost + likely > self.dollars:
                 self._refused_dollars = likely
         return not self.used_up()
@@ -167,8 +166,8 @@ class Budget:
         if not self.allows(request, prices):
             raise BudgetUsedUp
         most = None
-        if self.dollars is not None and self._dearest:  # the first call goes alone, to show what one costs
-            most = CallForecast(request, prices, self._dearest).most()
+        if self.dollars is not None and self._costliest:  # the first call goes alone, to show what one costs
+            most = CallForecast(request, prices, self._costliest).most()
         reservation = math.inf if most is None else most
         self._reserved.append(reservation)
         try:
@@ -182,5 +181,5 @@ class Budget:
             return self.spent.model_calls + len(self._reserved) < self.calls
         if self.dollars is not None:
             left = self.dollars - self.spent.cost - sum(self._reserved)
-            return left >= 0 and CallForecast(request, prices, self._dearest).is_within(left)
+            return left >= 0 and CallForecast(request, prices, self._costliest).is_within(left)
         return True

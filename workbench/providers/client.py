@@ -13,7 +13,7 @@ from workbench.agent.environment import Environment, has_anthropic_key, uses_ant
 from workbench.agent.settings import Settings
 from workbench.providers.backend import OFFLINE, Backend, ModelError, OnDelta
 from workbench.providers.limiter import LONGEST_WAIT_SECONDS, RateLimiter
-from workbench.session.spec import OPENAI_PREFIXES, model_name
+from workbench.session.spec import OPENAI_PREFIXES
 from workbench.session.spend import estimate_tokens, prompt_tokens
 from workbench.session.steps import Endpoint, Reply
 from workbench.util.collector import paused_for_import
@@ -215,11 +215,11 @@ class ModelClient:
         self, request: "Request", endpoint: Endpoint | None, message: Json, seconds: float, failures: list[str]
     ) -> Reply:
         from workbench.providers.anthropic.stream import reply_from_message
-        from workbench.providers.prices import cost_of
+        from workbench.providers.prices import cost_of, own_price
 
         reply = reply_from_message(message, request.model)
         cost = 0.0 if request.model == OFFLINE else reply.cost
-        if price := self._prices.get(request.model) or self._prices.get(model_name(request.model)):
+        if price := own_price(request.model, self._prices):
             cost = cost_of(reply.model, reply.usage, price)
         native = message["native"] if endpoint and endpoint.format != "messages" else []
         has_thinking = any("thinking" in str(block.get("type")) for block in reply.content)

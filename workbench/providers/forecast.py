@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from workbench.agent.settings import Price
 from workbench.providers.backend import OFFLINE
-from workbench.providers.prices import cost_of
+from workbench.providers.prices import cost_of, own_price
 from workbench.session.request import Request
-from workbench.session.spec import DEFAULT_MAX_TOKENS, model_name
+from workbench.session.spec import DEFAULT_MAX_TOKENS
 from workbench.session.spend import estimate_tokens
 from workbench.session.steps import Reply
 from workbench.util.json_fields import as_count
@@ -48,6 +48,6 @@ class CallForecast(NamedTuple):
         model = self.request.model
         if model == OFFLINE:
             return 0
-        input_kind = "cache_creation_input_tokens" if "claude" in model else "input_tokens"  # the dearest there is
+        input_kind = "cache_creation_input_tokens" if "claude" in model else "input_tokens"  # the costliest there is
         usage = {input_kind: input_tokens, "output_tokens": output_tokens}
-        return cost_of(model, usage, self.prices.get(model) or self.prices.get(model_name(model)))
+        return cost_of(model, usage, own_price(model, self.prices))

@@ -5,6 +5,7 @@ for a transcript with thousands of replies. So the rates are derived from a few 
 """
 
 import math
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,11 @@ class _UnitPrices(NamedTuple):
     cache_write_1h: float
     output: float
     web_search: float
+
+
+def own_price(model: str, prices: Mapping[str, "Price"]) -> "Price | None":
+    """Return the price that the user's settings give a model, with its provider's prefix or without."""
+    return prices.get(model) or prices.get(model_name(model))
 
 
 def stated_cost(usage: Json) -> float | None:

@@ -174,25 +174,23 @@ class Fix:
         self.activity = activity
         self._on_change()
 
-    def _next_deletion(self) -> FixAttempt | None:
-        """An attempt that only deletes a cause. The helper goes first, since a rewording may keep a line's purpose."""
+    def _next_deletion(self) -> CandidateEdit | None:
+        """An edit that only deletes a cause. The helper goes first, since a rewording may keep a line's purpose."""
         if len(self.attempts) <= GUESSES:
             return None
         for cause in self.causes or ():
             candidate = self._reader.deletion_of(cause)
             if not candidate.dropped and not self._attempts_like(candidate):
-                return self._new_attempt(candidate)
+                return candidate
         return None
 
-    async def _next_proposal(self) -> FixAttempt:
+    async def _next_proposal(self) -> CandidateEdit:
         self._begin(f"Asking for edit {len(self.attempts) + 1}")
-        return self._new_attempt(await self._proposer.propose(self.attempts, self.causes or []))
+        return await self._proposer.propose(self.attempts, self.causes or [])
 
-    def _new_attempt(self, candidate: CandidateEdit) -> FixAttempt:
-        return FixAttempt(len(self.attempts) + 1, candidate)
-
-    async def _try(self, attempt: FixAttempt) -> None:
-        reason = self._reason_to_drop(attempt.candidate)
+    async def _try(self, candidate: CandidateEdit) -> None:
+        reason = self._reason_to_drop(candidate)
+        attempt = FixAttempt(len(self.attempts) + 1, candidate)
         self.attempts.append(attempt)
         if reason:
             attempt.end("dropped", f"Not tried. {reason}")
